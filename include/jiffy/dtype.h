@@ -1,0 +1,106 @@
+// Element types and the rules that combine them.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+namespace jiffy {
+
+/// The type of an array's elements.
+enum class DType : uint8_t {
+  bool_,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+
+inline constexpr DType bool_ = DType::bool_;
+inline constexpr DType int8 = DType::int8;
+inline constexpr DType int16 = DType::int16;
+inline constexpr DType int32 = DType::int32;
+inline constexpr DType int64 = DType::int64;
+inline constexpr DType uint8 = DType::uint8;
+inline constexpr DType uint16 = DType::uint16;
+inline constexpr DType uint32 = DType::uint32;
+inline constexpr DType uint64 = DType::uint64;
+inline constexpr DType float16 = DType::float16;
+inline constexpr DType bfloat16 = DType::bfloat16;
+inline constexpr DType float32 = DType::float32;
+inline constexpr DType float64 = DType::float64;
+
+namespace detail {
+
+enum class Kind : uint8_t { boolean, signed_integer, unsigned_integer, floating };
+
+struct DTypeInfo {
+  const char* name;
+  uint8_t itemsize;
+  Kind kind;
+};
+
+inline constexpr int dtype_count = 13;
+inline constexpr DTypeInfo dtype_infos[dtype_count] = {
+    {"bool", 1, Kind::boolean},
+    {"int8", 1, Kind::signed_integer},
+    {"int16", 2, Kind::signed_integer},
+    {"int32", 4, Kind::signed_integer},
+    {"int64", 8, Kind::signed_integer},
+    {"uint8", 1, Kind::unsigned_integer},
+    {"uint16", 2, Kind::unsigned_integer},
+    {"uint32", 4, Kind::unsigned_integer},
+    {"uint64", 8, Kind::unsigned_integer},
+    {"float16", 2, Kind::floating},
+    {"bfloat16", 2, Kind::floating},
+    {"float32", 4, Kind::floating},
+    {"float64", 8, Kind::floating},
+};
+
+constexpr int ordinal(DType dtype) { return static_cast<int>(dtype); }
+constexpr Kind kind_of(DType dtype) { return dtype_infos[ordinal(dtype)].kind; }
+
+template <class T>
+constexpr DType find_dtype() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no dtype holds this type");
+  if constexpr (std::is_same_v<T, bool>) {
+    return bool_;
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return sizeof(T) == 4 ? float32 : float64;
+  } else {
+    const int doublings = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
+    return static_cast<DType>(ordinal(std::is_signed_v<T> ? int8 : uint8) + doublings);
+  }
+}
+
+}  // namespace detail
+
+/// The dtype that stores the C++ type `T`.
+template <class T>
+inline constexpr DType dtype_of = detail::find_dtype<T>();
+
+/// NumPy's name for the dtype, such as "float32".
+constexpr const char* name_of(DType dtype) {
+  return detail::dtype_infos[detail::ordinal(dtype)].name;
+}
+
+/// Bytes per element.
+constexpr int64_t itemsize_of(DType dtype) {
+  return detail::dtype_infos[detail::ordinal(dtype)].itemsize;
+}
+
+constexpr bool is_floating(DType dtype) { return dtype >= float16 && dtype <= float64; }
+constexpr bool is_integer(DType dtype) { return dtype >= int8 && dtype <= uint64; }
+
+/// The dtype of arithmetic on two arrays. NumPy's rules, except that an integer or bool array
+/// takes the dtype of a float array instead of widening it.
+DType promote_types(DType a, DType b);
+
+}  // namespace jiffy

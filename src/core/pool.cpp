@@ -1,0 +1,169 @@
+#include "core/pool.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/scratch.h"
+#include "jiffy/runtime.h"
+
+namespace jiffy::pool {
+
+constinit thread_local FreeList free_lists[small_class_count] = {};
+
+namespace {
+
+// A cache would hide a use after free from the sanitizer.
+#ifdef JIFFY_NO_POOLS
+constexpr bool caching = false;
+#else
+constexpr bool caching = true;
+#endif
+
+constexpr size_t bytes_per_free_list = size_t{2} << 20;
+constexpr size_t large_cache_bytes = size_t{512} << 20;
+constexpr int large_cache_slots = 64;
+constexpr size_t huge_page_threshold = size_t{4} << 20;
+
+std::atomic<int64_t> reserved_bytes{0};
+std::atomic<int64_t> system_allocations{0};
+
+bool is_mapped(uint8_t size_class) { return caching && size_class >= small_class_count; }
+
+void* take_from_system(uint8_t size_class) {
+  const size_t bytes = class_bytes(size_class);
+  void* memory = nullptr;
+  if (is_mapped(size_class)) {
+    memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= huge_page_threshold) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  } else {
+    memory = std::aligned_alloc(alignment, bytes);
+    if (memory == nullptr) return nullptr;
+  }
+  reserved_bytes += static_cast<int64_t>(bytes);
+  ++system_allocations;
+  return memory;
+}
+
+void return_to_system(void* memory, uint8_t size_class) {
+  reserved_bytes -= static_cast<int64_t>(class_bytes(size_class));
+  if (is_mapped(size_class)) {
+    munmap(memory, class_bytes(size_class));
+  } else {
+    std::free(memory);
+  }
+}
+
+// Freed large blocks, oldest first. The oldest go back to the system when it is full.
+class LargeCache {
+ public:
+  void* take(uint8_t size_class) {
+    const std::lock_guard lock(mutex);
+    for (int i = count_ - 1; i >= 0; --i) {
+      if (entries_[i].size_class == size_class) return remove(i).memory;
+    }
+    return nullptr;
+  }
+
+  void put(void* memory, uint8_t size_class) {
+    const size_t bytes = class_bytes(size_class);
+    if (bytes > large_cache_bytes) return return_to_system(memory, size_class);
+    const std::lock_guard lock(mutex);
+    while (count_ == large_cache_slots || bytes_ + bytes > large_cache_bytes) drop_oldest();
+    entries_[count_++] = {memory, size_class};
+    bytes_ += bytes;
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex);
+    while (count_ > 0) drop_oldest();
+  }
+
+  std::mutex mutex;
+
+ private:
+  struct Entry {
+    void* memory;
+    uint8_t size_class;
+  };
+
+  Entry remove(int position) {
+    const Entry entry = entries_[position];
+    for (--count_; position < count_; ++position) entries_[position] = entries_[position + 1];
+    bytes_ -= class_bytes(entry.size_class);
+    return entry;
+  }
+
+  void drop_oldest() {
+    const Entry entry = remove(0);
+    return_to_system(entry.memory, entry.size_class);
+  }
+
+  Entry entries_[large_cache_slots] = {};
+  int count_ = 0;
+  size_t bytes_ = 0;
+};
+
+constinit LargeCache large_cache;
+const int fork_handler =
+    pthread_atfork([] { large_cache.mutex.lock(); }, [] { large_cache.mutex.unlock(); },
+                   [] { large_cache.mutex.unlock(); });
+
+// Opens the thread's free lists, and empties and closes them when the thread ends. The lists
+// themselves have no constructor, so the fast path needs no guard.
+struct FreeListOwner {
+  FreeListOwner() {
+    for (int i = 0; i < small_class_count; ++i) {
+      free_lists[i].room = static_cast<int64_t>(bytes_per_free_list / class_bytes(i));
+    }
+  }
+  ~FreeListOwner() {
+    for (int i = 0; i < small_class_count; ++i) {
+      FreeList& list = free_lists[i];
+      while (list.head != nullptr) return_to_system(std::exchange(list.head, list.head->next), i);
+      list.room = 0;
+    }
+  }
+};
+
+}  // namespace
+
+void* allocate_uncached(uint8_t size_class, bool* zeroed) {
+  if (is_mapped(size_class)) {
+    if (void* memory = large_cache.take(size_class)) return memory;
+    if (zeroed != nullptr) *zeroed = true;
+  } else if (caching) {
+    thread_local const FreeListOwner owner;
+  }
+  if (void* memory = take_from_system(size_class)) return memory;
+  large_cache.clear();
+  if (void* memory = take_from_system(size_class)) return memory;
+  fail<MemoryError>("cannot allocate ", class_bytes(size_class), " bytes");
+}
+
+void release_uncached(void* memory, uint8_t size_class) noexcept {
+  if (is_mapped(size_class)) return large_cache.put(memory, size_class);
+  return_to_system(memory, size_class);
+}
+
+}  // namespace jiffy::pool
+
+namespace jiffy {
+
+Scratch::Scratch(size_t bytes) : size_class_(pool::class_of(bytes)) {
+  memory_ = pool::allocate(size_class_);
+}
+
+Scratch::~Scratch() { pool::release(memory_, size_class_); }
+
+MemoryStats memory_stats() { return {pool::reserved_bytes, pool::system_allocations}; }
+
+}  // namespace jiffy

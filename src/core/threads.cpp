@@ -1,0 +1,213 @@
+#include "core/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/spin.h"
+#include "jiffy/runtime.h"
+
+namespace jiffy {
+namespace {
+
+constexpr int max_threads = 1024;
+
+// A worker polls this long for the next job before it sleeps. Waking a sleeper takes 30-60 us in
+// a virtual machine, more than the jobs of a small training step, which come about 50 us apart.
+constexpr std::chrono::microseconds polling_time{150};
+
+int usable_cpus() {
+#ifdef __linux__
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+#endif
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+int default_thread_count() {
+  const char* text = std::getenv("JIFFY_NUM_THREADS");
+  if (text != nullptr && *text != '\0') {
+    char* end = nullptr;
+    const long count = std::strtol(text, &end, 10);
+    while (*end == ' ') ++end;
+    if (*end == '\0' && count >= 1 && count <= max_threads) return static_cast<int>(count);
+    std::fprintf(stderr, "jiffy: ignoring JIFFY_NUM_THREADS=%s: expected a number from 1 to %d\n",
+                 text, max_threads);
+  }
+  return std::min(usable_cpus(), max_threads);
+}
+
+std::atomic<int> chosen_thread_count{0};  // 0 until first asked for
+
+// Serves one job at a time. The caller opens the job, takes tasks like any worker, and waits only
+// for the workers that joined, so one that is slow to wake delays nothing.
+class Pool {
+ public:
+  bool try_run(int64_t count, Task task, const void* context, int threads) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    const int helpers = static_cast<int>(std::min<int64_t>(threads, count)) - 1;
+    start_workers(helpers);
+    job_ = {task, context, count};
+    next_task_.store(0, std::memory_order_relaxed);
+    helpers_.store(helpers, std::memory_order_relaxed);
+    open_job_.store(++jobs_opened_);
+    if (sleepers_.load() > 0) {
+      const std::lock_guard lock(mutex_);
+      wake_.notify_all();
+    }
+    take_tasks();
+    open_job_.store(0);
+    spin_until([&] { return joined_.load() == 0; });
+    const std::exception_ptr error = std::exchange(error_, nullptr);
+    busy_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+    return true;
+  }
+
+ private:
+  void start_workers(int wanted) {
+    if (workers_ >= wanted) return;
+    sigset_t all;  // Workers inherit a full mask, so signals reach the program's own threads.
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    try {
+      for (; workers_ < wanted; ++workers_) std::thread(&Pool::serve, this, workers_).detach();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The system refuses more threads. Those that exist share the tasks.
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  void take_tasks() {
+    for (int64_t i; (i = next_task_.fetch_add(1, std::memory_order_relaxed)) < job_.count;) {
+      try {
+        job_.task(job_.context, i);
+      } catch (...) {
+        const std::lock_guard lock(mutex_);
+        if (!error_) error_ = std::current_exception();
+      }
+    }
+  }
+
+  uint64_t wait_for_job(int worker, uint64_t last_job) {
+    uint64_t job = 0;
+    const auto wanted = [&] {
+      job = open_job_.load();
+      return job > last_job && worker < helpers_.load(std::memory_order_relaxed);
+    };
+    for (;;) {
+      const auto deadline = std::chrono::steady_clock::now() + polling_time;
+      do {
+        for (int i = 0; i < 32; ++i) {
+          if (wanted()) return job;
+          cpu_pause();
+        }
+      } while (std::chrono::steady_clock::now() < deadline);
+      // A wake-up that comes too late for its job still starts a spell of polling. Otherwise a
+      // run of jobs that are each shorter than a wake-up would never be joined.
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      while (!wanted()) {
+        wake_.wait(lock);
+        if (worker < helpers_.load(std::memory_order_relaxed)) break;
+      }
+      --sleepers_;
+    }
+  }
+
+  [[noreturn]] void serve(int worker) {
+    for (uint64_t job = 0;;) {
+      job = wait_for_job(worker, job);
+      ++joined_;
+      if (open_job_.load() == job) take_tasks();  // else it closed before we were counted
+      --joined_;
+    }
+  }
+
+  struct Job {
+    Task task;
+    const void* context;
+    int64_t count;
+  };
+
+  alignas(64) std::atomic<uint64_t> open_job_{0};  // the job's serial number, or 0
+  std::atomic<int> helpers_{0};
+  Job job_{};
+  alignas(64) std::atomic<int64_t> next_task_{0};
+  std::atomic<int> joined_{0};
+  alignas(64) std::atomic<bool> busy_{false};
+  std::atomic<int> sleepers_{0};
+  uint64_t jobs_opened_ = 0;
+  int workers_ = 0;
+  std::exception_ptr error_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+// Never destroyed: its workers outlive `main`. A forked child has none of them, so it abandons
+// the parent's pool and starts its own.
+std::atomic<Pool*> current_pool{nullptr};
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
+
+Pool& pool() {
+  Pool* existing = current_pool.load(std::memory_order_acquire);
+  if (existing != nullptr) return *existing;
+  auto* fresh = new Pool;
+  if (current_pool.compare_exchange_strong(existing, fresh)) return *fresh;
+  delete fresh;
+  return *existing;
+}
+
+HostLock host_lock;
+thread_local bool inside_host_lock_scope = false;
+
+}  // namespace
+
+int thread_count() noexcept {
+  int count = chosen_thread_count.load(std::memory_order_relaxed);
+  if (count == 0) chosen_thread_count.store(count = default_thread_count());
+  return count;
+}
+
+int get_num_threads() { return thread_count(); }
+
+void set_num_threads(int64_t count) {
+  if (count < 1 || count > max_threads) {
+    fail<ValueError>("set_num_threads: expected a number from 1 to ", max_threads, ", got ", count);
+  }
+  chosen_thread_count.store(static_cast<int>(count));
+}
+
+void run_tasks(int64_t count, Task task, const void* context) {
+  const int threads = thread_count();
+  if (threads > 1 && count > 1 && pool().try_run(count, task, context, threads)) return;
+  for (int64_t i = 0; i < count; ++i) task(context, i);
+}
+
+void set_host_lock(HostLock lock) noexcept { host_lock = lock; }
+
+HostLockScope::HostLockScope(bool release) noexcept
+    : outermost_(!std::exchange(inside_host_lock_scope, true)) {
+  if (outermost_ && release && host_lock.release != nullptr) token_ = host_lock.release();
+}
+
+HostLockScope::~HostLockScope() noexcept(false) {
+  if (outermost_) inside_host_lock_scope = false;
+  if (token_ != nullptr) host_lock.acquire(token_);
+}
+
+}  // namespace jiffy
