@@ -1,0 +1,39 @@
+"""The `jiffy` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from . import __version__
+from .bench import _command as bench
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with `argv` (by default the process's) and return its exit status."""
+    # Abbreviations are off: each one that worked would be a spelling that a new flag could break.
+    parser = argparse.ArgumentParser(prog="jiffy", description="Jiffy's tools.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"jiffy {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    bench.configure(
+        commands.add_parser(
+            "bench", help="time Jiffy beside other array libraries", allow_abbrev=False
+        )
+    )
+    try:
+        arguments = parser.parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    if "run" not in arguments:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python's own flush at exit must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

@@ -1,0 +1,107 @@
+"""JAX on the CPU: single calls run eagerly, and the DQN's steps are jitted."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+from . import Adapter, Hyperparameters
+
+jax: Any = importlib.import_module("jax")
+jnp: Any = importlib.import_module("jax.numpy")
+
+jax.config.update("jax_platforms", "cpu")
+# Handing small work to another thread costs more than the work.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def _forward(weights: list[Any], x: Any) -> Any:
+    for weight, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
+        x = jax.nn.relu(x @ weight + bias)
+    return x @ weights[-2] + weights[-1]
+
+
+def _loss(weights: list[Any], states: Any, actions: Any, goal: Any) -> Any:
+    chosen = jnp.take_along_axis(_forward(weights, states), actions[:, None], axis=1)[:, 0]
+    error = jnp.abs(chosen - goal)
+    return jnp.where(error < 1, 0.5 * error**2, error - 0.5).mean()
+
+
+@functools.cache
+def _jitted_update(hyper: Hyperparameters) -> Any:
+    """Cached, so that a fresh agent does not compile again."""
+    beta1, beta2 = hyper.betas
+
+    def update(
+        state: Any, states: Any, actions: Any, rewards: Any, following: Any, alive: Any
+    ) -> Any:
+        online, target, means, squares, steps = state
+        goal = rewards + hyper.gamma * alive * _forward(target, following).max(axis=1)
+        loss, grads = jax.value_and_grad(_loss)(online, states, actions, goal)
+        steps += 1
+        step_size = hyper.lr / (1 - beta1**steps)
+        correction = 1 / (1 - beta2**steps)
+
+        def adamw(weight: Any, mean: Any, square: Any) -> Any:
+            decayed = weight * (1 - hyper.lr * hyper.weight_decay)
+            return decayed - step_size * mean / (jnp.sqrt(square * correction) + hyper.eps)
+
+        each = jax.tree_util.tree_map
+        means = each(lambda mean, grad: beta1 * mean + (1 - beta1) * grad, means, grads)
+        squares = each(lambda square, grad: beta2 * square + (1 - beta2) * grad**2, squares, grads)
+        online = each(adamw, online, means, squares)
+        target = each(lambda old, new: old + hyper.tau * (new - old), target, online)
+        return (online, target, means, squares, steps), loss
+
+    return jax.jit(update, donate_argnums=0)
+
+
+_act = jax.jit(lambda weights, observation: _forward(weights, observation).argmax())
+
+
+class _Agent:
+    def __init__(self, weights: list[Any], hyper: Hyperparameters) -> None:
+        # Matrices are (in, out), as in Flax. Each leaf has its own buffer, to be donated.
+        self.state = (
+            [jnp.array(each.T) for each in weights],
+            [jnp.array(each.T) for each in weights],
+            [jnp.array(np.zeros_like(each.T)) for each in weights],
+            [jnp.array(np.zeros_like(each.T)) for each in weights],
+            jnp.zeros((), jnp.float32),
+        )
+        self.jitted_update = _jitted_update(hyper)
+
+    # NumPy arrays go straight in: jit's own conversion is much cheaper than `jnp.asarray`.
+    def update(self, states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> float:
+        self.state, loss = self.jitted_update(
+            self.state, states, actions, rewards, following, alive
+        )
+        # One computation makes the loss and the state, so reading the first waits for both.
+        value: float = np.asarray(loss).item()
+        return value
+
+    def act(self, observation: Any) -> int:
+        action: int = np.asarray(_act(self.state[0], observation)).item()
+        return action
+
+    def weights(self) -> tuple[list[Any], list[Any]]:
+        online, target, *_ = self.state
+        return [np.array(each).T for each in online], [np.array(each).T for each in target]
+
+
+ADAPTER = Adapter(
+    description=f"{jax.__version__} (asynchronous dispatch off)",
+    namespace=jnp,
+    array=lambda value: jnp.array(value).block_until_ready(),
+    to_numpy=np.asarray,
+    force="({}).block_until_ready()",
+    spellings={
+        "concat([a, b])": "xp.concatenate([a, b])",
+        # Its arrays cannot be written to, and a copy is the cheapest thing that serves.
+        "copyto(b, a)": "a.copy()",
+    },
+    agent=_Agent,
+)

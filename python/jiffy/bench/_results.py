@@ -1,0 +1,82 @@
+"""What a run finds, apart from how it is shown."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, field
+
+from ._libraries import JIFFY, Library
+
+NOT_INSTALLED = "not installed"
+MISMATCH = "mismatch"
+
+
+class Failure(Exception):
+    """Why there is no time: a label for the cell, and a line of detail for the notes."""
+
+    def __init__(self, label: str, detail: str = "") -> None:
+        # A compiler's complaint can run to megabytes.
+        detail = detail.strip().partition("\n")[0][:200]
+        super().__init__(f"{label} ({detail})" if detail else label)
+        self.label = label
+
+
+@dataclass(frozen=True)
+class Timing:
+    samples: list[float]
+    """Seconds per call, one for each round."""
+    one_thread: bool = False
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def spread(self) -> float | None:
+        """Half the interquartile range, as a fraction of the median."""
+        if len(self.samples) < 2:
+            return None
+        low, _, high = statistics.quantiles(self.samples, method="inclusive")
+        return (high - low) / 2 / self.median
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    cells: dict[Library, Timing | Failure]
+
+    def ratio(self, peer: Library) -> float | None:
+        """The peer's time over Jiffy's, if both have one."""
+        ours, theirs = self.cells.get(JIFFY), self.cells.get(peer)
+        if isinstance(ours, Timing) and isinstance(theirs, Timing):
+            return theirs.median / ours.median
+        return None
+
+
+@dataclass
+class SuiteResult:
+    title: str
+    unit: str
+    summarise: bool
+    libraries: list[Library]
+    rows: list[Row] = field(default_factory=list)
+    imports: Row | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Run:
+    """Filled in row by row, so that an interrupted run keeps what it finished."""
+
+    rounds: int
+    libraries: dict[Library, str | Failure] = field(default_factory=dict)
+    """Each library's version and settings, or why it did not load."""
+    suites: list[SuiteResult] = field(default_factory=list)
+    interrupted: bool = False
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether something was timed, and no library gave a wrong result."""
+        cells = [cell for suite in self.suites for row in suite.rows for cell in row.cells.values()]
+        wrong = any(isinstance(cell, Failure) and cell.label == MISMATCH for cell in cells)
+        return not wrong and any(isinstance(cell, Timing) for cell in cells)

@@ -1,0 +1,46 @@
+"""The suites. Each is one module, whose `SUITE` serves both the harness and the workers."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._adapters import Adapter
+from .._timing import Program
+
+NAMES = ("overhead", "dqn")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: dict[str, Any]
+    """NumPy arrays, alone or in lists. Every library gets these same values."""
+    expected: dict[str, Any]
+    """What the program's `results` must give."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    title: str
+    libraries: tuple[str, ...]
+    cases: Callable[[], list[Case]]
+    """Called in the harness."""
+    program: Callable[[Adapter, str, dict[str, Any]], Program]
+    """Called in a worker, with a case's name and inputs."""
+    unit: str
+    block_seconds: float
+    summarise: bool = False
+    """Whether a mean over its cases says anything."""
+    fixed_costs: bool = False
+    """Whether to time `import` and the empty loop too."""
+    notes: tuple[str, ...] = ()
+
+
+def load(name: str) -> Suite:
+    """Suites import NumPy, which parsing the command line must not need."""
+    suite: Suite = importlib.import_module(f"._{name}", __package__).SUITE
+    return suite

@@ -1,0 +1,68 @@
+"""Timing one statement, inside a worker."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Program:
+    """One case, written for one library."""
+
+    statement: str
+    """The source that is timed. Its work must be finished when it ends."""
+    variables: Callable[[], dict[str, Any]]
+    """Makes the names that the statement uses, in their initial state. Not timed."""
+    results: Callable[[], dict[str, Any]]
+    """Runs the same code from the initial state, and gives the values to check."""
+    longest_run: int = sys.maxsize
+    """The most calls that may follow each other before the state is made afresh."""
+
+
+def time_block(program: Program, calls: int) -> float:
+    """The seconds that one call takes, averaged over `calls` of them."""
+    seconds = 0.0
+    for done in range(0, calls, program.longest_run):
+        run = min(program.longest_run, calls - done)
+        variables = program.variables()
+        # timeit pastes the statement into its loop. A function call around it would cost as much
+        # as the fastest cases do, and pull every ratio towards 1. The setup makes the names local.
+        setup = "\n".join(f"{name} = _variables[{name!r}]" for name in variables)
+        timer = timeit.Timer(program.statement, setup or "pass", globals={"_variables": variables})
+        # Untimed: the caches are cold after another library's turn, and so is fresh state.
+        timer.timeit(1 + run // 10)
+        seconds += timer.timeit(run)
+    return seconds / calls
+
+
+def calibrate(program: Program, block_seconds: float) -> int:
+    """Warm the program up, and return how many calls fill a block."""
+    calls = 1
+    while True:
+        # The better of two, or one preemption would leave this library with tiny blocks.
+        per_call = min(time_block(program, calls), time_block(program, calls))
+        if per_call * calls >= block_seconds / 8:
+            return math.ceil(block_seconds / per_call)
+        calls *= 4
+
+
+# The kernel adds up other threads' time at its tick, which can be as long as 10 ms.
+_QUIET_SECONDS = 0.01
+# Intel's OpenMP, the most patient, spins for 200 ms.
+_LONGEST_SPIN_SECONDS = 0.5
+
+
+def wait_until_idle() -> None:
+    """Wait for this process's threads to stop spinning, so the next library has every core."""
+    deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
+    while time.monotonic() < deadline:
+        before = time.process_time()
+        time.sleep(_QUIET_SECONDS)
+        if time.process_time() - before < _QUIET_SECONDS / 10:
+            return

@@ -1,0 +1,298 @@
+"""`jiffy bench`: its flags, its checks, and what it does when a library misbehaves."""
+
+import dataclasses
+import itertools
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import jiffy
+from jiffy._cli import main
+from jiffy.bench import _libraries, _output, _process, _runner, _suites, _timing, _wire
+from jiffy.bench._adapters import Adapter, Hyperparameters
+from jiffy.bench._check import check
+from jiffy.bench._libraries import JIFFY, LIBRARIES, Library
+from jiffy.bench._report import Table, report
+from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
+from jiffy.bench._suites._dqn_reference import ReferenceAgent
+
+NUMPY = LIBRARIES["numpy"]
+ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
+
+
+def shortened(name, cases):
+    suite = _suites.load(name)
+    return dataclasses.replace(suite, cases=lambda: suite.cases()[:cases], block_seconds=1e-4)
+
+
+def run_overhead(libraries, cases, progress=lambda *_: None):
+    suite = dataclasses.replace(
+        shortened("overhead", cases),
+        libraries=[library.name for library in libraries],
+        fixed_costs=False,
+    )
+    return _runner.measure([suite], libraries, 2, progress)
+
+
+def labels(run, library):
+    return [getattr(row.cells[library], "label", "timed") for row in run.suites[0].rows]
+
+
+@pytest.fixture
+def fake(tmp_path, monkeypatch):
+    """Makes a library that is NumPy but for the given spellings."""
+
+    def make(spellings, prelude="", **options):
+        source = f"""
+            import dataclasses
+            from _jiffy_bench._adapters._numpy import ADAPTER
+            {prelude}
+            ADAPTER = dataclasses.replace(ADAPTER, spellings={spellings!r})
+        """
+        (tmp_path / "fake_adapter.py").write_text(textwrap.dedent(source))
+        monkeypatch.syspath_prepend(tmp_path)
+        return Library("fake", "Fake", "numpy", "fake_adapter", **options)
+
+    return make
+
+
+@pytest.fixture
+def requested(monkeypatch):
+    """Replaces the measuring, and records what it was asked for."""
+    calls = []
+
+    def measure(suites, libraries, rounds, progress):
+        calls.append(([each.name for each in suites], [each.name for each in libraries], rounds))
+        return Run(rounds)
+
+    monkeypatch.setattr(_runner, "measure", measure)
+    return calls
+
+
+def test_version():
+    command = [sys.executable, "-m", "jiffy", "--version"]
+    output = subprocess.check_output(command, text=True, env=_libraries.environment())
+    assert output == f"jiffy {jiffy.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", (["overhead", "dqn"], list(LIBRARIES), 7)),
+        ("--suite DQN", (["dqn"], ["jiffy", "torch", "jax", "mlx"], 7)),
+        ("--suite dqn,Overhead --suite dqn --libraries jax", (["dqn", "overhead"], ["jax"], 7)),
+        ("--libraries PyTorch,jiffy --rounds 3", (["overhead", "dqn"], ["jiffy", "torch"], 3)),
+    ],
+)
+def test_flags_choose_the_work(flags, expected, requested):
+    main(["bench", *flags.split()])
+    assert requested == [expected]
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--suite overhead,nope", "overhead, dqn"),
+        ("--suite ,", "overhead, dqn"),
+        ("--libraries cupy", "jiffy, numpy, torch, jax, mlx"),
+        ("--suite dqn --libraries numpy", "jiffy, torch, jax, mlx"),
+        ("--rounds 0", "1 or more"),
+        ("--rounds 2.5", "1 or more"),
+        ("-f json", "markdown"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_timing(flags, advice, requested, capsys):
+    assert main(["bench", *flags.split()]) == 2
+    assert advice in capsys.readouterr().err.splitlines()[-1]
+    assert not requested
+
+
+def test_without_numpy_it_says_what_to_install():
+    script = "import sys; sys.modules['numpy'] = None; import jiffy.__main__ as m; "
+    command = [sys.executable, "-c", script + "sys.exit(m.main(['bench']))"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=_libraries.environment(), check=False
+    )
+    assert done.returncode == 1
+    assert "pip install numpy" in done.stderr
+
+
+def test_jiffy_passes_every_case(monkeypatch, capsys):
+    suites = {name: shortened(name, None) for name in _suites.NAMES}
+    monkeypatch.setattr(_suites, "load", suites.get)
+    assert main(["bench", "--libraries", "jiffy,numpy", "--rounds", "1"]) == 0
+    output = capsys.readouterr().out
+    for wanted in ("17 of 17", "Geometric mean", "import, in ms", "empty loop", "act, H 128"):
+        assert wanted in output
+    for unwanted in ("error", "crashed", "timed out"):
+        assert unwanted not in output
+
+
+def test_a_fault_costs_one_cell(fake, monkeypatch):
+    monkeypatch.setattr(_process, "_REQUEST_TIMEOUT_SECONDS", 2.0)
+    faulty = fake(
+        {
+            "a + b": "a - b",
+            "a * 2.0": "__import__('os')._exit(3)",
+            "exp(a)": "xp.no_such_function(a)",
+            "maximum(a, b)": "__import__('time').sleep(60)",
+            "where(a > b, a, b)": "print('chatter', flush=True) or xp.maximum(a, b)",
+        }
+    )
+    run = run_overhead([NUMPY, ABSENT, faulty], cases=5)
+    assert labels(run, faulty) == ["mismatch", "crashed", "error", "timed out", "timed"]
+    assert labels(run, NUMPY) == ["timed"] * 5
+    assert not run.succeeded
+    lines = [line for block in report(run) for line in getattr(block, "lines", [])]
+    assert "Absent: not installed (pip install absent)" in lines
+    assert "Fake, a * 2.0: crashed (exit status 3)." in lines
+
+
+def test_a_peers_process_is_clean(fake, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_L2_SIZE", "1024")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(_runner, "cpu_count", lambda: 2)
+    library = fake(
+        {"a + b": "a + b if __import__('os').environ['OMP_NUM_THREADS'] == '1' else None"},
+        "import os, sys; assert 'jiffy' not in sys.modules; "
+        "assert 'OPENBLAS_L2_SIZE' not in os.environ",
+        try_one_thread=True,
+    )
+    run = run_overhead([library], cases=1)
+    assert run.succeeded
+    assert run.suites[0].rows[0].cells[library].one_thread
+    assert "default mode failed" in run.suites[0].notes[0]
+
+
+def test_ctrl_c_keeps_the_finished_rows_and_ends_the_workers(fake, tmp_path):
+    def progress(step, done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    record = tmp_path / "pid"
+    library = fake({}, f"import os; print(os.getpid(), file=open({str(record)!r}, 'w'))")
+    run = run_overhead([library], cases=5, progress=progress)
+    assert run.interrupted
+    assert labels(run, library) == ["timed"] * 2
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(record.read_text()), 0)
+
+
+def test_turns_rotate():
+    order = []
+    _runner._take_turns({key: lambda key=key: order.append(key) for key in "abc"}, 3)
+    assert "".join(order) == "abcbcacab"
+
+
+def test_the_best_mode_is_kept_unless_one_is_wrong():
+    default, single = _process.Worker(NUMPY), _process.Worker(NUMPY, one_thread=True)
+    assert _runner._best_mode(NUMPY, {default: [2.0], single: [1.0]}) == Timing([1.0], True)
+    assert _runner._best_mode(NUMPY, {default: [1.0], single: [2.0]}) == Timing([1.0], False)
+    wrong = Failure("mismatch")
+    assert _runner._best_mode(NUMPY, {default: [1.0], single: wrong}) is wrong
+
+
+def test_state_is_made_afresh_between_runs():
+    runs = []
+
+    def variables():
+        runs.append([])
+        return {"calls": runs[-1]}
+
+    _timing.time_block(_timing.Program("calls.append(0)", variables, dict, longest_run=100), 250)
+    assert [len(calls) for calls in runs] == [111, 111, 56]  # Each with its untimed lead-in.
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {},
+        {"x": np.float32([1, 2.001])},
+        {"x": np.float32([1, np.nan])},
+        {"x": np.float32([[1, 2]])},
+        {"x": np.float64([1, 2])},
+    ],
+)
+def test_a_different_result_is_a_mismatch(results):
+    with pytest.raises(Failure, match="mismatch"):
+        check(results, {"x": np.float32([1, 2])})
+
+
+@pytest.mark.parametrize("change", [{"weight_decay": 0}, {"tau": 0}, {"gamma": 1}, {"lr": 2e-3}])
+def test_an_update_that_skips_work_is_a_mismatch(change):
+    def agent(weights, hyper):
+        return ReferenceAgent(weights, dataclasses.replace(hyper, **change))
+
+    suite = _suites.load("dqn")
+    adapter = Adapter("", np, np.array, np.asarray, agent=agent)
+    for case in suite.cases()[:2]:
+        with pytest.raises(Failure, match="mismatch"):
+            check(suite.program(adapter, case.name, case.inputs).results(), case.expected)
+
+
+def test_a_constant_action_is_a_mismatch():
+    for case in _suites.load("dqn").cases()[2:]:
+        assert set(case.expected["the action"]) == {0, 1}
+
+
+def test_a_run_of_updates_stays_clear_of_subnormals():
+    suite = _suites.load("dqn")
+    for case in suite.cases()[:2]:
+        run = suite.program(None, case.name, case.inputs).longest_run
+        agent = ReferenceAgent(case.inputs["weights"], Hyperparameters())
+        for batch in itertools.islice(itertools.cycle(case.inputs["batches"]), run + run // 10 + 1):
+            agent.update(*batch)
+        for moment in agent.means + agent.squares:
+            assert abs(moment[moment != 0]).min() > np.finfo(np.float32).tiny
+
+
+@pytest.mark.parametrize("value", [np.float32(2), np.arange(6).reshape(2, 3).T, np.zeros((0, 2))])
+def test_arrays_cross_the_pipe_unchanged(value):
+    received = _wire.decode(_wire.encode({"x": [value]}))["x"][0]
+    np.testing.assert_array_equal(received, value, strict=True)
+
+
+@pytest.fixture
+def blocks():
+    def row(case, ours, theirs):
+        return Row(case, {JIFFY: Timing([ours]), NUMPY: theirs})
+
+    rows = [
+        row("m[i]", 1e-7, Timing([7e-7, 8e-7, 9e-7], one_thread=True)),
+        row("a * 2.0", 1e-7, Timing([2e-7])),
+        row("x @ w", 1e-7, Failure("error", "a | b\nand more")),
+    ]
+    imports = row("import", 1e-3, Timing([1e-3]))
+    return report(Run(3, {}, [SuiteResult("Overhead", "ns", True, [JIFFY, NUMPY], rows, imports)]))
+
+
+def test_the_report_sums_up_the_timed_cases_alone(blocks):
+    times, ratios, summary = (block.rows for block in blocks if isinstance(block, Table))
+    assert times[0] == ["m[i]", "100", "*800 ±6%"]
+    assert [row[1] for row in ratios] == ["8.00x", "2.00x", "-", "1.00x"]
+    assert summary == [["NumPy", "2 of 3", "4.00x", "2.00x", "a * 2.0"]]
+
+
+def test_markdown_keeps_labels_as_text(blocks, capsys):
+    _output.print_markdown(blocks)
+    output = capsys.readouterr().out
+    assert r"| a \* 2.0" in output
+    assert r"- NumPy, x @ w: error (a \| b)." in output
+
+
+@pytest.mark.parametrize("has_rich", [True, False])
+def test_a_terminal_works_with_and_without_rich(has_rich, blocks, monkeypatch, capsys):
+    if has_rich:
+        pytest.importorskip("rich")
+    else:
+        monkeypatch.setitem(sys.modules, "rich", None)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with _output.progress() as progress:
+        progress("m[i]", 0, 1)
+    _output.print_table(blocks)
+    assert "m[i]" in capsys.readouterr().out
