@@ -9,8 +9,8 @@ MessagePart::MessagePart(double number) {
   text_.assign(digits, std::to_chars(digits, digits + sizeof digits, number).ptr);
 }
 
-MessagePart::MessagePart(std::span<const int64_t> shape) : text_("(") {
-  for (size_t i = 0; i < shape.size(); ++i) {
+MessagePart::MessagePart(Dims shape) : text_("(") {
+  for (int i = 0; i < shape.size(); ++i) {
     if (i > 0) text_ += ", ";
     text_ += std::to_string(shape[i]);
   }

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
-#include <type_traits>
 
 #include "jiffy/dtype.h"
 #include "jiffy/error.h"
+#include "jiffy/shape.h"
 
 namespace jiffy {
 
@@ -20,7 +19,8 @@ class MessagePart {
   MessagePart(std::string text) : text_(std::move(text)) {}
   MessagePart(DType dtype) : text_(name_of(dtype)) {}
   MessagePart(double number);
-  MessagePart(std::span<const int64_t> shape);
+  MessagePart(Dims shape);
+  MessagePart(const Shape& shape) : MessagePart(Dims(shape)) {}
   template <std::integral T>
   MessagePart(T number) : text_(std::to_string(number)) {}
 

@@ -205,7 +205,7 @@ HostLockScope::HostLockScope(bool release) noexcept
   if (outermost_ && release && host_lock.release != nullptr) token_ = host_lock.release();
 }
 
-HostLockScope::~HostLockScope() noexcept(false) {
+HostLockScope::~HostLockScope() {
   if (outermost_) inside_host_lock_scope = false;
   if (token_ != nullptr) host_lock.acquire(token_);
 }

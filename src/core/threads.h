@@ -46,7 +46,7 @@ void set_host_lock(HostLock lock) noexcept;
 class HostLockScope {
  public:
   explicit HostLockScope(bool release) noexcept;
-  ~HostLockScope() noexcept(false);  // Python ends a daemon thread by unwinding it from here.
+  ~HostLockScope();
   HostLockScope(const HostLockScope&) = delete;
   HostLockScope& operator=(const HostLockScope&) = delete;
 

@@ -11,7 +11,13 @@
 #define JIFFY_JOIN_NAMES(a, b) a##b
 #define JIFFY_XSIMD_NAME(isa) JIFFY_JOIN_NAMES(xsimd_, isa)
 #define xsimd JIFFY_XSIMD_NAME(JIFFY_ISA)
+#pragma GCC diagnostic push
+#ifndef __clang__  // GCC 12 warns of the undefined vectors in its own AVX-512 headers.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
 
 namespace jiffy::kernels::JIFFY_ISA {
 

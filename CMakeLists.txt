@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.24)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(jiffy VERSION ${version} LANGUAGES CXX)
+
+option(JIFFY_BUILD_PYTHON "Build the Python extension" ${SKBUILD})
+option(JIFFY_BUILD_TESTS "Build the C++ tests" OFF)
+set(JIFFY_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined. Switches the pools off")
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(JIFFY_BUILD_PYTHON)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
+find_package(Threads REQUIRED)
+include(cmake/find_xsimd.cmake)
+
+# None of these flags changes a value. Fusing a multiply with an add is left to the kernels that ask
+# for it, so that a loop's vector body and its scalar tail agree.
+add_compile_options(-Wall -Wextra -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+include_directories(include src)
+include_directories(SYSTEM ${JIFFY_XSIMD_INCLUDE_DIR})
+if(JIFFY_SANITIZE)
+  add_compile_options(-fsanitize=${JIFFY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(JIFFY_NO_POOLS)
+  add_link_options(-fsanitize=${JIFFY_SANITIZE})
+endif()
+
+# The kernels are built once for each instruction set. On Arm the baseline is NEON.
+set(instruction_sets baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND instruction_sets avx2 avx512)
+  set(avx2_flags -mavx2 -mfma)
+  set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma)
+endif()
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+list(FILTER kernel_sources EXCLUDE REGEX "/table\\.cpp$")
+foreach(isa IN LISTS instruction_sets)
+  add_library(jiffy_${isa} OBJECT ${kernel_sources})
+  target_compile_definitions(jiffy_${isa} PRIVATE JIFFY_ISA=${isa})
+  target_compile_options(jiffy_${isa} PRIVATE ${${isa}_flags})
+  list(APPEND kernel_objects $<TARGET_OBJECTS:jiffy_${isa}>)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp)
+add_library(jiffy STATIC ${sources} src/kernels/table.cpp ${kernel_objects})
+add_library(jiffy::jiffy ALIAS jiffy)
+target_compile_features(jiffy PUBLIC cxx_std_20)
+target_include_directories(jiffy PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                        $<INSTALL_INTERFACE:include>)
+target_link_libraries(jiffy PUBLIC Threads::Threads)
+
+if(JIFFY_BUILD_PYTHON)
+  file(GLOB binding_sources CONFIGURE_DEPENDS python/binding/*.cpp)
+  python_add_library(_core MODULE WITH_SOABI ${binding_sources})
+  target_compile_definitions(_core PRIVATE JIFFY_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(_core PRIVATE jiffy)
+  install(TARGETS _core DESTINATION jiffy COMPONENT python)
+endif()
+
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
+
+if(JIFFY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

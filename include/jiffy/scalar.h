@@ -1,0 +1,75 @@
+// A number that is not an array.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "jiffy/dtype.h"
+
+namespace jiffy {
+
+/// A bool, an integer or a float. Beside an array it adopts the array's dtype within its kind:
+/// `x * 2.0` does not widen a float32 `x`.
+class Scalar {
+ public:
+  Scalar() : Scalar(0) {}
+
+  template <std::integral T>
+  Scalar(T value) : integer_(static_cast<int64_t>(value)), form_(Form::integer) {
+    dtype_ = std::is_same_v<T, bool> ? bool_ : int64;
+    if (std::is_unsigned_v<T> && integer_ < 0) {
+      form_ = Form::above_int64;
+      dtype_ = uint64;
+    }
+  }
+
+  template <std::floating_point T>
+  Scalar(T value) : real_(static_cast<double>(value)), form_(Form::real), dtype_(float32) {}
+
+  /// The dtype it takes when no array is involved: bool, int64 or float32 by default.
+  DType dtype() const { return dtype_; }
+
+  /// The same value with another default dtype. A float given an integer dtype stands for an
+  /// integer too large for 64 bits.
+  Scalar with_dtype(DType dtype) const {
+    Scalar result = *this;
+    result.dtype_ = dtype;
+    return result;
+  }
+
+  /// The value, converted as `static_cast` would.
+  template <class T>
+  T as() const {
+    if (form_ == Form::real) return static_cast<T>(real_);
+    if (form_ == Form::integer) return static_cast<T>(integer_);
+    return static_cast<T>(static_cast<uint64_t>(integer_));
+  }
+
+  /// Whether the integer type `T` holds the value, once any fraction is dropped.
+  template <std::integral T>
+  bool fits() const {
+    using Limits = std::numeric_limits<T>;
+    if (form_ == Form::above_int64) return std::is_unsigned_v<T> && sizeof(T) == 8;
+    if (form_ == Form::integer) {
+      if (integer_ < 0) return integer_ >= static_cast<int64_t>(Limits::min());
+      return static_cast<uint64_t>(integer_) <= static_cast<uint64_t>(Limits::max());
+    }
+    const double whole = __builtin_trunc(real_);
+    return is_floating(dtype_) && whole >= static_cast<double>(Limits::min()) &&
+           whole < static_cast<double>(Limits::max()) + 1.0;
+  }
+
+ private:
+  enum class Form : uint8_t { integer, above_int64, real };
+
+  union {
+    int64_t integer_;
+    double real_;
+  };
+  Form form_;
+  DType dtype_;
+};
+
+}  // namespace jiffy

@@ -1,0 +1,193 @@
+// The Array type: its life cycle, attributes, and conversions to Python's own types.
+#include <cstring>
+
+#include "binder.h"
+#include "core/transform.h"
+#include "foreign.h"
+#include "jiffy/jiffy.h"
+#include "subjects.h"
+
+namespace jiffy::python {
+
+PyTypeObject array_type;
+SpareObjects spare_objects;
+
+namespace {
+
+void destroy(PyObject* self) {
+  auto* object = reinterpret_cast<ArrayObject*>(self);
+  if (object->weak_references != nullptr) PyObject_ClearWeakRefs(self);
+  object->array.~Array();
+  if (spare_objects.count < SpareObjects::capacity) {
+    spare_objects.objects[spare_objects.count++] = object;
+  } else {
+    PyObject_Free(object);
+  }
+}
+
+PyObject* refuse_construction(PyTypeObject* /*type*/, PyObject* /*args*/, PyObject* /*kwargs*/) {
+  PyErr_SetString(PyExc_TypeError, "Array: make arrays with jiffy.asarray, jiffy.zeros and the like");
+  return nullptr;
+}
+
+Ref only_element(const char* operation, const Array& x) {
+  if (x.size() != 1) {
+    fail<TypeError>(operation, ": only an array of one element converts, and this has shape ",
+                    x.shape());
+  }
+  return to_number(x.item());
+}
+
+int to_bool(PyObject* self) {
+  return guarded([&] {
+    const Array& x = array_in(self);
+    if (x.size() != 1) {
+      fail<ValueError>("bool: the truth of an array of shape ", x.shape(),
+                       " is ambiguous; use .any() or .all()");
+    }
+    return x.item<bool>() ? 1 : 0;
+  });
+}
+
+PyObject* to_int(PyObject* self) {
+  return guarded([&] { return Ref::steal(PyNumber_Long(only_element("int", array_in(self)).get())); });
+}
+
+PyObject* to_float(PyObject* self) {
+  return guarded([&] {
+    check_not_traced("float", array_in(self));  // or math.exp(x) would silently drop a term
+    return Ref::steal(PyNumber_Float(only_element("float", array_in(self)).get()));
+  });
+}
+
+PyObject* to_index(PyObject* self) {
+  return guarded([&] {
+    const Array& x = array_in(self);
+    if (x.ndim() != 0 || !is_integer(x.dtype())) {
+      fail<TypeError>("only a 0-d integer array can stand for an integer, and this has shape ",
+                      x.shape(), " and dtype ", x.dtype());
+    }
+    return to_number(x.item());
+  });
+}
+
+Shape byte_strides(const Array& x) {
+  Shape strides = x.is_contiguous() ? contiguous_strides(x.shape()) : Shape(x.strides());
+  for (int64_t& stride : strides) stride *= x.itemsize();
+  return strides;
+}
+
+Ref to_bytes(const Array& x) {
+  check_not_traced("tobytes", x);
+  const Array packed = x.is_contiguous() ? x : copy(x);
+  return Ref::steal(PyBytes_FromStringAndSize(elements_of<char>(packed), x.size() * x.itemsize()));
+}
+
+void bind_attributes(const Scope& type) {
+  type.property("dtype", "The type of the elements.", [](const Array& x) { return x.dtype(); });
+  type.property("shape", "The length of each axis.", [](const Array& x) -> Shape { return x.shape(); });
+  type.property("ndim", "The number of axes.", [](const Array& x) -> int64_t { return x.ndim(); });
+  type.property("size", "The number of elements.", [](const Array& x) { return x.size(); });
+  type.property("itemsize", "Bytes per element.", [](const Array& x) { return x.itemsize(); });
+  type.property("nbytes", "Bytes in all the elements.",
+                [](const Array& x) { return x.size() * x.itemsize(); });
+  type.property("strides", "The step along each axis, in bytes.",
+                [](const Array& x) { return byte_strides(x); });
+  type.property("device", "Always 'cpu'.", [](const Array&) { return "cpu"; });
+}
+
+void bind_conversions(const Scope& type) {
+  type.def("item(self, /)", "The one element as a Python number. No gradient flows through it.",
+           [](const Array& x) { return x.item(); });
+  type.def("tolist(self, /)", "The elements as nested Python lists.",
+           [](const Array& x) -> Typed<"Any"> { return {to_lists(x)}; });
+  type.def("tobytes(self, /)", "The elements' bytes, in row-major order.",
+           [](const Array& x) -> Typed<"bytes"> { return {to_bytes(x)}; });
+  type.def("__format__(self, spec, /)", "Formats a 0-d array as its number.",
+           [](const Array& x, const std::string& spec) -> Typed<"str"> {
+             if (spec.empty()) return {to_python(to_string(x))};
+             const Ref number = only_element("format", x);
+             return {Ref::steal(PyObject_Format(number.get(), to_python(spec).get()))};
+           });
+}
+
+void bind_numpy_hooks(const Scope& type) {
+  type.def("__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
+           [](const Typed<"Array">& self, const Typed<"Any">& dtype,
+              const Typed<"builtins.bool | None">& copy) -> Typed<"Any"> {
+             const Ref memory = Ref::steal(PyMemoryView_FromObject(self.get()));
+             return {call(import_attribute("jiffy._numpy", "from_memory").get(),
+                          pack(memory, dtype, copy).get())};
+           });
+  static PyMethodDef array_ufunc = {
+      "__array_ufunc__",
+      reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(
+          +[](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
+            return guarded([&] {
+              static PyObject* hook = nullptr;
+              if (hook == nullptr) hook = import_attribute("jiffy._numpy", "array_ufunc").release();
+              return call(hook, arguments, keywords);
+            });
+          })),
+      METH_VARARGS | METH_KEYWORDS, "Lets `numpy_value * jiffy_array` give a Jiffy array."};
+  const Ref method = Ref::steal(PyDescr_NewMethod(&array_type, &array_ufunc));
+  check(PyDict_SetItemString(array_type.tp_dict, array_ufunc.ml_name, method.get()));
+}
+
+// Stored pickles name `_unpickle_array` and pass these three arguments. Both stay as they are.
+void bind_pickling(const Scope& module, const Scope& type) {
+  type.def("__copy__(self, /)", "A copy.", [](const Array& x) { return copy(x); });
+  type.def("__deepcopy__(self, memo, /)", "A copy.",
+           [](const Array& x, const Typed<"object">&) { return copy(x); });
+  type.def("__reduce__(self, /)", "Pickles the elements of this view alone.",
+           [](const Array& x) -> Typed<"tuple[Any, ...]"> {
+             return {pack(import_attribute("jiffy._core", "_unpickle_array"),
+                          pack(to_python(name_of(x.dtype())), to_python(x.shape()), to_bytes(x)))};
+           });
+  module.def("_unpickle_array(dtype, shape, data, /)", "Rebuilds a pickled array.",
+             [](DType dtype, Dims shape, const Typed<"bytes">& data) {
+               const int64_t size = checked_element_count("pickle", shape, dtype) * itemsize_of(dtype);
+               if (!PyBytes_Check(data.get()) || PyBytes_GET_SIZE(data.get()) != size) {
+                 fail<ValueError>("pickle: expected ", size, " bytes for shape ", shape, " of ", dtype);
+               }
+               Array result = empty(shape, dtype);
+               std::memcpy(bytes_of(result), PyBytes_AS_STRING(data.get()), size);
+               return result;
+             });
+}
+
+}  // namespace
+
+void bind_array_type(PyObject* module) {
+  static PyNumberMethods number;
+  number.nb_bool = to_bool;
+  number.nb_int = to_int;
+  number.nb_float = to_float;
+  number.nb_index = to_index;
+
+  PyTypeObject& type = array_type;
+  Py_SET_REFCNT(&type, 1);
+  type.tp_name = "jiffy.Array";
+  type.tp_doc = "A strided, n-dimensional array with NumPy's semantics.";
+  type.tp_basicsize = sizeof(ArrayObject);
+  type.tp_flags = Py_TPFLAGS_DEFAULT;
+  type.tp_weaklistoffset = offsetof(ArrayObject, weak_references);
+  type.tp_new = refuse_construction;
+  type.tp_dealloc = destroy;
+  type.tp_hash = PyObject_HashNotImplemented;
+  type.tp_repr = [](PyObject* x) { return guarded([&] { return to_python(repr(array_in(x))); }); };
+  type.tp_str = [](PyObject* x) { return guarded([&] { return to_python(to_string(array_in(x))); }); };
+  type.tp_as_number = &number;
+  type.tp_as_buffer = &array_buffer;
+  set_operator_slots(type, number);
+  set_indexing_slots(type);
+  check(PyModule_AddType(module, &type));
+
+  const Scope scope(&type);
+  bind_attributes(scope);
+  bind_conversions(scope);
+  bind_numpy_hooks(scope);
+  bind_pickling(Scope(module), scope);
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,192 @@
+// Exposes C++ functions through CPython's vectorcall.
+//
+//   scope.def("sum(x, /, axis=None, *, keepdims=False)", "The docstring.",
+//             [](const Array& x, const Axes& axes, bool keepdims) { return sum(x, axes, keepdims); });
+//
+// The text gives the names and defaults, as Python would write them. The lambda's types give the
+// conversions (see casters.h) and the annotations in the stubs.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "casters.h"
+
+namespace jiffy::python {
+
+class Signature {
+ public:
+  Signature(std::string_view text, const char* doc, std::span<const Annotation> annotations);
+
+  /// Gives each parameter its argument or its default. A `*name` parameter takes a lone argument
+  /// as it is, and several as a tuple, which `packed` keeps alive.
+  void match(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords,
+             PyObject** matched, Ref& packed) const;
+
+  /// Whether `count` positional arguments, and defaults for the rest, are a whole call.
+  bool is_satisfied_by(Py_ssize_t count) const { return count >= required_ && count <= positional_; }
+
+  std::string name;
+  std::string text;
+  std::string doc;
+  std::span<const Annotation> annotations;  // the parameters', and then the result's
+  std::vector<PyObject*> names;
+  std::vector<PyObject*> defaults;  // null where there is none
+
+ private:
+  int find_keyword(PyObject* keyword) const;
+
+  int positional_only_ = 0;
+  int positional_ = 0;
+  int required_ = 0;
+  bool collects_ = false;
+};
+
+/// A lambda without captures, as a function and as a method.
+template <class Lambda, class Call = decltype(&Lambda::operator())>
+class Binding;
+
+template <class Lambda, class Result, class... Parameters>
+class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
+ public:
+  static constexpr Py_ssize_t arity = sizeof...(Parameters);
+  static constexpr Annotation annotations[] = {
+      Caster<std::remove_cvref_t<Parameters>>::annotation..., result_annotation<Result>};
+
+  /// Indexed by `IsMethod`. Other names for the lambda share the first one's.
+  static inline const Signature* signatures[2] = {};
+
+  template <bool IsMethod>
+  static PyObject* entry(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                         PyObject* keywords) {
+    return guarded([&] {
+      const Signature& signature = *signatures[IsMethod];
+      PyObject* matched[arity + 1];
+      Ref packed;
+      if (keywords == nullptr && signature.is_satisfied_by(count + IsMethod)) [[likely]] {
+        matched[0] = self;
+        for (Py_ssize_t i = IsMethod; i < arity; ++i) {
+          matched[i] = i - IsMethod < count ? arguments[i - IsMethod] : signature.defaults[i];
+        }
+      } else {
+        signature.match(IsMethod ? self : nullptr, arguments, count, keywords, matched, packed);
+      }
+      return invoke(signature.name.c_str(), signature.names.data(), matched,
+                    std::index_sequence_for<Parameters...>());
+    });
+  }
+
+  static PyObject* getter(PyObject* self, void* name) {
+    return guarded([&] {
+      return invoke(static_cast<const char*>(name), nullptr, &self, std::index_sequence<0>());
+    });
+  }
+
+ private:
+  template <size_t... Positions>
+  static Ref invoke([[maybe_unused]] const char* function, [[maybe_unused]] PyObject* const* names,
+                    [[maybe_unused]] PyObject* const* objects, std::index_sequence<Positions...>) {
+    const auto run = [&]() -> Result {
+      return Lambda()(Caster<std::remove_cvref_t<Parameters>>(
+                          {function, names, {objects, size_t{arity}}, Positions})
+                          .get()...);
+    };
+    if constexpr (std::is_void_v<Result>) {
+      run();
+      return Ref::borrow(Py_None);
+    } else {
+      return to_python(run());
+    }
+  }
+};
+
+/// Where names are defined: the module or a type.
+class Scope {
+ public:
+  explicit Scope(PyObject* module) : module_(module) {}
+  explicit Scope(PyTypeObject* type) : type_(type) {}
+
+  /// In a type, the first parameter is the instance. `aliases` are other names for a function.
+  template <class Lambda>
+  void def(std::string_view text, const char* doc, Lambda /*lambda*/,
+           std::initializer_list<const char*> aliases = {}) const {
+    using Bound = Binding<Lambda>;
+    const bool is_method = type_ != nullptr;
+    Bound::signatures[is_method] =
+        &add(text, doc, Bound::annotations,
+             is_method ? Bound::template entry<true> : Bound::template entry<false>, aliases);
+  }
+
+  /// Defines a function of the module, and a method of Array that takes the first argument.
+  template <class Lambda>
+  void def_with_method(std::string_view text, const char* doc, Lambda lambda,
+                       std::initializer_list<const char*> aliases = {}) const {
+    def(text, doc, lambda, aliases);
+    const std::string as_method =
+        join({text.substr(0, text.find('(')), "(self", text.substr(text.find_first_of(",)"))});
+    Scope(&array_type).def(as_method, doc, lambda);
+  }
+
+  template <class Lambda>
+  void property(const char* name, const char* doc, Lambda /*lambda*/) const {
+    add_property(name, doc, Binding<Lambda>::annotations, Binding<Lambda>::getter);
+  }
+
+ private:
+  using Entry = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+
+  const Signature& add(std::string_view text, const char* doc,
+                       std::span<const Annotation> annotations, Entry entry,
+                       std::initializer_list<const char*> aliases) const;
+  void add_property(const char* name, const char* doc, std::span<const Annotation> annotations,
+                    getter get) const;
+
+  PyObject* module_ = nullptr;
+  PyTypeObject* type_ = nullptr;
+};
+
+/// For the stub generator: (type's name or "", is a property, text, doc, annotations) of each
+/// definition.
+Ref list_definitions();
+
+template <class Function>
+PyType_Slot slot(int id, Function* function) {
+  return {id, reinterpret_cast<void*>(function)};
+}
+
+PyTypeObject* define_type(PyObject* module, const char* name, const char* doc, size_t size,
+                          std::vector<PyType_Slot> slots, unsigned flags);
+
+/// A Python object that holds a C++ value, and that only C++ can make.
+template <class T>
+struct Box {
+  static inline PyTypeObject* type = nullptr;
+
+  static Scope define(PyObject* module, const char* name, const char* doc,
+                      std::vector<PyType_Slot> slots = {}) {
+    slots.push_back(slot(Py_tp_dealloc, destroy));
+    type = define_type(module, name, doc, sizeof(Box), std::move(slots),
+                       Py_TPFLAGS_DISALLOW_INSTANTIATION);
+    return Scope(type);
+  }
+
+  static Ref make(T value) {
+    Ref object = Ref::steal(PyType_GenericAlloc(type, 0));
+    new (&value_in(object.get())) T(std::move(value));
+    return object;
+  }
+
+  static T& value_in(PyObject* object) { return reinterpret_cast<Box*>(object)->value; }
+
+  static void destroy(PyObject* self) {
+    value_in(self).~T();
+    type->tp_free(self);
+    Py_DECREF(type);
+  }
+
+  PyObject base;
+  T value;
+};
+
+}  // namespace jiffy::python

@@ -1,0 +1,157 @@
+#include "casters.h"
+
+#include "core/transform.h"
+#include "foreign.h"
+#include "ops/copy.h"
+
+namespace jiffy::python {
+namespace {
+
+bool holds_float64(PyObject* object) {
+  if (is_array(object)) return array_in(object).dtype() == float64;
+  if (is_numpy_array(object)) return to_array(object).dtype() == float64;
+  return is_dtype(object, float64) || object == reinterpret_cast<PyObject*>(&PyFloat_Type) ||
+         (PyUnicode_Check(object) && find_dtype(object) == float64);
+}
+
+std::string subject_of(const Argument& argument) {
+  if (argument.names == nullptr) return "an operand";
+  return join({"argument '", text_of(argument.names[argument.position]), "'"});
+}
+
+[[noreturn]] void refuse_value(const Argument& argument, PyObject* value, const char* expected) {
+  fail<TypeError>(argument.function, ": ", subject_of(argument), " must be ", expected, ", got ",
+                  type_name(value));
+}
+
+}  // namespace
+
+void Argument::refuse(const char* expected) const { refuse_value(*this, object(), expected); }
+
+Array Argument::converted(PyObject* value) const {
+  if (is_numpy_array(value)) return to_array(value);
+  if (!is_array_like(value) && (PySequence_Check(value) == 0 || PyUnicode_Check(value))) {
+    refuse_value(*this, value, "an array, a number or a sequence of them");
+  }
+  const bool wide = std::any_of(all.begin(), all.end(), holds_float64);
+  return to_array(value, {.python_float = wide ? float64 : float32});
+}
+
+int64_t integer_argument(const Argument& argument, PyObject* value, const char* expected) {
+  if (!PyLong_CheckExact(value) && (PyIndex_Check(value) == 0 || PyBool_Check(value))) {
+    refuse_value(argument, value, expected);
+  }
+  int overflow = 0;
+  const int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow);
+  if (result == -1 && PyErr_Occurred() != nullptr) throw PythonError();
+  if (overflow != 0) fail<ValueError>(argument.function, ": ", subject_of(argument), " is too big");
+  return result;
+}
+
+Caster<double>::Caster(const Argument& argument) {
+  const PyNumberMethods* number = Py_TYPE(argument.object())->tp_as_number;
+  if (number == nullptr || (number->nb_float == nullptr && number->nb_index == nullptr)) {
+    argument.refuse("a number");
+  }
+  value = PyFloat_AsDouble(argument.object());
+  if (value == -1 && PyErr_Occurred() != nullptr) throw PythonError();
+}
+
+bool Caster<bool>::read(const Argument& argument) {
+  Scalar scalar;
+  if (!to_scalar(argument.object(), scalar)) argument.refuse("True or False");
+  return scalar.as<bool>();
+}
+
+Caster<std::string>::Caster(const Argument& argument) {
+  if (!PyUnicode_Check(argument.object())) argument.refuse("a string");
+  value = text_of(argument.object());
+}
+
+Caster<Scalar>::Caster(const Argument& argument) {
+  if (to_scalar(argument.object(), value)) return;
+  if (!is_array(argument.object()) && !is_numpy_array(argument.object())) argument.refuse("a number");
+  const Array x = to_array(argument.object());
+  if (x.ndim() != 0) argument.refuse("a single number");
+  check_not_traced(argument.function, x);
+  value = x.item();
+}
+
+Caster<DType>::Caster(const Argument& argument) {
+  const std::optional<DType> dtype = find_dtype(argument.object());
+  if (!dtype) {
+    fail<TypeError>(argument.function, ": ", text_of(argument.object()),
+                    " is not one of Jiffy's dtypes: bool, int8 to int64, uint8 to uint64, float16, "
+                    "bfloat16, float32 and float64");
+  }
+  value = *dtype;
+}
+
+Caster<std::span<const Array>>::Caster(const Argument& argument) {
+  PyObject* sequence = argument.object();
+  if (!PyList_Check(sequence) && !PyTuple_Check(sequence)) {
+    if (PySequence_Check(sequence) == 0) argument.refuse("a sequence of arrays");
+    check(PySequence_Size(sequence));
+  }
+  // Converting an item can run code that changes a list, so any such item takes a tuple first.
+  const Ref items = Ref::steal(PySequence_Fast(sequence, "expected a sequence of arrays"));
+  const auto count = static_cast<size_t>(PySequence_Fast_GET_SIZE(items.get()));
+  const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(items.get()), count);
+  if (std::all_of(objects.begin(), objects.end(), is_array)) {
+    for (PyObject* object : objects) value.push_back(array_in(object));
+    return;
+  }
+  const Ref fixed = Ref::steal(PySequence_Tuple(items.get()));
+  const std::span<PyObject* const> parts(PySequence_Fast_ITEMS(fixed.get()), count);
+  const bool wide = std::any_of(parts.begin(), parts.end(), holds_float64);
+  for (PyObject* part : parts) {
+    value.push_back(to_array(part, {.python_float = wide ? float64 : float32}));
+  }
+}
+
+Caster<Dims>::Caster(const Argument& argument) {
+  constexpr auto expected = "an integer or a sequence of integers";
+  PyObject* object = argument.object();
+  Ref items;
+  if (!PyTuple_Check(object)) {
+    const bool is_one = PyLong_Check(object) || PySequence_Check(object) == 0 ||
+                        PyUnicode_Check(object) ||
+                        ((is_array(object) || is_numpy_array(object)) && to_array(object).ndim() == 0);
+    if (is_one) {
+      value.push_back(integer_argument(argument, object, expected));
+      return;
+    }
+    if (check(PySequence_Size(object)) > max_ndim) {
+      fail<ValueError>(argument.function, ": ", subject_of(argument), " exceeds the limit of ",
+                       max_ndim, " dimensions");
+    }
+    items = Ref::steal(PySequence_Tuple(object));
+    object = items.get();
+  }
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(object); ++i) {
+    value.push_back(integer_argument(argument, PyTuple_GET_ITEM(object, i), expected));
+  }
+}
+
+void Caster<Device>::check_is_cpu(const Argument& argument) {
+  const std::string device = text_of(argument.object());
+  if (device != "cpu") {
+    fail<ValueError>(argument.function, ": the only device is 'cpu', got '", device, "'");
+  }
+}
+
+Ref to_python(const Shape& shape) {
+  return make_tuple(shape.size(), [&](Py_ssize_t i) { return to_python(shape[i]); });
+}
+
+Ref to_python(const std::vector<Array>& arrays) {
+  return make_tuple(std::ssize(arrays), [&](Py_ssize_t i) { return wrap(arrays[i]); });
+}
+
+ArrayResult result_in(const char* operation, Array result, Out out) {
+  if (!out) return {wrap(std::move(result))};
+  deliver(operation, result, out.array());
+  return {Ref::borrow(out.object)};
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,257 @@
+// How each C++ parameter type is read from Python, and each result type returned.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "array_object.h"
+#include "conversion.h"
+#include "dtype_object.h"
+
+namespace jiffy::python {
+
+/// One of the arguments of a call.
+struct Argument {
+  PyObject* object() const { return all[position]; }
+
+  /// Throws a TypeError that names the function and the parameter.
+  [[noreturn]] void refuse(const char* expected) const;
+
+  /// As an array. Python floats are not rounded to float32 on their way to meet a float64.
+  Array converted(PyObject* value) const;
+
+  const char* function;
+  PyObject* const* names;  // null for an operator
+  std::span<PyObject* const> all;
+  size_t position;
+};
+
+/// A type in the stubs.
+struct Annotation {
+  const char* name;
+  bool or_none = false;
+};
+
+template <size_t Size>
+struct Text {
+  constexpr Text(const char (&text)[Size]) { std::copy_n(text, Size, characters); }
+  char characters[Size] = {};
+};
+
+/// A Python object that is passed through as it is, and its type in the stubs.
+template <Text Name>
+struct Typed {
+  PyObject* get() const { return object.get(); }
+  Ref object;
+};
+
+/// An `out` parameter: an array, or None.
+struct Out {
+  explicit operator bool() const { return object != Py_None; }
+  const Array& array() const { return array_in(object); }
+  PyObject* object;
+};
+
+/// A `device` parameter, which must name the CPU.
+struct Device {};
+
+/// A caster is made from an `Argument`, and lives until the call returns.
+template <class T>
+struct Caster;
+
+int64_t integer_argument(const Argument& argument, PyObject* value, const char* expected);
+
+template <>
+struct Caster<int64_t> {
+  static constexpr Annotation annotation{"SupportsIndex"};
+  explicit Caster(const Argument& argument)
+      : value(integer_argument(argument, argument.object(), "an integer")) {}
+  int64_t get() const { return value; }
+  int64_t value;
+};
+
+template <>
+struct Caster<double> {
+  static constexpr Annotation annotation{"SupportsFloat"};
+  explicit Caster(const Argument& argument);
+  double get() const { return value; }
+  double value;
+};
+
+template <>
+struct Caster<bool> {
+  static constexpr Annotation annotation{"builtins.bool"};
+  explicit Caster(const Argument& argument)
+      : value(argument.object() != Py_False && read(argument)) {}
+  static bool read(const Argument& argument);
+  bool get() const { return value; }
+  bool value;
+};
+
+template <>
+struct Caster<std::string> {
+  static constexpr Annotation annotation{"str"};
+  explicit Caster(const Argument& argument);
+  const std::string& get() const { return value; }
+  std::string value;
+};
+
+template <>
+struct Caster<Scalar> {
+  static constexpr Annotation annotation{"_Number"};
+  explicit Caster(const Argument& argument);
+  Scalar get() const { return value; }
+  Scalar value;
+};
+
+template <>
+struct Caster<DType> {
+  static constexpr Annotation annotation{"_DTypeLike"};
+  explicit Caster(const Argument& argument);
+  DType get() const { return value; }
+  DType value;
+};
+
+template <>
+struct Caster<Array> {
+  static constexpr Annotation annotation{"_ArrayLike"};
+  explicit Caster(const Argument& argument) : value(&converted) {
+    if (is_array(argument.object())) [[likely]] {
+      value = &array_in(argument.object());
+    } else {
+      converted = argument.converted(argument.object());
+    }
+  }
+  Caster(const Caster&) = delete;
+  const Array& get() const { return *value; }
+  Array converted;
+  const Array* value;
+};
+
+template <>
+struct Caster<Operand> {
+  static constexpr Annotation annotation{"_ArrayLike"};
+  explicit Caster(const Argument& argument) : value(read(argument)) {}
+  Caster(const Caster&) = delete;
+  Operand read(const Argument& argument) {
+    if (is_array(argument.object())) [[likely]] {
+      return array_in(argument.object());
+    }
+    if (Scalar scalar; to_scalar(argument.object(), scalar)) return scalar;
+    return converted = argument.converted(argument.object());
+  }
+  const Operand& get() const { return value; }
+  Array converted;
+  Operand value;
+};
+
+template <>
+struct Caster<std::span<const Array>> {
+  static constexpr Annotation annotation{"Sequence[_ArrayLike] | Array"};
+  explicit Caster(const Argument& argument);
+  std::span<const Array> get() const { return value; }
+  detail::SmallVector<Array, 6> value;
+};
+
+/// An integer, or a sequence of them.
+template <>
+struct Caster<Dims> {
+  static constexpr Annotation annotation{"_Shape"};
+  explicit Caster(const Argument& argument);
+  Dims get() const { return value; }
+  Shape value;
+};
+
+/// The same, or None for all.
+template <>
+struct Caster<Axes> {
+  static constexpr Annotation annotation{"_Shape", true};
+  explicit Caster(const Argument& argument)
+      : value(argument.object() == Py_None ? Axes() : Axes(Caster<Dims>(argument).value)) {}
+  const Axes& get() const { return value; }
+  Axes value;
+};
+
+template <>
+struct Caster<Out> {
+  static constexpr Annotation annotation{"Array", true};
+  explicit Caster(const Argument& argument) : value{argument.object()} {
+    if (value && !is_array(value.object)) argument.refuse("a Jiffy array");
+  }
+  Out get() const { return value; }
+  Out value;
+};
+
+template <>
+struct Caster<Device> {
+  static constexpr Annotation annotation{"str", true};
+  explicit Caster(const Argument& argument) {
+    if (argument.object() != Py_None) check_is_cpu(argument);
+  }
+  static void check_is_cpu(const Argument& argument);
+  static Device get() { return {}; }
+};
+
+template <Text Name>
+struct Caster<Typed<Name>> {
+  static constexpr Annotation annotation{Name.characters};
+  explicit Caster(const Argument& argument) : object(argument.object()) {}
+  Typed<Name> get() const { return {Ref::borrow(object)}; }
+  PyObject* object;
+};
+
+template <class T>
+struct Caster<std::optional<T>> {
+  static constexpr Annotation annotation{Caster<T>::annotation.name, true};
+  explicit Caster(const Argument& argument) {
+    if (argument.object() != Py_None) inner.emplace(argument);
+  }
+  std::optional<T> get() const { return inner ? std::optional<T>(inner->get()) : std::nullopt; }
+  std::optional<Caster<T>> inner;
+};
+
+// Results.
+
+inline Ref to_python(Array x) { return wrap(std::move(x)); }
+inline Ref to_python(DType dtype) { return wrap(dtype); }
+inline Ref to_python(bool value) { return Ref::borrow(value ? Py_True : Py_False); }
+inline Ref to_python(int64_t value) { return Ref::steal(PyLong_FromLongLong(value)); }
+inline Ref to_python(const Scalar& value) { return to_number(value); }
+inline Ref to_python(const char* text) { return Ref::steal(PyUnicode_FromString(text)); }
+inline Ref to_python(const std::string& text) { return to_python(text.c_str()); }
+Ref to_python(const Shape& shape);
+Ref to_python(const std::vector<Array>& arrays);
+template <Text Name>
+Ref to_python(Typed<Name> result) {
+  return std::move(result.object);
+}
+
+template <class T>
+inline constexpr Annotation result_annotation = Caster<T>::annotation;
+template <>
+inline constexpr Annotation result_annotation<void>{"None"};
+template <>
+inline constexpr Annotation result_annotation<Array>{"Array"};
+template <>
+inline constexpr Annotation result_annotation<DType>{"DType"};
+template <>
+inline constexpr Annotation result_annotation<int64_t>{"int"};
+template <>
+inline constexpr Annotation result_annotation<Scalar>{"Any"};
+template <>
+inline constexpr Annotation result_annotation<const char*>{"str"};
+template <>
+inline constexpr Annotation result_annotation<Shape>{"tuple[int, ...]"};
+template <>
+inline constexpr Annotation result_annotation<std::vector<Array>>{"tuple[Array, ...]"};
+
+/// An array result that may be an object that exists already.
+using ArrayResult = Typed<"Array">;
+
+/// Returns `result`, or writes it to `out` and returns that.
+ArrayResult result_in(const char* operation, Array result, Out out);
+
+}  // namespace jiffy::python

@@ -1,0 +1,223 @@
+#include "conversion.h"
+
+#include <cmath>
+
+#include "core/promotion.h"
+#include "core/transform.h"
+#include "foreign.h"
+#include "jiffy/creation.h"
+#include "ops/copy.h"
+
+namespace jiffy::python {
+namespace {
+
+bool is_list_or_tuple(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
+
+bool is_other_sequence(PyObject* object) {
+  return PySequence_Check(object) != 0 && !PyUnicode_Check(object) && !PyBytes_Check(object);
+}
+
+Ref array_method_of(PyObject* object) {
+  static PyObject* const name = intern("__array__");
+  return PyType_Check(object) ? Ref() : find_attribute(object, name);
+}
+
+Scalar integer_value(PyObject* object) {
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (overflow == 0) return value;
+  if (overflow > 0) {
+    const uint64_t large = PyLong_AsUnsignedLongLong(object);
+    if (PyErr_Occurred() == nullptr) return Scalar(large).with_dtype(int64);
+    PyErr_Clear();
+  }
+  const double nearest = PyLong_AsDouble(object);
+  if (PyErr_Occurred() != nullptr) throw PythonError();
+  return Scalar(nearest).with_dtype(int64);
+}
+
+// An object that is an array already, of ours or of another library; or none.
+Array existing_array(PyObject* object, bool* copied) {
+  if (is_array(object)) return array_in(object);
+  if (is_list_or_tuple(object)) return {};
+  if (Array shared = import_memory(object, copied); shared.defined()) return shared;
+  const Ref method = array_method_of(object);
+  if (!method) return {};
+  const Ref converted = call(method.get(), pack().get());
+  if (!is_numpy_array(converted.get())) {
+    fail<TypeError>("asarray: ", type_name(object), ".__array__ did not return a NumPy array");
+  }
+  return import_memory(converted.get(), copied);
+}
+
+// An element of nested sequences is exactly one of these three.
+struct Element {
+  Element(PyObject* object, DType python_float) {
+    if (to_scalar(object, scalar)) {
+      if (PyFloat_CheckExact(object)) scalar = scalar.with_dtype(python_float);
+      return;
+    }
+    bool copied = false;
+    array = existing_array(object, &copied);
+    if (array.defined()) return;
+    if (!is_other_sequence(object)) {
+      fail<TypeError>("asarray: expected a number, an array or a sequence, got ", type_name(object));
+    }
+    if (is_list_or_tuple(object)) {
+      sequence = Ref::borrow(object);
+    } else {
+      check(PySequence_Size(object));  // Without a length it might never end.
+      sequence = Ref::steal(PySequence_Tuple(object));
+    }
+  }
+
+  // A list can change while its items are converted, so it is measured anew each time.
+  int64_t length() const { return PySequence_Fast_GET_SIZE(sequence.get()); }
+  PyObject* item(int64_t i) const { return PySequence_Fast_GET_ITEM(sequence.get(), i); }
+
+  Operand value() const { return array.defined() ? Operand(array) : Operand(scalar); }
+
+  Scalar scalar;
+  Array array;
+  Ref sequence;
+};
+
+// Builds an array from nested sequences in one pass. The first element gives the shape and a guess
+// at the dtype, and the pass starts again if a later one needs a wider dtype.
+class NestedReader {
+ public:
+  NestedReader(const Element& root, const Conversion& how) : how_(how) {
+    dtype_ = how.python_float;
+    measure(root);
+    dtype_ = how.dtype.value_or(dtype_);
+    do {
+      result = allocate("asarray", dtype_, shape_);
+    } while (!fill(root, 0, 0));
+  }
+
+  Array result;
+
+ private:
+  void measure(const Element& element) {
+    if (!element.sequence) {
+      const Dims rest = element.value().shape();
+      shape_.append(rest.begin(), rest.end());
+      dtype_ = element.value().dtype();
+      return;
+    }
+    if (shape_.size() == max_ndim) {
+      fail<ValueError>("asarray: the sequences are nested more than ", max_ndim, " deep");
+    }
+    shape_.push_back(element.length());
+    if (element.length() > 0) measure(Element(Ref::borrow(element.item(0)).get(), how_.python_float));
+  }
+
+  [[noreturn]] void refuse_ragged(int depth) const {
+    fail<ValueError>("asarray: the sequences are ragged: the first entry gives shape ", shape_,
+                     ", but another differs at depth ", depth);
+  }
+
+  bool fill(const Element& element, int depth, int64_t offset) {
+    if (!element.sequence) return fill_value(element.value(), depth, offset);
+    if (depth == shape_.size() || element.length() != shape_[depth]) refuse_ragged(depth);
+    const bool is_last = depth + 1 == shape_.size();
+    const bool keeps_floats = how_.dtype || how_.python_float <= dtype_;
+    const bool takes_floats = is_last && keeps_floats && (dtype_ == float32 || dtype_ == float64);
+    const int64_t stride = result.strides()[depth];
+    for (int64_t i = 0; i < shape_[depth]; ++i, offset += stride) {
+      if (i >= element.length()) refuse_ragged(depth);
+      PyObject* item = element.item(i);
+      if (takes_floats && PyFloat_CheckExact(item) && !is_traced(result)) {
+        const double value = PyFloat_AS_DOUBLE(item);
+        if (dtype_ == float32) elements_of<float>(result)[offset] = static_cast<float>(value);
+        if (dtype_ == float64) elements_of<double>(result)[offset] = value;
+      } else if (!fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool fill_value(const Operand& value, int depth, int64_t offset) {
+    const Dims rest = result.shape().slice(depth, result.ndim());
+    if (value.shape() != rest) refuse_ragged(depth);
+    if (!how_.dtype && value.dtype() != dtype_) {
+      const DType wider = promote_types(dtype_, value.dtype());
+      if (std::exchange(dtype_, wider) != wider) return false;
+    }
+    if (!value.is_array() && !is_traced(result)) {
+      store_scalar("asarray", value.scalar(), dtype_, bytes_of(result) + offset * result.itemsize());
+    } else {  // An ordinary write, so a tracer's gradient follows it in.
+      const Dims strides = result.strides().slice(depth, result.ndim());
+      overwrite("asarray", make_view(result, offset, rest, strides), value);
+    }
+    return true;
+  }
+
+  const Conversion& how_;
+  Shape shape_;
+  DType dtype_;
+};
+
+Ref to_lists(const Array& x, int axis, int64_t offset) {
+  if (axis == x.ndim()) return to_number(load_scalar(x.dtype(), bytes_of(x) + offset * x.itemsize()));
+  Ref list = Ref::steal(PyList_New(x.shape()[axis]));
+  for (int64_t i = 0; i < x.shape()[axis]; ++i) {
+    PyList_SET_ITEM(list.get(), i, to_lists(x, axis + 1, offset + i * x.strides()[axis]).release());
+  }
+  return list;
+}
+
+}  // namespace
+
+bool to_scalar_slowly(PyObject* object, Scalar& scalar) {
+  if (PyLong_Check(object)) {
+    scalar = PyBool_Check(object) ? Scalar(object == Py_True) : integer_value(object);
+  } else if (is_array(object) || is_list_or_tuple(object)) {
+    return false;
+  } else if (is_numpy_scalar(object)) {
+    scalar = numpy_scalar_value(object);
+  } else if (PyObject_CheckBuffer(object) == 0 && PyFloat_Check(object)) {
+    scalar = PyFloat_AS_DOUBLE(object);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool is_array_like(PyObject* object) {
+  if (PyUnicode_Check(object) || PyBytes_Check(object)) return false;
+  return is_list_or_tuple(object) || PyObject_CheckBuffer(object) != 0 || PyLong_Check(object) ||
+         PyFloat_Check(object) || PyRange_Check(object) || array_method_of(object);
+}
+
+Array to_array(PyObject* object, const Conversion& how) {
+  bool copied = false;
+  Array result = is_numpy_scalar(object) ? Array() : existing_array(object, &copied);
+  if (!result.defined()) {
+    result = NestedReader(Element(object, how.python_float), how).result;
+    copied = true;
+  }
+  const DType dtype = how.dtype.value_or(result.dtype());
+  if (how.copy == false && (copied || dtype != result.dtype())) {
+    fail<ValueError>("asarray: cannot make a ", dtype, " array from this ", type_name(object),
+                     " without a copy");
+  }
+  if (dtype != result.dtype() || (how.copy == true && !copied)) return astype(result, dtype);
+  return result;
+}
+
+Ref to_number(const Scalar& scalar) {
+  const DType dtype = scalar.dtype();
+  if (is_floating(dtype)) return Ref::steal(PyFloat_FromDouble(scalar.as<double>()));
+  if (dtype == bool_) return Ref::borrow(scalar.as<bool>() ? Py_True : Py_False);
+  if (dtype == uint64) return Ref::steal(PyLong_FromUnsignedLongLong(scalar.as<uint64_t>()));
+  return Ref::steal(PyLong_FromLongLong(scalar.as<int64_t>()));
+}
+
+Ref to_lists(const Array& x) {
+  check_not_traced("tolist", x);
+  return to_lists(x, 0, 0);
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,28 @@
+// Sharing memory with NumPy and anything else that has the buffer protocol. NumPy is never
+// imported here: an object can be NumPy's only if the program has imported it.
+#pragma once
+
+#include <optional>
+
+#include "jiffy/array.h"
+#include "python.h"
+
+namespace jiffy::python {
+
+/// An array over an object's memory, or none if the object offers no memory. Memory that is
+/// misaligned or of the other byte order is copied, and `*copied` is then set.
+Array import_memory(PyObject* object, bool* copied);
+
+bool is_numpy_array(PyObject* object);
+bool is_numpy_scalar(PyObject* object);
+
+/// The value of an object for which `is_numpy_scalar` holds, with its dtype.
+Scalar numpy_scalar_value(PyObject* object);
+
+/// The name of a NumPy dtype or scalar type. None of the reference for anything else.
+Ref numpy_dtype_name(PyObject* object);
+
+/// Array's buffer protocol.
+extern PyBufferProcs array_buffer;
+
+}  // namespace jiffy::python

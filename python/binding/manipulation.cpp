@@ -1,0 +1,72 @@
+// Views, and joining arrays.
+#include "binder.h"
+#include "jiffy/jiffy.h"
+#include "subjects.h"
+
+namespace jiffy::python {
+namespace {
+
+void bind_reshaping(const Scope& scope, const Scope& methods) {
+  constexpr auto reshape_doc = "A view of this shape if possible, or a copy. One extent may be -1.";
+  const auto reshaped = [](const Array& x, Dims shape, std::optional<bool> copy) {
+    return reshape(x, shape, copy);
+  };
+  scope.def("reshape(x, /, shape, *, copy=None)", reshape_doc, reshaped);
+  methods.def("reshape(self, /, *shape, copy=None)", reshape_doc, reshaped);
+  scope.def_with_method("ravel(x, /)", "The elements as a vector: a view if x is contiguous.",
+                        [](const Array& x) { return reshape(x, {-1}, !x.is_contiguous()); });
+  methods.def("flatten(self, /)", "The elements as a new vector.",
+              [](const Array& x) { return reshape(x, {-1}, true); });
+  scope.def("expand_dims(x, /, axis=0)", "A view with new axes of length 1 at these positions.",
+            [](const Array& x, Dims axes) { return expand_dims(x, Shape(axes)); });
+  scope.def_with_method("squeeze(x, /, axis=None)", "A view without axes of length 1.",
+                        [](const Array& x, const Axes& axes) { return squeeze(x, axes); });
+  scope.def("broadcast_to(x, /, shape)", "A read-only view of x, repeated to this shape.",
+            [](const Array& x, Dims shape) { return broadcast_to(x, shape); });
+}
+
+void bind_reordering(const Scope& scope, const Scope& methods) {
+  constexpr auto transpose_doc = "A view with the axes in this order, or reversed by default.";
+  scope.def("transpose(x, /, axes=None)", transpose_doc,
+            [](const Array& x, std::optional<Dims> axes) {
+              return axes ? permute_dims(x, *axes) : transpose(x);
+            });
+  methods.def("transpose(self, /, *axes)", transpose_doc,
+              [](const Array& x, std::optional<Dims> axes) {
+                return axes && !axes->empty() ? permute_dims(x, *axes) : transpose(x);
+              });
+  scope.def("permute_dims(x, /, axes)", "A view with the axes in this order.",
+            [](const Array& x, Dims axes) { return permute_dims(x, axes); });
+  constexpr auto swap_doc = "A view with the last two axes swapped.";
+  const auto swapped = [](const Array& x) { return matrix_transpose(x); };
+  scope.def("matrix_transpose(x, /)", swap_doc, swapped);
+  methods.property("mT", swap_doc, swapped);
+  methods.property("T", "A view with the axes reversed.", [](const Array& x) { return transpose(x); });
+  scope.def_with_method("swapaxes(x, /, axis1, axis2)", "A view with two axes swapped.",
+                        [](const Array& x, int64_t a, int64_t b) { return swapaxes(x, a, b); });
+  scope.def("moveaxis(x, /, source, destination)", "A view with some axes in new positions.",
+            [](const Array& x, Dims from, Dims to) { return moveaxis(x, from, to); });
+  scope.def("flip(x, /, axis=None)", "A view in reverse order along these axes.",
+            [](const Array& x, const Axes& axes) { return flip(x, axes); });
+}
+
+}  // namespace
+
+void bind_manipulation(PyObject* module) {
+  const Scope scope(module);
+  const Scope methods(&array_type);
+  bind_reshaping(scope, methods);
+  bind_reordering(scope, methods);
+  scope.def("concat(arrays, /, axis=0, out=None)",
+            "Joins arrays along an existing axis, or flattened if axis is None.",
+            [](std::span<const Array> arrays, std::optional<int64_t> axis, Out out) {
+              return result_in("concat", concat(arrays, axis), out);
+            },
+            {"concatenate"});
+  scope.def("stack(arrays, /, axis=0, out=None)", "Joins arrays of one shape along a new axis.",
+            [](std::span<const Array> arrays, int64_t axis, Out out) {
+              return result_in("stack", stack(arrays, axis), out);
+            });
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,131 @@
+#include "python.h"
+
+#include <unistd.h>
+
+#include <new>
+
+#include "core/threads.h"
+
+namespace jiffy::python {
+namespace {
+
+PyObject* axis_error = nullptr;
+PyObject* transform_error = nullptr;
+
+// Before 3.14, Python ends a daemon thread at exit by unwinding its stack, without the lock. Our
+// destructors would then touch Python objects. Such a thread stops here for good instead.
+class UnwindBarrier {
+ public:
+  ~UnwindBarrier() {
+    while (!passed_) pause();
+  }
+  void pass() { passed_ = true; }
+
+ private:
+  bool passed_ = false;
+};
+
+// A program that uses NumPy may catch NumPy's AxisError, so ours then derives from it too.
+PyObject* axis_error_class() {
+  static PyObject* joint = nullptr;
+  try {
+    if (joint == nullptr && find_module("numpy.exceptions")) {
+      const Ref bases =
+          pack(Ref::borrow(axis_error), import_attribute("numpy.exceptions", "AxisError"));
+      joint = Ref::steal(PyErr_NewException("jiffy.AxisError", bases.get(), nullptr)).release();
+      // Pickle cannot find this class by its name, so it stores the plain one.
+      static PyMethodDef reduce = {
+          "__reduce__",
+          [](PyObject* self, PyObject*) {
+            return Py_BuildValue("ON", axis_error, PyObject_GetAttrString(self, "args"));
+          },
+          METH_NOARGS, nullptr};
+      const Ref method =
+          Ref::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(joint), &reduce));
+      check(PyObject_SetAttrString(joint, "__reduce__", method.get()));
+    }
+  } catch (const PythonError&) {
+    PyErr_Clear();
+  }
+  return joint != nullptr ? joint : axis_error;
+}
+
+PyObject* class_for(const std::exception& error) {
+  const auto is = [&]<class E>(E*) { return dynamic_cast<const E*>(&error) != nullptr; };
+  if (is(static_cast<AxisError*>(nullptr))) return axis_error_class();
+  if (is(static_cast<ValueError*>(nullptr))) return PyExc_ValueError;
+  if (is(static_cast<TypeError*>(nullptr))) return PyExc_TypeError;
+  if (is(static_cast<IndexError*>(nullptr))) return PyExc_IndexError;
+  if (is(static_cast<OverflowError*>(nullptr))) return PyExc_OverflowError;
+  if (is(static_cast<MemoryError*>(nullptr))) return PyExc_MemoryError;
+  if (is(static_cast<TransformError*>(nullptr))) return transform_error;
+  return PyExc_RuntimeError;
+}
+
+PyObject* add_exception(PyObject* module, const char* name, const char* doc, PyObject* bases) {
+  const std::string qualified = join({"jiffy.", name});
+  Ref type = Ref::steal(PyErr_NewExceptionWithDoc(qualified.c_str(), doc, bases, nullptr));
+  check(PyModule_AddObjectRef(module, name, type.get()));
+  return type.release();
+}
+
+}  // namespace
+
+std::string text_of(PyObject* object) {
+  const Ref text = Ref::steal(PyObject_Str(object));
+  const Ref bytes = Ref::steal(PyUnicode_AsEncodedString(text.get(), "utf-8", "backslashreplace"));
+  return {PyBytes_AS_STRING(bytes.get()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.get()))};
+}
+
+PyObject* intern(const char* text) { return Ref::steal(PyUnicode_InternFromString(text)).release(); }
+
+Ref find_attribute(PyObject* object, PyObject* name) {
+  PyObject* value = PyObject_GetAttr(object, name);
+  if (value != nullptr || PyErr_ExceptionMatches(PyExc_AttributeError) == 0) return Ref::steal(value);
+  PyErr_Clear();
+  return {};
+}
+
+Ref find_module(const char* name) {
+  PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), name);
+  return module == Py_None ? Ref() : Ref::borrow(module);
+}
+
+Ref import_attribute(const char* module, const char* name) {
+  return Ref::steal(PyObject_GetAttrString(Ref::steal(PyImport_ImportModule(module)).get(), name));
+}
+
+Ref call(PyObject* function, PyObject* arguments, PyObject* keywords) {
+  UnwindBarrier barrier;
+  PyObject* result = PyObject_Call(function, arguments, keywords);
+  barrier.pass();
+  return Ref::steal(result);
+}
+
+void raise_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const PythonError&) {
+    return;
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_Format(class_for(error), "%s", error.what());
+  }
+}
+
+void bind_interpreter(PyObject* module) {
+  const Ref both = pack(Ref::borrow(PyExc_ValueError), Ref::borrow(PyExc_IndexError));
+  axis_error = add_exception(module, "AxisError", "An axis is out of range.", both.get());
+  transform_error =
+      add_exception(module, "TransformError",
+                    "A transform such as grad cannot do this correctly.", PyExc_RuntimeError);
+  set_host_lock({[]() -> void* { return PyEval_SaveThread(); },
+                 [](void* state) {
+                   UnwindBarrier barrier;
+                   PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+                   barrier.pass();
+                 }});
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,24 @@
+// Each subject adds its names to the module.
+#pragma once
+
+#include "python.h"
+
+namespace jiffy::python {
+
+void bind_array_type(PyObject* module);
+void bind_dtypes(PyObject* module);
+void bind_creation(PyObject* module);
+void bind_elementwise(PyObject* module);
+void bind_reductions(PyObject* module);
+void bind_manipulation(PyObject* module);
+void bind_indexing(PyObject* module);
+void bind_random(PyObject* module);
+void bind_trees(PyObject* module);
+void bind_transforms(PyObject* module);
+void bind_training(PyObject* module);
+
+// Array's slots, which must be set before the type is made ready.
+void set_operator_slots(PyTypeObject& type, PyNumberMethods& number);
+void set_indexing_slots(PyTypeObject& type);
+
+}  // namespace jiffy::python

@@ -1,0 +1,171 @@
+// grad and vjp over trees.
+#include "binder.h"
+#include "jiffy/transforms.h"
+#include "module_object.h"
+#include "subjects.h"
+#include "transforms/grad.h"
+#include "tree.h"
+
+namespace jiffy::python {
+namespace {
+
+using Function = Typed<"Callable[..., Any]">;
+using Tuple = Typed<"tuple[Any, ...]">;
+
+// The arguments as the function gets them: the same trees, with tracers for leaves.
+class TracedTree {
+ public:
+  TracedTree(GradScope& scope, const Tree& primals) {
+    std::vector<Array> leaves = primals.arrays(true);
+    for (Array& leaf : leaves) leaf = scope.add_argument(leaf);
+    root = primals.rebuild(leaves, &modules_);
+    mark_modules(true);
+  }
+  ~TracedTree() { mark_modules(false); }
+  TracedTree(const TracedTree&) = delete;
+  TracedTree& operator=(const TracedTree&) = delete;
+
+  Ref root;
+
+ private:
+  void mark_modules(bool is_stand_in) {
+    for (const Ref& module : modules_) module_in(module.get()).is_stand_in = is_stand_in;
+  }
+
+  std::vector<Ref> modules_;
+};
+
+// Takes the auxiliary data off a function's result, and strips its tracers.
+Ref split_off_aux(const char* operation, const GradScope& scope, Ref& result) {
+  PyObject* pair = result.get();
+  if ((!PyTuple_Check(pair) && !PyList_Check(pair)) || PySequence_Fast_GET_SIZE(pair) != 2) {
+    fail<TypeError>(operation, ": with has_aux the function must return a pair, got ", type_name(pair));
+  }
+  const Ref second = Ref::borrow(PySequence_Fast_GET_ITEM(pair, 1));
+  result = Ref::borrow(PySequence_Fast_GET_ITEM(pair, 0));
+  const Tree aux(operation, second.get());
+  std::vector<Ref> leaves = aux.leaves();
+  for (Ref& leaf : leaves) {
+    if (is_array(leaf.get())) leaf = wrap(scope.value_of(array_in(leaf.get())));
+  }
+  return aux.rebuild(leaves);
+}
+
+Array to_loss(PyObject* result) {
+  if (Scalar scalar; !is_array(result) && !to_scalar(result, scalar)) {
+    fail<TypeError>("grad: the function must return a 0-d float array, got ", type_name(result),
+                    PyTuple_Check(result) ? ". To return more than the loss, pass has_aux=True" : "");
+  }
+  return to_array(result);
+}
+
+void check_tuple(PyObject* arguments) {
+  if (!PyTuple_Check(arguments)) fail<TypeError>("expected a tuple, got ", type_name(arguments));
+}
+
+Shape checked_positions(Dims argnums, Py_ssize_t count) {
+  Shape positions;
+  for (const int64_t given : argnums) {
+    if (given < -count || given >= count) {
+      fail<TypeError>("grad: argnums names argument ", given, ", but the call has ", count,
+                      " positional arguments");
+    }
+    const int64_t position = given < 0 ? given + count : given;
+    if (std::find(positions.begin(), positions.end(), position) != positions.end()) {
+      fail<ValueError>("grad: argnums names argument ", position, " twice");
+    }
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+// Returns the loss, the auxiliary data or None, and a tuple of gradient trees.
+Ref differentiate(PyObject* function, Dims argnums, bool has_aux, PyObject* arguments,
+                  PyObject* keywords) {
+  check_tuple(arguments);
+  if (!PyDict_Check(keywords)) fail<TypeError>("expected a dict, got ", type_name(keywords));
+  const auto argument = [&](Py_ssize_t i) { return Ref::borrow(PyTuple_GET_ITEM(arguments, i)); };
+  const Shape positions = checked_positions(argnums, PyTuple_GET_SIZE(arguments));
+  const Ref chosen = make_tuple(positions.size(), [&](Py_ssize_t i) { return argument(positions[i]); });
+  const Tree primals("grad", chosen.get());
+
+  GradScope scope("grad");
+  const TracedTree traced(scope, primals);
+  const Ref traced_arguments = make_tuple(PyTuple_GET_SIZE(arguments), [&](Py_ssize_t i) {
+    const int64_t* found = std::find(positions.begin(), positions.end(), i);
+    if (found == positions.end()) return argument(i);
+    return Ref::borrow(PyTuple_GET_ITEM(traced.root.get(), found - positions.begin()));
+  });
+  Ref result = call(function, traced_arguments.get(), keywords);
+  const Ref aux = has_aux ? split_off_aux("grad", scope, result) : Ref::borrow(Py_None);
+  const Array loss = scope.add_loss(to_loss(result.get()));
+  return pack(wrap(loss), aux, primals.rebuild(gradients_of(loss, *scope.tape())));
+}
+
+struct Pullback {
+  std::shared_ptr<Tape> tape;
+  Tree primals;
+  Tree outputs;
+};
+
+PyObject* call_pullback(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    if (PyTuple_GET_SIZE(arguments) != 1 || (keywords != nullptr && PyDict_Size(keywords) > 0)) {
+      fail<TypeError>("vjp: a pullback takes one argument: a cotangent shaped like the output");
+    }
+    const Pullback& pullback = Box<Pullback>::value_in(self);
+    std::vector<Array> cotangents =
+        pullback.outputs.matching_arrays(PyTuple_GET_ITEM(arguments, 0), "cotangents");
+    return pullback.primals.rebuild(pullback.tape->pull_back(cotangents));
+  });
+}
+
+// Returns the output, the pullback, and the auxiliary data or None.
+Ref linearize(PyObject* function, bool has_aux, PyObject* arguments) {
+  check_tuple(arguments);
+  Tree primals("vjp", arguments);
+  GradScope scope("vjp");
+  const TracedTree traced(scope, primals);
+  Ref result = call(function, traced.root.get());
+  const Ref aux = has_aux ? split_off_aux("vjp", scope, result) : Ref::borrow(Py_None);
+  Tree outputs("vjp", result.get());
+  std::vector<Array> values = outputs.arrays(true);
+  for (Array& value : values) value = scope.add_output(value);
+  const Ref output = outputs.rebuild(values);
+  return pack(output, Box<Pullback>::make({scope.tape(), std::move(primals), std::move(outputs)}), aux);
+}
+
+Ref without_gradients(PyObject* root) {
+  if (is_array(root)) return wrap(stop_gradient(array_in(root)));
+  const Tree tree("stop_gradient", root);
+  std::vector<Ref> leaves = tree.leaves();
+  for (Ref& leaf : leaves) {
+    if (is_array(leaf.get())) leaf = wrap(stop_gradient(array_in(leaf.get())));
+  }
+  return tree.rebuild(leaves);
+}
+
+}  // namespace
+
+void bind_transforms(PyObject* module) {
+  Box<Pullback>::define(module, "jiffy._core._Pullback",
+                        "Maps a cotangent of the output to a tuple of the primals' cotangents.",
+                        {slot(Py_tp_call, call_pullback)});
+  const Scope scope(module);
+  scope.def("_differentiate(fun, argnums, has_aux, args, kwargs, /)",
+            "The loss, the auxiliary data and the gradients of one call.",
+            [](const Function& function, Dims argnums, bool has_aux, const Tuple& arguments,
+               const Typed<"dict[str, Any]">& keywords) -> Typed<"tuple[Array, Any, Any]"> {
+              return {differentiate(function.get(), argnums, has_aux, arguments.get(), keywords.get())};
+            });
+  scope.def("_linearize(fun, has_aux, args, /)",
+            "The output, the pullback and the auxiliary data of one call.",
+            [](const Function& function, bool has_aux, const Tuple& arguments) -> Tuple {
+              return {linearize(function.get(), has_aux, arguments.get())};
+            });
+  scope.def("stop_gradient(x, /)",
+            "A copy of an array, or of each array in a tree, through which no gradient flows.",
+            [](const Typed<"_Tree">& x) -> Typed<"_Tree"> { return {without_gradients(x.get())}; });
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,360 @@
+#include "tree.h"
+
+#include <unordered_map>
+
+#include "binder.h"
+#include "module_object.h"
+#include "subjects.h"
+
+namespace jiffy::python {
+namespace {
+
+// Far beyond any real model. It stops a container that holds itself.
+constexpr int max_depth = 200;
+
+Ref dataclass_fields(PyObject* object) {
+  static PyObject* const name = intern("__dataclass_fields__");
+  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) == 0 || PyType_Check(object)) return {};
+  Ref fields = find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(object)), name);
+  return fields && PyDict_Check(fields.get()) ? fields : Ref();
+}
+
+Ref attributes_of(PyObject* module) { return Ref::steal(PyObject_GenericGetDict(module, nullptr)); }
+
+Ref field_values(PyObject* dataclass) {
+  Ref values = Ref::steal(PyDict_New());
+  const Ref get_fields = import_attribute("dataclasses", "fields");  // leaves out ClassVar
+  const Ref fields = Ref::steal(PySequence_Tuple(call(get_fields.get(), pack(Ref::borrow(dataclass)).get()).get()));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(fields.get()); ++i) {
+    const Ref name = Ref::steal(PyObject_GetAttrString(PyTuple_GET_ITEM(fields.get(), i), "name"));
+    if (const Ref value = find_attribute(dataclass, name.get())) {
+      check(PyDict_SetItem(values.get(), name.get(), value.get()));
+    }
+  }
+  return values;
+}
+
+Ref find_item(PyObject* dict, PyObject* key) {
+  PyObject* value = PyDict_GetItemWithError(dict, key);
+  if (value == nullptr && PyErr_Occurred() != nullptr) throw PythonError();
+  return Ref::borrow(value);
+}
+
+// The names of a Module's buffers and frozen parameters, which nn.Module keeps.
+class FixedNames {
+ public:
+  FixedNames(PyObject* attributes, Tree::Leaves which) {
+    static PyObject* const key = intern("_fixed_names");
+    if (which == Tree::Leaves::trainable) names_ = find_item(attributes, key);
+  }
+  bool has(PyObject* name) const {
+    return names_ && check(PySequence_Contains(names_.get(), name)) != 0;
+  }
+
+ private:
+  Ref names_;
+};
+
+Ref shallow_copy(PyObject* object) {
+  return call(import_attribute("copy", "copy").get(), pack(Ref::borrow(object)).get());
+}
+
+}  // namespace
+
+Tree::Kind Tree::kind_of(PyObject* object) {
+  if (is_array(object)) return Kind::leaf;
+  if (object == Py_None) return Kind::constant;
+  if (PyTuple_Check(object)) return Kind::tuple;
+  if (PyList_Check(object)) return Kind::list;
+  if (PyDict_Check(object)) return Kind::dict;
+  if (is_module(object)) return Kind::module;
+  return dataclass_fields(object) ? Kind::dataclass : Kind::leaf;
+}
+
+class Tree::Flattener {
+ public:
+  enum class Place { outside_modules, parameter, fixed };
+
+  explicit Flattener(Tree& tree) : tree_(tree), nodes_(tree.nodes_) {}
+
+  void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
+    Kind kind = kind_of(object);
+    if (kind == Kind::leaf && place != Place::outside_modules) {
+      if (place == Place::fixed || !is_array(object) || !is_floating(array_in(object).dtype())) return;
+    }
+    if (kind == Kind::constant && parent >= 0) return;
+
+    const auto self = static_cast<int>(nodes_.size());
+    int reference = static_cast<int>(tree_.leaves_.size());
+    if (kind == Kind::module || (kind == Kind::leaf && place == Place::parameter)) {
+      const auto [first, is_new] = seen_.try_emplace(object, self);
+      if (!is_new) {
+        kind = Kind::repeat;
+        reference = first->second;
+      }
+    }
+    nodes_.push_back(
+        {kind, parent, self + 1, reference, position, Ref::borrow(key), Ref::borrow(object), {}});
+    if (kind == Kind::leaf) {
+      tree_.leaves_.push_back(Ref::borrow(object));
+      tree_.leaf_nodes_.push_back(self);
+    }
+    if (kind < Kind::tuple) return;
+
+    if (++depth_ > max_depth) {
+      fail<ValueError>(tree_.operation_, ": the tree is nested more than ", max_depth,
+                       " deep; does a container hold itself?");
+    }
+    visit_entries(self, kind, object, place);
+    --depth_;
+    nodes_[self].end = static_cast<int>(nodes_.size());
+    const bool is_plain_data = kind != Kind::module && nodes_[self].end == self + 1;
+    if (is_plain_data && place != Place::outside_modules) nodes_.pop_back();
+  }
+
+ private:
+  void visit_entries(int self, Kind kind, PyObject* object, Place place) {
+    if (kind == Kind::tuple || kind == Kind::list) {
+      const Ref entries = nodes_[self].entries =
+          kind == Kind::tuple ? Ref::borrow(object) : Ref::steal(PyList_AsTuple(object));
+      for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(entries.get()); ++i) {
+        visit(PyTuple_GET_ITEM(entries.get(), i), self, nullptr, i, place);
+      }
+      return;
+    }
+    const Ref entries = nodes_[self].entries =
+        kind == Kind::dataclass
+            ? field_values(object)
+            : Ref::steal(PyDict_Copy(kind == Kind::module ? attributes_of(object).get() : object));
+    const FixedNames fixed(entries.get(), kind == Kind::module ? tree_.which_ : Leaves::all);
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t cursor = 0; PyDict_Next(entries.get(), &cursor, &key, &value) != 0;) {
+      if (kind == Kind::module) place = fixed.has(key) ? Place::fixed : Place::parameter;
+      visit(value, self, key, 0, place);
+    }
+  }
+
+  Tree& tree_;
+  std::vector<Node>& nodes_;
+  std::unordered_map<PyObject*, int> seen_;
+  int depth_ = 0;
+};
+
+class Tree::Matcher {
+ public:
+  Matcher(const Tree& tree, const char* other_name) : tree_(tree), other_name_(other_name) {
+    arrays.reserve(tree.leaves_.size());
+  }
+
+  // `fixed` says that `other` lies in a buffer or a frozen attribute.
+  void visit(int self, PyObject* other, bool fixed) {
+    const Node& node = tree_.nodes_[self];
+    if (node.kind == Kind::constant || node.kind == Kind::repeat) return;
+    if (node.kind == Kind::leaf) {
+      if (fixed) refuse(self, "it was frozen when they were made");
+      return arrays.push_back(tree_.leaf_as_array(other, self, true));
+    }
+    const Ref entries = entries_like(self, other);
+    const FixedNames names(entries.get(), node.kind == Kind::module ? tree_.which_ : Leaves::all);
+    for (int child = self + 1; child < node.end; child = tree_.nodes_[child].end) {
+      const Node& entry = tree_.nodes_[child];
+      const Ref value = entry.key ? find_item(entries.get(), entry.key.get())
+                                  : Ref::borrow(PyTuple_GET_ITEM(entries.get(), entry.position));
+      if (!value) refuse(child, "it is missing");
+      visit(child, value.get(), node.kind == Kind::module ? names.has(entry.key.get()) : fixed);
+    }
+  }
+
+  std::vector<Array> arrays;
+
+ private:
+  // `other`'s entries, in the form of the node's.
+  Ref entries_like(int self, PyObject* other) const {
+    const Node& node = tree_.nodes_[self];
+    const Kind kind = kind_of(other);
+    const auto is_sequence = [](Kind k) { return k == Kind::tuple || k == Kind::list; };
+    if (kind != node.kind && !(is_sequence(kind) && is_sequence(node.kind))) {
+      refuse(self, join({"expected a ", type_name(node.object.get()), ", got ", type_name(other)}));
+    }
+    if (kind == Kind::module) return attributes_of(other);
+    Ref entries = kind == Kind::dataclass ? field_values(other)
+                  : kind == Kind::list    ? Ref::steal(PyList_AsTuple(other))
+                                          : Ref::borrow(other);
+    const auto size_of = [](const Ref& container) {
+      return PyDict_Check(container.get()) ? PyDict_GET_SIZE(container.get())
+                                           : PyTuple_GET_SIZE(container.get());
+    };
+    if (size_of(entries) != size_of(node.entries)) {
+      refuse(self, join({"expected ", size_of(node.entries), " entries, got ", size_of(entries)}));
+    }
+    return entries;
+  }
+
+  [[noreturn]] void refuse(int node, const std::string& problem) const {
+    fail<ValueError>(tree_.operation_, ": the ", other_name_, " do not match at ",
+                     tree_.path_of(node), ": ", problem);
+  }
+
+  const Tree& tree_;
+  const char* other_name_;
+};
+
+class Tree::Builder {
+ public:
+  Builder(const Tree& tree, std::span<const Ref> leaves, std::vector<Ref>* modules)
+      : nodes_(tree.nodes_), leaves_(leaves), modules_(modules), built_(nodes_.size()) {}
+
+  Ref build(int self) {
+    const Node& node = nodes_[self];
+    switch (node.kind) {
+      case Kind::constant:
+        return node.object;
+      case Kind::leaf:
+        return built_[self] = leaves_[node.reference];
+      case Kind::repeat:
+        return built_[node.reference];
+      case Kind::tuple:
+      case Kind::list:
+        return build_sequence(self);
+      case Kind::module:
+        return build_module(self);
+      default:
+        return build_mapping(self);
+    }
+  }
+
+ private:
+  template <class Set>
+  void for_each_child(int self, const Set& set) {
+    for (int child = self + 1; child < nodes_[self].end; child = nodes_[child].end) {
+      check(set(nodes_[child], build(child)));
+    }
+  }
+
+  Ref build_sequence(int self) {
+    const Node& node = nodes_[self];
+    const Py_ssize_t size = PyTuple_GET_SIZE(node.entries.get());
+    Ref list = Ref::steal(PyList_New(size));
+    for (Py_ssize_t i = 0; i < size; ++i) {
+      PyList_SET_ITEM(list.get(), i, Py_NewRef(PyTuple_GET_ITEM(node.entries.get(), i)));
+    }
+    for_each_child(self, [&](const Node& child, Ref value) {
+      return PyList_SetItem(list.get(), child.position, value.release());
+    });
+    PyObject* original = node.object.get();
+    if (PyList_CheckExact(original)) return list;
+    const Ref items = Ref::steal(PyList_AsTuple(list.get()));
+    if (PyTuple_CheckExact(original)) return items;
+    static PyObject* const fields = intern("_fields");
+    auto* type = reinterpret_cast<PyObject*>(Py_TYPE(original));
+    return call(type, (find_attribute(type, fields) ? items : pack(list)).get());
+  }
+
+  // The copy exists before its attributes do, so that they can refer back to it.
+  Ref build_module(int self) {
+    PyTypeObject* type = Py_TYPE(nodes_[self].object.get());
+    const Ref module = built_[self] = Ref::steal(type->tp_alloc(type, 0));
+    const Ref attributes = Ref::steal(PyDict_Copy(nodes_[self].entries.get()));
+    check(PyObject_GenericSetDict(module.get(), attributes.get(), nullptr));
+    for_each_child(self, [&](const Node& child, const Ref& value) {
+      return PyDict_SetItem(attributes.get(), child.key.get(), value.get());
+    });
+    if (modules_ != nullptr) modules_->push_back(module);
+    return module;
+  }
+
+  Ref build_mapping(int self) {
+    const Node& node = nodes_[self];
+    const Ref result = PyDict_CheckExact(node.object.get())
+                           ? Ref::steal(PyDict_Copy(node.entries.get()))
+                           : shallow_copy(node.object.get());
+    // The generic setter gets past a frozen dataclass, as its own __init__ does.
+    const auto set = node.kind == Kind::dict ? PyObject_SetItem : PyObject_GenericSetAttr;
+    for_each_child(self, [&](const Node& child, const Ref& value) {
+      return set(result.get(), child.key.get(), value.get());
+    });
+    return result;
+  }
+
+  const std::vector<Node>& nodes_;
+  std::span<const Ref> leaves_;
+  std::vector<Ref>* modules_;
+  std::vector<Ref> built_;  // leaves and Modules, for their repeats
+};
+
+Tree::Tree(const char* operation, PyObject* root, Leaves which) : operation_(operation), which_(which) {
+  nodes_.reserve(16);
+  leaves_.reserve(16);
+  leaf_nodes_.reserve(16);
+  Flattener(*this).visit(root, -1, nullptr, 0, Flattener::Place::outside_modules);
+}
+
+std::string Tree::path_of(int node) const {
+  if (node == 0) return "the root";
+  const Node& last = nodes_[node];
+  const std::string step = last.key ? text_of(last.key.get()) : std::to_string(last.position);
+  return last.parent == 0 ? step : path_of(last.parent) + "." + step;
+}
+
+Array Tree::leaf_as_array(PyObject* leaf, int node, bool convert) const {
+  if (is_array(leaf)) return array_in(leaf);
+  if (!convert || !is_array_like(leaf)) {
+    fail<TypeError>(operation_, ": expected ", convert ? "an array or a number" : "a Jiffy array",
+                    " at ", path_of(node), ", got ", type_name(leaf));
+  }
+  return to_array(leaf);
+}
+
+std::vector<Array> Tree::arrays(bool convert) const {
+  std::vector<Array> result;
+  result.reserve(leaves_.size());
+  for (size_t i = 0; i < leaves_.size(); ++i) {
+    result.push_back(leaf_as_array(leaves_[i].get(), leaf_nodes_[i], convert));
+  }
+  return result;
+}
+
+std::vector<Array> Tree::matching_arrays(PyObject* other, const char* other_name) const {
+  Matcher matcher(*this, other_name);
+  matcher.visit(0, other, false);
+  return std::move(matcher.arrays);
+}
+
+Ref Tree::rebuild(std::span<const Ref> leaves, std::vector<Ref>* modules) const {
+  return Builder(*this, leaves, modules).build(0);
+}
+
+Ref Tree::rebuild(std::span<const Array> leaves, std::vector<Ref>* modules) const {
+  std::vector<Ref> objects;
+  objects.reserve(leaves.size());
+  for (const Array& leaf : leaves) objects.push_back(wrap(leaf));
+  return rebuild(objects, modules);
+}
+
+std::vector<Ref> Tree::modules() const {
+  std::vector<Ref> result;
+  for (const Node& node : nodes_) {
+    if (node.kind == Kind::module) result.push_back(node.object);
+  }
+  return result;
+}
+
+void bind_trees(PyObject* module) {
+  bind_module_type(module);
+  const Scope scope(module);
+  scope.def("_named_leaves(tree, /)", "Each leaf of a tree, with its path.",
+            [](const Typed<"object">& root) -> Typed<"tuple[tuple[str, Array], ...]"> {
+              const Tree tree("named_parameters", root.get());
+              return {make_tuple(std::ssize(tree.leaves()), [&](Py_ssize_t i) {
+                return pack(to_python(tree.path_of_leaf(i)), tree.leaves()[i]);
+              })};
+            });
+  scope.def("_modules(tree, /)", "Each Module in a tree, once.",
+            [](const Typed<"object">& root) -> Typed<"tuple[Any, ...]"> {
+              const std::vector<Ref> all = Tree("modules", root.get()).modules();
+              return {make_tuple(std::ssize(all), [&](Py_ssize_t i) { return all[i]; })};
+            });
+}
+
+}  // namespace jiffy::python

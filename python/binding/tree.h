@@ -1,0 +1,71 @@
+// Trees: nested tuples, lists, dicts, dataclasses and Modules, with leaves at the ends.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jiffy/array.h"
+#include "python.h"
+
+namespace jiffy::python {
+
+/// A tree taken apart. Outside a Module, None is empty and anything else that is no container is a
+/// leaf. Inside one, the leaves are float arrays, each once, and all else is carried by reference.
+class Tree {
+ public:
+  /// Which of a Module's float arrays are leaves.
+  enum class Leaves { trainable, all };
+
+  /// `operation` names the caller in error messages.
+  Tree(const char* operation, PyObject* root, Leaves which = Leaves::trainable);
+
+  const std::vector<Ref>& leaves() const { return leaves_; }
+
+  /// The leaves as arrays. Unless `convert` is set, they must be Jiffy arrays already.
+  std::vector<Array> arrays(bool convert) const;
+
+  /// The leaves of another tree of the same structure, as arrays, in this one's order.
+  std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
+
+  /// A tree of the same structure with other leaves. Its Modules are added to `modules`, if given.
+  Ref rebuild(std::span<const Ref> leaves, std::vector<Ref>* modules = nullptr) const;
+  Ref rebuild(std::span<const Array> leaves, std::vector<Ref>* modules = nullptr) const;
+
+  /// Where a leaf is, such as "layers.0.weight".
+  std::string path_of_leaf(size_t leaf) const { return path_of(leaf_nodes_[leaf]); }
+
+  /// Each Module in the tree, once.
+  std::vector<Ref> modules() const;
+
+ private:
+  enum class Kind : uint8_t { constant, leaf, repeat, tuple, list, dict, dataclass, module };
+
+  // In depth-first order. A container has child nodes only for entries that hold leaves or Modules.
+  struct Node {
+    Kind kind;
+    int parent;
+    int end;        // just past its last descendant
+    int reference;  // a leaf's number, or the node that a repeat repeats
+    Py_ssize_t position;  // in a tuple or list
+    Ref key;              // in any other container
+    Ref object;
+    Ref entries;  // a container's, as they were: a tuple or a dict
+  };
+
+  class Flattener;
+  class Matcher;
+  class Builder;
+
+  static Kind kind_of(PyObject* object);
+  std::string path_of(int node) const;
+  Array leaf_as_array(PyObject* leaf, int node, bool convert) const;
+
+  const char* operation_;
+  Leaves which_;
+  std::vector<Node> nodes_;
+  std::vector<Ref> leaves_;
+  std::vector<int> leaf_nodes_;
+};
+
+}  // namespace jiffy::python

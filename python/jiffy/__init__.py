@@ -1,0 +1,17 @@
+"""Arrays with NumPy's semantics and gradients, at tens of nanoseconds a call."""
+
+from jiffy import nn as nn
+from jiffy import optim as optim
+from jiffy import random as random
+from jiffy._core import *  # noqa: F403
+from jiffy._core import __version__ as __version__
+
+from jiffy._transforms import grad as grad
+from jiffy._transforms import value_and_grad as value_and_grad
+from jiffy._transforms import vjp as vjp
+
+e = 2.718281828459045
+pi = 3.141592653589793
+inf = float("inf")
+nan = float("nan")
+newaxis = None

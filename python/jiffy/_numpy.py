@@ -1,0 +1,62 @@
+"""What happens when NumPy meets a Jiffy array. Imported only once it does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jiffy import _core
+
+# The ufuncs behind NumPy's binary operators.
+_OPERATORS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+    np.add: _core.add,
+    np.subtract: _core.subtract,
+    np.multiply: _core.multiply,
+    np.divide: _core.divide,
+    np.floor_divide: _core.floor_divide,
+    np.remainder: _core.remainder,
+    np.power: _core.pow,
+    np.matmul: _core.matmul,
+    np.bitwise_and: _core.bitwise_and,
+    np.bitwise_or: _core.bitwise_or,
+    np.bitwise_xor: _core.bitwise_xor,
+    np.left_shift: _core.bitwise_left_shift,
+    np.right_shift: _core.bitwise_right_shift,
+    np.equal: _core.equal,
+    np.not_equal: _core.not_equal,
+    np.less: _core.less,
+    np.less_equal: _core.less_equal,
+    np.greater: _core.greater,
+    np.greater_equal: _core.greater_equal,
+}
+
+
+def from_memory(memory: memoryview, dtype: Any, copy: bool | None) -> Any:
+    """`Array.__array__`."""
+    if copy is None:  # which NumPy 1 does not take
+        return np.asarray(memory, dtype)
+    return np.array(memory, dtype, copy=copy)
+
+
+def _to_numpy(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, _core.Array) else value
+
+
+def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    """`Array.__array_ufunc__`.
+
+    An operator with NumPy's value on its left gives a Jiffy array, as it would the other way
+    round. Anything else is NumPy's own work on shared memory, so `numpy_array += x` writes through.
+    """
+    operator = _OPERATORS.get(ufunc)
+    is_plain_call = method == "__call__" and not kwargs
+    if operator and is_plain_call and isinstance(inputs[0], (np.ndarray, np.generic)):
+        return operator(*inputs)
+    outputs = kwargs.get("out", ())
+    kwargs = {name: _to_numpy(value) for name, value in kwargs.items()}
+    if outputs:
+        kwargs["out"] = tuple(map(_to_numpy, outputs))
+    result = getattr(ufunc, method)(*map(_to_numpy, inputs), **kwargs)
+    return outputs[0] if len(outputs) == 1 else result

@@ -1,0 +1,81 @@
+"""The basic layers."""
+
+from __future__ import annotations
+
+from jiffy import _core, random
+from jiffy._core import relu
+from jiffy.nn._module import Module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+
+class Linear(Module):
+    """`x @ weight.T + bias`, with `weight` of shape (out_features, in_features).
+
+    As in PyTorch, both start uniform within 1 / sqrt(in_features) of zero. They are drawn from
+    `rng`, or else from the generator that `jiffy.random.seed` seeds.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        dtype: _core._DTypeLike = _core.float32,
+        rng: random.Generator | int | None = None,
+    ) -> None:
+        for name, count in (("in_features", in_features), ("out_features", out_features)):
+            if not hasattr(count, "__index__"):
+                raise TypeError(f"Linear: {name} must be an integer, got {count!r}")
+            if count < 1:
+                raise ValueError(f"Linear: {name} must be at least 1, got {count}")
+        if dtype not in (_core.float32, _core.float64, _core.float16, _core.bfloat16):
+            raise TypeError(f"Linear: dtype must be a float, got {dtype}")
+        uniform = random.uniform if rng is None else random.default_rng(rng).uniform
+        bound = int(in_features) ** -0.5
+        self.weight = uniform(-bound, bound, (out_features, in_features)).astype(dtype, copy=False)
+        self.bias = uniform(-bound, bound, out_features).astype(dtype, copy=False) if bias else None
+
+    def forward(self, x: _core._ArrayLike) -> _core.Array:
+        y = _core.matmul(x, self.weight.T)
+        return y if self.bias is None else y + self.bias
+
+    def _settings(self) -> str:
+        rows, columns = self.weight.shape
+        return f"{columns}, {rows}" + (", bias=False" if self.bias is None else "")
+
+
+class ReLU(Module):
+    """`jiffy.relu` as a layer."""
+
+    def forward(self, x: _core._ArrayLike) -> _core.Array:
+        return relu(x)
+
+
+class Sequential(Module):
+    """Feeds each layer's output to the next. A layer is a Module or any function."""
+
+    def __init__(self, *layers: Callable[[Any], Any]) -> None:
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise TypeError(f"Sequential: expected Module instances or functions, got {layer!r}")
+        self.layers: list[Any] = list(layers)
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __getitem__(self, position: int | slice) -> Any:
+        chosen = self.layers[position]
+        return Sequential(*chosen) if isinstance(position, slice) else chosen

@@ -1,0 +1,102 @@
+"""The base class of models."""
+
+from __future__ import annotations
+
+from jiffy import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import Any, Self
+
+
+class Module(_core._ModuleBase):
+    """A tree of parameters with a forward pass. Define `forward` or `__call__` in a subclass.
+
+    Its parameters are the float Jiffy arrays among its attributes, also inside lists, tuples, dicts,
+    dataclasses and other Modules, except buffers and frozen ones. One that is shared counts once.
+    `grad` returns a Module of the same class that holds gradients in their place, and
+    `copy.deepcopy` copies a model.
+    """
+
+    _buffer_names: frozenset[str] = frozenset()
+    _fixed_names: frozenset[str] = frozenset()  # the buffers, and the frozen attributes
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What calling the module does."""
+        raise NotImplementedError(f"{type(self).__name__} defines neither forward nor __call__")
+
+    def named_parameters(self) -> list[tuple[str, _core.Array]]:
+        """The trainable parameters with their paths, such as 'layers.0.weight'."""
+        return list(_core._named_leaves(self))
+
+    def parameters(self) -> list[_core.Array]:
+        """The trainable parameters."""
+        return [parameter for _, parameter in _core._named_leaves(self)]
+
+    def modules(self) -> list[Module]:
+        """This module and all those inside it, each once."""
+        return list(_core._modules(self))
+
+    def register_buffer(self, name: str, value: _core._ArrayLike) -> None:
+        """Sets an attribute to an array that is never trained, such as a running mean."""
+        setattr(self, name, _core.asarray(value))
+        self._buffer_names |= {name}
+        self._fixed_names |= {name}
+
+    def freeze(self, *, recurse: bool = True, keys: str | Iterable[str] | None = None) -> Self:
+        """Stops training the attributes named by `keys`, or all, here and in the modules inside."""
+        for module, names in self._select(recurse, keys):
+            module._fixed_names |= names
+        return self
+
+    def unfreeze(self, *, recurse: bool = True, keys: str | Iterable[str] | None = None) -> Self:
+        """Undoes `freeze`. Buffers stay buffers."""
+        for module, names in self._select(recurse, keys):
+            module._fixed_names -= names - module._buffer_names
+        return self
+
+    def _select(
+        self, recurse: bool, keys: str | Iterable[str] | None
+    ) -> list[tuple[Module, set[str]]]:
+        """Each module concerned, with the names of its attributes that are."""
+        modules = self.modules() if recurse else [self]
+        if keys is None:
+            return [(module, set(vars(module))) for module in modules]
+        wanted = {keys} if isinstance(keys, str) else set(keys)
+        if unknown := wanted.difference(*map(vars, modules)):
+            raise KeyError(f"{type(self).__name__} has no attribute {min(unknown)!r}")
+        chosen = [(module, wanted.intersection(vars(module))) for module in modules]
+        # Naming a submodule names all that is in it.
+        inside = _core._modules([vars(module)[name] for module, names in chosen for name in names])
+        return chosen + [(module, set(vars(module))) for module in inside]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import copyreg
+
+        return copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines(frozenset()))
+
+    def _settings(self) -> str:
+        """What stands between the parentheses of the repr."""
+        return ""
+
+    def _children(self) -> Iterator[tuple[str, Module]]:
+        for name, value in vars(self).items():
+            if isinstance(value, Module):
+                yield name, value
+            elif isinstance(value, (list, tuple, dict)):
+                entries = value.items() if isinstance(value, dict) else enumerate(value)
+                yield from ((f"{name}.{k}", v) for k, v in entries if isinstance(v, Module))
+
+    def _lines(self, ancestors: frozenset[int]) -> list[str]:
+        opening = f"{type(self).__name__}({self._settings()}"
+        if id(self) in ancestors:
+            return [f"{opening}...)"]
+        lines = []
+        for name, child in self._children():
+            first, *rest = child._lines(ancestors | {id(self)})
+            lines += [f"  {name}: {first}", *(f"  {line}" for line in rest)]
+        return [opening, *lines, ")"] if lines else [f"{opening})"]

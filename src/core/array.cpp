@@ -1,0 +1,24 @@
+#include "jiffy/array.h"
+
+#include "core/promotion.h"
+#include "core/transform.h"
+#include "core/watcher.h"
+
+namespace jiffy {
+
+Scalar Array::item() const {
+  if (size() != 1) {
+    fail<ValueError>("item: only an array of one element is a scalar, and this has shape ", shape());
+  }
+  if (is_traced(*this)) return concrete("item", *this).item();
+  return load_scalar(dtype(), bytes_of(*this));
+}
+
+void* Array::checked_data(DType expected, bool writing) const {
+  if (expected != dtype()) fail<TypeError>("data: the dtype is ", dtype(), ", not ", expected);
+  check_not_traced("data", *this);
+  if (writing) before_write("mutable_data", *this);
+  return bytes_of(*this);
+}
+
+}  // namespace jiffy

@@ -1,0 +1,91 @@
+#include "core/promotion.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/element.h"
+#include "core/fail.h"
+
+namespace jiffy {
+namespace {
+
+using detail::Kind;
+using detail::kind_of;
+
+[[noreturn]] void refuse_scalar(const char* operation, const Scalar& value, DType dtype) {
+  const auto real = value.as<double>();
+  if (std::isnan(real)) fail<ValueError>(operation, ": cannot convert nan to ", dtype);
+  const bool is_exact = !is_floating(value.dtype()) && value.fits<int64_t>();
+  const MessagePart shown = is_exact ? MessagePart(value.as<int64_t>()) : MessagePart(real);
+  fail<OverflowError>(operation, ": ", shown, " is out of bounds for ", dtype);
+}
+
+}  // namespace
+
+DType promote_types(DType a, DType b) {
+  if (a == b) return a;
+  if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
+  if (is_floating(a)) return std::max({a, b, float32});
+  if (kind_of(a) == kind_of(b)) return std::max(a, b);
+  const DType with_sign = std::min(a, b);
+  const DType without_sign = std::max(a, b);
+  if (without_sign == uint64) return float64;
+  return std::max(with_sign, without_sign == uint8 ? int16 : without_sign == uint16 ? int32 : int64);
+}
+
+DType result_type(const Operand& x, const Operand& y) {
+  if (x.is_array() == y.is_array()) return promote_types(x.dtype(), y.dtype());
+  const DType array = (x.is_array() ? x : y).dtype();
+  const DType scalar = (x.is_array() ? y : x).dtype();
+  if (category_of(scalar) <= category_of(array)) return array;
+  return is_floating(scalar) ? float32 : int64;
+}
+
+void check_same_kind(const char* operation, DType from, DType to) {
+  const bool drops_sign =
+      kind_of(from) == Kind::signed_integer && kind_of(to) == Kind::unsigned_integer;
+  if (category_of(from) > category_of(to) || drops_sign) {
+    fail<TypeError>(operation, ": cannot write ", from, " values into an array of dtype ", to,
+                    "; convert them with astype first");
+  }
+}
+
+bool fits(const Scalar& value, DType dtype) {
+  return visit_dtype(dtype, [&]<class T>() {
+    if constexpr (is_integer(dtype_of<T>)) {
+      return value.fits<T>();
+    } else {
+      return true;
+    }
+  });
+}
+
+void store_scalar(const char* operation, const Scalar& value, DType dtype, void* element) {
+  visit_dtype(dtype, [&]<class T>() {
+    T result;
+    if constexpr (Half<T>) {
+      result = convert<T>(value.as<double>());
+    } else {
+      if constexpr (is_integer(dtype_of<T>)) {
+        if (!value.fits<T>()) refuse_scalar(operation, value, dtype);
+      }
+      result = value.as<T>();
+    }
+    std::memcpy(element, &result, sizeof result);
+  });
+}
+
+Scalar load_scalar(DType dtype, const void* element) {
+  return visit_dtype(dtype, [&]<class T>() {
+    Stored<T> value;
+    std::memcpy(&value, element, sizeof value);
+    if constexpr (Half<T>) {
+      return Scalar(value.widen()).with_dtype(dtype);
+    } else {
+      return Scalar(static_cast<T>(value)).with_dtype(dtype);
+    }
+  });
+}
+
+}  // namespace jiffy

@@ -1,0 +1,124 @@
+#include "core/storage.h"
+
+#include <vector>
+
+#include "core/transform.h"
+
+namespace jiffy {
+
+constinit std::atomic<uint64_t> current_epoch{0};
+
+namespace {
+
+// Fills in everything that follows from the shape and strides.
+void set_geometry(Block* block, Dims shape, Dims strides, bool writable) {
+  int64_t* extents = block->shape();
+  int64_t size = 1;
+  bool contiguous = true;
+  for (int i = shape.size() - 1; i >= 0; --i) {
+    extents[i] = shape[i];
+    extents[shape.size() + i] = strides[i];
+    contiguous &= shape[i] == 1 || strides[i] == size;
+    size *= shape[i];
+  }
+  block->size = size;
+  block->flags = (contiguous || size == 0 ? Block::contiguous : 0) | (writable ? Block::writable : 0);
+}
+
+// Foreign memory may itself be a view of one of our arrays, and so on without end. Owners freed
+// while another is being freed wait their turn, so that such a chain does not exhaust the stack.
+[[gnu::noinline]] void release_foreign(ForeignMemory* owner) noexcept {
+  thread_local std::vector<ForeignMemory*>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(owner);
+  std::vector<ForeignMemory*> queue;
+  waiting = &queue;
+  delete owner;
+  while (!queue.empty()) {
+    owner = queue.back();
+    queue.pop_back();
+    delete owner;
+  }
+  waiting = nullptr;
+}
+
+[[gnu::noinline]] void release_references(Block* block) noexcept {
+  if (block->storage != block) return detail::release(block->storage);
+  delete block->trace;
+  if (block->foreign != nullptr) release_foreign(block->foreign);
+}
+
+struct AddressRange {
+  uintptr_t begin;
+  uintptr_t end;
+};
+
+AddressRange address_range(const Array& x) {
+  const auto first = reinterpret_cast<uintptr_t>(bytes_of(x));
+  AddressRange range{first, first + x.itemsize()};
+  for (int i = 0; i < x.ndim(); ++i) {
+    const int64_t reach = (x.shape()[i] - 1) * x.strides()[i] * x.itemsize();
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+}  // namespace
+
+void detail::destroy(Block* block) noexcept {
+  if (block->storage != block || block->trace != nullptr || block->foreign != nullptr) {
+    release_references(block);
+  }
+  pool::release(block, block->size_class);
+}
+
+Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, bool writable) {
+  Block* block = new_storage(base.dtype(), {}, header_bytes(shape.size()) - header_bytes(0));
+  block->ndim = static_cast<uint8_t>(shape.size());
+  set_geometry(block, shape, strides, writable && base.is_writable());
+  block->data = bytes_of(base) + (block->size == 0 ? 0 : offset * base.itemsize());
+  block->storage = &storage_of(base);
+  detail::retain(block->storage);
+  return Array(block);
+}
+
+Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writable,
+                   std::unique_ptr<ForeignMemory> owner) {
+  checked_element_count("asarray", shape, dtype);
+  Array result(new_storage(dtype, shape, 0));
+  Block* block = result.block();
+  set_geometry(block, shape, strides, writable);
+  if (has_repeats(result)) block->flags &= ~Block::writable;
+  if (block->size != 0) block->data = static_cast<std::byte*>(data);
+  block->foreign = owner.release();
+  return result;
+}
+
+Shape contiguous_strides(Dims shape) {
+  Shape strides = shape;
+  int64_t step = 1;
+  for (int i = shape.size() - 1; i >= 0; --i) {
+    strides[i] = step;
+    step *= shape[i];
+  }
+  return strides;
+}
+
+bool may_overlap(const Array& a, const Array& b) {
+  const Block& first = storage_of(a);
+  const Block& second = storage_of(b);
+  if (&first != &second && first.foreign == nullptr && second.foreign == nullptr) return false;
+  if (a.size() == 0 || b.size() == 0) return false;
+  const AddressRange p = address_range(a);
+  const AddressRange q = address_range(b);
+  return p.begin < q.end && q.begin < p.end;
+}
+
+bool has_repeats(const Array& x) {
+  if (x.is_contiguous()) return false;
+  for (int i = 0; i < x.ndim(); ++i) {
+    if (x.strides()[i] == 0 && x.shape()[i] > 1) return true;
+  }
+  return false;
+}
+
+}  // namespace jiffy

@@ -1,0 +1,110 @@
+// Making blocks: fresh arrays, views, and arrays over memory that something else owns.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <new>
+
+#include "core/pool.h"
+#include "core/shape.h"
+#include "jiffy/array.h"
+
+namespace jiffy {
+namespace detail {
+
+/// Keeps another library's memory alive until it is destroyed.
+class ForeignMemory : public pool::Pooled {
+ public:
+  virtual ~ForeignMemory() = default;
+};
+
+}  // namespace detail
+
+using detail::Block;
+using detail::ForeignMemory;
+
+/// Counts the transforms started so far, on any thread.
+extern constinit std::atomic<uint64_t> current_epoch;
+
+inline Block& storage_of(const Array& x) { return *x.block()->storage; }
+
+/// The first element's address, unchecked. Meaningless in a tracer, except as an offset.
+inline std::byte* bytes_of(const Array& x) { return x.block()->data; }
+
+template <class T>
+T* elements_of(const Array& x) {
+  return reinterpret_cast<T*>(bytes_of(x));
+}
+
+/// The array that is the whole of `x`'s storage.
+inline Array storage_array(const Array& x) {
+  detail::retain(&storage_of(x));
+  return Array(&storage_of(x));
+}
+
+constexpr size_t header_bytes(int ndim) {
+  const size_t bytes = sizeof(Block) + 2 * sizeof(int64_t) * static_cast<size_t>(ndim);
+  return (bytes + pool::alignment - 1) / pool::alignment * pool::alignment;
+}
+
+/// A contiguous storage with room for `data_bytes` after its header. Nothing is checked.
+inline Block* new_storage(DType dtype, Dims shape, size_t data_bytes, bool* zeroed = nullptr) {
+  const size_t header = header_bytes(shape.size());
+  const uint8_t size_class = pool::class_of(header + data_bytes);
+  auto* memory = static_cast<std::byte*>(pool::allocate(size_class, zeroed));
+  auto* block = new (memory) Block{{1},
+                                   dtype,
+                                   static_cast<uint8_t>(shape.size()),
+                                   Block::contiguous | Block::writable,
+                                   size_class,
+                                   memory + header,
+                                   0,
+                                   reinterpret_cast<Block*>(memory),
+                                   nullptr,
+                                   {nullptr},
+                                   nullptr,
+                                   current_epoch.load(std::memory_order_relaxed),
+                                   {0},
+                                   {false},
+                                   0};
+  int64_t* extents = block->shape();
+  int64_t size = 1;
+  for (int i = shape.size() - 1; i >= 0; --i) {
+    extents[i] = shape[i];
+    extents[shape.size() + i] = size;
+    size *= shape[i];
+  }
+  block->size = size;
+  return block;
+}
+
+/// A fresh array with unset elements. `*zeroed`, if given, is set when they happen to be zeros.
+inline Array allocate(const char* operation, DType dtype, Dims shape, bool* zeroed = nullptr) {
+  const int64_t bytes = checked_element_count(operation, shape, dtype) * itemsize_of(dtype);
+  return Array(new_storage(dtype, shape, static_cast<size_t>(bytes), zeroed));
+}
+
+/// A view of `base`'s storage, starting `offset` elements from `base`'s first. The caller vouches
+/// that it stays inside. Views are pure geometry: they are no ops, and need no transform rules.
+Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, bool writable = true);
+
+/// An array over memory that `owner` keeps alive. Strides count elements.
+Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writable,
+                   std::unique_ptr<ForeignMemory> owner);
+
+Shape contiguous_strides(Dims shape);
+
+/// Whether the address ranges of two arrays meet. They may still share no element.
+bool may_overlap(const Array& a, const Array& b);
+
+/// Whether two arrays are the same elements in the same arrangement.
+inline bool same_elements(const Array& a, const Array& b) {
+  return a.block() == b.block() || (bytes_of(a) == bytes_of(b) && a.dtype() == b.dtype() &&
+                                    a.shape() == b.shape() && a.strides() == b.strides());
+}
+
+/// Whether several indices of `x` name one element, as in a broadcast view.
+bool has_repeats(const Array& x);
+
+}  // namespace jiffy

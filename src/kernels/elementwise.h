@@ -1,0 +1,46 @@
+// The elementwise kernels' interface.
+#pragma once
+
+#include <cstdint>
+
+#include "jiffy/detail/elementwise_list.h"
+
+// Ops that only the library's own functions call.
+#define JIFFY_PRIVATE_OPS(X)       \
+  X(huber, Huber)                  \
+  X(interpolate, Interpolate)      \
+  X(pow, Power)                    \
+  X(where, Where)                  \
+  X(where_positive, WherePositive)
+
+#define JIFFY_ELEMENTWISE_OPS(X) JIFFY_UNARY_OPS(X) JIFFY_BINARY_OPS(X) JIFFY_PRIVATE_OPS(X)
+
+namespace jiffy::kernels {
+
+enum class Elementwise : uint8_t {
+#define JIFFY_ENUMERATE(name, Definition) name,
+  JIFFY_ELEMENTWISE_OPS(JIFFY_ENUMERATE)
+#undef JIFFY_ENUMERATE
+      count
+};
+
+inline constexpr int max_arity = 3;
+
+/// How an op's dtypes follow from its operands' promoted dtype.
+enum class DTypeRule : uint8_t {
+  same,        // It computes in that dtype and returns it.
+  numeric,     // The same, but bool becomes int8.
+  floating,    // The same, but bool and the integers become float32.
+  comparison,  // It returns bool, and is exact for mixed dtypes.
+  logical,     // It computes in bool.
+  selection,   // The first operand is a condition, and the others promote.
+};
+
+/// Computes `count` contiguous results. Input i is contiguous too, or a single value if bit i of
+/// `scalars` is set; at least one is contiguous. `out` may be an input, but not overlap one.
+using ElementwiseLoop = void (*)(void* out, const void* const* in, int64_t count, unsigned scalars);
+
+/// Throws. Out of line because every instruction set's kernels use it.
+[[noreturn]] void refuse_negative_power();
+
+}  // namespace jiffy::kernels

@@ -1,0 +1,64 @@
+// What an elementwise op's definition looks like.
+//
+// A definition is a struct with
+//
+//   doc       the docstring;
+//   compute   the function on elements, or on vectors if it derives from `VectorFunction`;
+//   by_x ...  for each input with a derivative, `g` times that derivative, where `at` gives the
+//             inputs and the output as arrays;
+//   reads     for each of those, the values that it asks `at` for.
+//
+// The derivatives are templates whose calls are found by argument-dependent lookup. So the kernels
+// compile `compute` without knowing what an array is, and the ops compile the derivatives without
+// compiling a loop.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/reads.h"
+#include "kernels/elementwise.h"
+#include "kernels/isa.h"
+
+namespace jiffy::kernels::JIFFY_ISA {
+
+template <class T>
+concept Bool = std::same_as<T, bool>;
+template <class T>
+concept Integer = std::integral<T> && !Bool<T>;
+template <class T>
+concept Float = std::floating_point<T>;
+template <class T>
+concept Number = Integer<T> || Float<T>;
+
+/// An op takes the dtypes for which its `compute` is callable. The compiler vectorises the loop,
+/// which is safe for exactly rounded operations: the vector and the scalar code give the same bits.
+template <int Arity, DTypeRule Rule = DTypeRule::same>
+struct Function {
+  static constexpr int arity = Arity;
+  static constexpr DTypeRule rule = Rule;
+  static constexpr bool on_vectors = false;
+  static constexpr Reads reads[max_arity] = {};
+};
+
+/// An approximated function of floats. Even a lone element goes through the vector code, so that
+/// an element's position cannot change its bits.
+template <int Arity>
+struct VectorFunction : Function<Arity, DTypeRule::floating> {
+  static constexpr bool on_vectors = true;
+};
+
+/// Integer arithmetic wraps, as in NumPy. It is done in this type, where that is defined.
+template <class T>
+auto wrapping(T x) {
+  if constexpr (!std::integral<T>) {
+    return x;
+  } else if constexpr (sizeof(T) <= 4) {
+    return static_cast<uint32_t>(x);
+  } else {
+    return static_cast<uint64_t>(x);
+  }
+}
+
+}  // namespace jiffy::kernels::JIFFY_ISA

@@ -1,0 +1,14 @@
+#include "kernels/install.h"
+
+namespace jiffy::kernels::JIFFY_ISA {
+
+void install(Table& table) {
+  install_elementwise(table);
+  install_copy(table);
+  install_reduce(table);
+  install_matmul(table.matmul);
+  install_adamw(table);
+  install_philox(table);
+}
+
+}  // namespace jiffy::kernels::JIFFY_ISA

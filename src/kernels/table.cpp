@@ -1,0 +1,79 @@
+// Chooses the instruction set. Built once, with the baseline's flags.
+#include "kernels/table.h"
+
+#include <strings.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "core/fail.h"
+#include "jiffy/runtime.h"
+
+namespace jiffy::kernels {
+
+constinit Table table = {};
+
+// clang-format off
+namespace baseline { void install(Table&); }
+namespace avx2 { void install(Table&); }
+namespace avx512 { void install(Table&); }
+// clang-format on
+
+void refuse_negative_power() {
+  fail<ValueError>("pow: integers cannot be raised to negative integer powers; use a float");
+}
+
+namespace {
+
+struct InstructionSet {
+  const char* name;
+  bool supported;
+  void (*install)(Table&);
+};
+
+const char* chosen_name = nullptr;
+
+// Runs before ordinary static constructors, which may already want arrays.
+[[gnu::constructor(101)]] void choose_kernels() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+                          __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  const InstructionSet sets[] = {{"baseline", true, baseline::install},
+                                 {"avx2", has_avx2, avx2::install},
+                                 {"avx512", has_avx512, avx512::install}};
+#elif defined(__aarch64__)
+  const InstructionSet sets[] = {{"baseline", true, baseline::install},
+                                 {"neon", true, baseline::install}};
+#else
+  const InstructionSet sets[] = {{"baseline", true, baseline::install}};
+#endif
+  const char* wanted = std::getenv("JIFFY_ISA");
+  const InstructionSet* chosen = sets;
+  bool granted = wanted == nullptr || *wanted == '\0';
+  for (const InstructionSet& set : sets) {
+    if (!set.supported) continue;
+    chosen = &set;
+    if (wanted != nullptr && strcasecmp(wanted, set.name) == 0) {
+      granted = true;
+      break;
+    }
+  }
+  if (!granted) {
+    std::fprintf(stderr, "jiffy: ignoring JIFFY_ISA=%s: this processor's choices are", wanted);
+    for (const InstructionSet& set : sets) {
+      if (set.supported) std::fprintf(stderr, " %s", set.name);
+    }
+    std::fputc('\n', stderr);
+  }
+  baseline::install(table);
+  if (chosen->install != baseline::install) chosen->install(table);
+  chosen_name = chosen->name;
+}
+
+}  // namespace
+}  // namespace jiffy::kernels
+
+const char* jiffy::instruction_set() { return kernels::chosen_name; }

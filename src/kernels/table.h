@@ -1,0 +1,90 @@
+// The kernels in use, chosen when the library loads. Ops reach every kernel through this table.
+// Kernels loop over raw pointers; their strides count elements.
+#pragma once
+
+#include <cstdint>
+
+#include "jiffy/dtype.h"
+#include "kernels/elementwise.h"
+#include "kernels/matmul.h"
+
+namespace jiffy::kernels {
+
+/// Copies a matrix to one that it does not overlap, converting its elements.
+struct CopyProblem {
+  void* out;
+  const void* in;
+  int64_t rows;
+  int64_t columns;
+  int64_t out_row_stride;
+  int64_t out_column_stride;
+  int64_t in_row_stride;
+  int64_t in_column_stride;
+};
+using CopyKernel = void (*)(const CopyProblem&);
+
+/// Works along the middle axis of an (outer, length, inner) array whose last stride is 1.
+/// All three are at least 1. A reduction writes (outer, inner), and a scan the input's layout.
+struct ReduceProblem {
+  void* out;
+  const void* in;
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+  int64_t in_outer_stride;
+  int64_t in_length_stride;
+  int64_t out_outer_stride;
+};
+using ReduceKernel = void (*)(const ReduceProblem&);
+
+/// Sums and products of integers and bools are 64 bits wide, and positions are int64.
+enum class Reduction : uint8_t { sum, prod, max, min, argmax, argmin, cumulative_sum, count };
+
+/// Writes Philox4x32-10's four words for each of `blocks` counters, starting at
+/// (low and high half of `position`, low and high half of `stream`).
+using PhiloxKernel = void (*)(uint32_t* out, int64_t blocks, uint64_t key, uint64_t position,
+                              uint64_t stream);
+
+/// One AdamW update of `count` contiguous parameters and their moments.
+struct AdamWProblem {
+  void* parameters;
+  void* first_moments;
+  void* second_moments;
+  const void* gradients;
+  int64_t count;
+  double beta1;
+  double beta2;
+  double decay;      // the factor that weight decay multiplies a parameter by
+  double step_size;  // this and `epsilon` have the bias corrections folded in
+  double epsilon;
+};
+using AdamWKernel = void (*)(const AdamWProblem&);
+
+/// An entry is null where the dtype is not supported. Only `copy` takes half-precision dtypes.
+struct Table {
+  template <class Kernel>
+  using ByDType = Kernel[detail::dtype_count];
+
+  ByDType<ElementwiseLoop> elementwise[static_cast<int>(Elementwise::count)];
+  ByDType<ByDType<CopyKernel>> copy;  // [from][to]
+  ByDType<ReduceKernel> reduce[static_cast<int>(Reduction::count)];
+  MatmulKernels matmul;
+  ByDType<AdamWKernel> adamw;
+  PhiloxKernel philox;
+};
+
+extern constinit Table table;
+
+inline ElementwiseLoop elementwise_loop(Elementwise op, DType dtype) {
+  return table.elementwise[static_cast<int>(op)][detail::ordinal(dtype)];
+}
+
+inline CopyKernel copy_kernel(DType from, DType to) {
+  return table.copy[detail::ordinal(from)][detail::ordinal(to)];
+}
+
+inline ReduceKernel reduce_kernel(Reduction reduction, DType dtype) {
+  return table.reduce[static_cast<int>(reduction)][detail::ordinal(dtype)];
+}
+
+}  // namespace jiffy::kernels

@@ -1,0 +1,42 @@
+// The elementwise family: broadcasting, promotion, loops and derivatives for all its members.
+#pragma once
+
+#include "core/op.h"
+#include "kernels/elementwise.h"
+
+namespace jiffy {
+
+/// Its one parameter is the dtype in which it computes.
+class ElementwiseOp final : public Op {
+ public:
+  /// `g` times the derivative by one input.
+  using Partial = Array (*)(const Array& g, const Primals& at);
+
+  struct Description {
+    const char* name;
+    kernels::Elementwise kernel;
+    int arity;
+    kernels::DTypeRule rule;
+    bool is_costly;
+    Partial partials[kernels::max_arity];
+    Reads reads[kernels::max_arity];
+  };
+
+  constexpr explicit ElementwiseOp(const Description& description)
+      : Op(description.name), is(description) {}
+
+  /// Each writes to `out` and returns no array if `out` is given.
+  Array operator()(const Operand& x, const Array* out) const;
+  Array operator()(const Operand& x, const Operand& y, const Array* out) const;
+  Array operator()(const Operand& x, const Operand& y, const Operand& z, const Array* out) const;
+
+  void run(const Call& call, const Array& out) const override;
+  int64_t work(const Call& call, const Array& out) const override;
+  bool differentiable(int i) const override { return is.partials[i] != nullptr; }
+  Reads reads(int i) const override { return is.reads[i]; }
+  void pull_back(Backward& call, const Array& cotangent) const override;
+
+  const Description is;
+};
+
+}  // namespace jiffy

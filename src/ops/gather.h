@@ -1,0 +1,25 @@
+// Reading and writing through integer arrays.
+#pragma once
+
+#include "core/shape.h"
+#include "jiffy/array.h"
+
+namespace jiffy {
+
+/// Integer arrays that index consecutive axes of an array, one axis each. They broadcast together,
+/// and their shape takes the place of those axes.
+struct Picks {
+  detail::SmallVector<Array, 4> indices;
+  int first_axis = 0;
+  AxisMask named_axes = 0;  // the axes as the user knows them, for error messages
+};
+
+Array gather(const Array& x, const Picks& picks);
+
+/// Writes `values`, broadcast to the shape that `gather` returns. The last write to a place wins.
+void scatter(const Array& target, const Picks& picks, const Operand& values);
+
+/// The same, but adds.
+void accumulate(const Array& target, const Picks& picks, const Operand& values);
+
+}  // namespace jiffy

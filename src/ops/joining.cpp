@@ -1,0 +1,95 @@
+// concat and stack.
+#include <cstring>
+
+#include "core/op.h"
+#include "jiffy/jiffy.h"
+#include "ops/strided.h"
+
+namespace jiffy {
+namespace {
+
+// Its parameter is the axis.
+class ConcatOp final : public Op {
+ public:
+  constexpr ConcatOp() : Op("concat") {}
+
+  void run(const Call& call, const Array& out) const override {
+    const auto axis = static_cast<int>(call.params[0]);
+    const bool end_to_end = element_count(out.shape().slice(0, axis)) == 1;
+    std::byte* position = bytes_of(out);
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      const Array& part = call.inputs[i];
+      if (end_to_end && part.is_contiguous() && part.dtype() == out.dtype() &&
+          part.size() <= cheap_grain) {
+        std::memcpy(position, bytes_of(part), part.size() * part.itemsize());
+      } else {
+        copy_elements({position, out.dtype(), part.shape(), out.strides()}, part);
+      }
+      position += part.shape()[axis] * out.strides()[axis] * out.itemsize();
+    }
+  }
+
+  bool differentiable(int /*i*/) const override { return true; }
+
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    const auto axis = static_cast<int>(call.params()[0]);
+    int64_t offset = 0;
+    for (int i = 0; i < call.input_count(); ++i) {
+      const Dims shape = call.input_shape(i);
+      if (call.wants(i)) call.add(i, make_view(cotangent, offset, shape, cotangent.strides()));
+      offset += shape[axis] * cotangent.strides()[axis];
+    }
+  }
+};
+
+constexpr ConcatOp concat_op;
+
+using ArrayList = detail::SmallVector<Array, 6>;
+
+}  // namespace
+
+Array concat(std::span<const Array> arrays, std::optional<int64_t> axis) {
+  if (arrays.empty()) fail<ValueError>("concat: needs at least one array");
+  if (!axis) {
+    ArrayList flat;
+    for (const Array& part : arrays) flat.push_back(reshape(part, {-1}));
+    return concat(flat, 0);
+  }
+  const Array& first = arrays[0];
+  if (first.ndim() == 0) fail<ValueError>("concat: 0-d arrays have no axis to join; use stack");
+  const int along = checked_axis("concat", *axis, first.ndim());
+  Shape shape = first.shape();
+  DType dtype = first.dtype();
+  int64_t length = 0;
+  Inputs::List inputs;
+  for (const Array& part : arrays) {
+    if (part.ndim() == first.ndim()) shape[along] = part.shape()[along];
+    if (part.shape() != Dims(shape)) {
+      fail<ValueError>("concat: cannot join shapes ", first.shape(), " and ", part.shape(),
+                       " along axis ", along);
+    }
+    if (__builtin_add_overflow(length, shape[along], &length)) {
+      fail<ValueError>("concat: the result is too big");
+    }
+    if (part.dtype() != dtype) dtype = promote_types(dtype, part.dtype());
+    inputs.push_back(&part);
+  }
+  shape[along] = length;
+  return apply({concat_op, inputs, dtype, shape, {along}});
+}
+
+Array stack(std::span<const Array> arrays, int64_t axis) {
+  if (arrays.empty()) fail<ValueError>("stack: needs at least one array");
+  const int along = checked_axis("stack", axis, arrays[0].ndim() + 1);
+  ArrayList slices;
+  for (const Array& part : arrays) {
+    if (part.shape() != arrays[0].shape()) {
+      fail<ValueError>("stack: all arrays must have one shape, got ", arrays[0].shape(), " and ",
+                       part.shape());
+    }
+    slices.push_back(expand_dims(part, along));
+  }
+  return concat(slices, along);
+}
+
+}  // namespace jiffy

@@ -1,0 +1,105 @@
+// The reductions and prefix scans.
+#include "core/element.h"
+#include "jiffy/jiffy.h"
+#include "ops/reduction_family.h"
+
+namespace jiffy {
+namespace {
+
+using kernels::Reduction;
+
+Array sum_derivative(const Array& g, const Backward& at) {
+  return broadcast_to(g, at.input_shape(0));
+}
+
+// The product of the elements before each one along the last axis, by repeated doubling.
+Array product_of_earlier(const Array& x) {
+  const auto shifted = [](const Array& values, int64_t distance) {
+    Shape padding = values.shape();
+    padding.back() = distance;
+    return concat({ones(padding, values.dtype()), index(values, {ellipsis, Slice{0, -distance}})}, -1);
+  };
+  Array product = shifted(x, 1);
+  for (int64_t distance = 1; distance < x.shape().back(); distance *= 2) {
+    product = product * shifted(product, distance);
+  }
+  return product;
+}
+
+// The product of all the others. Dividing the total instead would fail at zeros.
+Array prod_derivative(const Array& g, const Backward& at) {
+  const Array& x = at.x();
+  if (x.size() == 0) return zeros_like(x);
+  const Shape axes = list_axes(at.params()[0]);
+  const int kept = x.ndim() - axes.size();
+  Shape last_axes;
+  for (int axis = kept; axis < x.ndim(); ++axis) last_axes.push_back(axis);
+  const Array moved = moveaxis(x, axes, last_axes);
+  const Array rows = reshape(moved, {-1, reduced_count(x.shape(), at.params()[0])});
+  const Array others = product_of_earlier(rows) * flip(product_of_earlier(flip(rows, 1)), 1);
+  return g * moveaxis(reshape(others, moved.shape()), last_axes, axes);
+}
+
+Array extreme_derivative(const Array& g, const Backward& at) {
+  const Array winners = (at.x() == with_reduced_axes(at.output(), at)) | isnan(at.x());
+  return where(winners, g / sum(winners, reduced_axes(at), true), 0);
+}
+
+Array cumsum_derivative(const Array& g, const Backward& at) {
+  const int64_t axis = reduced_axes(at).list()[0];
+  return flip(cumsum(flip(g, axis), axis), axis);
+}
+
+constexpr ReductionOp sum_op({"sum", Reduction::sum, 0, sum_derivative});
+constexpr ReductionOp prod_op({"prod", Reduction::prod, 1, prod_derivative, reads_x});
+constexpr ReductionOp max_op({"max", Reduction::max, {}, extreme_derivative, reads_x | reads_output});
+constexpr ReductionOp min_op({"min", Reduction::min, {}, extreme_derivative, reads_x | reads_output});
+constexpr ReductionOp any_op({"any", Reduction::max, 0});
+constexpr ReductionOp all_op({"all", Reduction::min, 1});
+constexpr ReductionOp argmax_op({"argmax", Reduction::argmax});
+constexpr ReductionOp argmin_op({"argmin", Reduction::argmin});
+constexpr ReductionOp cumsum_op({"cumsum", Reduction::cumulative_sum, 0, cumsum_derivative});
+
+Array in_dtype(const ReductionOp& op, const Array& x, const Axes& axes, bool keepdims,
+               std::optional<DType> dtype) {
+  if (!dtype) return op(x, axes, keepdims);
+  return astype(op(astype(x, *dtype, false), axes, keepdims), *dtype, false);
+}
+
+Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(); }
+
+}  // namespace
+
+Array sum(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  return in_dtype(sum_op, x, axes, keepdims, dtype);
+}
+
+Array prod(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  return in_dtype(prod_op, x, axes, keepdims, dtype);
+}
+
+Array max(const Array& x, const Axes& axes, bool keepdims) { return max_op(x, axes, keepdims); }
+Array min(const Array& x, const Axes& axes, bool keepdims) { return min_op(x, axes, keepdims); }
+
+Array any(const Array& x, const Axes& axes, bool keepdims) {
+  return any_op(astype(x, bool_, false), axes, keepdims);
+}
+
+Array all(const Array& x, const Axes& axes, bool keepdims) {
+  return all_op(astype(x, bool_, false), axes, keepdims);
+}
+
+Array argmax(const Array& x, std::optional<int64_t> axis, bool keepdims) {
+  return argmax_op(x, one_or_all(axis), keepdims);
+}
+
+Array argmin(const Array& x, std::optional<int64_t> axis, bool keepdims) {
+  return argmin_op(x, one_or_all(axis), keepdims);
+}
+
+Array cumsum(const Array& x, std::optional<int64_t> axis, std::optional<DType> dtype) {
+  return in_dtype(cumsum_op, axis && x.ndim() > 0 ? x : reshape(x, {-1}), axis.value_or(0), false,
+                  dtype);
+}
+
+}  // namespace jiffy

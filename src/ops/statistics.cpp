@@ -1,0 +1,77 @@
+// Reductions composed of other ops. Every transform gets them for nothing.
+#include <limits>
+
+#include "core/element.h"
+#include "core/promotion.h"
+#include "jiffy/jiffy.h"
+#include "ops/reduction_family.h"
+
+namespace jiffy {
+namespace {
+
+// `x` in a dtype fit for a chain of steps, so that the result is rounded only once. Integers go to
+// float64, which holds far more of them exactly.
+Array widened(const Array& x) {
+  return astype(x, is_floating(x.dtype()) ? computed_as(x.dtype()) : float64, false);
+}
+
+Array narrowed(const Array& result, const Array& x) {
+  return astype(result, floating(x.dtype()), false);
+}
+
+int64_t count_along(const char* operation, const Array& x, const Axes& axes) {
+  return reduced_count(x.shape(), checked_axes(operation, axes, x.ndim()));
+}
+
+// Two passes, since the mean of squares less the squared mean cancels away the answer.
+Array wide_variance(const char* operation, const Array& x, const Axes& axes, bool keepdims,
+                    double correction) {
+  const auto count = static_cast<double>(count_along(operation, x, axes));
+  const Array wide = widened(x);
+  const Array squares = sum(square(wide - mean(wide, axes, true)), axes, keepdims);
+  return squares / std::max(count - correction, 0.0);
+}
+
+// What to subtract before exponentiating. It cancels out, so it needs no gradient.
+Array shift_for(const char* operation, const Array& wide, const Axes& axes) {
+  if (count_along(operation, wide, axes) == 0) return sum(wide, axes, true);
+  return stop_gradient(max(wide, axes, true));
+}
+
+}  // namespace
+
+Array mean(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  const int64_t count = count_along("mean", x, axes);
+  const Array wide = dtype == float64 ? astype(x, float64, false) : widened(x);
+  return astype(sum(wide, axes, keepdims) / count, dtype.value_or(floating(x.dtype())), false);
+}
+
+Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
+  return narrowed(wide_variance("var", x, axes, keepdims, correction), x);
+}
+
+Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
+  return narrowed(sqrt(wide_variance("std", x, axes, keepdims, correction)), x);
+}
+
+Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {
+  const Array wide = widened(x);
+  const Array largest = shift_for("logsumexp", wide, axes);
+  const Array shift = where(isfinite(largest), largest, 0);
+  const Array result = log(sum(exp(wide - shift), axes, true)) + shift;
+  return narrowed(keepdims ? result : squeeze(result, axes), x);
+}
+
+Array softmax(const Array& x, const Axes& axes) {
+  const Array wide = widened(x);
+  const Array weights = exp(wide - shift_for("softmax", wide, axes));
+  return narrowed(weights / sum(weights, axes, true), x);
+}
+
+Array log_softmax(const Array& x, const Axes& axes) {
+  const Array wide = widened(x);
+  const Array shifted = wide - shift_for("log_softmax", wide, axes);
+  return narrowed(shifted - log(sum(exp(shifted), axes, true)), x);
+}
+
+}  // namespace jiffy

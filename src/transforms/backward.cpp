@@ -1,0 +1,179 @@
+// The backward pass: one loop over the tape, from its end.
+#include <algorithm>
+
+#include "core/transform.h"
+#include "jiffy/jiffy.h"
+#include "transforms/tape.h"
+
+namespace jiffy {
+namespace {
+
+using Slot = Tape::Slot;
+using Use = Tape::Use;
+
+Dims strides_of(const Use& use) { return {use.strides, use.strides + use.shape.size()}; }
+
+// Sums over the axes along which an array of `shape` was broadcast.
+Array sum_to_shape(Array x, Dims shape) {
+  if (x.shape() == shape) return x;
+  const int extra = x.ndim() - shape.size();
+  Shape axes;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (axis < extra || shape[axis - extra] != x.shape()[axis]) axes.push_back(axis);
+  }
+  Array total = sum(x, std::move(axes));
+  return total.shape() == shape ? total : reshape(total, shape);
+}
+
+// A use's shape, with length 1 where it repeats an element.
+Shape distinct_shape(const Use& use) {
+  Shape shape = use.shape;
+  for (int axis = 0; use.strides != nullptr && axis < shape.size(); ++axis) {
+    if (use.strides[axis] == 0) shape[axis] = 1;
+  }
+  return shape;
+}
+
+// If a view is a reshaped or transposed form of its whole storage, the order of axes that undoes it.
+std::optional<Shape> order_in_storage(const Use& use) {
+  if (use.offset != 0 || element_count(use.shape) != element_count(use.slot->shape)) return {};
+  Shape order;
+  for (int axis = 0; axis < use.shape.size(); ++axis) order.push_back(axis);
+  std::sort(order.begin(), order.end(),
+            [&](int64_t a, int64_t b) { return use.strides[a] > use.strides[b]; });
+  int64_t step = 1;
+  for (int i = order.size() - 1; i >= 0; --i) {
+    const auto axis = static_cast<int>(order[i]);
+    if (use.shape[axis] != 1 && use.strides[axis] != step) return {};
+    step *= use.shape[axis];
+  }
+  return order;
+}
+
+// Whether nothing else can see a write to `x`, or is kept alive by it.
+bool is_exclusive(const Array& x) {
+  const Block& storage = storage_of(x);
+  return x.block()->references == 1 && storage.references == 1 && storage.size == x.size() &&
+         x.is_contiguous() && x.is_writable() && !is_traced(x) && !is_shared(storage);
+}
+
+// The sum of what has flowed back to one storage so far.
+class Cotangent {
+ public:
+  bool is_zero() const { return !sum_.defined(); }
+
+  Array take() { return std::move(sum_); }
+
+  // Until a second term comes, the first is only borrowed.
+  void add(Array term) {
+    if (is_zero()) {
+      sum_ = std::move(term);
+    } else if ((owned_ || is_exclusive(sum_)) && !is_traced(sum_) && !is_traced(term)) {
+      sum_ += term;
+    } else {
+      sum_ = sum_ + term;
+      owned_ = true;
+    }
+  }
+
+  // The sum as a contiguous array that may be written.
+  const Array& owned(const Slot& slot) {
+    if (is_zero()) {
+      sum_ = zeros(slot.shape, slot.dtype);
+    } else if (!owned_ && !is_exclusive(sum_)) {
+      sum_ = copy(sum_);
+    }
+    owned_ = true;
+    return sum_;
+  }
+
+  Array part(const Use& use, Dims shape) {
+    const Array& whole = owned(*use.slot);
+    return use.strides == nullptr ? whole : make_view(whole, use.offset, shape, strides_of(use));
+  }
+
+ private:
+  Array sum_;
+  bool owned_ = false;
+};
+
+class Sweep final : public Backward {
+ public:
+  explicit Sweep(int64_t slot_count) : cotangents_(slot_count) {}
+
+  void visit(const Tape::Node& node) {
+    Cotangent& cotangent = of(*node.result.slot);
+    if (cotangent.is_zero()) return;
+    node_ = &node;
+    node.op->pull_back(
+        *this, node.in_place ? cotangent.part(node.result, node.result.shape) : cotangent.take());
+  }
+
+  Array finish(const Slot& slot) { return of(slot).owned(slot); }
+
+  void add_to(const Use& use, Array term) {
+    if (element_count(use.shape) == 0) return;
+    term = sum_to_shape(std::move(term), distinct_shape(use));
+    if (term.dtype() != use.slot->dtype) term = astype(term, use.slot->dtype);
+    Cotangent& cotangent = of(*use.slot);
+    if (use.strides == nullptr) return cotangent.add(std::move(term));
+    if (const std::optional<Shape> order = order_in_storage(use)) {
+      term = reshape(permute_dims(term, *order), use.slot->shape);
+      return cotangent.add(std::move(term));
+    }
+    cotangent.part(use, term.shape()) += term;
+  }
+
+  const Params& params() const override { return node_->params; }
+  int input_count() const override { return static_cast<int>(node_->inputs.size()); }
+  Dims input_shape(int i) const override { return node_->inputs[i].shape; }
+  bool wants(int i) const override { return node_->inputs[i].slot != nullptr; }
+  const Array& input(int i) const override { return saved(node_->inputs[i]); }
+  const Array& output() const override { return saved(node_->result); }
+  void add(int i, Array cotangent) override { add_to(node_->inputs[i], std::move(cotangent)); }
+
+  void add_in_place(int i, const std::function<void(const Array&)>& update) override {
+    const Use& use = node_->inputs[i];
+    if (Dims(distinct_shape(use)) == use.shape) return update(of(*use.slot).part(use, use.shape));
+    Array term = zeros(use.shape, use.slot->dtype);
+    update(term);
+    add_to(use, std::move(term));
+  }
+
+ private:
+  Cotangent& of(const Slot& slot) { return cotangents_[slot.index]; }
+
+  const Array& saved(const Use& use) const {
+    if (use.value == nullptr) {
+      fail<Error>(node_->op->name, ": its derivative reads a value that `reads` does not name");
+    }
+    return use.value->value();
+  }
+
+  std::vector<Cotangent> cotangents_;
+  const Tape::Node* node_ = nullptr;
+};
+
+}  // namespace
+
+std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
+  if (cotangents.size() != outputs.size()) {
+    fail<ValueError>("vjp: there are ", outputs.size(), " outputs, but ", cotangents.size(),
+                     " cotangents");
+  }
+  Sweep sweep(slot_count_);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (cotangents[i].shape() != outputs[i].shape) {
+      fail<ValueError>("vjp: output ", i, " has shape ", outputs[i].shape,
+                       ", but its cotangent has shape ", cotangents[i].shape());
+    }
+    if (outputs[i].slot != nullptr) sweep.add_to(outputs[i], cotangents[i]);
+  }
+  for (const Node* node = last_node_; node != nullptr; node = node->previous) sweep.visit(*node);
+  std::vector<Array> results;
+  results.reserve(arguments.size());
+  for (const Slot* argument : arguments) results.push_back(sweep.finish(*argument));
+  return results;
+}
+
+}  // namespace jiffy

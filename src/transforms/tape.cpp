@@ -1,0 +1,73 @@
+// Recording.
+#include "transforms/tape.h"
+
+#include "core/transform.h"
+#include "jiffy/creation.h"
+
+namespace jiffy {
+namespace {
+
+bool can_change_unseen(const Array& x) {
+  const Block* storage = &storage_of(x);
+  while (storage->trace != nullptr) storage = &storage_of(storage->trace->value);
+  return is_shared(*storage);
+}
+
+}  // namespace
+
+Snapshot::Snapshot(const Array& x, Snapshot* previous) : Watcher(x), previous(previous) {
+  if (can_change_unseen(x)) {
+    before_change(nullptr);
+  } else {
+    start_watching();
+  }
+}
+
+// It copies even if the write misses its elements. Watching on would have every write of a loop
+// visit the snapshots of all the steps before.
+bool Snapshot::before_change(const Array* /*target*/) {
+  copy_ = copy(watched());
+  copied_.store(true, std::memory_order_release);
+  return false;
+}
+
+Tape::~Tape() {
+  while (last_snapshot_ != nullptr) {
+    std::exchange(last_snapshot_, last_snapshot_->previous)->~Snapshot();
+  }
+}
+
+Dims Tape::keep(Dims dims) {
+  auto* kept = arena_.allocate<int64_t>(dims.size());
+  return {kept, std::copy(dims.begin(), dims.end(), kept)};
+}
+
+const Tape::Slot* Tape::add_slot(const Array& storage, bool is_argument) {
+  return arena_.make<Slot>(slot_count_++, storage.dtype(), keep(storage.shape()), is_argument);
+}
+
+Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
+  if (slot == nullptr) return {nullptr, keep(x.shape()), nullptr, 0, nullptr};
+  if (x.is_contiguous() && x.shape() == slot->shape) return {slot, slot->shape, nullptr, 0, nullptr};
+  // One spare word, so that a 0-d view's strides are not null.
+  auto* strides = arena_.allocate<int64_t>(x.ndim() + 1);
+  std::copy(x.strides().begin(), x.strides().end(), strides);
+  return {slot, keep(x.shape()), strides, storage_offset(x), nullptr};
+}
+
+const Snapshot* Tape::save(const Array& x) {
+  const Snapshot*& recent =
+      recent_snapshots_[reinterpret_cast<uintptr_t>(bytes_of(x)) % recent_snapshots_.size()];
+  if (recent == nullptr || recent->is_copied() ||
+      &storage_of(recent->watched()) != &storage_of(x) || !same_elements(recent->watched(), x)) {
+    recent = last_snapshot_ = arena_.make<Snapshot>(x, last_snapshot_);
+  }
+  return recent;
+}
+
+Tape::Node* Tape::start_node(const Call& call) {
+  const std::span inputs(arena_.allocate<Use>(call.inputs.size()), call.inputs.size());
+  return arena_.make<Node>(nullptr, &call.op, call.params, inputs, Use{}, false);
+}
+
+}  // namespace jiffy

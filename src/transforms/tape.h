@@ -1,0 +1,96 @@
+// The record of a forward pass, and the backward pass over it.
+//
+// Cotangents belong to storages, as tracing does. A use of a view adds to the matching part of its
+// storage's cotangent, and a write clears that part, both in place. So views need no rules, and a
+// loop that reads or writes a few elements of a large array costs only what it touches.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "core/op.h"
+#include "core/watcher.h"
+#include "transforms/arena.h"
+
+namespace jiffy {
+
+/// An array's elements as they were at one moment. They are copied only if they are about to be
+/// overwritten, or at once if another library could overwrite them unseen.
+class Snapshot final : public Watcher {
+ public:
+  Snapshot(const Array& x, Snapshot* previous);
+  ~Snapshot() { stop_watching(); }
+
+  const Array& value() const { return is_copied() ? copy_ : watched(); }
+  bool is_copied() const { return copied_.load(std::memory_order_acquire); }
+
+  Snapshot* const previous;
+
+ private:
+  bool before_change(const Array* target) override;
+
+  Array copy_;
+  std::atomic<bool> copied_{false};
+};
+
+class Tape {
+ public:
+  /// A traced storage.
+  struct Slot {
+    int64_t index;
+    DType dtype;
+    Dims shape;
+    bool is_argument;
+  };
+
+  /// An array that an op read or wrote.
+  struct Use {
+    const Slot* slot;  // null if it takes no cotangent
+    Dims shape;
+    const int64_t* strides;  // null if it is its whole storage
+    int64_t offset;
+    const Snapshot* value;  // null if no rule reads it
+  };
+
+  struct Node {
+    const Node* previous;
+    const Op* op;
+    Params params;
+    std::span<Use> inputs;
+    Use result;
+    bool in_place;
+  };
+
+  Tape() = default;
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
+  ~Tape();
+
+  const Slot* add_slot(const Array& storage, bool is_argument);
+  Use use_of(const Array& x, const Slot* slot);
+  const Snapshot* save(const Array& x);
+
+  /// A node whose uses are still to be filled in. It counts only once it is appended.
+  Node* start_node(const Call& call);
+  void append(Node* node) { node->previous = std::exchange(last_node_, node); }
+
+  /// Gives each argument's cotangent as a fresh array, from one cotangent for each output.
+  std::vector<Array> pull_back(std::span<const Array> cotangents) const;
+
+  std::vector<const Slot*> arguments;
+  std::vector<Use> outputs;
+
+ private:
+  Dims keep(Dims dims);
+
+  Arena arena_;
+  int64_t slot_count_ = 0;
+  const Node* last_node_ = nullptr;
+  Snapshot* last_snapshot_ = nullptr;
+
+  // By address. A weight that is used at every step of a loop is then saved once.
+  std::array<const Snapshot*, 61> recent_snapshots_ = {};
+};
+
+}  // namespace jiffy
