@@ -26,7 +26,7 @@ include(cmake/find_xsimd.cmake)
 
 # None of these flags changes a value. Fusing a multiply with an add is left to the kernels that ask
 # for it, so that a loop's vector body and its scalar tail agree.
-add_compile_options(-Wall -Wextra -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
 include_directories(include src)
 include_directories(SYSTEM ${JIFFY_XSIMD_INCLUDE_DIR})
 if(JIFFY_SANITIZE)
@@ -59,10 +59,18 @@ target_include_directories(jiffy PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
                                         $<INSTALL_INTERFACE:include>)
 target_link_libraries(jiffy PUBLIC Threads::Threads)
 
+# Outside the kernels, a loop runs over a few dimensions. Vectorising it, or turning it into a call of
+# memcpy, only adds to the cost of an op.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(dispatch_flags -fvect-cost-model=very-cheap -fno-tree-slp-vectorize -fno-tree-loop-distribute-patterns -fno-plt)
+endif()
+target_compile_options(jiffy PRIVATE ${dispatch_flags})
+
 if(JIFFY_BUILD_PYTHON)
   file(GLOB binding_sources CONFIGURE_DEPENDS python/binding/*.cpp)
   python_add_library(_core MODULE WITH_SOABI ${binding_sources})
   target_compile_definitions(_core PRIVATE JIFFY_VERSION="${PROJECT_VERSION}")
+  target_compile_options(_core PRIVATE ${dispatch_flags})
   target_link_libraries(_core PRIVATE jiffy)
   install(TARGETS _core DESTINATION jiffy COMPONENT python)
 endif()

@@ -3,7 +3,8 @@
 
 find_package(xsimd 14 CONFIG QUIET)
 if(xsimd_FOUND)
-  get_target_property(JIFFY_XSIMD_INCLUDE_DIR xsimd INTERFACE_INCLUDE_DIRECTORIES)
+  get_target_property(xsimd_include_dir xsimd INTERFACE_INCLUDE_DIRECTORIES)
+  set(JIFFY_XSIMD_INCLUDE_DIR "${xsimd_include_dir}" CACHE INTERNAL "")
   return()
 endif()
 
@@ -17,7 +18,7 @@ if(Python_Interpreter_FOUND)
   if(EXISTS "${xsimd_config}")
     file(STRINGS "${xsimd_config}" is_version_14 REGEX "define XSIMD_VERSION_MAJOR 14$")
     if(is_version_14)
-      set(JIFFY_XSIMD_INCLUDE_DIR "${pythran_dir}")
+      set(JIFFY_XSIMD_INCLUDE_DIR "${pythran_dir}" CACHE INTERNAL "")
       return()
     endif()
   endif()
@@ -27,4 +28,4 @@ include(FetchContent)
 FetchContent_Declare(xsimd GIT_REPOSITORY https://github.com/xtensor-stack/xsimd.git GIT_TAG 14.1.0
                      GIT_SHALLOW ON SOURCE_SUBDIR include)  # headers only: it has no CMakeLists.txt
 FetchContent_MakeAvailable(xsimd)
-set(JIFFY_XSIMD_INCLUDE_DIR "${xsimd_SOURCE_DIR}/include")
+set(JIFFY_XSIMD_INCLUDE_DIR "${xsimd_SOURCE_DIR}/include" CACHE INTERNAL "")

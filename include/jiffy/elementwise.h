@@ -46,10 +46,11 @@ concept ArrayOperands = std::convertible_to<X, Operand> && std::convertible_to<Y
 
 }  // namespace detail
 
-#define JIFFY_OPERATOR(symbol, name)   \
-  template <class X, class Y>          \
-  requires detail::ArrayOperands<X, Y> \
-  Array operator symbol(const X& x, const Y& y) { return name(x, y); }
+#define JIFFY_OPERATOR(symbol, name)                                                   \
+  template <class X, class Y>                                                          \
+  requires detail::ArrayOperands<X, Y> Array operator symbol(const X& x, const Y& y) { \
+    return name(x, y);                                                                 \
+  }
 #define JIFFY_ASSIGNING_OPERATOR(symbol, name)                               \
   JIFFY_OPERATOR(symbol, name)                                               \
   inline const Array& operator symbol##=(const Array& x, const Operand& y) { \

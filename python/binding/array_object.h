@@ -34,11 +34,13 @@ struct SpareObjects {
 };
 extern SpareObjects spare_objects;
 
-inline Ref wrap(Array array) {
+[[gnu::always_inline]] inline Ref wrap(Array array) {
   void* memory = spare_objects.count > 0 ? spare_objects.objects[--spare_objects.count]
                                          : PyObject_Malloc(sizeof(ArrayObject));
   if (memory == nullptr) throw std::bad_alloc();
-  auto* object = new (memory) ArrayObject{{}, std::move(array), nullptr};
+  auto* object = static_cast<ArrayObject*>(memory);
+  new (&object->array) Array(std::move(array));
+  object->weak_references = nullptr;
   return Ref::steal(PyObject_Init(&object->base, &array_type));
 }
 

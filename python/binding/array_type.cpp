@@ -26,7 +26,8 @@ void destroy(PyObject* self) {
 }
 
 PyObject* refuse_construction(PyTypeObject* /*type*/, PyObject* /*args*/, PyObject* /*kwargs*/) {
-  PyErr_SetString(PyExc_TypeError, "Array: make arrays with jiffy.asarray, jiffy.zeros and the like");
+  PyErr_SetString(PyExc_TypeError,
+                  "Array: make arrays with jiffy.asarray, jiffy.zeros and the like");
   return nullptr;
 }
 
@@ -50,7 +51,8 @@ int to_bool(PyObject* self) {
 }
 
 PyObject* to_int(PyObject* self) {
-  return guarded([&] { return Ref::steal(PyNumber_Long(only_element("int", array_in(self)).get())); });
+  return guarded(
+      [&] { return Ref::steal(PyNumber_Long(only_element("int", array_in(self)).get())); });
 }
 
 PyObject* to_float(PyObject* self) {
@@ -85,7 +87,8 @@ Ref to_bytes(const Array& x) {
 
 void bind_attributes(const Scope& type) {
   type.property("dtype", "The type of the elements.", [](const Array& x) { return x.dtype(); });
-  type.property("shape", "The length of each axis.", [](const Array& x) -> Shape { return x.shape(); });
+  type.property("shape", "The length of each axis.",
+                [](const Array& x) -> Shape { return x.shape(); });
   type.property("ndim", "The number of axes.", [](const Array& x) -> int64_t { return x.ndim(); });
   type.property("size", "The number of elements.", [](const Array& x) { return x.size(); });
   type.property("itemsize", "Bytes per element.", [](const Array& x) { return x.itemsize(); });
@@ -99,30 +102,34 @@ void bind_attributes(const Scope& type) {
 void bind_conversions(const Scope& type) {
   type.def("item(self, /)", "The one element as a Python number. No gradient flows through it.",
            [](const Array& x) { return x.item(); });
-  type.def("tolist(self, /)", "The elements as nested Python lists.",
-           [](const Array& x) -> Typed<"Any"> { return {to_lists(x)}; });
-  type.def("tobytes(self, /)", "The elements' bytes, in row-major order.",
-           [](const Array& x) -> Typed<"bytes"> { return {to_bytes(x)}; });
-  type.def("__format__(self, spec, /)", "Formats a 0-d array as its number.",
-           [](const Array& x, const std::string& spec) -> Typed<"str"> {
-             if (spec.empty()) return {to_python(to_string(x))};
-             const Ref number = only_element("format", x);
-             return {Ref::steal(PyObject_Format(number.get(), to_python(spec).get()))};
-           });
+  type.def(
+      "tolist(self, /)", "The elements as nested Python lists.",
+      [](const Array& x) -> Typed<"Any"> { return {to_lists(x)}; });
+  type.def(
+      "tobytes(self, /)", "The elements' bytes, in row-major order.",
+      [](const Array& x) -> Typed<"bytes"> { return {to_bytes(x)}; });
+  type.def(
+      "__format__(self, spec, /)", "Formats a 0-d array as its number.",
+      [](const Array& x, const std::string& spec) -> Typed<"str"> {
+        if (spec.empty()) return {to_python(to_string(x))};
+        const Ref number = only_element("format", x);
+        return {Ref::steal(PyObject_Format(number.get(), to_python(spec).get()))};
+      });
 }
 
 void bind_numpy_hooks(const Scope& type) {
-  type.def("__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
-           [](const Typed<"Array">& self, const Typed<"Any">& dtype,
-              const Typed<"builtins.bool | None">& copy) -> Typed<"Any"> {
-             const Ref memory = Ref::steal(PyMemoryView_FromObject(self.get()));
-             return {call(import_attribute("jiffy._numpy", "from_memory").get(),
-                          pack(memory, dtype, copy).get())};
-           });
+  type.def(
+      "__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
+      [](const Typed<"Array">& self, const Typed<"Any">& dtype,
+         const Typed<"builtins.bool | None">& copy) -> Typed<"Any"> {
+        const Ref memory = Ref::steal(PyMemoryView_FromObject(self.get()));
+        return {call(import_attribute("jiffy._numpy", "from_memory").get(),
+                     pack(memory, dtype, copy).get())};
+      });
   static PyMethodDef array_ufunc = {
       "__array_ufunc__",
-      reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(
-          +[](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
+      reinterpret_cast<PyCFunction>(
+          reinterpret_cast<void*>(+[](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
             return guarded([&] {
               static PyObject* hook = nullptr;
               if (hook == nullptr) hook = import_attribute("jiffy._numpy", "array_ufunc").release();
@@ -139,21 +146,23 @@ void bind_pickling(const Scope& module, const Scope& type) {
   type.def("__copy__(self, /)", "A copy.", [](const Array& x) { return copy(x); });
   type.def("__deepcopy__(self, memo, /)", "A copy.",
            [](const Array& x, const Typed<"object">&) { return copy(x); });
-  type.def("__reduce__(self, /)", "Pickles the elements of this view alone.",
-           [](const Array& x) -> Typed<"tuple[Any, ...]"> {
-             return {pack(import_attribute("jiffy._core", "_unpickle_array"),
-                          pack(to_python(name_of(x.dtype())), to_python(x.shape()), to_bytes(x)))};
-           });
-  module.def("_unpickle_array(dtype, shape, data, /)", "Rebuilds a pickled array.",
-             [](DType dtype, Dims shape, const Typed<"bytes">& data) {
-               const int64_t size = checked_element_count("pickle", shape, dtype) * itemsize_of(dtype);
-               if (!PyBytes_Check(data.get()) || PyBytes_GET_SIZE(data.get()) != size) {
-                 fail<ValueError>("pickle: expected ", size, " bytes for shape ", shape, " of ", dtype);
-               }
-               Array result = empty(shape, dtype);
-               std::memcpy(bytes_of(result), PyBytes_AS_STRING(data.get()), size);
-               return result;
-             });
+  type.def(
+      "__reduce__(self, /)", "Pickles the elements of this view alone.",
+      [](const Array& x) -> Typed<"tuple[Any, ...]"> {
+        return {pack(import_attribute("jiffy._core", "_unpickle_array"),
+                     pack(to_python(name_of(x.dtype())), to_python(x.shape()), to_bytes(x)))};
+      });
+  module.def(
+      "_unpickle_array(dtype, shape, data, /)", "Rebuilds a pickled array.",
+      [](DType dtype, Dims shape, const Typed<"bytes">& data) {
+        const int64_t size = checked_element_count("pickle", shape, dtype) * itemsize_of(dtype);
+        if (!PyBytes_Check(data.get()) || PyBytes_GET_SIZE(data.get()) != size) {
+          fail<ValueError>("pickle: expected ", size, " bytes for shape ", shape, " of ", dtype);
+        }
+        Array result = empty(shape, dtype);
+        std::memcpy(bytes_of(result), PyBytes_AS_STRING(data.get()), size);
+        return result;
+      });
 }
 
 }  // namespace
@@ -176,7 +185,9 @@ void bind_array_type(PyObject* module) {
   type.tp_dealloc = destroy;
   type.tp_hash = PyObject_HashNotImplemented;
   type.tp_repr = [](PyObject* x) { return guarded([&] { return to_python(repr(array_in(x))); }); };
-  type.tp_str = [](PyObject* x) { return guarded([&] { return to_python(to_string(array_in(x))); }); };
+  type.tp_str = [](PyObject* x) {
+    return guarded([&] { return to_python(to_string(array_in(x))); });
+  };
   type.tp_as_number = &number;
   type.tp_as_buffer = &array_buffer;
   set_operator_slots(type, number);

@@ -36,7 +36,8 @@ void add_to_type(PyTypeObject* type, const char* name, PyObject* descriptor) {
 
 }  // namespace
 
-Signature::Signature(std::string_view text, const char* doc, std::span<const Annotation> annotations)
+Signature::Signature(std::string_view text, const char* doc,
+                     std::span<const Annotation> annotations)
     : name(text.substr(0, text.find('('))), text(text), doc(doc), annotations(annotations) {
   std::string_view rest = text.substr(name.size() + 1, text.size() - name.size() - 2);
   bool keyword_only = false;
@@ -86,7 +87,8 @@ void Signature::match(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
   while (used < count && filled < positional_) matched[filled++] = arguments[used++];
   if (collects_ && filled == positional_) {
     if (count - used != 1) {
-      packed = make_tuple(count - used, [&](Py_ssize_t i) { return Ref::borrow(arguments[used + i]); });
+      packed =
+          make_tuple(count - used, [&](Py_ssize_t i) { return Ref::borrow(arguments[used + i]); });
     }
     matched[filled++] = packed ? packed.get() : arguments[used];
   } else if (used < count) {
@@ -102,7 +104,8 @@ void Signature::match(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
   }
   for (int i = filled; i < required_; ++i) {
     if (matched[i] == nullptr) {
-      fail<TypeError>(name, ": missing argument '", text_of(names[i]), "'; the signature is ", text);
+      fail<TypeError>(name, ": missing argument '", text_of(names[i]), "'; the signature is ",
+                      text);
     }
   }
 }
@@ -117,8 +120,8 @@ const Signature& Scope::add(std::string_view text, const char* doc,
       definitions().emplace_back(Definition{{text, doc, annotations}, type_, false});
   const char* name = definition.signature.name.c_str();
   // This form of docstring is how `inspect` learns a built-in function's signature.
-  definition.docstring = join({text, "\n--\n\n", doc});
-  if (type_ != nullptr) definition.docstring.insert(text.find('(') + 1, "$");
+  definition.docstring =
+      join({name, type_ != nullptr ? "($" : "(", text.substr(text.find('(') + 1), "\n--\n\n", doc});
   definition.method = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(entry)),
                        METH_FASTCALL | METH_KEYWORDS, definition.docstring.c_str()};
   if (type_ != nullptr) {
@@ -159,7 +162,8 @@ PyTypeObject* define_type(PyObject* module, const char* name, const char* doc, s
                           std::vector<PyType_Slot> slots, unsigned flags) {
   slots.push_back({Py_tp_doc, const_cast<char*>(doc)});
   slots.push_back({0, nullptr});
-  PyType_Spec spec{name, static_cast<int>(size), 0, flags | unsigned{Py_TPFLAGS_IMMUTABLETYPE}, slots.data()};
+  PyType_Spec spec{name, static_cast<int>(size), 0, flags | unsigned{Py_TPFLAGS_IMMUTABLETYPE},
+                   slots.data()};
   auto* type = reinterpret_cast<PyTypeObject*>(Ref::steal(PyType_FromSpec(&spec)).release());
   check(PyModule_AddType(module, type));
   return type;

@@ -1,7 +1,8 @@
 // Exposes C++ functions through CPython's vectorcall.
 //
 //   scope.def("sum(x, /, axis=None, *, keepdims=False)", "The docstring.",
-//             [](const Array& x, const Axes& axes, bool keepdims) { return sum(x, axes, keepdims); });
+//             [](const Array& x, const Axes& axes, bool keepdims) { return sum(x, axes, keepdims);
+//             });
 //
 // The text gives the names and defaults, as Python would write them. The lambda's types give the
 // conversions (see casters.h) and the annotations in the stubs.
@@ -25,7 +26,9 @@ class Signature {
              PyObject** matched, Ref& packed) const;
 
   /// Whether `count` positional arguments, and defaults for the rest, are a whole call.
-  bool is_satisfied_by(Py_ssize_t count) const { return count >= required_ && count <= positional_; }
+  bool is_satisfied_by(Py_ssize_t count) const {
+    return count >= required_ && count <= positional_ + (collects_ ? 1 : 0);
+  }
 
   std::string name;
   std::string text;
@@ -85,8 +88,10 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
 
  private:
   template <size_t... Positions>
-  static Ref invoke([[maybe_unused]] const char* function, [[maybe_unused]] PyObject* const* names,
-                    [[maybe_unused]] PyObject* const* objects, std::index_sequence<Positions...>) {
+  [[gnu::always_inline]] static Ref invoke([[maybe_unused]] const char* function,
+                                           [[maybe_unused]] PyObject* const* names,
+                                           [[maybe_unused]] PyObject* const* objects,
+                                           std::index_sequence<Positions...>) {
     const auto run = [&]() -> Result {
       return Lambda()(Caster<std::remove_cvref_t<Parameters>>(
                           {function, names, {objects, size_t{arity}}, Positions})
@@ -164,10 +169,10 @@ struct Box {
   static inline PyTypeObject* type = nullptr;
 
   static Scope define(PyObject* module, const char* name, const char* doc,
-                      std::vector<PyType_Slot> slots = {}) {
+                      std::vector<PyType_Slot> slots = {}, unsigned flags = 0) {
     slots.push_back(slot(Py_tp_dealloc, destroy));
     type = define_type(module, name, doc, sizeof(Box), std::move(slots),
-                       Py_TPFLAGS_DISALLOW_INSTANTIATION);
+                       flags | Py_TPFLAGS_DISALLOW_INSTANTIATION);
     return Scope(type);
   }
 
@@ -180,6 +185,7 @@ struct Box {
   static T& value_in(PyObject* object) { return reinterpret_cast<Box*>(object)->value; }
 
   static void destroy(PyObject* self) {
+    if (PyType_IS_GC(type)) PyObject_GC_UnTrack(self);
     value_in(self).~T();
     type->tp_free(self);
     Py_DECREF(type);

@@ -2,7 +2,6 @@
 
 #include "core/transform.h"
 #include "foreign.h"
-#include "ops/copy.h"
 
 namespace jiffy::python {
 namespace {
@@ -70,7 +69,8 @@ Caster<std::string>::Caster(const Argument& argument) {
 
 Caster<Scalar>::Caster(const Argument& argument) {
   if (to_scalar(argument.object(), value)) return;
-  if (!is_array(argument.object()) && !is_numpy_array(argument.object())) argument.refuse("a number");
+  if (!is_array(argument.object()) && !is_numpy_array(argument.object()))
+    argument.refuse("a number");
   const Array x = to_array(argument.object());
   if (x.ndim() != 0) argument.refuse("a single number");
   check_not_traced(argument.function, x);
@@ -85,6 +85,11 @@ Caster<DType>::Caster(const Argument& argument) {
                     "bfloat16, float32 and float64");
   }
   value = *dtype;
+}
+
+Operand Caster<Operand>::read(const Argument& argument) {
+  if (Scalar scalar; to_scalar(argument.object(), scalar)) return scalar;
+  return converted = argument.converted(argument.object());
 }
 
 Caster<std::span<const Array>>::Caster(const Argument& argument) {
@@ -114,9 +119,9 @@ Caster<Dims>::Caster(const Argument& argument) {
   PyObject* object = argument.object();
   Ref items;
   if (!PyTuple_Check(object)) {
-    const bool is_one = PyLong_Check(object) || PySequence_Check(object) == 0 ||
-                        PyUnicode_Check(object) ||
-                        ((is_array(object) || is_numpy_array(object)) && to_array(object).ndim() == 0);
+    const bool is_one =
+        PyLong_Check(object) || PySequence_Check(object) == 0 || PyUnicode_Check(object) ||
+        ((is_array(object) || is_numpy_array(object)) && to_array(object).ndim() == 0);
     if (is_one) {
       value.push_back(integer_argument(argument, object, expected));
       return;
@@ -146,12 +151,6 @@ Ref to_python(const Shape& shape) {
 
 Ref to_python(const std::vector<Array>& arrays) {
   return make_tuple(std::ssize(arrays), [&](Py_ssize_t i) { return wrap(arrays[i]); });
-}
-
-ArrayResult result_in(const char* operation, Array result, Out out) {
-  if (!out) return {wrap(std::move(result))};
-  deliver(operation, result, out.array());
-  return {Ref::borrow(out.object)};
 }
 
 }  // namespace jiffy::python

@@ -10,6 +10,7 @@
 #include "array_object.h"
 #include "conversion.h"
 #include "dtype_object.h"
+#include "ops/copy.h"
 
 namespace jiffy::python {
 
@@ -134,15 +135,11 @@ struct Caster<Array> {
 template <>
 struct Caster<Operand> {
   static constexpr Annotation annotation{"_ArrayLike"};
-  explicit Caster(const Argument& argument) : value(read(argument)) {}
-  Caster(const Caster&) = delete;
-  Operand read(const Argument& argument) {
-    if (is_array(argument.object())) [[likely]] {
-      return array_in(argument.object());
-    }
-    if (Scalar scalar; to_scalar(argument.object(), scalar)) return scalar;
-    return converted = argument.converted(argument.object());
+  [[gnu::always_inline]] explicit Caster(const Argument& argument)
+      : value(is_array(argument.object()) ? Operand(array_in(argument.object())) : read(argument)) {
   }
+  Caster(const Caster&) = delete;
+  Operand read(const Argument& argument);
   const Operand& get() const { return value; }
   Array converted;
   Operand value;
@@ -252,6 +249,10 @@ inline constexpr Annotation result_annotation<std::vector<Array>>{"tuple[Array, 
 using ArrayResult = Typed<"Array">;
 
 /// Returns `result`, or writes it to `out` and returns that.
-ArrayResult result_in(const char* operation, Array result, Out out);
+inline ArrayResult result_in(const char* operation, Array result, Out out) {
+  if (!out) return {wrap(std::move(result))};
+  deliver(operation, result, out.array());
+  return {Ref::borrow(out.object)};
+}
 
 }  // namespace jiffy::python

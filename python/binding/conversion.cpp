@@ -14,7 +14,8 @@ namespace {
 bool is_list_or_tuple(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
 
 bool is_other_sequence(PyObject* object) {
-  return PySequence_Check(object) != 0 && !PyUnicode_Check(object) && !PyBytes_Check(object);
+  return PySequence_Check(object) != 0 && !PyUnicode_Check(object) && !PyBytes_Check(object) &&
+         PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_MAPPING) == 0;
 }
 
 Ref array_method_of(PyObject* object) {
@@ -61,7 +62,8 @@ struct Element {
     array = existing_array(object, &copied);
     if (array.defined()) return;
     if (!is_other_sequence(object)) {
-      fail<TypeError>("asarray: expected a number, an array or a sequence, got ", type_name(object));
+      fail<TypeError>("asarray: expected a number, an array or a sequence, got ",
+                      type_name(object));
     }
     if (is_list_or_tuple(object)) {
       sequence = Ref::borrow(object);
@@ -81,6 +83,29 @@ struct Element {
   Array array;
   Ref sequence;
 };
+
+// `x` is float32 or float64.
+void store_float(const Array& x, int64_t offset, double value) {
+  if (x.dtype() == float32) {
+    elements_of<float>(x)[offset] = static_cast<float>(value);
+  } else {
+    elements_of<double>(x)[offset] = value;
+  }
+}
+
+// A short cut for the commonest case, such as an observation. No array for any other.
+Array try_list_of_floats(PyObject* object, DType dtype) {
+  if (!is_list_or_tuple(object) || (dtype != float32 && dtype != float64)) return {};
+  const int64_t count = PySequence_Fast_GET_SIZE(object);
+  PyObject* const* items = PySequence_Fast_ITEMS(object);
+  if (count == 0 || !PyFloat_CheckExact(items[0])) return {};
+  Array result = allocate("asarray", dtype, {count});
+  for (int64_t i = 0; i < count; ++i) {
+    if (!PyFloat_CheckExact(items[i])) return {};
+    store_float(result, i, PyFloat_AS_DOUBLE(items[i]));
+  }
+  return result;
+}
 
 // Builds an array from nested sequences in one pass. The first element gives the shape and a guess
 // at the dtype, and the pass starts again if a later one needs a wider dtype.
@@ -109,7 +134,8 @@ class NestedReader {
       fail<ValueError>("asarray: the sequences are nested more than ", max_ndim, " deep");
     }
     shape_.push_back(element.length());
-    if (element.length() > 0) measure(Element(Ref::borrow(element.item(0)).get(), how_.python_float));
+    if (element.length() > 0)
+      measure(Element(Ref::borrow(element.item(0)).get(), how_.python_float));
   }
 
   [[noreturn]] void refuse_ragged(int depth) const {
@@ -128,9 +154,7 @@ class NestedReader {
       if (i >= element.length()) refuse_ragged(depth);
       PyObject* item = element.item(i);
       if (takes_floats && PyFloat_CheckExact(item) && !is_traced(result)) {
-        const double value = PyFloat_AS_DOUBLE(item);
-        if (dtype_ == float32) elements_of<float>(result)[offset] = static_cast<float>(value);
-        if (dtype_ == float64) elements_of<double>(result)[offset] = value;
+        store_float(result, offset, PyFloat_AS_DOUBLE(item));
       } else if (!fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
         return false;
       }
@@ -146,7 +170,8 @@ class NestedReader {
       if (std::exchange(dtype_, wider) != wider) return false;
     }
     if (!value.is_array() && !is_traced(result)) {
-      store_scalar("asarray", value.scalar(), dtype_, bytes_of(result) + offset * result.itemsize());
+      store_scalar("asarray", value.scalar(), dtype_,
+                   bytes_of(result) + offset * result.itemsize());
     } else {  // An ordinary write, so a tracer's gradient follows it in.
       const Dims strides = result.strides().slice(depth, result.ndim());
       overwrite("asarray", make_view(result, offset, rest, strides), value);
@@ -160,7 +185,8 @@ class NestedReader {
 };
 
 Ref to_lists(const Array& x, int axis, int64_t offset) {
-  if (axis == x.ndim()) return to_number(load_scalar(x.dtype(), bytes_of(x) + offset * x.itemsize()));
+  if (axis == x.ndim())
+    return to_number(load_scalar(x.dtype(), bytes_of(x) + offset * x.itemsize()));
   Ref list = Ref::steal(PyList_New(x.shape()[axis]));
   for (int64_t i = 0; i < x.shape()[axis]; ++i) {
     PyList_SET_ITEM(list.get(), i, to_lists(x, axis + 1, offset + i * x.strides()[axis]).release());
@@ -195,7 +221,8 @@ Array to_array(PyObject* object, const Conversion& how) {
   bool copied = false;
   Array result = is_numpy_scalar(object) ? Array() : existing_array(object, &copied);
   if (!result.defined()) {
-    result = NestedReader(Element(object, how.python_float), how).result;
+    result = try_list_of_floats(object, how.dtype.value_or(how.python_float));
+    if (!result.defined()) result = NestedReader(Element(object, how.python_float), how).result;
     copied = true;
   }
   const DType dtype = how.dtype.value_or(result.dtype());

@@ -42,12 +42,15 @@ void bind_copies(const Scope& scope) {
 }
 
 void bind_filled(const Scope& scope) {
-  scope.def("empty(shape, dtype=None, *, device=None)", "An array whose elements are not set.",
-            [](Dims shape, MaybeDType dtype, Device) { return empty(shape, dtype.value_or(float32)); });
-  scope.def("zeros(shape, dtype=None, *, device=None)", "An array of zeros, float32 by default.",
-            [](Dims shape, MaybeDType dtype, Device) { return zeros(shape, dtype.value_or(float32)); });
-  scope.def("ones(shape, dtype=None, *, device=None)", "An array of ones, float32 by default.",
-            [](Dims shape, MaybeDType dtype, Device) { return ones(shape, dtype.value_or(float32)); });
+  scope.def(
+      "empty(shape, dtype=None, *, device=None)", "An array whose elements are not set.",
+      [](Dims shape, MaybeDType dtype, Device) { return empty(shape, dtype.value_or(float32)); });
+  scope.def(
+      "zeros(shape, dtype=None, *, device=None)", "An array of zeros, float32 by default.",
+      [](Dims shape, MaybeDType dtype, Device) { return zeros(shape, dtype.value_or(float32)); });
+  scope.def(
+      "ones(shape, dtype=None, *, device=None)", "An array of ones, float32 by default.",
+      [](Dims shape, MaybeDType dtype, Device) { return ones(shape, dtype.value_or(float32)); });
   scope.def("full(shape, fill_value, dtype=None, *, device=None)", "An array filled with a value.",
             [](Dims shape, const Operand& value, MaybeDType dtype, Device) {
               return full(shape, value, dtype);

@@ -35,7 +35,8 @@ std::optional<DType> dtype_named(PyObject* text) {
 PyObject* compare(PyObject* self, PyObject* other, int operation) {
   return guarded([&] {
     const std::optional<DType> theirs = find_dtype(other);
-    if (!theirs || (operation != Py_EQ && operation != Py_NE)) return Ref::borrow(Py_NotImplemented);
+    if (!theirs || (operation != Py_EQ && operation != Py_NE))
+      return Ref::borrow(Py_NotImplemented);
     return to_python((DTypeBox::value_in(self) == theirs) == (operation == Py_EQ));
   });
 }
@@ -64,7 +65,9 @@ PyObject* make_array(PyObject* self, PyObject* arguments, PyObject* keywords) {
 
 Ref wrap(DType dtype) { return Ref::borrow(dtype_objects[detail::ordinal(dtype)]); }
 
-bool is_dtype(PyObject* object, DType dtype) { return object == dtype_objects[detail::ordinal(dtype)]; }
+bool is_dtype(PyObject* object, DType dtype) {
+  return object == dtype_objects[detail::ordinal(dtype)];
+}
 
 std::optional<DType> find_dtype(PyObject* object) {
   if (Py_IS_TYPE(object, DTypeBox::type)) return DTypeBox::value_in(object);
@@ -77,11 +80,10 @@ std::optional<DType> find_dtype(PyObject* object) {
 }
 
 void bind_dtypes(PyObject* module) {
-  Scope type = DTypeBox::define(module, "jiffy.DType",
-                                "The type of an array's elements. Calling one makes an array.",
-                                {slot(Py_tp_richcompare, compare), slot(Py_tp_hash, hash),
-                                 slot(Py_tp_str, str), slot(Py_tp_repr, repr),
-                                 slot(Py_tp_call, make_array)});
+  Scope type = DTypeBox::define(
+      module, "jiffy.DType", "The type of an array's elements. Calling one makes an array.",
+      {slot(Py_tp_richcompare, compare), slot(Py_tp_hash, hash), slot(Py_tp_str, str),
+       slot(Py_tp_repr, repr), slot(Py_tp_call, make_array)});
   type.property("name", "NumPy's name for it.", [](DType dtype) { return name_of(dtype); });
   type.property("itemsize", "Bytes per element.", [](DType dtype) { return itemsize_of(dtype); });
   // NumPy takes any object with one of these attributes as a dtype.

@@ -79,11 +79,12 @@ void bind_elementwise(PyObject* module) {
                           return result_in("round", round(x, decimals), out);
                         });
   Scope(&array_type)
-      .def("__round__(self, ndigits=None, /)", "An int, or with `ndigits` an array.",
-           [](const Array& x, std::optional<int64_t> decimals) -> Typed<"Any"> {
-             const Ref rounded = wrap(round(x, decimals.value_or(0)));
-             return {decimals ? rounded : Ref::steal(PyNumber_Long(rounded.get()))};
-           });
+      .def(
+          "__round__(self, ndigits=None, /)", "An int, or with `ndigits` an array.",
+          [](const Array& x, std::optional<int64_t> decimals) -> Typed<"Any"> {
+            const Ref rounded = wrap(round(x, decimals.value_or(0)));
+            return {decimals ? rounded : Ref::steal(PyNumber_Long(rounded.get()))};
+          });
   scope.def("matmul(x1, x2, /, out=None)", "The matrix product x1 @ x2. Leading axes broadcast.",
             [](const Array& x, const Array& y, Out out) {
               return result_in("matmul", matmul(x, y), out);

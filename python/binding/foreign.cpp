@@ -26,19 +26,23 @@ const NumPy* numpy() {
   if (types.dtype != nullptr) return &types;
   const Ref module = find_module("numpy");
   if (!module) return nullptr;
-  const auto attribute = [&](const char* name) { return find_attribute(module.get(), intern(name)); };
+  const auto attribute = [&](const char* name) {
+    return find_attribute(module.get(), intern(name));
+  };
   const auto type = [&](const char* name) {
     Ref found = attribute(name);
     const bool is_builtin_type =
         found && PyType_Check(found.get()) &&
-        std::string_view(reinterpret_cast<PyTypeObject*>(found.get())->tp_name).starts_with("numpy.");
+        std::string_view(reinterpret_cast<PyTypeObject*>(found.get())->tp_name)
+            .starts_with("numpy.");
     return is_builtin_type ? reinterpret_cast<PyTypeObject*>(found.release()) : nullptr;
   };
   const Ref version = attribute("__version__");
   const std::string text = version ? text_of(version.get()) : "";
   const NumPy found{type("ndarray"), type("generic"), type("dtype"),
                     text.starts_with("1.") || text.starts_with("2.")};
-  if (found.ndarray == nullptr || found.generic == nullptr || found.dtype == nullptr) return nullptr;
+  if (found.ndarray == nullptr || found.generic == nullptr || found.dtype == nullptr)
+    return nullptr;
   types = found;
   return &types;
 }
@@ -116,7 +120,9 @@ struct HeldObject final : ForeignMemory {
 };
 
 struct HeldBuffer final : ForeignMemory {
-  explicit HeldBuffer(PyObject* object) { check(PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO)); }
+  explicit HeldBuffer(PyObject* object) {
+    check(PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO));
+  }
   ~HeldBuffer() override { PyBuffer_Release(&view); }
 
   std::string_view format() const { return view.format != nullptr ? view.format : "B"; }
@@ -271,7 +277,8 @@ Ref numpy_dtype_name(PyObject* object) {
   // Its `name` is computed in Python, and takes microseconds.
   if (types->has_known_layout) {
     const auto& fields = *reinterpret_cast<NumPyDescriptor*>(dtype.get());
-    const std::optional<DType> known = fields.kind == 'V' ? std::nullopt : dtype_for_code(fields.code);
+    const std::optional<DType> known =
+        fields.kind == 'V' ? std::nullopt : dtype_for_code(fields.code);
     if (known) return Ref::steal(PyUnicode_FromString(name_of(*known)));
   }
   return Ref::steal(PyObject_GetAttrString(dtype.get(), "name"));

@@ -41,7 +41,8 @@ void bind_reordering(const Scope& scope, const Scope& methods) {
   const auto swapped = [](const Array& x) { return matrix_transpose(x); };
   scope.def("matrix_transpose(x, /)", swap_doc, swapped);
   methods.property("mT", swap_doc, swapped);
-  methods.property("T", "A view with the axes reversed.", [](const Array& x) { return transpose(x); });
+  methods.property("T", "A view with the axes reversed.",
+                   [](const Array& x) { return transpose(x); });
   scope.def_with_method("swapaxes(x, /, axis1, axis2)", "A view with two axes swapped.",
                         [](const Array& x, int64_t a, int64_t b) { return swapaxes(x, a, b); });
   scope.def("moveaxis(x, /, source, destination)", "A view with some axes in new positions.",

@@ -17,7 +17,9 @@ struct ModuleObject {
 extern PyTypeObject* module_type;
 
 inline bool is_module(PyObject* object) { return PyObject_TypeCheck(object, module_type); }
-inline ModuleObject& module_in(PyObject* object) { return *reinterpret_cast<ModuleObject*>(object); }
+inline ModuleObject& module_in(PyObject* object) {
+  return *reinterpret_cast<ModuleObject*>(object);
+}
 
 void bind_module_type(PyObject* module);
 

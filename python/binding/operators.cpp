@@ -27,9 +27,15 @@ template <class T, class Body>
   });
 }
 
-[[gnu::noinline]] PyObject* apply_binary(PyObject* x, PyObject* y, Binary function) {
+[[gnu::noinline]] PyObject* apply_to_any(PyObject* x, PyObject* y, Binary function) {
   return with_operands<Operand>(
       x, y, [&](const Operand& a, const Operand& b) { return wrap(function(a, b)); });
+}
+
+[[gnu::noinline]] PyObject* apply_binary(PyObject* x, PyObject* y, Binary function) {
+  if (!is_array(x) || (!is_array(y) && !PyFloat_CheckExact(y))) return apply_to_any(x, y, function);
+  const Operand second = is_array(y) ? Operand(array_in(y)) : Operand(PyFloat_AS_DOUBLE(y));
+  return guarded([&] { return wrap(function(array_in(x), second)); });
 }
 
 [[gnu::noinline]] PyObject* apply_in_place(PyObject* self, PyObject* y, BinaryInto function) {
@@ -66,7 +72,8 @@ PyObject* quotient_and_remainder(PyObject* x, PyObject* y) {
 }
 
 PyObject* matrix_multiply(PyObject* x, PyObject* y) {
-  return with_operands<Array>(x, y, [](const Array& a, const Array& b) { return wrap(matmul(a, b)); });
+  return with_operands<Array>(x, y,
+                              [](const Array& a, const Array& b) { return wrap(matmul(a, b)); });
 }
 
 PyObject* matrix_multiply_in_place(PyObject* self, PyObject* y) {
@@ -78,7 +85,8 @@ PyObject* matrix_multiply_in_place(PyObject* self, PyObject* y) {
 
 PyObject* compare(PyObject* x, PyObject* y, int operation) {
   static_assert(Py_LT == 0 && Py_LE == 1 && Py_EQ == 2 && Py_NE == 3 && Py_GT == 4 && Py_GE == 5);
-  static constexpr Binary functions[] = {less, less_equal, equal, not_equal, greater, greater_equal};
+  static constexpr Binary functions[] = {less,      less_equal, equal,
+                                         not_equal, greater,    greater_equal};
   return apply_binary(x, y, functions[operation]);
 }
 

@@ -34,12 +34,12 @@ PyObject* axis_error_class() {
           pack(Ref::borrow(axis_error), import_attribute("numpy.exceptions", "AxisError"));
       joint = Ref::steal(PyErr_NewException("jiffy.AxisError", bases.get(), nullptr)).release();
       // Pickle cannot find this class by its name, so it stores the plain one.
-      static PyMethodDef reduce = {
-          "__reduce__",
-          [](PyObject* self, PyObject*) {
-            return Py_BuildValue("ON", axis_error, PyObject_GetAttrString(self, "args"));
-          },
-          METH_NOARGS, nullptr};
+      static PyMethodDef reduce = {"__reduce__",
+                                   [](PyObject* self, PyObject*) {
+                                     return Py_BuildValue("ON", axis_error,
+                                                          PyObject_GetAttrString(self, "args"));
+                                   },
+                                   METH_NOARGS, nullptr};
       const Ref method =
           Ref::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(joint), &reduce));
       check(PyObject_SetAttrString(joint, "__reduce__", method.get()));
@@ -77,11 +77,14 @@ std::string text_of(PyObject* object) {
   return {PyBytes_AS_STRING(bytes.get()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.get()))};
 }
 
-PyObject* intern(const char* text) { return Ref::steal(PyUnicode_InternFromString(text)).release(); }
+PyObject* intern(const char* text) {
+  return Ref::steal(PyUnicode_InternFromString(text)).release();
+}
 
 Ref find_attribute(PyObject* object, PyObject* name) {
   PyObject* value = PyObject_GetAttr(object, name);
-  if (value != nullptr || PyErr_ExceptionMatches(PyExc_AttributeError) == 0) return Ref::steal(value);
+  if (value != nullptr || PyErr_ExceptionMatches(PyExc_AttributeError) == 0)
+    return Ref::steal(value);
   PyErr_Clear();
   return {};
 }
@@ -118,8 +121,8 @@ void bind_interpreter(PyObject* module) {
   const Ref both = pack(Ref::borrow(PyExc_ValueError), Ref::borrow(PyExc_IndexError));
   axis_error = add_exception(module, "AxisError", "An axis is out of range.", both.get());
   transform_error =
-      add_exception(module, "TransformError",
-                    "A transform such as grad cannot do this correctly.", PyExc_RuntimeError);
+      add_exception(module, "TransformError", "A transform such as grad cannot do this correctly.",
+                    PyExc_RuntimeError);
   set_host_lock({[]() -> void* { return PyEval_SaveThread(); },
                  [](void* state) {
                    UnwindBarrier barrier;

@@ -39,7 +39,8 @@ void def_spread(const Scope& scope, const char* doc) {
         }
         const Array result = Function(dtype == float64 ? astype(x, float64, false) : x, axes,
                                       keepdims, ddof + correction);
-        return result_in(Name.characters, astype(result, dtype.value_or(result.dtype()), false), out);
+        return result_in(Name.characters, astype(result, dtype.value_or(result.dtype()), false),
+                         out);
       });
 }
 
@@ -48,7 +49,8 @@ void def_spread(const Scope& scope, const char* doc) {
 void bind_reductions(PyObject* module) {
   const Scope scope(module);
   def_total<"sum", sum>(scope, "The sum. Integers and bools accumulate in 64 bits by default.");
-  def_total<"prod", prod>(scope, "The product. Integers and bools accumulate in 64 bits by default.");
+  def_total<"prod", prod>(scope,
+                          "The product. Integers and bools accumulate in 64 bits by default.");
   def_total<"mean", mean>(scope, "The mean. Integers and bools give float32.");
   def_choice<"max", const Axes&, max>(scope, "The largest element. Ties share the gradient.");
   def_choice<"min", const Axes&, min>(scope, "The smallest element. Ties share the gradient.");
@@ -65,10 +67,9 @@ void bind_reductions(PyObject* module) {
                         [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out) {
                           return result_in("cumsum", cumsum(x, axis, dtype), out);
                         });
-  scope.def("logsumexp(x, /, axis=None, keepdims=False)", "log(sum(exp(x))), without overflow.",
-            [](const Array& x, const Axes& axes, bool keepdims) {
-              return logsumexp(x, axes, keepdims);
-            });
+  scope.def(
+      "logsumexp(x, /, axis=None, keepdims=False)", "log(sum(exp(x))), without overflow.",
+      [](const Array& x, const Axes& axes, bool keepdims) { return logsumexp(x, axes, keepdims); });
   scope.def("softmax(x, /, axis=-1)", "exp(x), scaled to sum to 1. An entry of -inf gets 0.",
             [](const Array& x, const Axes& axes) { return softmax(x, axes); });
   scope.def("log_softmax(x, /, axis=-1)", "log(softmax(x)), without underflow.",

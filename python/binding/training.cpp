@@ -48,10 +48,10 @@ void bind_adamw(const Scope& scope) {
                const AnyTree& second, const Array& options, const Array& steps) {
               const Tree tree("AdamW.step", model.get());
               const std::vector<Array> terms = tree.matching_arrays(gradients.get(), "gradients");
-              optim::adamw_step(tree.arrays(false), terms,
-                                {tree.matching_arrays(first.get(), "optimiser's moments"),
-                                 tree.matching_arrays(second.get(), "optimiser's moments"), options,
-                                 steps});
+              optim::adamw_step(
+                  tree.arrays(false), terms,
+                  {tree.matching_arrays(first.get(), "optimiser's moments"),
+                   tree.matching_arrays(second.get(), "optimiser's moments"), options, steps});
             });
 }
 
@@ -61,21 +61,23 @@ void bind_training(PyObject* module) {
   const Scope scope(module);
   bind_losses(scope);
   bind_adamw(scope);
-  scope.def("_polyak(target, source, tau, /)", "See optim.polyak.",
-            [](const AnyTree& target, const AnyTree& source, double tau) {
-              const Tree tree("polyak", target.get(), Tree::Leaves::all);
-              const std::vector<Array> sources = tree.matching_arrays(source.get(), "two models");
-              if (Tree("polyak", source.get(), Tree::Leaves::all).leaves().size() > sources.size()) {
-                fail<ValueError>("polyak: the source has arrays that the target lacks");
-              }
-              optim::polyak(tree.arrays(false), sources, tau);
-            });
-  scope.def("_clip_grad_norm(grads, max_norm, /)", "See optim.clip_grad_norm.",
-            [](const AnyTree& gradients, double max_norm) -> Typed<"tuple[Any, Array]"> {
-              const Tree tree("clip_grad_norm", gradients.get());
-              const optim::ClippedGradients clipped = optim::clip_grad_norm(tree.arrays(true), max_norm);
-              return {pack(tree.rebuild(clipped.gradients), wrap(clipped.norm))};
-            });
+  scope.def(
+      "_polyak(target, source, tau, /)", "See optim.polyak.",
+      [](const AnyTree& target, const AnyTree& source, double tau) {
+        const Tree tree("polyak", target.get(), Tree::Leaves::all);
+        const std::vector<Array> sources = tree.matching_arrays(source.get(), "two models");
+        if (Tree("polyak", source.get(), Tree::Leaves::all).leaves().size() > sources.size()) {
+          fail<ValueError>("polyak: the source has arrays that the target lacks");
+        }
+        optim::polyak(tree.arrays(false), sources, tau);
+      });
+  scope.def(
+      "_clip_grad_norm(grads, max_norm, /)", "See optim.clip_grad_norm.",
+      [](const AnyTree& gradients, double max_norm) -> Typed<"tuple[Any, Array]"> {
+        const Tree tree("clip_grad_norm", gradients.get());
+        const optim::ClippedGradients clipped = optim::clip_grad_norm(tree.arrays(true), max_norm);
+        return {pack(tree.rebuild(clipped.gradients), wrap(clipped.norm))};
+      });
 }
 
 }  // namespace jiffy::python

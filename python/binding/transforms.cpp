@@ -1,6 +1,6 @@
 // grad and vjp over trees.
-#include "binder.h"
 #include "jiffy/transforms.h"
+#include "binder.h"
 #include "module_object.h"
 #include "subjects.h"
 #include "transforms/grad.h"
@@ -12,34 +12,60 @@ namespace {
 using Function = Typed<"Callable[..., Any]">;
 using Tuple = Typed<"tuple[Any, ...]">;
 
+// For two lists, or two dicts.
+bool holds_same_objects(PyObject* a, PyObject* b) {
+  const auto as_list = [](PyObject* x) {
+    return Ref::steal(PyDict_Check(x) ? PyDict_Values(x) : PySequence_Fast(x, "expected a list"));
+  };
+  const auto items = [](const Ref& list) {
+    return std::span(PySequence_Fast_ITEMS(list.get()), PySequence_Fast_GET_SIZE(list.get()));
+  };
+  const Ref first = as_list(a);
+  const Ref second = as_list(b);
+  return std::ranges::equal(items(first), items(second));
+}
+
 // The arguments as the function gets them: the same trees, with tracers for leaves.
 class TracedTree {
  public:
   TracedTree(GradScope& scope, const Tree& primals) {
     std::vector<Array> leaves = primals.arrays(true);
     for (Array& leaf : leaves) leaf = scope.add_argument(leaf);
-    root = primals.rebuild(leaves, &modules_);
+    root = primals.rebuild(leaves, &copies_);
     mark_modules(true);
   }
   ~TracedTree() { mark_modules(false); }
   TracedTree(const TracedTree&) = delete;
   TracedTree& operator=(const TracedTree&) = delete;
 
+  // Refuses a change that would be lost with the copies, as rebinding an attribute is refused.
+  void check_unchanged() const {
+    for (const auto& [container, before] : copies_.containers) {
+      if (!holds_same_objects(container.get(), before.get())) {
+        fail<TransformError>(
+            "cannot change a Module's ", type_name(container.get()),
+            " of parameters inside a transform: the function has a copy of it, so "
+            "the change would be lost. Update a buffer in place, or return the value");
+      }
+    }
+  }
+
   Ref root;
 
  private:
   void mark_modules(bool is_stand_in) {
-    for (const Ref& module : modules_) module_in(module.get()).is_stand_in = is_stand_in;
+    for (const Ref& module : copies_.modules) module_in(module.get()).is_stand_in = is_stand_in;
   }
 
-  std::vector<Ref> modules_;
+  Tree::Copies copies_;
 };
 
 // Takes the auxiliary data off a function's result, and strips its tracers.
 Ref split_off_aux(const char* operation, const GradScope& scope, Ref& result) {
   PyObject* pair = result.get();
   if ((!PyTuple_Check(pair) && !PyList_Check(pair)) || PySequence_Fast_GET_SIZE(pair) != 2) {
-    fail<TypeError>(operation, ": with has_aux the function must return a pair, got ", type_name(pair));
+    fail<TypeError>(operation, ": with has_aux the function must return a pair, got ",
+                    type_name(pair));
   }
   const Ref second = Ref::borrow(PySequence_Fast_GET_ITEM(pair, 1));
   result = Ref::borrow(PySequence_Fast_GET_ITEM(pair, 0));
@@ -53,8 +79,9 @@ Ref split_off_aux(const char* operation, const GradScope& scope, Ref& result) {
 
 Array to_loss(PyObject* result) {
   if (Scalar scalar; !is_array(result) && !to_scalar(result, scalar)) {
-    fail<TypeError>("grad: the function must return a 0-d float array, got ", type_name(result),
-                    PyTuple_Check(result) ? ". To return more than the loss, pass has_aux=True" : "");
+    fail<TypeError>(
+        "grad: the function must return a 0-d float array, got ", type_name(result),
+        PyTuple_Check(result) ? ". To return more than the loss, pass has_aux=True" : "");
   }
   return to_array(result);
 }
@@ -86,7 +113,8 @@ Ref differentiate(PyObject* function, Dims argnums, bool has_aux, PyObject* argu
   if (!PyDict_Check(keywords)) fail<TypeError>("expected a dict, got ", type_name(keywords));
   const auto argument = [&](Py_ssize_t i) { return Ref::borrow(PyTuple_GET_ITEM(arguments, i)); };
   const Shape positions = checked_positions(argnums, PyTuple_GET_SIZE(arguments));
-  const Ref chosen = make_tuple(positions.size(), [&](Py_ssize_t i) { return argument(positions[i]); });
+  const Ref chosen =
+      make_tuple(positions.size(), [&](Py_ssize_t i) { return argument(positions[i]); });
   const Tree primals("grad", chosen.get());
 
   GradScope scope("grad");
@@ -97,6 +125,7 @@ Ref differentiate(PyObject* function, Dims argnums, bool has_aux, PyObject* argu
     return Ref::borrow(PyTuple_GET_ITEM(traced.root.get(), found - positions.begin()));
   });
   Ref result = call(function, traced_arguments.get(), keywords);
+  traced.check_unchanged();
   const Ref aux = has_aux ? split_off_aux("grad", scope, result) : Ref::borrow(Py_None);
   const Array loss = scope.add_loss(to_loss(result.get()));
   return pack(wrap(loss), aux, primals.rebuild(gradients_of(loss, *scope.tape())));
@@ -120,6 +149,13 @@ PyObject* call_pullback(PyObject* self, PyObject* arguments, PyObject* keywords)
   });
 }
 
+int traverse_pullback(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  const Pullback& pullback = Box<Pullback>::value_in(self);
+  const int status = pullback.primals.traverse(visit, arg);
+  return status != 0 ? status : pullback.outputs.traverse(visit, arg);
+}
+
 // Returns the output, the pullback, and the auxiliary data or None.
 Ref linearize(PyObject* function, bool has_aux, PyObject* arguments) {
   check_tuple(arguments);
@@ -127,12 +163,14 @@ Ref linearize(PyObject* function, bool has_aux, PyObject* arguments) {
   GradScope scope("vjp");
   const TracedTree traced(scope, primals);
   Ref result = call(function, traced.root.get());
+  traced.check_unchanged();
   const Ref aux = has_aux ? split_off_aux("vjp", scope, result) : Ref::borrow(Py_None);
   Tree outputs("vjp", result.get());
   std::vector<Array> values = outputs.arrays(true);
   for (Array& value : values) value = scope.add_output(value);
   const Ref output = outputs.rebuild(values);
-  return pack(output, Box<Pullback>::make({scope.tape(), std::move(primals), std::move(outputs)}), aux);
+  return pack(output, Box<Pullback>::make({scope.tape(), std::move(primals), std::move(outputs)}),
+              aux);
 }
 
 Ref without_gradients(PyObject* root) {
@@ -150,22 +188,25 @@ Ref without_gradients(PyObject* root) {
 void bind_transforms(PyObject* module) {
   Box<Pullback>::define(module, "jiffy._core._Pullback",
                         "Maps a cotangent of the output to a tuple of the primals' cotangents.",
-                        {slot(Py_tp_call, call_pullback)});
+                        {slot(Py_tp_call, call_pullback), slot(Py_tp_traverse, traverse_pullback)},
+                        Py_TPFLAGS_HAVE_GC);
   const Scope scope(module);
-  scope.def("_differentiate(fun, argnums, has_aux, args, kwargs, /)",
-            "The loss, the auxiliary data and the gradients of one call.",
-            [](const Function& function, Dims argnums, bool has_aux, const Tuple& arguments,
-               const Typed<"dict[str, Any]">& keywords) -> Typed<"tuple[Array, Any, Any]"> {
-              return {differentiate(function.get(), argnums, has_aux, arguments.get(), keywords.get())};
-            });
+  scope.def(
+      "_differentiate(fun, argnums, has_aux, args, kwargs, /)",
+      "The loss, the auxiliary data and the gradients of one call.",
+      [](const Function& function, Dims argnums, bool has_aux, const Tuple& arguments,
+         const Typed<"dict[str, Any]">& keywords) -> Typed<"tuple[Array, Any, Any]"> {
+        return {differentiate(function.get(), argnums, has_aux, arguments.get(), keywords.get())};
+      });
   scope.def("_linearize(fun, has_aux, args, /)",
             "The output, the pullback and the auxiliary data of one call.",
             [](const Function& function, bool has_aux, const Tuple& arguments) -> Tuple {
               return {linearize(function.get(), has_aux, arguments.get())};
             });
-  scope.def("stop_gradient(x, /)",
-            "A copy of an array, or of each array in a tree, through which no gradient flows.",
-            [](const Typed<"_Tree">& x) -> Typed<"_Tree"> { return {without_gradients(x.get())}; });
+  scope.def(
+      "stop_gradient(x, /)",
+      "A copy of an array, or of each array in a tree, through which no gradient flows.",
+      [](const Typed<"_Tree">& x) -> Typed<"_Tree"> { return {without_gradients(x.get())}; });
 }
 
 }  // namespace jiffy::python

@@ -14,7 +14,8 @@ constexpr int max_depth = 200;
 
 Ref dataclass_fields(PyObject* object) {
   static PyObject* const name = intern("__dataclass_fields__");
-  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) == 0 || PyType_Check(object)) return {};
+  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) == 0 || PyType_Check(object))
+    return {};
   Ref fields = find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(object)), name);
   return fields && PyDict_Check(fields.get()) ? fields : Ref();
 }
@@ -24,7 +25,8 @@ Ref attributes_of(PyObject* module) { return Ref::steal(PyObject_GenericGetDict(
 Ref field_values(PyObject* dataclass) {
   Ref values = Ref::steal(PyDict_New());
   const Ref get_fields = import_attribute("dataclasses", "fields");  // leaves out ClassVar
-  const Ref fields = Ref::steal(PySequence_Tuple(call(get_fields.get(), pack(Ref::borrow(dataclass)).get()).get()));
+  const Ref fields = Ref::steal(
+      PySequence_Tuple(call(get_fields.get(), pack(Ref::borrow(dataclass)).get()).get()));
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(fields.get()); ++i) {
     const Ref name = Ref::steal(PyObject_GetAttrString(PyTuple_GET_ITEM(fields.get(), i), "name"));
     if (const Ref value = find_attribute(dataclass, name.get())) {
@@ -55,8 +57,14 @@ class FixedNames {
   Ref names_;
 };
 
-Ref shallow_copy(PyObject* object) {
-  return call(import_attribute("copy", "copy").get(), pack(Ref::borrow(object)).get());
+// Whether a function's closure holds something that may be part of the tree.
+bool captures_state(PyObject* function) {
+  PyObject* closure = PyFunction_GET_CLOSURE(function);
+  for (Py_ssize_t i = 0; closure != nullptr && i < PyTuple_GET_SIZE(closure); ++i) {
+    PyObject* held = PyCell_GET(PyTuple_GET_ITEM(closure, i));
+    if (held != nullptr && (is_array(held) || is_module(held))) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -80,7 +88,14 @@ class Tree::Flattener {
   void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
     Kind kind = kind_of(object);
     if (kind == Kind::leaf && place != Place::outside_modules) {
-      if (place == Place::fixed || !is_array(object) || !is_floating(array_in(object).dtype())) return;
+      if (PyMethod_Check(object) && is_module(PyMethod_GET_SELF(object))) {
+        kind = Kind::method;
+      } else if (PyFunction_Check(object) && captures_state(object)) {
+        kind = Kind::closure;
+      } else if (place == Place::fixed || !is_array(object) ||
+                 !is_floating(array_in(object).dtype())) {
+        return;
+      }
     }
     if (kind == Kind::constant && parent >= 0) return;
 
@@ -114,6 +129,7 @@ class Tree::Flattener {
 
  private:
   void visit_entries(int self, Kind kind, PyObject* object, Place place) {
+    if (kind == Kind::method) return visit(PyMethod_GET_SELF(object), self, nullptr, 0, place);
     if (kind == Kind::tuple || kind == Kind::list) {
       const Ref entries = nodes_[self].entries =
           kind == Kind::tuple ? Ref::borrow(object) : Ref::steal(PyList_AsTuple(object));
@@ -150,7 +166,12 @@ class Tree::Matcher {
   // `fixed` says that `other` lies in a buffer or a frozen attribute.
   void visit(int self, PyObject* other, bool fixed) {
     const Node& node = tree_.nodes_[self];
-    if (node.kind == Kind::constant || node.kind == Kind::repeat) return;
+    if (node.kind == Kind::constant || node.kind == Kind::repeat || node.kind == Kind::closure)
+      return;
+    if (node.kind == Kind::method) {
+      if (!PyMethod_Check(other)) refuse(self, join({"expected a method, got ", type_name(other)}));
+      return visit(self + 1, PyMethod_GET_SELF(other), fixed);
+    }
     if (node.kind == Kind::leaf) {
       if (fixed) refuse(self, "it was frozen when they were made");
       return arrays.push_back(tree_.leaf_as_array(other, self, true));
@@ -200,90 +221,8 @@ class Tree::Matcher {
   const char* other_name_;
 };
 
-class Tree::Builder {
- public:
-  Builder(const Tree& tree, std::span<const Ref> leaves, std::vector<Ref>* modules)
-      : nodes_(tree.nodes_), leaves_(leaves), modules_(modules), built_(nodes_.size()) {}
-
-  Ref build(int self) {
-    const Node& node = nodes_[self];
-    switch (node.kind) {
-      case Kind::constant:
-        return node.object;
-      case Kind::leaf:
-        return built_[self] = leaves_[node.reference];
-      case Kind::repeat:
-        return built_[node.reference];
-      case Kind::tuple:
-      case Kind::list:
-        return build_sequence(self);
-      case Kind::module:
-        return build_module(self);
-      default:
-        return build_mapping(self);
-    }
-  }
-
- private:
-  template <class Set>
-  void for_each_child(int self, const Set& set) {
-    for (int child = self + 1; child < nodes_[self].end; child = nodes_[child].end) {
-      check(set(nodes_[child], build(child)));
-    }
-  }
-
-  Ref build_sequence(int self) {
-    const Node& node = nodes_[self];
-    const Py_ssize_t size = PyTuple_GET_SIZE(node.entries.get());
-    Ref list = Ref::steal(PyList_New(size));
-    for (Py_ssize_t i = 0; i < size; ++i) {
-      PyList_SET_ITEM(list.get(), i, Py_NewRef(PyTuple_GET_ITEM(node.entries.get(), i)));
-    }
-    for_each_child(self, [&](const Node& child, Ref value) {
-      return PyList_SetItem(list.get(), child.position, value.release());
-    });
-    PyObject* original = node.object.get();
-    if (PyList_CheckExact(original)) return list;
-    const Ref items = Ref::steal(PyList_AsTuple(list.get()));
-    if (PyTuple_CheckExact(original)) return items;
-    static PyObject* const fields = intern("_fields");
-    auto* type = reinterpret_cast<PyObject*>(Py_TYPE(original));
-    return call(type, (find_attribute(type, fields) ? items : pack(list)).get());
-  }
-
-  // The copy exists before its attributes do, so that they can refer back to it.
-  Ref build_module(int self) {
-    PyTypeObject* type = Py_TYPE(nodes_[self].object.get());
-    const Ref module = built_[self] = Ref::steal(type->tp_alloc(type, 0));
-    const Ref attributes = Ref::steal(PyDict_Copy(nodes_[self].entries.get()));
-    check(PyObject_GenericSetDict(module.get(), attributes.get(), nullptr));
-    for_each_child(self, [&](const Node& child, const Ref& value) {
-      return PyDict_SetItem(attributes.get(), child.key.get(), value.get());
-    });
-    if (modules_ != nullptr) modules_->push_back(module);
-    return module;
-  }
-
-  Ref build_mapping(int self) {
-    const Node& node = nodes_[self];
-    const Ref result = PyDict_CheckExact(node.object.get())
-                           ? Ref::steal(PyDict_Copy(node.entries.get()))
-                           : shallow_copy(node.object.get());
-    // The generic setter gets past a frozen dataclass, as its own __init__ does.
-    const auto set = node.kind == Kind::dict ? PyObject_SetItem : PyObject_GenericSetAttr;
-    for_each_child(self, [&](const Node& child, const Ref& value) {
-      return set(result.get(), child.key.get(), value.get());
-    });
-    return result;
-  }
-
-  const std::vector<Node>& nodes_;
-  std::span<const Ref> leaves_;
-  std::vector<Ref>* modules_;
-  std::vector<Ref> built_;  // leaves and Modules, for their repeats
-};
-
-Tree::Tree(const char* operation, PyObject* root, Leaves which) : operation_(operation), which_(which) {
+Tree::Tree(const char* operation, PyObject* root, Leaves which)
+    : operation_(operation), which_(which) {
   nodes_.reserve(16);
   leaves_.reserve(16);
   leaf_nodes_.reserve(16);
@@ -303,7 +242,9 @@ Array Tree::leaf_as_array(PyObject* leaf, int node, bool convert) const {
     fail<TypeError>(operation_, ": expected ", convert ? "an array or a number" : "a Jiffy array",
                     " at ", path_of(node), ", got ", type_name(leaf));
   }
-  return to_array(leaf);
+  PyObject* counterpart = nodes_[node].object.get();
+  const bool wide = is_array(counterpart) && array_in(counterpart).dtype() == float64;
+  return to_array(leaf, {.python_float = wide ? float64 : float32});
 }
 
 std::vector<Array> Tree::arrays(bool convert) const {
@@ -321,15 +262,14 @@ std::vector<Array> Tree::matching_arrays(PyObject* other, const char* other_name
   return std::move(matcher.arrays);
 }
 
-Ref Tree::rebuild(std::span<const Ref> leaves, std::vector<Ref>* modules) const {
-  return Builder(*this, leaves, modules).build(0);
-}
-
-Ref Tree::rebuild(std::span<const Array> leaves, std::vector<Ref>* modules) const {
-  std::vector<Ref> objects;
-  objects.reserve(leaves.size());
-  for (const Array& leaf : leaves) objects.push_back(wrap(leaf));
-  return rebuild(objects, modules);
+int Tree::traverse(visitproc visit, void* arg) const {
+  for (const Node& node : nodes_) {
+    Py_VISIT(node.key.get());
+    Py_VISIT(node.object.get());
+    Py_VISIT(node.entries.get());
+  }
+  for (const Ref& leaf : leaves_) Py_VISIT(leaf.get());
+  return 0;
 }
 
 std::vector<Ref> Tree::modules() const {
@@ -343,18 +283,20 @@ std::vector<Ref> Tree::modules() const {
 void bind_trees(PyObject* module) {
   bind_module_type(module);
   const Scope scope(module);
-  scope.def("_named_leaves(tree, /)", "Each leaf of a tree, with its path.",
-            [](const Typed<"object">& root) -> Typed<"tuple[tuple[str, Array], ...]"> {
-              const Tree tree("named_parameters", root.get());
-              return {make_tuple(std::ssize(tree.leaves()), [&](Py_ssize_t i) {
-                return pack(to_python(tree.path_of_leaf(i)), tree.leaves()[i]);
-              })};
-            });
-  scope.def("_modules(tree, /)", "Each Module in a tree, once.",
-            [](const Typed<"object">& root) -> Typed<"tuple[Any, ...]"> {
-              const std::vector<Ref> all = Tree("modules", root.get()).modules();
-              return {make_tuple(std::ssize(all), [&](Py_ssize_t i) { return all[i]; })};
-            });
+  scope.def(
+      "_named_leaves(tree, /)", "Each leaf of a tree, with its path.",
+      [](const Typed<"object">& root) -> Typed<"tuple[tuple[str, Array], ...]"> {
+        const Tree tree("named_parameters", root.get());
+        return {make_tuple(std::ssize(tree.leaves()), [&](Py_ssize_t i) {
+          return pack(to_python(tree.path_of_leaf(i)), tree.leaves()[i]);
+        })};
+      });
+  scope.def(
+      "_modules(tree, /)", "Each Module in a tree, once.",
+      [](const Typed<"object">& root) -> Typed<"tuple[Any, ...]"> {
+        const std::vector<Ref> all = Tree("modules", root.get()).modules();
+        return {make_tuple(std::ssize(all), [&](Py_ssize_t i) { return all[i]; })};
+      });
 }
 
 }  // namespace jiffy::python

@@ -28,9 +28,15 @@ class Tree {
   /// The leaves of another tree of the same structure, as arrays, in this one's order.
   std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
 
-  /// A tree of the same structure with other leaves. Its Modules are added to `modules`, if given.
-  Ref rebuild(std::span<const Ref> leaves, std::vector<Ref>* modules = nullptr) const;
-  Ref rebuild(std::span<const Array> leaves, std::vector<Ref>* modules = nullptr) const;
+  /// The mutable parts of a rebuilt tree's Modules. A change to one never reaches the original.
+  struct Copies {
+    std::vector<Ref> modules;
+    std::vector<std::pair<Ref, Ref>> containers;  // each list or dict, and a copy of it
+  };
+
+  /// A tree of the same structure with other leaves.
+  Ref rebuild(std::span<const Ref> leaves, Copies* copies = nullptr) const;
+  Ref rebuild(std::span<const Array> leaves, Copies* copies = nullptr) const;
 
   /// Where a leaf is, such as "layers.0.weight".
   std::string path_of_leaf(size_t leaf) const { return path_of(leaf_nodes_[leaf]); }
@@ -38,15 +44,31 @@ class Tree {
   /// Each Module in the tree, once.
   std::vector<Ref> modules() const;
 
+  /// For the garbage collector.
+  int traverse(visitproc visit, void* arg) const;
+
  private:
-  enum class Kind : uint8_t { constant, leaf, repeat, tuple, list, dict, dataclass, module };
+  // Inside a Module, a bound method or a closure may reach parameters, and must reach the new ones
+  // in a rebuilt tree. The containers start at `tuple`.
+  enum class Kind : uint8_t {
+    constant,
+    leaf,
+    repeat,
+    closure,
+    tuple,
+    list,
+    dict,
+    dataclass,
+    method,
+    module
+  };
 
   // In depth-first order. A container has child nodes only for entries that hold leaves or Modules.
   struct Node {
     Kind kind;
     int parent;
-    int end;        // just past its last descendant
-    int reference;  // a leaf's number, or the node that a repeat repeats
+    int end;              // just past its last descendant
+    int reference;        // a leaf's number, or the node that a repeat repeats
     Py_ssize_t position;  // in a tuple or list
     Ref key;              // in any other container
     Ref object;

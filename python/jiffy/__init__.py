@@ -5,7 +5,6 @@ from jiffy import optim as optim
 from jiffy import random as random
 from jiffy._core import *  # noqa: F403
 from jiffy._core import __version__ as __version__
-
 from jiffy._transforms import grad as grad
 from jiffy._transforms import value_and_grad as value_and_grad
 from jiffy._transforms import vjp as vjp

@@ -14,10 +14,11 @@ def _prepare(name: str, fun: object, argnums: int | Sequence[int]) -> tuple[tupl
     """Checks the arguments. Returns the positions, and whether there is just one, bare."""
     if not callable(fun):
         raise TypeError(f"{name}: expected a function, got {type(fun).__name__}")
-    if isinstance(argnums, int):
-        return (argnums,), True
-    if isinstance(argnums, (tuple, list, range)) and all(isinstance(i, int) for i in argnums):
-        return tuple(argnums), False
+    if isinstance(argnums, (tuple, list, range)):
+        if all(hasattr(position, "__index__") for position in argnums):
+            return tuple(argnums), False
+    elif hasattr(argnums, "__index__"):
+        return (argnums.__index__(),), True
     raise TypeError(f"{name}: argnums must be an int or a sequence of ints, got {argnums!r}")
 
 

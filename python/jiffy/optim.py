@@ -16,8 +16,8 @@ __all__ = ["AdamW", "clip_grad_norm", "polyak"]
 class AdamW:
     """Adam with decoupled weight decay, with PyTorch's defaults and results.
 
-    `model` is a Module or any tree of Jiffy arrays. `lr`, `betas`, `eps` and `weight_decay` are also
-    attributes, which may be set between steps.
+    `model` is a Module or any tree of Jiffy arrays. `lr`, `betas`, `eps` and `weight_decay` are
+    also attributes, which may be set between steps.
     """
 
     def __init__(

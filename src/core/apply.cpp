@@ -10,25 +10,39 @@ namespace {
 // than getting it back, which can take a whole switch interval, would delay this one.
 constexpr int64_t work_worth_unlocking = int64_t{1} << 18;
 
-void consider(const char* operation, const Array& x, Transform*& innermost) {
-  const Trace* trace = trace_of(x);
-  if (trace == nullptr || trace->transform.get() == innermost) return;
-  trace->transform->check_usable(operation);
-  if (innermost == nullptr || trace->transform->level > innermost->level) {
-    innermost = trace->transform.get();
+// No op does that much work on arrays as small as this, so it need not be asked.
+constexpr int64_t plainly_small = int64_t{1} << 12;
+
+// What one look at a call's arrays shows.
+struct Survey {
+  explicit Survey(const Call& call) {
+    for (int i = 0; i < call.inputs.size(); ++i) add(call, call.inputs[i]);
   }
-}
 
-Transform* innermost_transform(const Call& call) {
+  [[gnu::always_inline]] void add(const Call& call, const Array& x) {
+    sizes |= x.size();
+    if (const Trace* trace = trace_of(x); trace != nullptr && trace->transform.get() != innermost) {
+      Transform* transform = trace->transform.get();
+      transform->check_usable(call.op.name);
+      if (innermost == nullptr || transform->level > innermost->level) innermost = transform;
+    }
+  }
+
   Transform* innermost = nullptr;
-  for (int i = 0; i < call.inputs.size(); ++i) consider(call.op.name, call.inputs[i], innermost);
-  return innermost;
+  int64_t sizes = 0;  // or-ed together
+};
+
+[[gnu::noinline]] void execute_any_size(const Call& call, const Array& out) {
+  if (out.size() == 0 && !call.op.runs_when_empty()) return;
+  const HostLockScope scope(call.op.work(call, out) >= work_worth_unlocking);
+  call.op.run(call, out);
 }
 
-void execute(const Call& call, const Array& out) {
-  if (out.size() == 0 && !call.op.runs_when_empty()) return;
-  if (call.op.work(call, out) < work_worth_unlocking) return call.op.run(call, out);
-  const HostLockScope unlocked(true);
+[[gnu::always_inline]] inline void execute(const Call& call, const Survey& survey,
+                                           const Array& out) {
+  if (out.size() == 0 || (survey.sizes | out.size()) >= plainly_small) {
+    return execute_any_size(call, out);
+  }
   call.op.run(call, out);
 }
 
@@ -41,18 +55,20 @@ int64_t Op::work(const Call& call, const Array& out) const {
 }
 
 Array apply(const Call& call) {
-  if (Transform* transform = innermost_transform(call)) return transform->apply(call);
-  Array out = allocate(call.op.name, call.dtype, call.shape);
-  execute(call, out);
+  const Survey survey(call);
+  const bool is_plain = survey.innermost == nullptr;
+  Array out =
+      is_plain ? allocate(call.op.name, call.dtype, call.shape) : survey.innermost->apply(call);
+  if (is_plain) execute(call, survey, out);
   return out;
 }
 
 void apply_in_place(const Call& call, const Array& target) {
-  Transform* transform = innermost_transform(call);
-  consider(call.op.name, target, transform);
+  Survey survey(call);
+  survey.add(call, target);
   before_write(call.op.name, target);
-  if (transform != nullptr) return transform->apply_in_place(call, target);
-  execute(call, target);
+  if (survey.innermost != nullptr) return survey.innermost->apply_in_place(call, target);
+  execute(call, survey, target);
 }
 
 }  // namespace jiffy

@@ -8,7 +8,8 @@ namespace jiffy {
 
 Scalar Array::item() const {
   if (size() != 1) {
-    fail<ValueError>("item: only an array of one element is a scalar, and this has shape ", shape());
+    fail<ValueError>("item: only an array of one element is a scalar, and this has shape ",
+                     shape());
   }
   if (is_traced(*this)) return concrete("item", *this).item();
   return load_scalar(dtype(), bytes_of(*this));

@@ -59,7 +59,8 @@ template <class Visitor>
 /// of a 32- or 64-bit integer, wrapped to `To`, on every processor.
 template <class To, class From>
 [[gnu::always_inline]] inline To truncate(From value) {
-  using Wide = std::conditional_t<(sizeof(To) < 4 || std::is_same_v<To, int32_t>), int32_t, int64_t>;
+  using Wide =
+      std::conditional_t<(sizeof(To) < 4 || std::is_same_v<To, int32_t>), int32_t, int64_t>;
   constexpr auto lowest = static_cast<From>(std::numeric_limits<Wide>::min());
   if constexpr (std::is_same_v<To, uint64_t>) {
     if (value >= -lowest && value < -2 * lowest) return static_cast<To>(value);

@@ -14,7 +14,11 @@
 
 namespace jiffy::pool {
 
-constinit thread_local FreeList free_lists[small_class_count] = {};
+namespace {
+constinit FreeList closed_lists[small_class_count] = {};
+}
+
+JIFFY_DIRECT_TLS constinit thread_local FreeList* free_lists = closed_lists;
 
 namespace {
 
@@ -117,20 +121,21 @@ const int fork_handler =
     pthread_atfork([] { large_cache.mutex.lock(); }, [] { large_cache.mutex.unlock(); },
                    [] { large_cache.mutex.unlock(); });
 
-// Opens the thread's free lists, and empties and closes them when the thread ends. The lists
-// themselves have no constructor, so the fast path needs no guard.
+// Opens the thread's free lists, and empties and closes them when the thread ends. It is apart
+// from `free_lists` so that the fast path needs no guard for a constructor.
 struct FreeListOwner {
   FreeListOwner() {
+    free_lists = new FreeList[small_class_count];
     for (int i = 0; i < small_class_count; ++i) {
-      free_lists[i].room = static_cast<int64_t>(bytes_per_free_list / class_bytes(i));
+      free_lists[i] = {nullptr, static_cast<int64_t>(bytes_per_free_list / class_bytes(i))};
     }
   }
   ~FreeListOwner() {
     for (int i = 0; i < small_class_count; ++i) {
-      FreeList& list = free_lists[i];
-      while (list.head != nullptr) return_to_system(std::exchange(list.head, list.head->next), i);
-      list.room = 0;
+      FreeBlock*& head = free_lists[i].head;
+      while (head != nullptr) return_to_system(std::exchange(head, head->next), i);
     }
+    delete[] std::exchange(free_lists, closed_lists);
   }
 };
 

@@ -34,17 +34,27 @@ struct FreeBlock {
 
 struct FreeList {
   FreeBlock* head;
-  int64_t room;  // How many more blocks it may hold. Zero before first use and after thread exit.
+  int64_t room;  // how many more blocks it may hold
 };
 
-extern constinit thread_local FreeList free_lists[small_class_count];
+// In a shared library, the default way to reach a thread-local is a call, twice for each op. glibc
+// sets aside about a kilobyte for libraries that ask for a direct load instead, and all of ours
+// take a few words. So the lists themselves are on the heap.
+#if defined(__GLIBC__) && defined(__x86_64__)
+#define JIFFY_DIRECT_TLS [[gnu::tls_model("initial-exec")]]
+#else
+#define JIFFY_DIRECT_TLS
+#endif
+
+/// The thread's lists. Before its first allocation and after its exit, a set with no room.
+JIFFY_DIRECT_TLS extern constinit thread_local FreeList* free_lists;
 
 /// The slow paths. `*zeroed`, if given, is set when the memory is known to hold only zeros.
 void* allocate_uncached(uint8_t size_class, bool* zeroed);
 void release_uncached(void* memory, uint8_t size_class) noexcept;
 
 /// Throws MemoryError when the system has none.
-inline void* allocate(uint8_t size_class, bool* zeroed = nullptr) {
+[[gnu::always_inline]] inline void* allocate(uint8_t size_class, bool* zeroed = nullptr) {
   if (size_class < small_class_count) [[likely]] {
     FreeList& list = free_lists[size_class];
     if (FreeBlock* block = list.head) [[likely]] {
@@ -57,7 +67,7 @@ inline void* allocate(uint8_t size_class, bool* zeroed = nullptr) {
 }
 
 /// Any thread may release what another allocated.
-inline void release(void* memory, uint8_t size_class) noexcept {
+[[gnu::always_inline]] inline void release(void* memory, uint8_t size_class) noexcept {
   if (size_class < small_class_count) [[likely]] {
     FreeList& list = free_lists[size_class];
     if (list.room > 0) [[likely]] {

@@ -31,7 +31,9 @@ DType promote_types(DType a, DType b) {
   const DType with_sign = std::min(a, b);
   const DType without_sign = std::max(a, b);
   if (without_sign == uint64) return float64;
-  return std::max(with_sign, without_sign == uint8 ? int16 : without_sign == uint16 ? int32 : int64);
+  return std::max(with_sign, without_sign == uint8    ? int16
+                             : without_sign == uint16 ? int32
+                                                      : int64);
 }
 
 DType result_type(const Operand& x, const Operand& y) {

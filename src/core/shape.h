@@ -21,7 +21,8 @@ constexpr int64_t element_count(Dims shape) {
 }
 
 /// The same for a shape from outside. Throws unless an array of `dtype` can have it.
-inline int64_t checked_element_count(const char* operation, Dims shape, DType dtype) {
+[[gnu::always_inline]] inline int64_t checked_element_count(const char* operation, Dims shape,
+                                                            DType dtype) {
   if (shape.size() > max_ndim) [[unlikely]] {
     fail<ValueError>(operation, ": ", shape.size(), " dimensions exceed the limit of ", max_ndim);
   }
@@ -43,7 +44,8 @@ inline int64_t checked_element_count(const char* operation, Dims shape, DType dt
 /// Maps an axis that may be negative into [0, ndim).
 inline int checked_axis(const char* operation, int64_t axis, int ndim) {
   if (axis < -ndim || axis >= ndim) [[unlikely]] {
-    fail<AxisError>(operation, ": axis ", axis, " is out of bounds for an array of dimension ", ndim);
+    fail<AxisError>(operation, ": axis ", axis, " is out of bounds for an array of dimension ",
+                    ndim);
   }
   return static_cast<int>(axis < 0 ? axis + ndim : axis);
 }

@@ -11,7 +11,8 @@ constinit std::atomic<uint64_t> current_epoch{0};
 namespace {
 
 // Fills in everything that follows from the shape and strides.
-void set_geometry(Block* block, Dims shape, Dims strides, bool writable) {
+[[gnu::always_inline]] inline void set_geometry(Block* block, Dims shape, Dims strides,
+                                                bool writable) {
   int64_t* extents = block->shape();
   int64_t size = 1;
   bool contiguous = true;
@@ -22,7 +23,8 @@ void set_geometry(Block* block, Dims shape, Dims strides, bool writable) {
     size *= shape[i];
   }
   block->size = size;
-  block->flags = (contiguous || size == 0 ? Block::contiguous : 0) | (writable ? Block::writable : 0);
+  block->flags =
+      (contiguous || size == 0 ? Block::contiguous : 0) | (writable ? Block::writable : 0);
 }
 
 // Foreign memory may itself be a view of one of our arrays, and so on without end. Owners freed
@@ -41,10 +43,14 @@ void set_geometry(Block* block, Dims shape, Dims strides, bool writable) {
   waiting = nullptr;
 }
 
-[[gnu::noinline]] void release_references(Block* block) noexcept {
-  if (block->storage != block) return detail::release(block->storage);
-  delete block->trace;
-  if (block->foreign != nullptr) release_foreign(block->foreign);
+[[gnu::noinline]] void destroy_with_references(Block* block) noexcept {
+  if (block->storage != block) {
+    detail::release(block->storage);
+  } else {
+    delete block->trace;
+    if (block->foreign != nullptr) release_foreign(block->foreign);
+  }
+  pool::release(block, block->size_class);
 }
 
 struct AddressRange {
@@ -66,16 +72,29 @@ AddressRange address_range(const Array& x) {
 
 void detail::destroy(Block* block) noexcept {
   if (block->storage != block || block->trace != nullptr || block->foreign != nullptr) {
-    release_references(block);
+    return destroy_with_references(block);
   }
   pool::release(block, block->size_class);
 }
 
 Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, bool writable) {
-  Block* block = new_storage(base.dtype(), {}, header_bytes(shape.size()) - header_bytes(0));
+  const uint8_t size_class = pool::class_of(header_bytes(shape.size()));
+  auto* block = static_cast<Block*>(pool::allocate(size_class));
+  std::construct_at(&block->references, 1);
+  block->dtype = base.dtype();
+  block->size_class = size_class;
   block->ndim = static_cast<uint8_t>(shape.size());
   set_geometry(block, shape, strides, writable && base.is_writable());
   block->data = bytes_of(base) + (block->size == 0 ? 0 : offset * base.itemsize());
+  block->storage = &storage_of(base);
+  detail::retain(block->storage);
+  return Array(block);
+}
+
+Array make_reshaped_view(const Array& base, Dims shape) {
+  Block* block = new_storage(base.dtype(), shape, 0);
+  block->flags = base.block()->flags;
+  block->data = bytes_of(base);
   block->storage = &storage_of(base);
   detail::retain(block->storage);
   return Array(block);
@@ -103,10 +122,7 @@ Shape contiguous_strides(Dims shape) {
   return strides;
 }
 
-bool may_overlap(const Array& a, const Array& b) {
-  const Block& first = storage_of(a);
-  const Block& second = storage_of(b);
-  if (&first != &second && first.foreign == nullptr && second.foreign == nullptr) return false;
+bool address_ranges_meet(const Array& a, const Array& b) {
   if (a.size() == 0 || b.size() == 0) return false;
   const AddressRange p = address_range(a);
   const AddressRange q = address_range(b);

@@ -49,7 +49,8 @@ constexpr size_t header_bytes(int ndim) {
 }
 
 /// A contiguous storage with room for `data_bytes` after its header. Nothing is checked.
-inline Block* new_storage(DType dtype, Dims shape, size_t data_bytes, bool* zeroed = nullptr) {
+[[gnu::always_inline]] inline Block* new_storage(DType dtype, Dims shape, size_t data_bytes,
+                                                 bool* zeroed = nullptr) {
   const size_t header = header_bytes(shape.size());
   const uint8_t size_class = pool::class_of(header + data_bytes);
   auto* memory = static_cast<std::byte*>(pool::allocate(size_class, zeroed));
@@ -80,7 +81,8 @@ inline Block* new_storage(DType dtype, Dims shape, size_t data_bytes, bool* zero
 }
 
 /// A fresh array with unset elements. `*zeroed`, if given, is set when they happen to be zeros.
-inline Array allocate(const char* operation, DType dtype, Dims shape, bool* zeroed = nullptr) {
+[[gnu::always_inline]] inline Array allocate(const char* operation, DType dtype, Dims shape,
+                                             bool* zeroed = nullptr) {
   const int64_t bytes = checked_element_count(operation, shape, dtype) * itemsize_of(dtype);
   return Array(new_storage(dtype, shape, static_cast<size_t>(bytes), zeroed));
 }
@@ -89,14 +91,24 @@ inline Array allocate(const char* operation, DType dtype, Dims shape, bool* zero
 /// that it stays inside. Views are pure geometry: they are no ops, and need no transform rules.
 Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, bool writable = true);
 
+/// The same for all of a contiguous `base`, in another shape of the same size.
+Array make_reshaped_view(const Array& base, Dims shape);
+
 /// An array over memory that `owner` keeps alive. Strides count elements.
 Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writable,
                    std::unique_ptr<ForeignMemory> owner);
 
 Shape contiguous_strides(Dims shape);
 
-/// Whether the address ranges of two arrays meet. They may still share no element.
-bool may_overlap(const Array& a, const Array& b);
+bool address_ranges_meet(const Array& a, const Array& b);
+
+/// False only if two arrays certainly share no element.
+inline bool may_overlap(const Array& a, const Array& b) {
+  const Block& first = storage_of(a);
+  const Block& second = storage_of(b);
+  return (&first == &second || first.foreign != nullptr || second.foreign != nullptr) &&
+         address_ranges_meet(a, b);
+}
 
 /// Whether two arrays are the same elements in the same arrangement.
 inline bool same_elements(const Array& a, const Array& b) {

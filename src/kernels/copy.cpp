@@ -49,9 +49,9 @@ void copy(const CopyProblem& problem) {
 
 // A copy within one dtype only moves bits, so one kernel serves each size.
 template <class T>
-using Bits = std::conditional_t<
-    sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
-    std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+using Bits =
+    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
+                       std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
 
 template <class From, class To>
 inline constexpr bool is_pair_built = (is_built<From> && is_built<To>) ||

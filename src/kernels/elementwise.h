@@ -6,11 +6,11 @@
 #include "jiffy/detail/elementwise_list.h"
 
 // Ops that only the library's own functions call.
-#define JIFFY_PRIVATE_OPS(X)       \
-  X(huber, Huber)                  \
-  X(interpolate, Interpolate)      \
-  X(pow, Power)                    \
-  X(where, Where)                  \
+#define JIFFY_PRIVATE_OPS(X)  \
+  X(huber, Huber)             \
+  X(interpolate, Interpolate) \
+  X(pow, Power)               \
+  X(where, Where)             \
   X(where_positive, WherePositive)
 
 #define JIFFY_ELEMENTWISE_OPS(X) JIFFY_UNARY_OPS(X) JIFFY_BINARY_OPS(X) JIFFY_PRIVATE_OPS(X)

@@ -91,8 +91,8 @@ void reduce_strip(Result* __restrict out, const Stored<T>* __restrict in, int64_
   if constexpr (Float<T>) {
     for (; i + 4 <= length; i += 4) {
       for (int64_t j = 0; j < width; ++j) {
-        const T four = R::combine(R::combine(at(i, j), at(i + 1, j)),
-                                  R::combine(at(i + 2, j), at(i + 3, j)));
+        const T four =
+            R::combine(R::combine(at(i, j), at(i + 1, j)), R::combine(at(i + 2, j), at(i + 3, j)));
         out[j] = R::combine(out[j], four);
       }
     }

@@ -122,6 +122,8 @@ Array astype(const Array& x, DType dtype, bool copy) {
 Array copy(const Array& x) { return astype(x, x.dtype()); }
 
 // A copy, because a write through an alias would change a traced value without being recorded.
-Array stop_gradient(const Array& x) { return apply({stop_gradient_op, {&x}, x.dtype(), x.shape()}); }
+Array stop_gradient(const Array& x) {
+  return apply({stop_gradient_op, {&x}, x.dtype(), x.shape()});
+}
 
 }  // namespace jiffy

@@ -38,11 +38,14 @@ Array progression(const char* operation, int64_t count, Number start, Number ste
   return result;
 }
 
-[[noreturn]] void refuse_length() { fail<ValueError>("arange: the length is too big, or not finite"); }
+[[noreturn]] void refuse_length() {
+  fail<ValueError>("arange: the length is too big, or not finite");
+}
 
 Array integer_range(int64_t start, int64_t stop, int64_t step, DType dtype) {
   const __int128 distance = step > 0 ? __int128{stop} - start : __int128{start} - stop;
-  const __int128 count = distance <= 0 ? 0 : (distance - 1) / (step > 0 ? step : -__int128{step}) + 1;
+  const __int128 count =
+      distance <= 0 ? 0 : (distance - 1) / (step > 0 ? step : -__int128{step}) + 1;
   if (count > INT64_MAX) refuse_length();
   if (count > 0) {
     for (const int64_t end : {start, static_cast<int64_t>(start + (count - 1) * step)}) {
@@ -78,7 +81,8 @@ Array zeros(Dims shape, DType dtype) {
 Array ones(Dims shape, DType dtype) { return filled("ones", shape, dtype, 1); }
 
 Array full(Dims shape, const Operand& value, std::optional<DType> dtype) {
-  if (!value.is_array()) return filled("full", shape, dtype.value_or(value.dtype()), value.scalar());
+  if (!value.is_array())
+    return filled("full", shape, dtype.value_or(value.dtype()), value.scalar());
   if (!broadcasts_to(value.shape(), shape)) {
     fail<ValueError>("full: cannot broadcast shape ", value.shape(), " to ", shape);
   }

@@ -96,9 +96,12 @@ Array round(const Array& x, int64_t decimals) {
 
 Array huber(const Operand& error, const Operand& delta) { return huber_op(error, delta, nullptr); }
 
-Array where_positive(const Operand& x, const Operand& y) { return where_positive_op(x, y, nullptr); }
+Array where_positive(const Operand& x, const Operand& y) {
+  return where_positive_op(x, y, nullptr);
+}
 
-void interpolate(const Operand& from, const Operand& to, const Operand& fraction, const Array& out) {
+void interpolate(const Operand& from, const Operand& to, const Operand& fraction,
+                 const Array& out) {
   interpolate_op(from, to, fraction, &out);
 }
 

@@ -18,13 +18,11 @@ using kernels::DTypeRule;
 using kernels::max_arity;
 using Operands = std::span<const Operand* const>;
 
-// Larger calls go the general way, which may use threads. By then its cost is lost in the work.
-constexpr int64_t fast_path_limit = 8192;
-
 bool is_dense_and_plain(const Array& x) { return x.is_contiguous() && !is_traced(x); }
 
 // Puts a scalar in `element`, if it adopts `dtype` without fuss.
-[[gnu::always_inline]] inline bool store_immediate(const Scalar& value, DType dtype, void* element) {
+[[gnu::always_inline]] inline bool store_immediate(const Scalar& value, DType dtype,
+                                                   void* element) {
   if (dtype == float32) {
     *static_cast<float*>(element) = value.as<float>();
   } else if (dtype == float64) {
@@ -46,13 +44,14 @@ template <int Arity>
   const int first_value = Arity == 3 && op.is.rule == DTypeRule::selection ? 1 : 0;
   const Array* model = nullptr;  // the array that gives the shape
   const Array* typical = nullptr;
+#pragma GCC unroll 3
   for (int i = 0; i < Arity; ++i) {
     if (!operands[i]->is_array()) continue;
     const Array& x = operands[i]->array();
     if (model == nullptr || model->ndim() == 0) model = &x;
     if (i >= first_value) typical = &x;
   }
-  if (typical == nullptr || model->size() > fast_path_limit) return false;
+  if (typical == nullptr || model->size() > ElementwiseOp::small_size) return false;
   const DType dtype = typical->dtype();
   // There is no loop for a dtype that the op would first promote.
   const kernels::ElementwiseLoop loop = kernels::elementwise_loop(op.is.kernel, dtype);
@@ -61,6 +60,7 @@ template <int Arity>
   const void* in[Arity];
   alignas(8) std::byte immediates[Arity][8];
   unsigned scalars = 0;
+#pragma GCC unroll 3
   for (int i = 0; i < Arity; ++i) {
     const DType wanted = i < first_value ? bool_ : dtype;
     if (!operands[i]->is_array()) {
@@ -83,12 +83,12 @@ template <int Arity>
   if (out == nullptr) {
     const int64_t bytes = model->size() * itemsize_of(result_dtype);
     result = Array(new_storage(result_dtype, model->shape(), bytes));
-    out = &result;
-  } else {
-    if (out->dtype() != result_dtype || !is_dense_and_plain(*out)) return false;
-    if (out->shape() != model->shape()) return false;
-    before_write(op.name, *out);
+    loop(bytes_of(result), in, model->size(), scalars);
+    return true;
   }
+  if (out->dtype() != result_dtype || !is_dense_and_plain(*out)) return false;
+  if (out->shape() != model->shape()) return false;
+  before_write(op.name, *out);
   loop(bytes_of(*out), in, model->size(), scalars);
   return true;
 }
@@ -96,7 +96,8 @@ template <int Arity>
 // The dtype that the operands are converted to, before half precision is widened.
 DType operand_dtype(DTypeRule rule, Operands operands) {
   const Operands values = operands.subspan(rule == DTypeRule::selection ? 1 : 0);
-  const DType common = values.size() == 1 ? values[0]->dtype() : result_type(*values[0], *values[1]);
+  const DType common =
+      values.size() == 1 ? values[0]->dtype() : result_type(*values[0], *values[1]);
   switch (rule) {
     case DTypeRule::numeric:
       return common == bool_ ? int8 : common;
@@ -136,7 +137,8 @@ bool try_exact_comparison(const ElementwiseOp& op, Operands operands, DType comm
     }
     if (is_floating(common) && suspect.dtype() != uint64 && suspect.is_array()) {
       const Array negative = suspect.array() < 0;
-      return compare(where(negative, 0, astype(suspect.array(), uint64)), where(negative, 1, other));
+      return compare(where(negative, 0, astype(suspect.array(), uint64)),
+                     where(negative, 1, other));
     }
   }
   return false;
@@ -157,7 +159,7 @@ Shape broadcast_shape(const ElementwiseOp& op, Operands operands, const Array* o
   return out->shape();
 }
 
-Array general_path(const ElementwiseOp& op, Operands operands, const Array* out) {
+[[gnu::noinline]] Array general_path(const ElementwiseOp& op, Operands operands, const Array* out) {
   const DType common = operand_dtype(op.is.rule, operands);
   const bool compares = op.is.rule == DTypeRule::comparison;
   Array result;
@@ -212,6 +214,8 @@ Array ElementwiseOp::operator()(const Operand& x, const Array* out) const {
 }
 
 Array ElementwiseOp::operator()(const Operand& x, const Operand& y, const Array* out) const {
+  // The same call, but these facts let the compiler drop half of the tests from its copy.
+  if (out == nullptr && x.is_array() && y.is_array()) return dispatch(*this, {&x, &y}, nullptr);
   return dispatch(*this, {&x, &y}, out);
 }
 

@@ -12,6 +12,10 @@ class ElementwiseOp final : public Op {
   /// `g` times the derivative by one input.
   using Partial = Array (*)(const Array& g, const Primals& at);
 
+  /// Larger calls skip the short cuts, and may use threads. The general way's cost is lost in the
+  /// work by then.
+  static constexpr int64_t small_size = 8192;
+
   struct Description {
     const char* name;
     kernels::Elementwise kernel;

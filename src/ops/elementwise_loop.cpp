@@ -21,7 +21,13 @@ constexpr int64_t shortest_direct_row = 8;
 // A transcendental function costs about this many additions per element.
 constexpr int64_t costly_factor = 4;
 
-// Operand 0 is the output, and the inputs follow.
+// Here and below, operand 0 is the output, and the inputs follow.
+DType kernel_dtype(const ElementwiseOp& op, DType computed, int operand) {
+  return op.is.rule == (operand == 0 ? DTypeRule::comparison : DTypeRule::selection) && operand <= 1
+             ? bool_
+             : computed;
+}
+
 class TileRunner {
  public:
   TileRunner(const ElementwiseOp& op, DType dtype, std::span<const Region> operands)
@@ -29,9 +35,7 @@ class TileRunner {
         arity_(op.is.arity),
         operands_(operands),
         loop_(operands[0].shape, operands) {
-    std::fill_n(kernel_dtypes_, arity_ + 1, dtype);
-    if (op.is.rule == DTypeRule::comparison) kernel_dtypes_[0] = bool_;
-    if (op.is.rule == DTypeRule::selection) kernel_dtypes_[1] = bool_;
+    for (int i = 0; i <= arity_; ++i) kernel_dtypes_[i] = kernel_dtype(op, dtype, i);
   }
 
   void run(int64_t grain) const {
@@ -116,23 +120,70 @@ class TileRunner {
   StridedLoop loop_;
 };
 
-}  // namespace
-
-int64_t ElementwiseOp::work(const Call& /*call*/, const Array& out) const {
-  return is.is_costly ? std::min(out.size(), INT64_MAX / costly_factor) * costly_factor : out.size();
+// A short cut for what networks mostly do: contiguous arrays of the kernel's dtypes, each a single
+// value, the output's shape, or one common tail of it, as a bias is.
+bool try_contiguous_rows(const ElementwiseOp& op, const Call& call, const Array& out) {
+  const auto dtype = static_cast<DType>(call.params[0]);
+  if (out.size() > ElementwiseOp::small_size || !out.is_contiguous() ||
+      out.dtype() != kernel_dtype(op, dtype, 0)) {
+    return false;
+  }
+  const std::byte* at[max_arity] = {};
+  int64_t itemsizes[max_arity] = {};  // 0 for an input that does not advance from row to row
+  int64_t columns = out.size();
+  unsigned scalars = 0;
+  for (int i = 0; i < op.is.arity; ++i) {
+    const Array& x = call.inputs[i];
+    if (x.dtype() != kernel_dtype(op, dtype, i + 1) || !x.is_contiguous() || may_overlap(x, out)) {
+      return false;
+    }
+    at[i] = bytes_of(x);
+    if (x.size() == out.size()) {
+      itemsizes[i] = x.itemsize();
+    } else if (x.size() == 1) {
+      scalars |= 1U << i;
+    } else if (columns == out.size() &&
+               x.shape() == out.shape().slice(out.ndim() - x.ndim(), out.ndim())) {
+      columns = x.size();
+    } else {
+      return false;
+    }
+  }
+  if (scalars == (1U << op.is.arity) - 1) return false;
+  if (columns < shortest_direct_row && out.size() > shortest_direct_row * columns) return false;
+  const kernels::ElementwiseLoop kernel = kernels::elementwise_loop(op.is.kernel, dtype);
+  std::byte* to = bytes_of(out);
+  const int64_t out_itemsize = out.itemsize();
+  for (int64_t done = 0, size = out.size(); done < size; done += columns) {
+    const void* in[] = {at[0] + done * itemsizes[0], at[1] + done * itemsizes[1],
+                        at[2] + done * itemsizes[2]};
+    kernel(to + done * out_itemsize, in, columns, scalars);
+  }
+  return true;
 }
 
-void ElementwiseOp::run(const Call& call, const Array& out) const {
+[[gnu::noinline]] void run_strided(const ElementwiseOp& op, const Call& call, const Array& out) {
   Array spares[max_arity];
   detail::SmallVector<Region, max_arity + 1> operands;
   operands.push_back(out);
-  for (int i = 0; i < is.arity; ++i) {
+  for (int i = 0; i < op.is.arity; ++i) {
     const Array& x = call.inputs[i];
     // Reading and then writing each element in turn is safe. Any other overlap is not.
     operands.push_back(same_elements(x, out) ? x : apart_from(out, x, spares[i]));
   }
-  const TileRunner runner(*this, static_cast<DType>(call.params[0]), operands);
-  runner.run(is.is_costly ? cheap_grain / costly_factor : cheap_grain);
+  const TileRunner runner(op, static_cast<DType>(call.params[0]), operands);
+  runner.run(op.is.is_costly ? cheap_grain / costly_factor : cheap_grain);
+}
+
+}  // namespace
+
+int64_t ElementwiseOp::work(const Call& /*call*/, const Array& out) const {
+  return is.is_costly ? std::min(out.size(), INT64_MAX / costly_factor) * costly_factor
+                      : out.size();
+}
+
+void ElementwiseOp::run(const Call& call, const Array& out) const {
+  if (!try_contiguous_rows(*this, call, out)) run_strided(*this, call, out);
 }
 
 }  // namespace jiffy

@@ -79,12 +79,14 @@ class OffsetList {
 void resolve(const Call& call, const Array& indexed, Dims index_shape, const OffsetList& picked) {
   const auto first_axis = static_cast<int>(call.params[0]);
   int64_t* offsets = picked.data();
-  const int64_t count = picked.size();
   for (int i = 1; i < call.inputs.size(); ++i) {
     const Array& given = call.inputs[i];
+    // A 0-d index is checked like an integer, even when nothing is picked.
+    const bool only_checks = picked.size() == 0 && given.ndim() == 0;
+    const int64_t count = only_checks ? 1 : picked.size();
     Array spare;
     if (given.dtype() != int64 || !given.is_contiguous() || given.size() != count) {
-      spare = allocate("index", int64, index_shape);
+      spare = allocate("index", int64, only_checks ? Dims() : index_shape);
       copy_elements(spare, given);
     }
     const auto* indices = elements_of<const int64_t>(spare.defined() ? spare : given);
@@ -95,11 +97,12 @@ void resolve(const Call& call, const Array& indexed, Dims index_shape, const Off
       const int64_t index = indices[j];
       const int64_t position = index < 0 ? index + wrap : index;
       if (position < 0 || position >= extent) [[unlikely]] {
-        const MessagePart shown = wrap == extent ? MessagePart(index) : static_cast<uint64_t>(index);
+        const MessagePart shown =
+            wrap == extent ? MessagePart(index) : static_cast<uint64_t>(index);
         fail<IndexError>("index: ", shown, " is out of bounds for axis ",
                          list_axes(call.params[1])[i - 1], " with size ", extent);
       }
-      offsets[j] = (i == 1 ? 0 : offsets[j]) + position * stride;
+      if (!only_checks) offsets[j] = (i == 1 ? 0 : offsets[j]) + position * stride;
     }
   }
 }
@@ -232,7 +235,8 @@ class ScatterOp final : public ScatterFamily {
   static Array survivors(Dims target_shape, const Picks& picks) {
     Shape shape = target_shape;
     for (int axis = 0; axis < shape.size(); ++axis) {
-      if (axis < picks.first_axis || axis >= picks.first_axis + picks.indices.size()) shape[axis] = 1;
+      if (axis < picks.first_axis || axis >= picks.first_axis + picks.indices.size())
+        shape[axis] = 1;
     }
     const Array last_writer = empty(shape, int64);
     const Shape gathered = Plan(last_writer, picks).gathered_shape;
@@ -264,10 +268,11 @@ class AccumulateOp final : public ScatterFamily {
  private:
   template <class T>
   static void add_run(void* to, const void* from, int64_t length) {
-    using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t,
-                                   std::conditional_t<Half<T>, float, T>>;
+    using Sum =
+        std::conditional_t<std::is_integral_v<T>, uint64_t, std::conditional_t<Half<T>, float, T>>;
     auto* sums = static_cast<Stored<T>*>(to);
     const auto* terms = static_cast<const Stored<T>*>(from);
+#pragma omp simd
     for (int64_t i = 0; i < length; ++i) {
       sums[i] = convert<T>(convert<Sum>(sums[i]) + convert<Sum>(terms[i]));
     }

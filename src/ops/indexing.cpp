@@ -25,6 +25,38 @@ int axes_consumed(const Index& entry) {
   return std::holds_alternative<int64_t>(entry) || std::holds_alternative<Slice>(entry) ? 1 : 0;
 }
 
+int64_t offset_along(const Array& x, int axis, int64_t position) {
+  const int64_t extent = x.shape()[axis];
+  if (position < -extent || position >= extent) {
+    fail<IndexError>("index: ", position, " is out of bounds for axis ", axis, " with size ",
+                     extent);
+  }
+  return (position < 0 ? position + extent : position) * x.strides()[axis];
+}
+
+struct SlicedAxis {
+  int64_t offset;
+  int64_t extent;
+  int64_t stride;
+};
+
+[[gnu::always_inline]] inline SlicedAxis slice_axis(const Slice& slice, int64_t extent,
+                                                    int64_t stride) {
+  if (slice.step == 0) fail<ValueError>("index: a slice's step must not be zero");
+  const bool forward = slice.step > 0;
+  const auto bound = [&](const std::optional<int64_t>& given, bool at_end) {
+    const int64_t lowest = forward ? 0 : -1;
+    if (!given) return at_end ? extent + lowest : lowest;
+    return std::clamp(*given < 0 ? *given + extent : *given, lowest, extent + lowest);
+  };
+  const int64_t start = bound(slice.start, !forward);
+  const int64_t distance = bound(slice.stop, forward) - start;
+  if (forward ? distance <= 0 : distance >= 0) return {0, 0, stride};
+  if (slice.step == 1) return {start * stride, distance, stride};
+  const int64_t count = (distance + (forward ? -1 : 1)) / slice.step + 1;
+  return {start * stride, count, count > 1 ? stride * slice.step : stride};
+}
+
 // Applies the entries of an index one at a time.
 class Selection {
  public:
@@ -74,32 +106,15 @@ class Selection {
   void note_gap() { gap_ = picking_; }
 
   void take(int64_t position) {
-    if (position < -extent() || position >= extent()) {
-      fail<IndexError>("index: ", position, " is out of bounds for axis ", axis_, " with size ",
-                       extent());
-    }
-    offset_ += (position < 0 ? position + extent() : position) * stride();
+    offset_ += offset_along(x_, axis_, position);
     ++axis_;
     note_pick();
   }
 
   void take(const Slice& slice) {
-    if (slice.step == 0) fail<ValueError>("index: a slice's step must not be zero");
-    const int64_t size = extent();
-    const bool forward = slice.step > 0;
-    const auto bound = [&](std::optional<int64_t> given, bool at_end) {
-      const int64_t lowest = forward ? 0 : -1;
-      if (!given) return at_end ? size + lowest : lowest;
-      return std::clamp(*given < 0 ? *given + size : *given, lowest, size + lowest);
-    };
-    const int64_t start = bound(slice.start, !forward);
-    const int64_t distance = bound(slice.stop, forward) - start;
-    int64_t count = 0;
-    if (forward ? distance > 0 : distance < 0) {
-      count = slice.step == 1 ? distance : (distance + (forward ? -1 : 1)) / slice.step + 1;
-      offset_ += start * stride();
-    }
-    push_axis(count, count > 1 ? stride() * slice.step : stride());
+    const SlicedAxis sliced = slice_axis(slice, extent(), stride());
+    offset_ += sliced.offset;
+    push_axis(sliced.extent, sliced.stride);
     ++axis_;
     note_gap();
   }
@@ -174,27 +189,53 @@ class Selection {
 Picks along(const char* operation, const Array& x, const Array& indices, int64_t axis) {
   check_integer_indices(operation, indices);
   const int first = checked_axis(operation, axis, x.ndim());
-  Picks picks{{}, first, AxisMask{1} << first};
+  Picks picks;
+  picks.first_axis = first;
+  picks.named_axes = AxisMask{1} << first;
   picks.indices.push_back(indices);
   return picks;
 }
 
-// `x[indices]` needs no view.
-const Array* lone_integer_array(const Array& x, std::span<const Index> entries) {
-  const Array* array = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
-  return array != nullptr && is_integer(array->dtype()) && x.ndim() > 0 ? array : nullptr;
+// A short cut for a lone integer or slice. No array for anything else.
+Array leading_view(const Array& x, std::span<const Index> entries) {
+  if (entries.size() != 1 || x.ndim() == 0) return {};
+  if (const int64_t* position = std::get_if<int64_t>(entries.data())) {
+    return make_view(x, offset_along(x, 0, *position), x.shape().slice(1, x.ndim()),
+                     x.strides().slice(1, x.ndim()));
+  }
+  const Slice* slice = std::get_if<Slice>(entries.data());
+  if (slice == nullptr) return {};
+  const SlicedAxis sliced = slice_axis(*slice, x.shape()[0], x.strides()[0]);
+  if (x.ndim() == 1) return make_view(x, sliced.offset, {sliced.extent}, {sliced.stride});
+  Shape shape = x.shape();
+  Shape strides = x.strides();
+  shape[0] = sliced.extent;
+  strides[0] = sliced.stride;
+  return make_view(x, sliced.offset, shape, strides);
+}
+
+[[gnu::noinline]] Array index_in_general(const Array& x, std::span<const Index> entries) {
+  const Array* rows = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
+  if (rows != nullptr && is_integer(rows->dtype()) && x.ndim() > 0) {
+    return gather(x, along("index", x, *rows, 0));  // It needs no view.
+  }
+  const Selection selection(x, entries);
+  if (selection.has_picks()) return gather(selection.view(), selection.picks());
+  return selection.is_element() ? copy(selection.view()) : selection.view();
 }
 
 }  // namespace
 
 Array index(const Array& x, std::span<const Index> indices) {
-  if (const Array* rows = lone_integer_array(x, indices)) return take(x, *rows, 0);
-  const Selection selection(x, indices);
-  if (selection.has_picks()) return gather(selection.view(), selection.picks());
-  return selection.is_element() ? copy(selection.view()) : selection.view();
+  Array view = leading_view(x, indices);
+  if (!view.defined()) return index_in_general(x, indices);
+  return view.ndim() == 0 ? copy(view) : std::move(view);
 }
 
 void assign(const Array& x, std::span<const Index> indices, const Operand& value) {
+  if (const Array view = leading_view(x, indices); view.defined()) {
+    return overwrite("assignment", view, value);
+  }
   const Selection selection(x, indices);
   if (selection.has_picks()) return scatter(selection.view(), selection.picks(), value);
   overwrite("assignment", selection.view(), value);

@@ -18,8 +18,10 @@ Array loss(const char* operation, const Array& prediction, const Operand& target
   }
   const DType dtype = floating(result_type(prediction, target));
   const Array each = penalty(subtract(astype(prediction, computed_as(dtype), false), target));
-  return astype(reduce == Reduce::mean ? mean(each) : reduce == Reduce::sum ? sum(each) : each, dtype,
-                false);
+  return astype(reduce == Reduce::mean  ? mean(each)
+                : reduce == Reduce::sum ? sum(each)
+                                        : each,
+                dtype, false);
 }
 
 }  // namespace

@@ -131,7 +131,8 @@ constexpr MatmulOp matmul_op;
 
 template <class... Reason>
 [[noreturn]] void refuse(const Array& x, const Array& y, const Reason&... reason) {
-  fail<ValueError>("matmul: cannot multiply shapes ", x.shape(), " and ", y.shape(), ": ", reason...);
+  fail<ValueError>("matmul: cannot multiply shapes ", x.shape(), " and ", y.shape(), ": ",
+                   reason...);
 }
 
 }  // namespace

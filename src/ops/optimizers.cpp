@@ -67,8 +67,8 @@ void check_update(const char* operation, std::span<const Array> targets,
   }
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i].shape() != others[i].shape()) {
-      fail<ValueError>(operation, ": parameter ", i, " has shape ", targets[i].shape(), ", but its ",
-                       others_name, " has shape ", others[i].shape());
+      fail<ValueError>(operation, ": parameter ", i, " has shape ", targets[i].shape(),
+                       ", but its ", others_name, " has shape ", others[i].shape());
     }
     if (!is_floating(targets[i].dtype()) || !is_floating(others[i].dtype())) {
       fail<TypeError>(operation, ": parameter ", i, " and its ", others_name,
@@ -79,6 +79,38 @@ void check_update(const char* operation, std::span<const Array> targets,
     before_write(operation, targets[i]);
   }
 }
+
+// The inputs of an update of several arrays. One that the update of another would overwrite is
+// copied first.
+class Sources {
+ public:
+  Sources(std::span<const Array> targets, std::span<const Array> sources) : sources_(sources) {
+    detail::SmallVector<const Block*, 32> written;
+    bool writes_foreign = false;
+    for (const Array& target : targets) {
+      written.push_back(&storage_of(target));
+      writes_foreign |= storage_of(target).foreign != nullptr;
+    }
+    std::sort(written.begin(), written.end());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const Block* storage = &storage_of(sources[i]);
+      const bool is_suspect = writes_foreign || storage->foreign != nullptr ||
+                              std::binary_search(written.begin(), written.end(), storage);
+      const auto overlaps = [&](const Array& target) { return may_overlap(target, sources[i]); };
+      if (!is_suspect || std::ranges::none_of(targets.first(i), overlaps)) continue;
+      copies_.resize(sources.size());
+      copies_[i] = copy(sources[i]);
+    }
+  }
+
+  const Array& operator[](size_t i) const {
+    return copies_.empty() || !copies_[i].defined() ? sources_[i] : copies_[i];
+  }
+
+ private:
+  std::span<const Array> sources_;
+  std::vector<Array> copies_;
+};
 
 // The kernel trusts the layout of the state, which a program can replace.
 void check_state(const Array& x, DType dtype, Dims shape) {
@@ -93,8 +125,8 @@ void check_state(const Array& x, DType dtype, Dims shape) {
 
 void check_option(const char* name, double value, bool is_fraction) {
   if (!(value >= 0 && value < (is_fraction ? 1 : INFINITY))) {
-    fail<ValueError>("AdamW: ", name, " must be ", is_fraction ? "in [0, 1)" : "finite and at least 0",
-                     ", got ", value);
+    fail<ValueError>("AdamW: ", name, " must be ",
+                     is_fraction ? "in [0, 1)" : "finite and at least 0", ", got ", value);
   }
 }
 
@@ -127,11 +159,12 @@ void adamw_step(std::span<const Array> parameters, std::span<const Array> gradie
     check_state(state.first_moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
     check_state(state.second_moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
   }
+  const Sources terms(parameters, gradients);
   state.steps += 1;
   for (size_t i = 0; i < parameters.size(); ++i) {
     apply_in_place({adamw_op,
-                    {&gradients[i], &state.first_moments[i], &state.second_moments[i],
-                     &state.options, &state.steps},
+                    {&terms[i], &state.first_moments[i], &state.second_moments[i], &state.options,
+                     &state.steps},
                     parameters[i].dtype(),
                     parameters[i].shape()},
                    parameters[i]);
@@ -155,7 +188,8 @@ void AdamW::step(std::span<const Array> gradients) {
 void polyak(std::span<const Array> targets, std::span<const Array> sources, double tau) {
   if (!(tau >= 0 && tau <= 1)) fail<ValueError>("polyak: tau must be in [0, 1], got ", tau);
   check_update("polyak", targets, sources, "source");
-  for (size_t i = 0; i < targets.size(); ++i) interpolate(targets[i], sources[i], tau, targets[i]);
+  const Sources goals(targets, sources);
+  for (size_t i = 0; i < targets.size(); ++i) interpolate(targets[i], goals[i], tau, targets[i]);
 }
 
 ClippedGradients clip_grad_norm(std::span<const Array> gradients, double max_norm) {

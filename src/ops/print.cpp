@@ -50,7 +50,8 @@ struct Decimal {
 
   static Decimal trimmed(double value, DType dtype, std::chars_format format) {
     Decimal result(digits_of(shortest(value, dtype), format));
-    if (result.fraction.size() > max_decimals) result = Decimal(digits_of(value, format, max_decimals));
+    if (result.fraction.size() > max_decimals)
+      result = Decimal(digits_of(value, format, max_decimals));
     result.fraction.erase(result.fraction.find_last_not_of('0') + 1);
     return result;
   }
@@ -64,10 +65,14 @@ std::string right_aligned(const std::string& text, size_t width) {
   return std::string(width - std::min(width, text.size()), ' ') + text;
 }
 
-std::string non_finite(double value) { return std::isnan(value) ? "nan" : value < 0 ? "-inf" : "inf"; }
+std::string non_finite(double value) {
+  return std::isnan(value) ? "nan" : value < 0 ? "-inf" : "inf";
+}
 
 // Beyond this, the positional form would show digits that the dtype does not have.
-double positional_limit(DType dtype) { return dtype == float64 ? 1e8 : dtype == float32 ? 1e6 : 1e3; }
+double positional_limit(DType dtype) {
+  return dtype == float64 ? 1e8 : dtype == float32 ? 1e6 : 1e3;
+}
 
 bool wants_exponents(const std::vector<Scalar>& values, DType dtype) {
   double largest = 0;
@@ -118,7 +123,8 @@ std::string format_scalar(const Scalar& scalar) {
   if (!std::isfinite(scalar.as<double>())) return non_finite(scalar.as<double>());
   const double value = shortest(scalar.as<double>(), dtype);
   const double limit = dtype == float64 ? 1e16 : positional_limit(dtype);
-  if (value != 0 && (std::abs(value) < 1e-4 || std::abs(value) >= limit)) {
+  const double size = std::abs(scalar.as<double>());
+  if (size != 0 && (size < 1e-4 || size >= limit)) {
     return digits_of(value, std::chars_format::scientific);
   }
   const std::string text = digits_of(value, std::chars_format::fixed);
@@ -221,7 +227,8 @@ std::string repr(const Array& x) {
   if (x.size() > 0 && !leaked) {
     text = Printer(concrete("repr", x), ", ").append_to(opening, line_width - 1);
   }
-  const bool hides_shape = leaked || x.size() > summary_threshold || (x.size() == 0 && x.ndim() > 1);
+  const bool hides_shape =
+      leaked || x.size() > summary_threshold || (x.size() == 0 && x.ndim() > 1);
   std::string details = hides_shape ? join({"shape=", x.shape(), ", "}) : "";
   details += join({"dtype=", x.dtype()});
   if (trace != nullptr) details += join({", traced_by=", trace->transform->name});

@@ -27,7 +27,8 @@ struct State {
 
   void start(std::optional<uint64_t> seed, uint64_t start_position) {
     key = seed.value_or(0);
-    if (!seed && getentropy(&key, sizeof key) != 0) fail<Error>("random: the system has no entropy");
+    if (!seed && getentropy(&key, sizeof key) != 0)
+      fail<Error>("random: the system has no entropy");
     position = start_position;
     keyed_at_fork_depth = seed ? 0 : fork_depth;
   }
@@ -124,8 +125,12 @@ class DrawOp final : public Op {
   constexpr DrawOp(const char* name, Sampler (*sampler)(DType)) : Op(name), sampler_(sampler) {}
 
   Array operator()(const Array& state, Dims shape, DType dtype, Params params = {}) const {
-    if (sampler_(dtype) == nullptr) fail<TypeError>(name, ": cannot draw dtype ", dtype);
+    check_dtype(dtype);
     return apply({*this, {&state}, dtype, shape, params});
+  }
+
+  void check_dtype(DType dtype) const {
+    if (sampler_(dtype) == nullptr) fail<TypeError>(name, ": cannot draw dtype ", dtype);
   }
 
   void run(const Call& call, const Array& out) const override {
@@ -152,11 +157,15 @@ class DrawOp final : public Op {
 };
 
 constexpr DrawOp uniform_op("random", [](DType dtype) -> Sampler {
-  return dtype == float32 ? sample_uniform<float> : dtype == float64 ? sample_uniform<double> : nullptr;
+  return dtype == float32   ? sample_uniform<float>
+         : dtype == float64 ? sample_uniform<double>
+                            : nullptr;
 });
 
 constexpr DrawOp normal_op("normal", [](DType dtype) -> Sampler {
-  return dtype == float32 ? sample_normal<float> : dtype == float64 ? sample_normal<double> : nullptr;
+  return dtype == float32   ? sample_normal<float>
+         : dtype == float64 ? sample_normal<double>
+                            : nullptr;
 });
 
 constexpr DrawOp integers_op("integers", [](DType dtype) {
@@ -165,6 +174,29 @@ constexpr DrawOp integers_op("integers", [](DType dtype) {
     return nullptr;
   });
 });
+
+// Throws unless a contiguous bool array is true throughout. It is an op so that checking a
+// parameter does not read a traced value.
+template <class Exception>
+class Requirement final : public Op {
+ public:
+  constexpr Requirement(const char* name, const char* message) : Op(name), message_(message) {}
+
+  void operator()(const Array& holds) const { apply({*this, {&holds}, bool_, {}}); }
+
+  void run(const Call& call, const Array& /*out*/) const override {
+    const auto* flags = elements_of<const uint8_t>(call.inputs[0]);
+    const auto* end = flags + call.inputs[0].size();
+    if (std::find(flags, end, 0) != end) fail<Exception>(name, ": ", message_);
+  }
+
+ private:
+  const char* message_;
+};
+
+constexpr Requirement<OverflowError> require_finite_width("uniform", "high - low is not finite");
+constexpr Requirement<ValueError> require_ordered_bounds("uniform", "high is less than low");
+constexpr Requirement<ValueError> require_valid_scale("normal", "the scale is negative");
 
 // The shape of a draw with two parameters. Checked first, so that a refusal draws nothing.
 Shape draw_shape(const char* operation, const Operand& a, const Operand& b,
@@ -186,7 +218,7 @@ __int128 whole_number(const Scalar& value) {
   }
   if (value.fits<int64_t>()) return value.as<int64_t>();
   if (value.fits<uint64_t>()) return value.as<uint64_t>();
-  return value.as<double>() == 0x1p64 ? __int128{1} << 64 : __int128{1} << 65;
+  return __int128{value.as<double>() < 0 ? -1 : 1} * (__int128{1} << 65);  // out of any bounds
 }
 
 bool holds(DType dtype, __int128 value) {
@@ -212,31 +244,34 @@ Array Generator::standard_normal(Dims shape, DType dtype) const {
 
 Array Generator::uniform(const Operand& low, const Operand& high, std::optional<Dims> shape,
                          DType dtype) const {
-  const Array fraction = random(draw_shape("uniform", low, high, shape), dtype);
-  const auto in_dtype = [&](const Operand& bound) { return full(bound.shape(), bound, dtype); };
-  const Array lowest = in_dtype(low);
-  return lowest + fraction * (in_dtype(high) - lowest);
+  const Shape size = draw_shape("uniform", low, high, shape);
+  uniform_op.check_dtype(dtype);
+  const Array lowest = full(low.shape(), low, dtype);
+  const Array highest = full(high.shape(), high, dtype);
+  const Array width = highest - lowest;
+  require_finite_width(isfinite(width));
+  require_ordered_bounds(width >= 0);
+  const Array draws = lowest + random(size, dtype) * width;
+  return where(draws < highest, draws, lowest);  // Rounding can reach the excluded end.
 }
 
 Array Generator::normal(const Operand& mean, const Operand& deviation, std::optional<Dims> shape,
                         DType dtype) const {
-  if (!deviation.is_array() && deviation.scalar().as<double>() < 0) {
-    fail<ValueError>("normal: the scale is negative: ", deviation.scalar().as<double>());
+  const Shape size = draw_shape("normal", mean, deviation, shape);
+  if (deviation.is_array() || deviation.scalar().as<double>() < 0) {
+    require_valid_scale(~less(deviation, 0));
   }
-  const Array noise = standard_normal(draw_shape("normal", mean, deviation, shape), dtype);
+  const Array noise = standard_normal(size, dtype);
   return astype(add(multiply(noise, deviation), mean), dtype, false);
 }
 
 Array Generator::integers(Scalar low, Scalar high, Dims shape, DType dtype, bool endpoint) const {
   const __int128 lowest = whole_number(low);
   const __int128 highest = whole_number(high) - (endpoint ? 0 : 1);
-  if (lowest > highest) {
-    fail<ValueError>("integers: the range from ", low.as<double>(), " to ", high.as<double>(),
-                     " is empty");
-  }
-  if (!holds(dtype, lowest) || !holds(dtype, highest)) {
-    fail<ValueError>("integers: the range from ", low.as<double>(), " to ", high.as<double>(),
-                     " is out of bounds for ", dtype);
+  if (lowest > highest || !holds(dtype, lowest) || !holds(dtype, highest)) {
+    fail<ValueError>("integers: the range from ", static_cast<double>(lowest), " to ",
+                     static_cast<double>(highest), " inclusive is ",
+                     lowest > highest ? "empty" : join({"out of bounds for ", dtype}));
   }
   return integers_op(state_, shape, dtype,
                      {static_cast<int64_t>(lowest), static_cast<int64_t>(highest - lowest)});

@@ -73,7 +73,9 @@ class Pass {
   }
 
  private:
-  static std::byte* at(const Array& x, int64_t offset) { return bytes_of(x) + offset * x.itemsize(); }
+  static std::byte* at(const Array& x, int64_t offset) {
+    return bytes_of(x) + offset * x.itemsize();
+  }
 
   void run_in_pieces(int64_t outer, int64_t length, int64_t inner, int64_t piece) const {
     const int64_t pieces = (length + piece - 1) / piece;
@@ -146,7 +148,8 @@ void ReductionOp::run(const Call& call, const Array& out) const {
 }
 
 void ReductionOp::pull_back(Backward& call, const Array& cotangent) const {
-  call.add(0, is_.derivative(scans(is_.kernel) ? cotangent : with_reduced_axes(cotangent, call), call));
+  call.add(
+      0, is_.derivative(scans(is_.kernel) ? cotangent : with_reduced_axes(cotangent, call), call));
 }
 
 Array with_reduced_axes(const Array& result, const Backward& call) {

@@ -17,7 +17,8 @@ Array product_of_earlier(const Array& x) {
   const auto shifted = [](const Array& values, int64_t distance) {
     Shape padding = values.shape();
     padding.back() = distance;
-    return concat({ones(padding, values.dtype()), index(values, {ellipsis, Slice{0, -distance}})}, -1);
+    return concat({ones(padding, values.dtype()), index(values, {ellipsis, Slice{0, -distance}})},
+                  -1);
   };
   Array product = shifted(x, 1);
   for (int64_t distance = 1; distance < x.shape().back(); distance *= 2) {
@@ -52,8 +53,10 @@ Array cumsum_derivative(const Array& g, const Backward& at) {
 
 constexpr ReductionOp sum_op({"sum", Reduction::sum, 0, sum_derivative});
 constexpr ReductionOp prod_op({"prod", Reduction::prod, 1, prod_derivative, reads_x});
-constexpr ReductionOp max_op({"max", Reduction::max, {}, extreme_derivative, reads_x | reads_output});
-constexpr ReductionOp min_op({"min", Reduction::min, {}, extreme_derivative, reads_x | reads_output});
+constexpr ReductionOp max_op(
+    {"max", Reduction::max, {}, extreme_derivative, reads_x | reads_output});
+constexpr ReductionOp min_op(
+    {"min", Reduction::min, {}, extreme_derivative, reads_x | reads_output});
 constexpr ReductionOp any_op({"any", Reduction::max, 0});
 constexpr ReductionOp all_op({"all", Reduction::min, 1});
 constexpr ReductionOp argmax_op({"argmax", Reduction::argmax});

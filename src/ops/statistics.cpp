@@ -51,7 +51,10 @@ Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
 }
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed(sqrt(wide_variance("std", x, axes, keepdims, correction)), x);
+  const Array variance = wide_variance("std", x, axes, keepdims, correction);
+  // The square root's slope at 0 is infinite, and would turn a constant input's gradient to NaN.
+  const Array is_constant = variance == 0;
+  return narrowed(where(is_constant, 0, sqrt(where(is_constant, 1, variance))), x);
 }
 
 Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {

@@ -53,7 +53,8 @@ void copy_elements(const Region& to, const Region& from) {
   // A transposition goes in squares, so that each cache line is used up before it is evicted.
   constexpr int64_t square = 32;
   const auto runs_down = [&](int i) {
-    return loop.row_stride(i) != 0 && std::abs(loop.row_stride(i)) < std::abs(loop.column_stride(i));
+    return loop.row_stride(i) != 0 &&
+           std::abs(loop.row_stride(i)) < std::abs(loop.column_stride(i));
   };
   const bool transposes = runs_down(0) || runs_down(1);
   const int64_t columns = transposes ? square : std::min(loop.columns(), cheap_grain);
@@ -69,8 +70,8 @@ void copy_elements(const Region& to, const Region& from) {
 
 void fill_elements(const Array& to, const void* value) {
   if (to.is_contiguous() && to.size() <= cheap_grain) {
-    return kernels::copy_kernel(to.dtype(), to.dtype())(
-        {bytes_of(to), value, 1, to.size(), 0, 1, 0, 0});
+    return kernels::copy_kernel(to.dtype(),
+                                to.dtype())({bytes_of(to), value, 1, to.size(), 0, 1, 0, 0});
   }
   copy_elements(to, {static_cast<std::byte*>(const_cast<void*>(value)), to.dtype(), {}, {}});
 }

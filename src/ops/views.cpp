@@ -10,17 +10,18 @@ namespace {
 // Replaces a -1 with the extent that makes the sizes agree.
 Shape resolve_shape(const Array& x, Dims wanted) {
   Shape shape = wanted;
-  int64_t* unknown = std::find(shape.begin(), shape.end(), -1);
-  if (unknown != shape.end()) {
-    *unknown = 1;
-    if (std::find(unknown, shape.end(), -1) != shape.end()) {
+  int64_t* unknown = nullptr;
+  for (int64_t& extent : shape) {
+    if (extent != -1) continue;
+    if (std::exchange(unknown, &extent) != nullptr) {
       fail<ValueError>("reshape: only one dimension may be -1, but the shape is ", wanted);
     }
+    extent = 1;
   }
   const int64_t known = checked_element_count("reshape", shape, x.dtype());
-  const bool agrees = unknown == shape.end() ? known == x.size() : known > 0 && x.size() % known == 0;
+  const bool agrees = unknown == nullptr ? known == x.size() : known > 0 && x.size() % known == 0;
   if (!agrees) fail<ValueError>("reshape: cannot reshape shape ", x.shape(), " into ", wanted);
-  if (unknown != shape.end()) *unknown = x.size() / known;
+  if (unknown != nullptr) *unknown = x.size() / known;
   return shape;
 }
 
@@ -28,7 +29,6 @@ Shape resolve_shape(const Array& x, Dims wanted) {
 // split into a whole number of the new axes.
 bool find_strides(const Array& x, Dims shape, Shape& strides) {
   strides = contiguous_strides(shape);
-  if (x.is_contiguous()) return true;
   int new_axis = shape.size() - 1;
   for (int axis = x.ndim() - 1; axis >= 0;) {
     while (axis >= 0 && x.shape()[axis] == 1) --axis;
@@ -64,13 +64,14 @@ Array rearranged(const Array& x, const Source& source) {
 
 Array reshape(const Array& x, Dims shape, std::optional<bool> copy) {
   const Shape resolved = resolve_shape(x, shape);
+  if (copy != true && x.is_contiguous()) return make_reshaped_view(x, resolved);
   Shape strides;
   if (copy != true && find_strides(x, resolved, strides)) return make_view(x, 0, resolved, strides);
   if (copy == false) {
-    fail<ValueError>("reshape: shape ", x.shape(), " with strides ", x.strides(),
-                     " cannot become ", shape, " without a copy");
+    fail<ValueError>("reshape: shape ", x.shape(), " with strides ", x.strides(), " cannot become ",
+                     shape, " without a copy");
   }
-  return make_view(jiffy::copy(x), 0, resolved, contiguous_strides(resolved));
+  return make_reshaped_view(jiffy::copy(x), resolved);
 }
 
 Array permute_dims(const Array& x, Dims axes) {
@@ -142,7 +143,8 @@ Array squeeze(const Array& x, const Axes& axes) {
     if (contains(chosen, axis)) {
       if (x.shape()[axis] == 1) continue;
       if (!axes.is_all()) {
-        fail<ValueError>("squeeze: axis ", axis, " of shape ", x.shape(), " does not have length 1");
+        fail<ValueError>("squeeze: axis ", axis, " of shape ", x.shape(),
+                         " does not have length 1");
       }
     }
     shape.push_back(x.shape()[axis]);

@@ -34,7 +34,8 @@ Shape distinct_shape(const Use& use) {
   return shape;
 }
 
-// If a view is a reshaped or transposed form of its whole storage, the order of axes that undoes it.
+// If a view is a reshaped or transposed form of its whole storage, the order of axes that undoes
+// it.
 std::optional<Shape> order_in_storage(const Use& use) {
   if (use.offset != 0 || element_count(use.shape) != element_count(use.slot->shape)) return {};
   Shape order;

@@ -138,7 +138,8 @@ Array GradScope::add_argument(const Array& primal) {
   }
   guards_.emplace_front(value_of(primal), recorder_->name);
   // Each element needs a cotangent of its own, even in a broadcast view.
-  Array tracer = make_tracer(recorder_->new_trace(primal.is_contiguous() ? primal : copy(primal), true));
+  Array tracer =
+      make_tracer(recorder_->new_trace(primal.is_contiguous() ? primal : copy(primal), true));
   tape_->arguments.push_back(recorder_->slot_of(tracer));
   return tracer;
 }
@@ -204,7 +205,8 @@ std::function<Arrays(const Arrays&)> grad(std::function<Array(const Arrays&)> fu
 
 std::function<Array(const Array&)> grad(std::function<Array(const Array&)> function) {
   auto on_list = [function = std::move(function)](const Arrays& x) { return function(x[0]); };
-  return [both = value_and_grad(std::move(on_list))](const Array& x) { return both({x}).second[0]; };
+  return
+      [both = value_and_grad(std::move(on_list))](const Array& x) { return both({x}).second[0]; };
 }
 
 }  // namespace jiffy

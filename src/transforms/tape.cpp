@@ -48,7 +48,8 @@ const Tape::Slot* Tape::add_slot(const Array& storage, bool is_argument) {
 
 Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
   if (slot == nullptr) return {nullptr, keep(x.shape()), nullptr, 0, nullptr};
-  if (x.is_contiguous() && x.shape() == slot->shape) return {slot, slot->shape, nullptr, 0, nullptr};
+  if (x.is_contiguous() && x.shape() == slot->shape)
+    return {slot, slot->shape, nullptr, 0, nullptr};
   // One spare word, so that a 0-d view's strides are not null.
   auto* strides = arena_.allocate<int64_t>(x.ndim() + 1);
   std::copy(x.strides().begin(), x.strides().end(), strides);

@@ -2,40 +2,40 @@
 // These lists declare the C++ functions and drive the kernel table, the binding and the stubs.
 #pragma once
 
-#define JIFFY_UNARY_OPS(X)      \
-  X(abs, Abs)                   \
-  X(acos, Acos)                 \
-  X(asin, Asin)                 \
-  X(atan, Atan)                 \
-  X(bitwise_invert, Invert)     \
-  X(ceil, Ceil)                 \
-  X(cos, Cos)                   \
-  X(cosh, Cosh)                 \
-  X(erf, Erf)                   \
-  X(exp, Exp)                   \
-  X(expm1, Expm1)               \
-  X(floor, Floor)               \
-  X(isfinite, IsFinite)         \
-  X(isinf, IsInf)               \
-  X(isnan, IsNan)               \
-  X(log, Log)                   \
-  X(log10, Log10)               \
-  X(log1p, Log1p)               \
-  X(log2, Log2)                 \
-  X(logical_not, LogicalNot)    \
-  X(negative, Negative)         \
-  X(positive, Positive)         \
-  X(reciprocal, Reciprocal)     \
-  X(relu, Relu)                 \
-  X(rint, Rint)                 \
-  X(sigmoid, Sigmoid)           \
-  X(sign, Sign)                 \
-  X(sin, Sin)                   \
-  X(sinh, Sinh)                 \
-  X(sqrt, Sqrt)                 \
-  X(square, Square)             \
-  X(tan, Tan)                   \
-  X(tanh, Tanh)                 \
+#define JIFFY_UNARY_OPS(X)   \
+  X(abs, Abs)                \
+  X(acos, Acos)              \
+  X(asin, Asin)              \
+  X(atan, Atan)              \
+  X(bitwise_invert, Invert)  \
+  X(ceil, Ceil)              \
+  X(cos, Cos)                \
+  X(cosh, Cosh)              \
+  X(erf, Erf)                \
+  X(exp, Exp)                \
+  X(expm1, Expm1)            \
+  X(floor, Floor)            \
+  X(isfinite, IsFinite)      \
+  X(isinf, IsInf)            \
+  X(isnan, IsNan)            \
+  X(log, Log)                \
+  X(log10, Log10)            \
+  X(log1p, Log1p)            \
+  X(log2, Log2)              \
+  X(logical_not, LogicalNot) \
+  X(negative, Negative)      \
+  X(positive, Positive)      \
+  X(reciprocal, Reciprocal)  \
+  X(relu, Relu)              \
+  X(rint, Rint)              \
+  X(sigmoid, Sigmoid)        \
+  X(sign, Sign)              \
+  X(sin, Sin)                \
+  X(sinh, Sinh)              \
+  X(sqrt, Sqrt)              \
+  X(square, Square)          \
+  X(tan, Tan)                \
+  X(tanh, Tanh)              \
   X(trunc, Trunc)
 
 #define JIFFY_BINARY_OPS(X)          \

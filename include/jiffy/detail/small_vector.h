@@ -18,7 +18,7 @@ class SmallVector {
   SmallVector(const T* first, const T* last) { append(first, last); }
   SmallVector(const SmallVector& other) : SmallVector(other.begin(), other.end()) {}
   SmallVector(SmallVector&& other) noexcept { take(other); }
-  ~SmallVector() { reset(); }
+  [[gnu::always_inline]] ~SmallVector() { destroy(); }
 
   SmallVector& operator=(SmallVector other) noexcept {
     reset();
@@ -47,7 +47,10 @@ class SmallVector {
   }
 
   void append(const T* first, const T* last) {
-    for (; first != last; ++first) push_back(*first);
+    while (last - first > capacity_ - size_) grow();
+    T* to = end();
+    size_ += static_cast<int>(last - first);
+    for (; first != last; ++first) std::construct_at(to++, *first);
   }
 
   /// Appends copies of `item` until there are `count` elements.
@@ -58,9 +61,15 @@ class SmallVector {
  private:
   T* inline_data() { return reinterpret_cast<T*>(buffer_); }
 
-  void reset() noexcept {
+  [[gnu::always_inline]] void destroy() noexcept {
     std::destroy_n(data_, size_);
-    if (data_ != inline_data()) std::allocator<T>().deallocate(data_, capacity_);
+    if (data_ != inline_data()) [[unlikely]] {
+      std::allocator<T>().deallocate(data_, capacity_);
+    }
+  }
+
+  void reset() noexcept {
+    destroy();
     data_ = inline_data();
     size_ = 0;
     capacity_ = InlineCapacity;

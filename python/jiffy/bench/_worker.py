@@ -48,7 +48,7 @@ def serve() -> None:
             reply = _wire.encode({"value": getattr(server, request.pop("request"))(**request)})
         except ModuleNotFoundError as error:
             reply = _wire.encode({"error": str(error), "missing": error.name})
-        except Exception as error:  # noqa: BLE001 (it becomes the cell's label)
+        except Exception as error:
             reply = _wire.encode({"error": f"{type(error).__name__}: {error}"})
         _timing.wait_until_idle()
         replies.write(reply)

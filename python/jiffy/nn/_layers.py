@@ -62,7 +62,9 @@ class Sequential(Module):
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
-                raise TypeError(f"Sequential: expected Module instances or functions, got {layer!r}")
+                raise TypeError(
+                    f"Sequential: expected Module instances or functions, got {layer!r}"
+                )
         self.layers: list[Any] = list(layers)
 
     def forward(self, x: Any) -> Any:

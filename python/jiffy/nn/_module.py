@@ -13,14 +13,19 @@ if TYPE_CHECKING:
 class Module(_core._ModuleBase):
     """A tree of parameters with a forward pass. Define `forward` or `__call__` in a subclass.
 
-    Its parameters are the float Jiffy arrays among its attributes, also inside lists, tuples, dicts,
-    dataclasses and other Modules, except buffers and frozen ones. One that is shared counts once.
-    `grad` returns a Module of the same class that holds gradients in their place, and
+    Its parameters are the float Jiffy arrays among its attributes, also inside lists, tuples,
+    dicts, dataclasses and other Modules, except buffers and frozen ones. One that is shared counts
+    once. `grad` returns a Module of the same class that holds gradients in their place, and
     `copy.deepcopy` copies a model.
     """
 
     _buffer_names: frozenset[str] = frozenset()
     _fixed_names: frozenset[str] = frozenset()  # the buffers, and the frozen attributes
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if getattr(cls, "__slots__", ()):
+            raise TypeError(f"{cls.__name__}: a Module's attributes cannot be __slots__")
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What calling the module does."""
@@ -74,7 +79,7 @@ class Module(_core._ModuleBase):
     def __reduce__(self) -> tuple[Any, ...]:
         import copyreg
 
-        return copyreg.__newobj__, (type(self),), vars(self)  # type: ignore[attr-defined]
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         return "\n".join(self._lines(frozenset()))

@@ -6,7 +6,7 @@
 namespace jiffy::kernels::JIFFY_ISA {
 
 // The <cmath> overloads for float are inline functions, which the instruction sets must not share.
-#define JIFFY_BUILTIN(name, x, ...)                                      \
+#define JIFFY_BUILTIN(name, x, ...)                                                             \
   (sizeof(x) == 4 ? static_cast<decltype(x)>(__builtin_##name##f(x __VA_OPT__(, ) __VA_ARGS__)) \
                   : static_cast<decltype(x)>(__builtin_##name(x __VA_OPT__(, ) __VA_ARGS__)))
 

@@ -54,7 +54,7 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
 
     def results() -> dict[str, Any]:
         names = variables()
-        exec(source, names)  # noqa: S102 (the source that is timed is the one checked)
+        exec(source, names)
         value = eval(spelling if isinstance(spelling, str) else spelling.result, names)
         return {"the result": value if isinstance(value, int) else adapter.to_numpy(value)}
 

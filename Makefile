@@ -1,0 +1,84 @@
+# Everything is set up in .venv/ and build/. Each target redoes only what has changed.
+
+PYTHON ?= python3
+SEED ?= 0
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+VENV := .venv
+BIN := $(VENV)/bin
+BUILD := build/dev
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+
+HEADERS := $(shell find include src python/binding -name '*.h')
+SOURCES := $(shell find src python/binding -name '*.cpp')
+CPP_TESTS := $(wildcard tests/cpp/*.cpp)
+ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/cpp/*.h)
+# A folder's time changes when a file in it is added or removed.
+FOLDERS := $(shell find src python/binding -type d)
+INSTALLED := $(BUILD)/installed
+
+.PHONY: build demo bench test test-cpp test-python lint tidy format stubs clean
+
+build: $(INSTALLED)
+
+demo: build
+	$(BIN)/python examples/dqn.py --seed $(SEED)
+
+bench: build
+	$(BIN)/jiffy bench
+
+test: test-cpp test-python
+
+test-cpp: build
+	cmake -S . -B $(BUILD) -DJIFFY_BUILD_TESTS=ON
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
+
+test-python: build $(VENV)/has-test
+	$(BIN)/python -m pytest
+
+lint: build $(VENV)/has-lint
+	clang-format --dry-run --Werror $(ALL_CPP)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/python tools/generate_stubs.py --check
+	$(BIN)/mypy
+	$(MAKE) --no-print-directory --keep-going -j$(JOBS) tidy
+
+format: $(VENV)/has-lint
+	clang-format -i $(ALL_CPP)
+	$(BIN)/ruff format
+
+stubs: build $(VENV)/has-lint
+	$(BIN)/python tools/generate_stubs.py
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/has-pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	@touch $@
+
+$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
+	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
+
+$(INSTALLED): $(VENV)/has-build CMakeLists.txt $(wildcard cmake/*) $(HEADERS) $(SOURCES) $(FOLDERS)
+	@echo "Building Jiffy. The first time takes a few minutes."
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[examples,bench]' \
+	  -Cbuild-dir=$(BUILD) -Cbuild.targets=_core
+	@touch $@
+
+# clang-tidy gets flags of its own, since the build's may be GCC's.
+TIDY_FLAGS = -std=c++20 -fsized-deallocation -Wall -Wextra -Iinclude -Isrc -DJIFFY_VERSION='"0"' \
+  -isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))") \
+  -isystem $(shell sed -n 's/^JIFFY_XSIMD_INCLUDE_DIR:INTERNAL=//p' $(BUILD)/CMakeCache.txt)
+
+tidy: $(patsubst %,build/tidy/%.ok,$(SOURCES) $(CPP_TESTS))
+
+build/tidy/%.ok: % $(HEADERS) .clang-tidy | $(INSTALLED)
+	@echo clang-tidy $<
+	@clang-tidy --quiet $< -- -fno-caret-diagnostics $(TIDY_FLAGS)
+	@mkdir -p $(@D) && touch $@

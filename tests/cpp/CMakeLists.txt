@@ -1,0 +1,26 @@
+find_package(GTest CONFIG QUIET)
+if(NOT GTest_FOUND)
+  include(FetchContent)
+  set(INSTALL_GTEST OFF)
+  FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git
+                       GIT_TAG v1.15.2 GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(googletest)
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(jiffy_tests ${test_sources})
+target_link_libraries(jiffy_tests PRIVATE jiffy::jiffy GTest::gtest)
+target_sources(jiffy_tests PRIVATE main.cpp)
+target_compile_options(jiffy_tests PRIVATE -O1)  # It halves their build time.
+
+# The whole suite runs on each instruction set, and is skipped on one that the processor lacks.
+foreach(isa IN LISTS instruction_sets)
+  add_test(NAME cpp_${isa} COMMAND jiffy_tests --gtest_brief=1)
+  set_tests_properties(cpp_${isa} PROPERTIES ENVIRONMENT JIFFY_ISA=${isa} SKIP_RETURN_CODE 77)
+  if(NOT isa STREQUAL "baseline" AND NOT JIFFY_SANITIZE)
+    add_test(NAME kernel_symbols_${isa}
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa}
+                     "-DOBJECTS=$<TARGET_OBJECTS:jiffy_${isa}>"
+                     -P ${CMAKE_CURRENT_SOURCE_DIR}/check_kernel_symbols.cmake)
+  endif()
+endforeach()
