@@ -70,7 +70,8 @@ void bind_elementwise(PyObject* module) {
               return where(condition, x, y);
             });
   scope.def_with_method(
-      "clip(x, /, min=None, max=None, out=None)", "x limited to [min, max].",
+      "clip(x, /, min=None, max=None, out=None)",
+      "x limited to [min, max]. On a bound, x and the bound share the gradient.",
       [](const Operand& x, const std::optional<Operand>& min, const std::optional<Operand>& max,
          Out out) { return result_in("clip", clip(x, min, max), out); });
   scope.def_with_method("round(x, /, decimals=0, out=None)",

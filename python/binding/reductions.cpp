@@ -1,5 +1,6 @@
 // Reductions and statistics. The parameters come in NumPy's order.
 #include "binder.h"
+#include "core/promotion.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
 
@@ -8,12 +9,19 @@ namespace {
 
 using MaybeDType = std::optional<DType>;
 
+// A result bound for a wide float array is computed in that dtype, not rounded on the way.
+MaybeDType working_dtype(const Array& x, MaybeDType dtype, Out out) {
+  if (dtype || !out || !is_floating(out.array().dtype())) return dtype;
+  return promote_types(floating(x.dtype()), out.array().dtype());
+}
+
 template <Text Name, Array (*Function)(const Array&, const Axes&, bool, MaybeDType)>
 void def_total(const Scope& scope, const char* doc) {
   scope.def_with_method(
       join({Name.characters, "(x, /, axis=None, dtype=None, out=None, keepdims=False)"}), doc,
       [](const Array& x, const Axes& axes, MaybeDType dtype, Out out, bool keepdims) {
-        return result_in(Name.characters, Function(x, axes, keepdims, dtype), out);
+        return result_in(Name.characters, Function(x, axes, keepdims, working_dtype(x, dtype, out)),
+                         out);
       });
 }
 
@@ -37,8 +45,10 @@ void def_spread(const Scope& scope, const char* doc) {
         if (ddof != 0 && correction != 0) {
           fail<ValueError>(Name.characters, ": give ddof or correction, not both");
         }
-        const Array result = Function(dtype == float64 ? astype(x, float64, false) : x, axes,
-                                      keepdims, ddof + correction);
+        dtype = working_dtype(x, dtype, out);
+        const bool widens = dtype && is_floating(*dtype) && *dtype > floating(x.dtype());
+        const Array result =
+            Function(widens ? astype(x, float64) : x, axes, keepdims, ddof + correction);
         return result_in(Name.characters, astype(result, dtype.value_or(result.dtype()), false),
                          out);
       });
@@ -65,7 +75,8 @@ void bind_reductions(PyObject* module) {
   scope.def_with_method("cumsum(x, /, axis=None, dtype=None, out=None)",
                         "Running totals along an axis, or of the flattened array.",
                         [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out) {
-                          return result_in("cumsum", cumsum(x, axis, dtype), out);
+                          return result_in("cumsum", cumsum(x, axis, working_dtype(x, dtype, out)),
+                                           out);
                         });
   scope.def(
       "logsumexp(x, /, axis=None, keepdims=False)", "log(sum(exp(x))), without overflow.",

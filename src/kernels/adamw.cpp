@@ -24,6 +24,7 @@ void adamw(const AdamWProblem& problem) {
   const auto* __restrict gradients = static_cast<const T*>(problem.gradients);
   const auto first_rate = static_cast<T>(1 - problem.beta1);
   const auto second_rate = static_cast<T>(1 - problem.beta2);
+  const auto beta1 = static_cast<T>(problem.beta1);
   const auto beta2 = static_cast<T>(problem.beta2);
   const auto decay = static_cast<T>(problem.decay);
   const auto step_size = static_cast<T>(problem.step_size);
@@ -31,7 +32,7 @@ void adamw(const AdamWProblem& problem) {
   const int64_t count = problem.count;
   for (int64_t i = 0; i < count; ++i) {
     const T gradient = gradients[i];
-    const T first = flushed(first_moments[i] + first_rate * (gradient - first_moments[i]));
+    const T first = flushed(beta1 * first_moments[i] + first_rate * gradient);
     const T second = flushed(beta2 * second_moments[i] + second_rate * gradient * gradient);
     first_moments[i] = first;
     second_moments[i] = second;

@@ -1,6 +1,8 @@
 // The backward pass: one loop over the tape, from its end.
 #include <algorithm>
+#include <forward_list>
 
+#include "core/element.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "transforms/tape.h"
@@ -12,6 +14,9 @@ using Slot = Tape::Slot;
 using Use = Tape::Use;
 
 Dims strides_of(const Use& use) { return {use.strides, use.strides + use.shape.size()}; }
+
+// Half precision is widened for the whole pass, and a gradient is rounded once at the end.
+DType working_dtype(const Slot& slot) { return computed_as(slot.dtype); }
 
 // Sums over the axes along which an array of `shape` was broadcast.
 Array sum_to_shape(Array x, Dims shape) {
@@ -80,7 +85,7 @@ class Cotangent {
   // The sum as a contiguous array that may be written.
   const Array& owned(const Slot& slot) {
     if (is_zero()) {
-      sum_ = zeros(slot.shape, slot.dtype);
+      sum_ = zeros(slot.shape, working_dtype(slot));
     } else if (!owned_ && !is_exclusive(sum_)) {
       sum_ = copy(sum_);
     }
@@ -106,16 +111,19 @@ class Sweep final : public Backward {
     Cotangent& cotangent = of(*node.result.slot);
     if (cotangent.is_zero()) return;
     node_ = &node;
+    widened_.clear();
     node.op->pull_back(
         *this, node.in_place ? cotangent.part(node.result, node.result.shape) : cotangent.take());
   }
 
-  Array finish(const Slot& slot) { return of(slot).owned(slot); }
+  Array finish(const Slot& slot) { return astype(of(slot).owned(slot), slot.dtype, false); }
 
   void add_to(const Use& use, Array term) {
     if (element_count(use.shape) == 0) return;
+    const DType dtype = working_dtype(*use.slot);
+    if (term.dtype() != dtype) term = astype(term, promote_types(term.dtype(), dtype), false);
     term = sum_to_shape(std::move(term), distinct_shape(use));
-    if (term.dtype() != use.slot->dtype) term = astype(term, use.slot->dtype);
+    if (term.dtype() != dtype) term = astype(term, dtype);
     Cotangent& cotangent = of(*use.slot);
     if (use.strides == nullptr) return cotangent.add(std::move(term));
     if (const std::optional<Shape> order = order_in_storage(use)) {
@@ -136,7 +144,7 @@ class Sweep final : public Backward {
   void add_in_place(int i, const std::function<void(const Array&)>& update) override {
     const Use& use = node_->inputs[i];
     if (Dims(distinct_shape(use)) == use.shape) return update(of(*use.slot).part(use, use.shape));
-    Array term = zeros(use.shape, use.slot->dtype);
+    Array term = zeros(use.shape, working_dtype(*use.slot));
     update(term);
     add_to(use, std::move(term));
   }
@@ -148,11 +156,14 @@ class Sweep final : public Backward {
     if (use.value == nullptr) {
       fail<Error>(node_->op->name, ": its derivative reads a value that `reads` does not name");
     }
-    return use.value->value();
+    const Array& value = use.value->value();
+    if (computed_as(value.dtype()) == value.dtype()) return value;
+    return widened_.emplace_front(astype(value, float32));
   }
 
   std::vector<Cotangent> cotangents_;
   const Tape::Node* node_ = nullptr;
+  mutable std::forward_list<Array> widened_;  // the node's half-precision values
 };
 
 }  // namespace
