@@ -4,7 +4,7 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(jiffy VERSION ${version} LANGUAGES CXX)
 
-option(JIFFY_BUILD_PYTHON "Build the Python extension" ${SKBUILD})
+option(JIFFY_BUILD_PYTHON "Build the Python extension" OFF)
 option(JIFFY_BUILD_TESTS "Build the C++ tests" OFF)
 set(JIFFY_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined. Switches the pools off")
 
