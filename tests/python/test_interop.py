@@ -1,0 +1,277 @@
+"""Sharing memory with NumPy and the buffer protocol, and pickles."""
+
+import array
+import base64
+import ctypes
+import gc
+import hashlib
+import io
+import operator
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from subprocesses import output_of
+
+import jiffy as jf
+from jiffy import nn
+
+DTYPES = ["bool", "float16", "float32", "float64"]
+DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
+VIEWS = {
+    "whole": lambda x: x,
+    "transposed": lambda x: x.T,
+    "reversed": lambda x: x[::-1, 3::-2],
+    "column": lambda x: x[:, 1],
+    "0-d": lambda x: x[1, 2, ...],
+    "empty": lambda x: x[:0],
+}
+each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+
+
+def address(x):
+    return np.asarray(x).ctypes.data
+
+
+class TestImport:
+    @pytest.mark.parametrize("size", [2, 10_000])
+    def test_asarray_shares_and_array_copies(self, size):
+        n = np.zeros(size)
+        shared, copied = jf.asarray(n), jf.array(n)
+        n[0] = 1
+        shared[1] = 2
+        assert (shared[:2].tolist(), n[:2].tolist(), copied[:2].tolist()) == (
+            [1, 2],
+            [1, 2],
+            [0, 0],
+        )
+
+    @each_view
+    def test_every_dtype_and_layout_goes_in_and_out_without_a_copy(self, view):
+        for dtype in DTYPES:
+            n = view((np.arange(12) % 5).astype(dtype).reshape(3, 4))
+            for source in (n, memoryview(n)):
+                x = jf.asarray(source, copy=False)
+                assert (x.dtype.name, x.shape, x.tolist()) == (dtype, n.shape, n.tolist())
+                assert x.tobytes() == n.tobytes()
+                np.testing.assert_array_equal(np.asarray(x), n, strict=True)
+                assert n.size == 0 or address(x) == address(n)
+
+    def test_negative_strides(self):
+        assert (jf.asarray(np.arange(10, 17)[5::-2]) + 0).tolist() == [15, 13, 11]
+
+    def test_read_only_memory_stays_read_only(self):
+        n = np.ones(3)
+        n.flags.writeable = False
+        for source in (n, memoryview(b"\1\1\1"), np.broadcast_to(1.0, 3)):
+            x = jf.asarray(source)
+            with pytest.raises(ValueError, match="read-only"):
+                x[1:] += 1
+            assert not np.asarray(x).flags.writeable
+            assert jf.array(source).__iadd__(1).tolist() == [2, 2, 2]
+
+    @pytest.mark.parametrize("dtype", [">i2", ">u4", ">f2", ">f8", "misaligned", "packed"])
+    def test_what_cannot_be_shared_is_copied(self, dtype):
+        if dtype == "misaligned":
+            n = np.zeros(49, np.uint8)[1:].view(np.float64)
+        else:
+            n = np.zeros(6, "f4,u1")["f0"] if dtype == "packed" else np.zeros(6, dtype)
+        n[:] = range(1, 7)
+        assert jf.asarray(n.reshape(2, 3).T[::-1]).tolist() == [[3, 6], [2, 5], [1, 4]]
+        with pytest.raises(ValueError, match="without a copy"):
+            jf.asarray(n, copy=False)
+
+    @pytest.mark.parametrize("dtype", ["O", "U2", "S2", "M8[s]", "m8[s]", "f4,f4", "V4"])
+    def test_other_dtypes_are_refused(self, dtype):
+        with pytest.raises(TypeError, match="no dtype"):
+            jf.asarray(np.zeros(2, dtype))
+
+    @pytest.mark.parametrize(
+        ("source", "dtype"),
+        [
+            (bytearray(2), "uint8"),
+            (array.array("h", [0, 0]), "int16"),
+            ((ctypes.c_double * 2)(), "float64"),
+        ],
+    )
+    def test_buffers_are_shared(self, source, dtype):
+        x = jf.asarray(source)
+        x[1] = 7
+        assert (x.dtype.name, list(source)) == (dtype, [0, 7])
+
+    def test_a_buffer_is_held_until_the_last_view_goes(self):
+        source = bytearray(4)
+        view = jf.asarray(source)[1:]
+        with pytest.raises(BufferError):
+            source.clear()
+        del view
+        source.clear()
+
+    def test_a_numpy_array_is_held_until_the_last_view_goes(self):
+        n = np.arange(4.0)
+        alive, view = weakref.ref(n), jf.asarray(n)[2:]
+        del n
+        assert (alive() is not None, view.tolist()) == (True, [2, 3])
+        del view
+        assert alive() is None
+
+    def test_two_imports_of_one_memory_overlap(self):
+        n = np.arange(100.0)
+        jf.asarray(n[1:]).__iadd__(jf.asarray(n[:-1]))
+        assert n.tolist() == [0, *range(1, 198, 2)]
+        x = jf.arange(100.0)
+        x[...] = np.asarray(x)[::-1]
+        assert x.tolist() == list(range(99, -1, -1))
+
+    def test_a_long_chain_of_round_trips_is_freed(self):
+        script = """
+            import jiffy as jf, numpy as np
+            x = jf.ones(2)
+            for _ in range(100_000):
+                x = jf.asarray(np.asarray(x))
+            print(x.sum().item())
+            del x
+        """
+        assert output_of(script) == ["2.0"]
+
+
+class TestExport:
+    @each_view
+    def test_numpy_writes_through_and_keeps_the_memory(self, view):
+        x, expected = jf.arange(12).reshape(3, 4), np.arange(12).reshape(3, 4)
+        exported = np.asarray(view(x))
+        exported += 100
+        view(expected)[...] += 100
+        assert x.tolist() == expected.tolist()
+        del x
+        gc.collect()
+        reusers = [jf.zeros(12, jf.int64) for _ in range(10)]
+        assert exported.tolist() == view(expected).tolist()
+        assert not any(np.shares_memory(exported, other) for other in reusers)
+
+    def test_numpy_array_copies(self):
+        x = jf.zeros(2)
+        np.array(x)[0] = np.asarray(x, np.float64)[0] = x.__array__(copy=True)[0] = 1
+        assert x.tolist() == [0, 0]
+
+    def test_consumers_of_plain_bytes(self):
+        x = jf.zeros(2, jf.uint16)
+        io.BytesIO(b"\1\0\2\0").readinto(x)
+        assert x.tolist() == [1, 2]
+        assert hashlib.sha256(x).digest() == hashlib.sha256(b"\1\0\2\0").digest()
+        with pytest.raises(BufferError, match="not contiguous"):
+            hashlib.sha256(x[::-1])
+        assert memoryview(jf.broadcast_to(x, (2,))).readonly
+
+    def test_bfloat16_is_refused(self):
+        with pytest.raises(TypeError, match="bfloat16"):
+            np.asarray(jf.ones(2, jf.bfloat16))
+
+
+class TestNumPyOperands:
+    @pytest.mark.parametrize(
+        "name",
+        ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "lshift", "lt", "eq"],
+    )
+    @pytest.mark.parametrize("other", [np.int64(4), np.array([4, 8])], ids=["scalar", "array"])
+    def test_operators_give_jiffy_arrays_on_either_side(self, name, other):
+        apply, n = getattr(operator, name), np.array([2, 4])
+        results = [apply(other, jf.array(n)), apply(jf.array(n), other)]
+        assert [type(result) for result in results] == [jf.Array] * 2
+        assert [r.tolist() for r in results] == [apply(other, n).tolist(), apply(n, other).tolist()]
+
+    def test_scalars(self):
+        x = jf.asarray([1.0, 2.0])
+        assert (np.float64(3) * x).dtype == (x * np.float64(3)).dtype == jf.float32
+        assert x[np.int64(1)].item() == 2
+        assert jf.zeros((np.uint8(2), 3)).sum(np.int32(0)).shape == (3,)
+
+    def test_numpy_functions_take_jiffy_arrays(self):
+        x, n = jf.asarray([1.0, 4.0]), np.ones(2)
+        alias = n
+        n += x
+        assert (n is alias, n.tolist()) == (True, [2, 5])
+        assert (np.sum(x).item(), np.concatenate([x, x]).tolist()) == (5, [1, 4, 1, 4])
+        assert np.sqrt(x, out=x) is x
+        assert (x.tolist(), np.dtype(x.dtype)) == ([1, 2], np.float32)
+
+    def test_jiffy_does_not_import_numpy(self):
+        script = """
+            import pickle, sys
+            import jiffy as jf
+            net = jf.nn.Linear(2, 2)
+            jf.optim.AdamW(net).step(jf.grad(lambda net: net([1.0, 2.0]).sum())(net))
+            repr(pickle.loads(pickle.dumps(jf.asarray(bytearray(2)))))
+            print("numpy" in sys.modules)
+            import numpy as np
+            print(np.float32(2.0**-126) / 4 > 0, (jf.ones(1) + np.float64(1)).dtype.name)
+        """
+        assert output_of(script) == ["False", "True", "float32"]
+
+
+class TestPickles:
+    @each_view
+    def test_round_trips(self, view):
+        for i, dtype in enumerate([*DTYPES, "bfloat16"]):
+            x = view(
+                jf.broadcast_to(jf.arange(4), (3, 4)) if i % 2 else jf.arange(12).reshape(3, 4)
+            )
+            x = x if dtype == "int64" else x.astype(dtype)
+            loaded = pickle.loads(pickle.dumps(x, i % (pickle.HIGHEST_PROTOCOL + 1)))
+            assert (loaded.dtype, loaded.shape, loaded.tolist()) == (x.dtype, x.shape, x.tolist())
+            loaded[...] = 0
+            assert pickle.loads(pickle.dumps(x.dtype)) is x.dtype
+
+    def test_a_view_leaves_its_base_behind(self):
+        assert len(pickle.dumps(jf.zeros((5000, 8))[17])) < 1000
+
+    def test_data_of_the_wrong_length_is_refused(self):
+        rebuild, (dtype, shape, data) = jf.ones(4).__reduce__()
+        with pytest.raises(ValueError, match="16 bytes"):
+            rebuild(dtype, shape, data[:-8])
+
+    # Users have stored pickles like these, so they must go on loading. Never regenerate them.
+
+    def test_a_stored_array(self):
+        x = pickle.loads(base64.b64decode(STORED_ARRAY))
+        assert (x.dtype, x.tolist()) == (jf.int16, [[1, -2], [300, 4]])
+
+    def test_a_stored_generator(self):
+        expected = jf.random.default_rng(42).integers(1000, size=6)[3:]
+        rng = pickle.loads(base64.b64decode(STORED_GENERATOR))
+        assert rng.integers(1000, size=3).tolist() == expected.tolist()
+
+    def test_a_stored_model_with_its_optimiser(self):
+        # The weight began at 2, and has taken one step with a gradient of 1.
+        net, opt = pickle.loads(base64.b64decode(STORED_TRAINING))
+        assert list(map(type, net.modules())) == [nn.Sequential, nn.Linear, nn.ReLU]
+        assert [(name, p.item()) for name, p in net.named_parameters()] == [
+            ("layers.0.weight", 1.5)
+        ]
+        assert (opt.lr, opt.betas, opt.eps, opt.weight_decay) == (0.5, (0.5, 0.75), 0, 0)
+        opt.step(jf.grad(lambda net: net([3.0]).sum())(net))
+        assert net[0].weight.item() == pytest.approx(1.5 - 0.5 * (7 / 3) / (39 / 7) ** 0.5)
+        assert net[0].bias.item() == 1
+
+
+STORED_ARRAY = """
+gASVQAAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX3VucGlja2xlX2FycmF5lJOUjAVpbnQxNpRLAksChpRDCAEA/v8sAQQAlIeU
+UpQu
+"""
+
+STORED_GENERATOR = """
+gASVKwAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX21ha2VfZ2VuZXJhdG9ylJOUSypLA4aUUpQu
+"""
+
+STORED_TRAINING = """
+gASVFQIAAAAAAACMCGppZmZ5Lm5ulIwKU2VxdWVudGlhbJSTlCmBlH2UjAZsYXllcnOUXZQoaACMBkxpbmVhcpSTlCmBlH2U
+KIwGd2VpZ2h0lIwLamlmZnkuX2NvcmWUjA9fdW5waWNrbGVfYXJyYXmUk5SMB2Zsb2F0MzKUSwFLAYaUQwQAAMA/lIeUUpSM
+BGJpYXOUaA6MB2Zsb2F0MzKUSwGFlEMEAACAP5SHlFKUjAxfZml4ZWRfbmFtZXOUKGgUkZR1YmgAjARSZUxVlJOUKYGUZXNi
+jAtqaWZmeS5vcHRpbZSMBUFkYW1XlJOUKYGUfZQojAhfb3B0aW9uc5RoDowHZmxvYXQ2NJRLBYWUQygAAAAAAADgPwAAAAAA
+AOA/AAAAAAAA6D8AAAAAAAAAAAAAAAAAAAAAlIeUUpSMBl9tb2RlbJRoA4wOX2ZpcnN0X21vbWVudHOUaAIpgZR9lGgFXZQo
+aAgpgZR9lChoC2gOjAdmbG9hdDMylEsBSwGGlEMEAAAAP5SHlFKUaBRoGWgaaBt1YmgdKYGUZXNijA9fc2Vjb25kX21vbWVu
+dHOUaAIpgZR9lGgFXZQoaAgpgZR9lChoC2gOjAdmbG9hdDMylEsBSwGGlEMEAACAPpSHlFKUaBRoGWgaaBt1YmgdKYGUZXNi
+jAZfc3RlcHOUaA6MBWludDY0lClDCAEAAAAAAAAAlIeUUpR1YoaULg==
+"""
