@@ -24,7 +24,8 @@ class Array {
     if (block_ != nullptr) detail::retain(block_);
   }
   Array(Array&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
-  Array& operator=(Array other) noexcept {
+  // Not for a temporary: `index(x, {0}) = y` would rebind it, and write nothing.
+  Array& operator=(Array other) & noexcept {
     std::swap(block_, other.block_);
     return *this;
   }
@@ -50,7 +51,11 @@ class Array {
   Scalar item() const;
   template <class T>
   T item() const {
-    return item().as<T>();
+    const Scalar value = item();
+    if constexpr (is_integer(dtype_of<T>)) {
+      if (!value.fits<T>()) refuse_item(value, dtype_of<T>);
+    }
+    return value.as<T>();
   }
 
   /// The first element's address; mind the strides. `T` must match the dtype, and the array must
@@ -72,6 +77,7 @@ class Array {
   detail::Block* block() const { return block_; }
 
  private:
+  [[noreturn]] static void refuse_item(const Scalar& value, DType dtype);
   void* checked_data(DType expected, bool writing) const;
 
   detail::Block* block_ = nullptr;

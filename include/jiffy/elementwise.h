@@ -46,6 +46,7 @@ concept ArrayOperands = std::convertible_to<X, Operand> && std::convertible_to<Y
 
 }  // namespace detail
 
+// `index(x, {i}) += 1` does not compile, since that temporary may be a copy. Name a view first.
 #define JIFFY_OPERATOR(symbol, name)                                                   \
   template <class X, class Y>                                                          \
   requires detail::ArrayOperands<X, Y> Array operator symbol(const X& x, const Y& y) { \
@@ -56,7 +57,8 @@ concept ArrayOperands = std::convertible_to<X, Operand> && std::convertible_to<Y
   inline const Array& operator symbol##=(const Array& x, const Operand& y) { \
     name(x, y, x);                                                           \
     return x;                                                                \
-  }
+  }                                                                          \
+  void operator symbol##=(Array&& x, const Operand& y) = delete;
 
 JIFFY_ASSIGNING_OPERATOR(+, add)
 JIFFY_ASSIGNING_OPERATOR(-, subtract)

@@ -28,10 +28,11 @@ class Generator {
   Array random(Dims shape = {}, DType dtype = float32) const;
   Array standard_normal(Dims shape = {}, DType dtype = float32) const;
 
-  /// The shape is by default that of the broadcast parameters, to which gradients flow.
-  Array uniform(const Operand& low, const Operand& high, std::optional<Dims> shape = {},
+  /// The parameters broadcast to `shape`, or with each other if it is empty. Gradients flow to
+  /// them.
+  Array uniform(const Operand& low, const Operand& high, Dims shape = {},
                 DType dtype = float32) const;
-  Array normal(const Operand& mean, const Operand& deviation, std::optional<Dims> shape = {},
+  Array normal(const Operand& mean, const Operand& deviation, Dims shape = {},
                DType dtype = float32) const;
 
   /// Uniform in [low, high), or [low, high] with `endpoint`.

@@ -1,6 +1,7 @@
 // Shapes, strides and axes.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <vector>
@@ -58,7 +59,8 @@ class Dims {
 class Axes {
  public:
   Axes() : all_(true) {}
-  Axes(int64_t axis) { axes_.push_back(axis); }
+  template <std::integral T>
+  requires(!std::same_as<T, bool>) Axes(T axis) { axes_.push_back(static_cast<int64_t>(axis)); }
   Axes(std::initializer_list<int64_t> axes) : axes_(axes) {}
   Axes(Shape axes) : axes_(std::move(axes)) {}
 

@@ -117,6 +117,30 @@ void bind_conversions(const Scope& type) {
       });
 }
 
+// An operator with NumPy's value on its left reaches us as (ufunc, "__call__", left, right). It
+// gives a Jiffy array, as it would the other way round. Anything else is NumPy's own work.
+PyObject* take_over_ufunc(PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    static PyObject* operators = nullptr;
+    static PyObject* run_in_numpy = nullptr;
+    if (run_in_numpy == nullptr) {
+      operators = import_attribute("jiffy._numpy", "OPERATORS").release();
+      run_in_numpy = import_attribute("jiffy._numpy", "run_ufunc").release();
+    }
+    PyObject* const* items = PySequence_Fast_ITEMS(arguments);
+    const bool is_plain_call = PyTuple_GET_SIZE(arguments) == 4 &&
+                               (keywords == nullptr || PyDict_GET_SIZE(keywords) == 0) &&
+                               PyUnicode_Check(items[1]) &&
+                               PyUnicode_CompareWithASCIIString(items[1], "__call__") == 0;
+    if (is_plain_call && (is_numpy_array(items[2]) || is_numpy_scalar(items[2]))) {
+      if (PyObject* function = PyDict_GetItem(operators, items[0])) {
+        return Ref::steal(PyObject_Vectorcall(function, items + 2, 2, nullptr));
+      }
+    }
+    return call(run_in_numpy, arguments, keywords);
+  });
+}
+
 void bind_numpy_hooks(const Scope& type) {
   type.def(
       "__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
@@ -126,16 +150,12 @@ void bind_numpy_hooks(const Scope& type) {
         return {call(import_attribute("jiffy._numpy", "from_memory").get(),
                      pack(memory, dtype, copy).get())};
       });
+  type.property(
+      "__numpy_dtype__", "NumPy's equivalent of the dtype.", [](const Array& x) -> Typed<"Any"> {
+        return {Ref::steal(PyObject_GetAttrString(wrap(x.dtype()).get(), "__numpy_dtype__"))};
+      });
   static PyMethodDef array_ufunc = {
-      "__array_ufunc__",
-      reinterpret_cast<PyCFunction>(
-          reinterpret_cast<void*>(+[](PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
-            return guarded([&] {
-              static PyObject* hook = nullptr;
-              if (hook == nullptr) hook = import_attribute("jiffy._numpy", "array_ufunc").release();
-              return call(hook, arguments, keywords);
-            });
-          })),
+      "__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(take_over_ufunc)),
       METH_VARARGS | METH_KEYWORDS, "Lets `numpy_value * jiffy_array` give a Jiffy array."};
   const Ref method = Ref::steal(PyDescr_NewMethod(&array_type, &array_ufunc));
   check(PyDict_SetItemString(array_type.tp_dict, array_ufunc.ml_name, method.get()));

@@ -30,6 +30,11 @@ class Signature {
     return count >= required_ && count <= positional_ + (collects_ ? 1 : 0);
   }
 
+  /// A private function is named in messages as the public one that calls it.
+  const char* public_name() const {
+    return name.c_str() + (name[0] == '_' && name[1] != '_' ? 1 : 0);
+  }
+
   std::string name;
   std::string text;
   std::string doc;
@@ -75,7 +80,7 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
       } else {
         signature.match(IsMethod ? self : nullptr, arguments, count, keywords, matched, packed);
       }
-      return invoke(signature.name.c_str(), signature.names.data(), matched,
+      return invoke(signature.public_name(), signature.names.data(), matched,
                     std::index_sequence_for<Parameters...>());
     });
   }

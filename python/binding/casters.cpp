@@ -52,6 +52,7 @@ Caster<double>::Caster(const Argument& argument) {
   if (number == nullptr || (number->nb_float == nullptr && number->nb_index == nullptr)) {
     argument.refuse("a number");
   }
+  if (is_array(argument.object())) check_not_traced(argument.function, array_in(argument.object()));
   value = PyFloat_AsDouble(argument.object());
   if (value == -1 && PyErr_Occurred() != nullptr) throw PythonError();
 }

@@ -62,12 +62,15 @@ void bind_draws(const Scope& type) {
   type.def("uniform(self, /, low=0.0, high=1.0, size=None, *, dtype=None)",
            "Uniform between `low` and `high`, which may be arrays.",
            [](const Generator& self, const Operand& low, const Operand& high, Size size,
-              MaybeDType dtype) { return self.uniform(low, high, size, dtype.value_or(float32)); });
-  type.def(
-      "normal(self, /, loc=0.0, scale=1.0, size=None, *, dtype=None)",
-      "Normal, with mean `loc` and deviation `scale`, which may be arrays.",
-      [](const Generator& self, const Operand& mean, const Operand& scale, Size size,
-         MaybeDType dtype) { return self.normal(mean, scale, size, dtype.value_or(float32)); });
+              MaybeDType dtype) {
+             return self.uniform(low, high, size.value_or(Dims()), dtype.value_or(float32));
+           });
+  type.def("normal(self, /, loc=0.0, scale=1.0, size=None, *, dtype=None)",
+           "Normal, with mean `loc` and deviation `scale`, which may be arrays.",
+           [](const Generator& self, const Operand& mean, const Operand& scale, Size size,
+              MaybeDType dtype) {
+             return self.normal(mean, scale, size.value_or(Dims()), dtype.value_or(float32));
+           });
   type.def("integers(self, /, low, high=None, size=None, dtype=None, endpoint=False)",
            "Uniform integers in [low, high), or in [0, low) if there is no `high`.",
            [](const Generator& self, const Bound& low, const std::optional<Bound>& high, Size size,
@@ -97,11 +100,15 @@ void bind_random(PyObject* module) {
                      pack(to_number(self.seed()), to_number(self.position())))};
       });
   Scope(module).def(
+      "_default_rng(seed, /)", "See random.default_rng.",
+      [](std::optional<Scalar> seed) -> Typed<"Generator"> {
+        return {GeneratorBox::make(seed ? Generator(to_word("seed", *seed)) : Generator())};
+      });
+  Scope(module).def(
       "_make_generator(seed, position, /)", "A generator at a place in a stream.",
-      [](std::optional<Scalar> seed, Scalar position) -> Typed<"Generator"> {
-        if (!seed) return {GeneratorBox::make(Generator())};
+      [](Scalar seed, Scalar position) -> Typed<"Generator"> {
         return {
-            GeneratorBox::make(Generator(to_word("seed", *seed), to_word("position", position)))};
+            GeneratorBox::make(Generator(to_word("seed", seed), to_word("position", position)))};
       });
 }
 

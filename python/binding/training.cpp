@@ -41,7 +41,7 @@ void bind_adamw(const Scope& scope) {
               std::vector<Array> moments = tree.arrays(false);
               if (moments.empty()) fail<ValueError>("AdamW: the model has no trainable parameters");
               for (Array& moment : moments) moment = optim::new_moment(moment);
-              return {tree.rebuild(moments)};
+              return {tree.rebuild_gradients(moments)};
             });
   scope.def("_adamw_step(model, grads, first, second, options, steps, /)", "See AdamW.step.",
             [](const AnyTree& model, const AnyTree& gradients, const AnyTree& first,

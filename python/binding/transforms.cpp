@@ -1,10 +1,9 @@
 // grad and vjp over trees.
 #include "jiffy/transforms.h"
 #include "binder.h"
-#include "module_object.h"
+#include "forest.h"
 #include "subjects.h"
 #include "transforms/grad.h"
-#include "tree.h"
 
 namespace jiffy::python {
 namespace {
@@ -12,53 +11,17 @@ namespace {
 using Function = Typed<"Callable[..., Any]">;
 using Tuple = Typed<"tuple[Any, ...]">;
 
-// For two lists, or two dicts.
-bool holds_same_objects(PyObject* a, PyObject* b) {
-  const auto as_list = [](PyObject* x) {
-    return Ref::steal(PyDict_Check(x) ? PyDict_Values(x) : PySequence_Fast(x, "expected a list"));
-  };
-  const auto items = [](const Ref& list) {
-    return std::span(PySequence_Fast_ITEMS(list.get()), PySequence_Fast_GET_SIZE(list.get()));
-  };
-  const Ref first = as_list(a);
-  const Ref second = as_list(b);
-  return std::ranges::equal(items(first), items(second));
+StandIns trace(const char* operation, GradScope& scope, const Forest& primals) {
+  return {primals, [&](size_t tree, size_t leaf) {
+            const Array primal = primals.trees()[tree].array(leaf);
+            if (!is_floating(primal.dtype())) {
+              fail<TypeError>(operation, ": cannot differentiate by the ", primal.dtype(), " at ",
+                              primals.trees()[tree].path_of_leaf(leaf),
+                              " of an argument. Make it a float, or pass it as another argument");
+            }
+            return wrap(scope.add_argument(primal));
+          }};
 }
-
-// The arguments as the function gets them: the same trees, with tracers for leaves.
-class TracedTree {
- public:
-  TracedTree(GradScope& scope, const Tree& primals) {
-    std::vector<Array> leaves = primals.arrays(true);
-    for (Array& leaf : leaves) leaf = scope.add_argument(leaf);
-    root = primals.rebuild(leaves, &copies_);
-    mark_modules(true);
-  }
-  ~TracedTree() { mark_modules(false); }
-  TracedTree(const TracedTree&) = delete;
-  TracedTree& operator=(const TracedTree&) = delete;
-
-  // Refuses a change that would be lost with the copies, as rebinding an attribute is refused.
-  void check_unchanged() const {
-    for (const auto& [container, before] : copies_.containers) {
-      if (!holds_same_objects(container.get(), before.get())) {
-        fail<TransformError>(
-            "cannot change a Module's ", type_name(container.get()),
-            " of parameters inside a transform: the function has a copy of it, so "
-            "the change would be lost. Update a buffer in place, or return the value");
-      }
-    }
-  }
-
-  Ref root;
-
- private:
-  void mark_modules(bool is_stand_in) {
-    for (const Ref& module : copies_.modules) module_in(module.get()).is_stand_in = is_stand_in;
-  }
-
-  Tree::Copies copies_;
-};
 
 // Takes the auxiliary data off a function's result, and strips its tracers.
 Ref split_off_aux(const char* operation, const GradScope& scope, Ref& result) {
@@ -115,25 +78,25 @@ Ref differentiate(PyObject* function, Dims argnums, bool has_aux, PyObject* argu
   const Shape positions = checked_positions(argnums, PyTuple_GET_SIZE(arguments));
   const Ref chosen =
       make_tuple(positions.size(), [&](Py_ssize_t i) { return argument(positions[i]); });
-  const Tree primals("grad", chosen.get());
+  const Forest primals("grad", chosen.get());
 
   GradScope scope("grad");
-  const TracedTree traced(scope, primals);
+  const StandIns traced = trace("grad", scope, primals);
   const Ref traced_arguments = make_tuple(PyTuple_GET_SIZE(arguments), [&](Py_ssize_t i) {
     const int64_t* found = std::find(positions.begin(), positions.end(), i);
     if (found == positions.end()) return argument(i);
-    return Ref::borrow(PyTuple_GET_ITEM(traced.root.get(), found - positions.begin()));
+    return Ref::borrow(PyTuple_GET_ITEM(traced.tuple(), found - positions.begin()));
   });
   Ref result = call(function, traced_arguments.get(), keywords);
   traced.check_unchanged();
   const Ref aux = has_aux ? split_off_aux("grad", scope, result) : Ref::borrow(Py_None);
   const Array loss = scope.add_loss(to_loss(result.get()));
-  return pack(wrap(loss), aux, primals.rebuild(gradients_of(loss, *scope.tape())));
+  return pack(wrap(loss), aux, primals.rebuild_gradients(gradients_of(loss, *scope.tape())));
 }
 
 struct Pullback {
   std::shared_ptr<Tape> tape;
-  Tree primals;
+  Forest primals;
   Tree outputs;
 };
 
@@ -145,7 +108,7 @@ PyObject* call_pullback(PyObject* self, PyObject* arguments, PyObject* keywords)
     const Pullback& pullback = Box<Pullback>::value_in(self);
     std::vector<Array> cotangents =
         pullback.outputs.matching_arrays(PyTuple_GET_ITEM(arguments, 0), "cotangents");
-    return pullback.primals.rebuild(pullback.tape->pull_back(cotangents));
+    return pullback.primals.rebuild_gradients(pullback.tape->pull_back(cotangents));
   });
 }
 
@@ -158,11 +121,10 @@ int traverse_pullback(PyObject* self, visitproc visit, void* arg) {
 
 // Returns the output, the pullback, and the auxiliary data or None.
 Ref linearize(PyObject* function, bool has_aux, PyObject* arguments) {
-  check_tuple(arguments);
-  Tree primals("vjp", arguments);
+  Forest primals("vjp", arguments);
   GradScope scope("vjp");
-  const TracedTree traced(scope, primals);
-  Ref result = call(function, traced.root.get());
+  const StandIns traced = trace("vjp", scope, primals);
+  Ref result = call(function, traced.tuple());
   traced.check_unchanged();
   const Ref aux = has_aux ? split_off_aux("vjp", scope, result) : Ref::borrow(Py_None);
   Tree outputs("vjp", result.get());

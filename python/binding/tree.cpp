@@ -1,6 +1,8 @@
 #include "tree.h"
 
+#include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "binder.h"
 #include "module_object.h"
@@ -57,14 +59,15 @@ class FixedNames {
   Ref names_;
 };
 
-// Whether a function's closure holds something that may be part of the tree.
-bool captures_state(PyObject* function) {
-  PyObject* closure = PyFunction_GET_CLOSURE(function);
-  for (Py_ssize_t i = 0; closure != nullptr && i < PyTuple_GET_SIZE(closure); ++i) {
-    PyObject* held = PyCell_GET(PyTuple_GET_ITEM(closure, i));
-    if (held != nullptr && (is_array(held) || is_module(held))) return true;
+// Whether an object is a function that carries values with it.
+bool carries_values(PyObject* object) {
+  if (PyFunction_Check(object)) {
+    return PyFunction_GET_CLOSURE(object) != nullptr ||
+           PyFunction_GET_DEFAULTS(object) != nullptr ||
+           PyFunction_GET_KW_DEFAULTS(object) != nullptr;
   }
-  return false;
+  return PyCallable_Check(object) != 0 &&
+         std::string_view(type_name(object)) == "functools.partial";
 }
 
 }  // namespace
@@ -85,16 +88,32 @@ class Tree::Flattener {
 
   explicit Flattener(Tree& tree) : tree_(tree), nodes_(tree.nodes_) {}
 
+  void run(PyObject* root) {
+    visit(root, -1, nullptr, 0, Place::outside_modules);
+    // An array that is frozen anywhere is frozen everywhere, even where it was met earlier.
+    if (std::ranges::none_of(fixed_, [&](PyObject* array) { return seen_.contains(array); }))
+      return;
+    const std::vector<Node> keeps_them_alive = std::exchange(nodes_, {});
+    tree_.leaves_.clear();
+    tree_.leaf_nodes_.clear();
+    seen_.clear();
+    visit(root, -1, nullptr, 0, Place::outside_modules);
+  }
+
+ private:
   void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
     Kind kind = kind_of(object);
     if (kind == Kind::leaf && place != Place::outside_modules) {
       if (PyMethod_Check(object) && is_module(PyMethod_GET_SELF(object))) {
         kind = Kind::method;
-      } else if (PyFunction_Check(object) && captures_state(object)) {
+      } else if (!is_array(object)) {
+        if (!carries_values(object)) return;
         kind = Kind::closure;
-      } else if (place == Place::fixed || !is_array(object) ||
-                 !is_floating(array_in(object).dtype())) {
+      } else if (!is_floating(array_in(object).dtype())) {
         return;
+      } else if (place == Place::fixed || fixed_.contains(object)) {
+        kind = Kind::fixed;
+        fixed_.insert(object);
       }
     }
     if (kind == Kind::constant && parent >= 0) return;
@@ -127,7 +146,6 @@ class Tree::Flattener {
     if (is_plain_data && place != Place::outside_modules) nodes_.pop_back();
   }
 
- private:
   void visit_entries(int self, Kind kind, PyObject* object, Place place) {
     if (kind == Kind::method) return visit(PyMethod_GET_SELF(object), self, nullptr, 0, place);
     if (kind == Kind::tuple || kind == Kind::list) {
@@ -154,6 +172,7 @@ class Tree::Flattener {
   Tree& tree_;
   std::vector<Node>& nodes_;
   std::unordered_map<PyObject*, int> seen_;
+  std::unordered_set<PyObject*> fixed_;
   int depth_ = 0;
 };
 
@@ -166,8 +185,7 @@ class Tree::Matcher {
   // `fixed` says that `other` lies in a buffer or a frozen attribute.
   void visit(int self, PyObject* other, bool fixed) {
     const Node& node = tree_.nodes_[self];
-    if (node.kind == Kind::constant || node.kind == Kind::repeat || node.kind == Kind::closure)
-      return;
+    if (node.kind != Kind::leaf && node.kind < Kind::tuple) return;
     if (node.kind == Kind::method) {
       if (!PyMethod_Check(other)) refuse(self, join({"expected a method, got ", type_name(other)}));
       return visit(self + 1, PyMethod_GET_SELF(other), fixed);
@@ -196,7 +214,10 @@ class Tree::Matcher {
     const Kind kind = kind_of(other);
     const auto is_sequence = [](Kind k) { return k == Kind::tuple || k == Kind::list; };
     if (kind != node.kind && !(is_sequence(kind) && is_sequence(node.kind))) {
-      refuse(self, join({"expected a ", type_name(node.object.get()), ", got ", type_name(other)}));
+      refuse(self,
+             join({"expected a ", type_name(node.object.get()), ", got ", type_name(other),
+                   kind == Kind::module ? ". Use the Module itself, not a list of its parameters"
+                                        : ""}));
     }
     if (kind == Kind::module) return attributes_of(other);
     Ref entries = kind == Kind::dataclass ? field_values(other)
@@ -226,7 +247,13 @@ Tree::Tree(const char* operation, PyObject* root, Leaves which)
   nodes_.reserve(16);
   leaves_.reserve(16);
   leaf_nodes_.reserve(16);
-  Flattener(*this).visit(root, -1, nullptr, 0, Flattener::Place::outside_modules);
+  Flattener(*this).run(root);
+}
+
+Ref Tree::contents_of(PyObject* container) {
+  if (PyList_Check(container)) return Ref::steal(PyList_AsTuple(container));
+  const Ref entries = PyDict_Check(container) ? Ref::borrow(container) : field_values(container);
+  return Ref::steal(PyList_AsTuple(Ref::steal(PyDict_Values(entries.get())).get()));
 }
 
 std::string Tree::path_of(int node) const {

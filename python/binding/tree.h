@@ -25,18 +25,28 @@ class Tree {
   /// The leaves as arrays. Unless `convert` is set, they must be Jiffy arrays already.
   std::vector<Array> arrays(bool convert) const;
 
+  Array array(size_t leaf) const {
+    return leaf_as_array(leaves_[leaf].get(), leaf_nodes_[leaf], true);
+  }
+
   /// The leaves of another tree of the same structure, as arrays, in this one's order.
   std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
 
   /// The mutable parts of a rebuilt tree's Modules. A change to one never reaches the original.
   struct Copies {
     std::vector<Ref> modules;
-    std::vector<std::pair<Ref, Ref>> containers;  // each list or dict, and a copy of it
+    std::vector<std::pair<Ref, Ref>> containers;  // each with its `contents_of`
   };
 
   /// A tree of the same structure with other leaves.
   Ref rebuild(std::span<const Ref> leaves, Copies* copies = nullptr) const;
-  Ref rebuild(std::span<const Array> leaves, Copies* copies = nullptr) const;
+  Ref rebuild(std::span<const Array> leaves) const;
+
+  /// The same, with read-only zeros in place of buffers and frozen parameters.
+  Ref rebuild_gradients(std::span<const Array> leaves) const;
+
+  /// A tuple of what a list, dict or dataclass holds now.
+  static Ref contents_of(PyObject* container);
 
   /// Where a leaf is, such as "layers.0.weight".
   std::string path_of_leaf(size_t leaf) const { return path_of(leaf_nodes_[leaf]); }
@@ -54,6 +64,7 @@ class Tree {
     constant,
     leaf,
     repeat,
+    fixed,  // a buffer or a frozen parameter
     closure,
     tuple,
     list,

@@ -1,49 +1,48 @@
 // Putting a tree together again, with other leaves.
 #include "array_object.h"
+#include "jiffy/jiffy.h"
 #include "tree.h"
 
 namespace jiffy::python {
 namespace {
 
 Ref shallow_copy(PyObject* object) {
-  if (PyDict_CheckExact(object)) return Ref::steal(PyDict_Copy(object));
-  if (PyList_CheckExact(object)) return Ref::steal(PyList_GetSlice(object, 0, PY_SSIZE_T_MAX));
   return call(import_attribute("copy", "copy").get(), pack(Ref::borrow(object)).get());
 }
 
-Ref with_closure(PyObject* function, const Ref& closure) {
-  Ref result =
-      Ref::steal(PyFunction_New(PyFunction_GET_CODE(function), PyFunction_GET_GLOBALS(function)));
-  check(PyFunction_SetClosure(result.get(), closure.get()));
-  for (const char* name : {"__defaults__", "__kwdefaults__", "__dict__"}) {
-    const Ref value = Ref::steal(PyObject_GetAttrString(function, name));
-    check(PyObject_SetAttrString(result.get(), name, value.get()));
-  }
-  return result;
+std::vector<Ref> wrap_all(std::span<const Array> arrays) {
+  std::vector<Ref> objects;
+  objects.reserve(arrays.size());
+  for (const Array& array : arrays) objects.push_back(wrap(array));
+  return objects;
 }
 
 }  // namespace
 
 class Tree::Builder {
  public:
-  Builder(const Tree& tree, std::span<const Ref> leaves, Copies* copies)
-      : nodes_(tree.nodes_), leaves_(leaves), copies_(copies), built_(nodes_.size()) {}
-
-  Ref build_all() {
-    Ref root = build(0);
-    for (const auto& [cell, node] : cells_to_fill_)
-      check(PyCell_Set(cell.get(), built_[node].get()));
-    return root;
+  // Leaves and Modules exist from the start, so that anything can refer to them.
+  Builder(const Tree& tree, std::span<const Ref> leaves, Copies* copies, bool zeroes_fixed)
+      : nodes_(tree.nodes_), copies_(copies), zeroes_fixed_(zeroes_fixed), built_(nodes_.size()) {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      PyTypeObject* type = Py_TYPE(nodes_[i].object.get());
+      if (nodes_[i].kind == Kind::leaf) built_[i] = leaves[nodes_[i].reference];
+      if (nodes_[i].kind == Kind::module) built_[i] = Ref::steal(type->tp_alloc(type, 0));
+    }
   }
 
- private:
   Ref build(int self) {
     const Node& node = nodes_[self];
     switch (node.kind) {
       case Kind::constant:
         return node.object;
       case Kind::leaf:
-        return built_[self] = leaves_[node.reference];
+        return built_[self];
+      case Kind::fixed: {
+        if (!zeroes_fixed_) return node.object;
+        const Array& array = array_in(node.object.get());
+        return wrap(broadcast_to(zeros({}, array.dtype()), array.shape()));
+      }
       case Kind::repeat:
         return built_[node.reference];
       case Kind::tuple:
@@ -61,28 +60,23 @@ class Tree::Builder {
     }
   }
 
+ private:
   Ref noted(Ref container) {
-    PyObject* object = container.get();
-    if (copies_ != nullptr && modules_open_ > 0 && (PyList_Check(object) || PyDict_Check(object))) {
-      copies_->containers.emplace_back(container, shallow_copy(object));
+    if (copies_ != nullptr && modules_open_ > 0 && !PyTuple_Check(container.get())) {
+      copies_->containers.emplace_back(container, contents_of(container.get()));
     }
     return container;
   }
 
-  // A cell that holds a leaf or a Module is replaced, and filled once the whole tree is built.
-  Ref build_closure(PyObject* function) {
-    PyObject* cells = PyFunction_GET_CLOSURE(function);
-    return with_closure(
-        function, make_tuple(PyTuple_GET_SIZE(cells), [&](Py_ssize_t i) {
-          PyObject* cell = PyTuple_GET_ITEM(cells, i);
-          for (size_t k = 0; k < nodes_.size(); ++k) {
-            const bool is_replaced = nodes_[k].kind == Kind::leaf || nodes_[k].kind == Kind::module;
-            if (is_replaced && nodes_[k].object.get() == PyCell_GET(cell)) {
-              return cells_to_fill_.emplace_back(Ref::steal(PyCell_New(nullptr)), k).first;
-            }
-          }
-          return Ref::borrow(cell);
-        }));
+  Ref build_closure(PyObject* function) const {
+    const Ref replacements = Ref::steal(PyDict_New());
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (!built_[i]) continue;
+      const Ref id = Ref::steal(PyLong_FromVoidPtr(nodes_[i].object.get()));
+      check(PyDict_SetItem(replacements.get(), id.get(), built_[i].get()));
+    }
+    return call(import_attribute("jiffy._closures", "redirect").get(),
+                pack(Ref::borrow(function), replacements).get());
   }
 
   template <class Set>
@@ -111,10 +105,8 @@ class Tree::Builder {
     return call(type, (find_attribute(type, fields) ? items : pack(list)).get());
   }
 
-  // The copy exists before its attributes do, so that they can refer back to it.
   Ref build_module(int self) {
-    PyTypeObject* type = Py_TYPE(nodes_[self].object.get());
-    const Ref module = built_[self] = Ref::steal(type->tp_alloc(type, 0));
+    const Ref module = built_[self];
     const Ref attributes = Ref::steal(PyDict_Copy(nodes_[self].entries.get()));
     check(PyObject_GenericSetDict(module.get(), attributes.get(), nullptr));
     ++modules_open_;
@@ -140,22 +132,20 @@ class Tree::Builder {
   }
 
   const std::vector<Node>& nodes_;
-  std::span<const Ref> leaves_;
   Copies* copies_;
-  std::vector<Ref> built_;  // leaves and Modules, for their repeats
-  std::vector<std::pair<Ref, size_t>> cells_to_fill_;
+  bool zeroes_fixed_;
+  std::vector<Ref> built_;  // the leaves and Modules
   int modules_open_ = 0;
 };
 
 Ref Tree::rebuild(std::span<const Ref> leaves, Copies* copies) const {
-  return Builder(*this, leaves, copies).build_all();
+  return Builder(*this, leaves, copies, false).build(0);
 }
 
-Ref Tree::rebuild(std::span<const Array> leaves, Copies* copies) const {
-  std::vector<Ref> objects;
-  objects.reserve(leaves.size());
-  for (const Array& leaf : leaves) objects.push_back(wrap(leaf));
-  return rebuild(objects, copies);
+Ref Tree::rebuild(std::span<const Array> leaves) const { return rebuild(wrap_all(leaves)); }
+
+Ref Tree::rebuild_gradients(std::span<const Array> leaves) const {
+  return Builder(*this, wrap_all(leaves), nullptr, true).build(0);
 }
 
 }  // namespace jiffy::python

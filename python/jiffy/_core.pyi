@@ -146,6 +146,10 @@ class Array:
     def __array__(self, /, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
         """A NumPy array that shares the elements."""
 
+    @property
+    def __numpy_dtype__(self) -> Any:
+        """NumPy's equivalent of the dtype."""
+
     def __copy__(self, /) -> Array:
         """A copy."""
 
@@ -170,7 +174,7 @@ class Array:
         max: _ArrayLike | None = None,
         out: Array | None = None,
     ) -> Array:
-        """x limited to [min, max]."""
+        """x limited to [min, max]. On a bound, x and the bound share the gradient."""
 
     def round(self, /, decimals: SupportsIndex = 0, out: Array | None = None) -> Array:
         """Rounds to `decimals` places, and halves to the even neighbour."""
@@ -749,7 +753,7 @@ def clip(
     max: _ArrayLike | None = None,
     out: Array | None = None,
 ) -> Array:
-    """x limited to [min, max]."""
+    """x limited to [min, max]. On a bound, x and the bound share the gradient."""
 
 def round(x: _ArrayLike, /, decimals: SupportsIndex = 0, out: Array | None = None) -> Array:
     """Rounds to `decimals` places, and halves to the even neighbour."""
@@ -963,7 +967,10 @@ def scatter_add(
 def nonzero(x: _ArrayLike, /) -> tuple[Array, ...]:
     """The coordinates of the nonzero elements, for each axis."""
 
-def _make_generator(seed: _Number | None, position: _Number, /) -> Generator:
+def _default_rng(seed: _Number | None, /) -> Generator:
+    """See random.default_rng."""
+
+def _make_generator(seed: _Number, position: _Number, /) -> Generator:
     """A generator at a place in a stream."""
 
 def _named_leaves(tree: object, /) -> tuple[tuple[str, Array], ...]:

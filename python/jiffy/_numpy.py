@@ -10,7 +10,7 @@ import numpy as np
 from jiffy import _core
 
 # The ufuncs behind NumPy's binary operators.
-_OPERATORS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+OPERATORS: dict[np.ufunc, Callable[[Any, Any], Any]] = {
     np.add: _core.add,
     np.subtract: _core.subtract,
     np.multiply: _core.multiply,
@@ -44,16 +44,8 @@ def _to_numpy(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, _core.Array) else value
 
 
-def array_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    """`Array.__array_ufunc__`.
-
-    An operator with NumPy's value on its left gives a Jiffy array, as it would the other way
-    round. Anything else is NumPy's own work on shared memory, so `numpy_array += x` writes through.
-    """
-    operator = _OPERATORS.get(ufunc)
-    is_plain_call = method == "__call__" and not kwargs
-    if operator and is_plain_call and isinstance(inputs[0], (np.ndarray, np.generic)):
-        return operator(*inputs)
+def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    """Lets NumPy compute on shared memory, so that `numpy_array += x` writes through."""
     outputs = kwargs.get("out", ())
     kwargs = {name: _to_numpy(value) for name, value in kwargs.items()}
     if outputs:

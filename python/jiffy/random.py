@@ -23,7 +23,7 @@ __all__ = [
 
 def default_rng(seed: int | Generator | None = None) -> Generator:
     """A generator for a seed from 0 to 2**64 - 1, or from the system. A Generator is kept."""
-    return seed if isinstance(seed, Generator) else _core._make_generator(seed, 0)
+    return seed if isinstance(seed, Generator) else _core._default_rng(seed)
 
 
 _default = default_rng()

@@ -15,6 +15,10 @@ Scalar Array::item() const {
   return load_scalar(dtype(), bytes_of(*this));
 }
 
+void Array::refuse_item(const Scalar& value, DType dtype) {
+  fail<OverflowError>("item: ", value.as<double>(), " is out of bounds for ", dtype);
+}
+
 void* Array::checked_data(DType expected, bool writing) const {
   if (expected != dtype()) fail<TypeError>("data: the dtype is ", dtype(), ", not ", expected);
   check_not_traced("data", *this);

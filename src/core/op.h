@@ -72,7 +72,8 @@ class Backward : public Primals {
   virtual void add(int i, Array cotangent) = 0;
 
   /// Lets `update` add in place to an array of the input's shape and dtype. A rule that touches
-  /// few of an input's elements then costs only as much as it touches.
+  /// few of an input's elements then costs only as much as it touches. The array repeats elements
+  /// if the input did, so `update` must add one term at a time.
   virtual void add_in_place(int i, const std::function<void(const Array&)>& update) = 0;
 
  protected:

@@ -80,11 +80,25 @@ void check_update(const char* operation, std::span<const Array> targets,
   }
 }
 
+// Two parameters over one memory would each be updated, with their own state.
+void check_disjoint(const char* operation, std::span<const Array> targets) {
+  for (size_t i = 0; i < targets.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (!may_overlap(targets[i], targets[j])) continue;
+      fail<ValueError>(
+          operation, ": parameters ", j, " and ", i, " of shapes ", targets[j].shape(), " and ",
+          targets[i].shape(),
+          " share memory. To tie weights, keep one array and take views of it in forward");
+    }
+  }
+}
+
 // The inputs of an update of several arrays. One that the update of another would overwrite is
 // copied first.
 class Sources {
  public:
-  Sources(std::span<const Array> targets, std::span<const Array> sources) : sources_(sources) {
+  Sources(const char* operation, std::span<const Array> targets, std::span<const Array> sources)
+      : sources_(sources) {
     detail::SmallVector<const Block*, 32> written;
     bool writes_foreign = false;
     for (const Array& target : targets) {
@@ -92,6 +106,9 @@ class Sources {
       writes_foreign |= storage_of(target).foreign != nullptr;
     }
     std::sort(written.begin(), written.end());
+    if (writes_foreign || std::adjacent_find(written.begin(), written.end()) != written.end()) {
+      check_disjoint(operation, targets);
+    }
     for (size_t i = 0; i < sources.size(); ++i) {
       const Block* storage = &storage_of(sources[i]);
       const bool is_suspect = writes_foreign || storage->foreign != nullptr ||
@@ -159,7 +176,7 @@ void adamw_step(std::span<const Array> parameters, std::span<const Array> gradie
     check_state(state.first_moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
     check_state(state.second_moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
   }
-  const Sources terms(parameters, gradients);
+  const Sources terms(adamw_op.name, parameters, gradients);
   state.steps += 1;
   for (size_t i = 0; i < parameters.size(); ++i) {
     apply_in_place({adamw_op,
@@ -188,7 +205,7 @@ void AdamW::step(std::span<const Array> gradients) {
 void polyak(std::span<const Array> targets, std::span<const Array> sources, double tau) {
   if (!(tau >= 0 && tau <= 1)) fail<ValueError>("polyak: tau must be in [0, 1], got ", tau);
   check_update("polyak", targets, sources, "source");
-  const Sources goals(targets, sources);
+  const Sources goals("polyak", targets, sources);
   for (size_t i = 0; i < targets.size(); ++i) interpolate(targets[i], goals[i], tau, targets[i]);
 }
 

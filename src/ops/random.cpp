@@ -199,17 +199,16 @@ constexpr Requirement<ValueError> require_ordered_bounds("uniform", "high is les
 constexpr Requirement<ValueError> require_valid_scale("normal", "the scale is negative");
 
 // The shape of a draw with two parameters. Checked first, so that a refusal draws nothing.
-Shape draw_shape(const char* operation, const Operand& a, const Operand& b,
-                 std::optional<Dims> size) {
+Shape draw_shape(const char* operation, const Operand& a, const Operand& b, Dims size) {
   Shape shape = a.shape();
   if (!broadcast_with(shape, b.shape())) {
     fail<ValueError>(operation, ": cannot broadcast shapes ", a.shape(), " and ", b.shape());
   }
-  if (!size) return shape;
-  if (!broadcasts_to(shape, *size)) {
-    fail<ValueError>(operation, ": parameters of shape ", shape, " do not fit size ", *size);
+  if (size.empty()) return shape;
+  if (!broadcasts_to(shape, size)) {
+    fail<ValueError>(operation, ": parameters of shape ", shape, " do not fit size ", size);
   }
-  return *size;
+  return size;
 }
 
 __int128 whole_number(const Scalar& value) {
@@ -242,8 +241,7 @@ Array Generator::standard_normal(Dims shape, DType dtype) const {
   return normal_op(state_, shape, dtype);
 }
 
-Array Generator::uniform(const Operand& low, const Operand& high, std::optional<Dims> shape,
-                         DType dtype) const {
+Array Generator::uniform(const Operand& low, const Operand& high, Dims shape, DType dtype) const {
   const Shape size = draw_shape("uniform", low, high, shape);
   uniform_op.check_dtype(dtype);
   const Array lowest = full(low.shape(), low, dtype);
@@ -255,7 +253,7 @@ Array Generator::uniform(const Operand& low, const Operand& high, std::optional<
   return where(draws < highest, draws, lowest);  // Rounding can reach the excluded end.
 }
 
-Array Generator::normal(const Operand& mean, const Operand& deviation, std::optional<Dims> shape,
+Array Generator::normal(const Operand& mean, const Operand& deviation, Dims shape,
                         DType dtype) const {
   const Shape size = draw_shape("normal", mean, deviation, shape);
   if (deviation.is_array() || deviation.scalar().as<double>() < 0) {

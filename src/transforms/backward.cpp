@@ -130,7 +130,8 @@ class Sweep final : public Backward {
       term = reshape(permute_dims(term, *order), use.slot->shape);
       return cotangent.add(std::move(term));
     }
-    cotangent.part(use, term.shape()) += term;
+    const Array part = cotangent.part(use, term.shape());
+    part += term;
   }
 
   const Params& params() const override { return node_->params; }
@@ -143,10 +144,7 @@ class Sweep final : public Backward {
 
   void add_in_place(int i, const std::function<void(const Array&)>& update) override {
     const Use& use = node_->inputs[i];
-    if (Dims(distinct_shape(use)) == use.shape) return update(of(*use.slot).part(use, use.shape));
-    Array term = zeros(use.shape, working_dtype(*use.slot));
-    update(term);
-    add_to(use, std::move(term));
+    update(of(*use.slot).part(use, use.shape));
   }
 
  private:

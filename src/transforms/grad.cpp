@@ -6,9 +6,10 @@ namespace jiffy {
 namespace {
 
 [[noreturn]] void refuse_write_to_argument(const char* transform) {
-  fail<TransformError>(transform,
-                       ": cannot write to an argument that is being differentiated. Write to a "
-                       "copy of it, or do so after the call");
+  fail<TransformError>(
+      transform,
+      ": cannot write to an argument that is being differentiated. Write to a "
+      "copy of it, or do so after the call. State in a Module belongs in register_buffer");
 }
 
 }  // namespace
@@ -137,9 +138,10 @@ Array GradScope::add_argument(const Array& primal) {
                     ". Convert it with astype, or pass it as another argument");
   }
   guards_.emplace_front(value_of(primal), recorder_->name);
-  // Each element needs a cotangent of its own, even in a broadcast view.
-  Array tracer =
-      make_tracer(recorder_->new_trace(primal.is_contiguous() ? primal : copy(primal), true));
+  // Each element needs a cotangent of its own, even in a broadcast view; and the guard cannot see
+  // another library's writes.
+  const bool is_usable = primal.is_contiguous() && !can_change_unseen(primal);
+  Array tracer = make_tracer(recorder_->new_trace(is_usable ? primal : copy(primal), true));
   tape_->arguments.push_back(recorder_->slot_of(tracer));
   return tracer;
 }

@@ -1,11 +1,12 @@
 // Recording.
 #include "transforms/tape.h"
 
+#include <cstring>
+
 #include "core/transform.h"
 #include "jiffy/creation.h"
 
 namespace jiffy {
-namespace {
 
 bool can_change_unseen(const Array& x) {
   const Block* storage = &storage_of(x);
@@ -13,13 +14,18 @@ bool can_change_unseen(const Array& x) {
   return is_shared(*storage);
 }
 
-}  // namespace
-
-Snapshot::Snapshot(const Array& x, Snapshot* previous) : Watcher(x), previous(previous) {
-  if (can_change_unseen(x)) {
-    before_change(nullptr);
-  } else {
+Snapshot::Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier)
+    : Watcher(x), previous(previous) {
+  if (!can_change_unseen(x)) {
     start_watching();
+    return;
+  }
+  before_change(nullptr);
+  // Shared weights that are used at every step of a loop should not be kept once for each.
+  if (earlier != nullptr && !is_traced(copy_) && !is_traced(earlier->copy_) &&
+      std::memcmp(bytes_of(copy_), bytes_of(earlier->copy_), copy_.size() * copy_.itemsize()) ==
+          0) {
+    copy_ = earlier->copy_;
   }
 }
 
@@ -59,9 +65,10 @@ Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
 const Snapshot* Tape::save(const Array& x) {
   const Snapshot*& recent =
       recent_snapshots_[reinterpret_cast<uintptr_t>(bytes_of(x)) % recent_snapshots_.size()];
-  if (recent == nullptr || recent->is_copied() ||
-      &storage_of(recent->watched()) != &storage_of(x) || !same_elements(recent->watched(), x)) {
-    recent = last_snapshot_ = arena_.make<Snapshot>(x, last_snapshot_);
+  const bool is_same = recent != nullptr && &storage_of(recent->watched()) == &storage_of(x) &&
+                       same_elements(recent->watched(), x);
+  if (!is_same || recent->is_copied()) {
+    recent = last_snapshot_ = arena_.make<Snapshot>(x, last_snapshot_, is_same ? recent : nullptr);
   }
   return recent;
 }

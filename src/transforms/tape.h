@@ -15,11 +15,15 @@
 
 namespace jiffy {
 
+/// Whether the elements behind `x` can be written without its watchers being told.
+bool can_change_unseen(const Array& x);
+
 /// An array's elements as they were at one moment. They are copied only if they are about to be
 /// overwritten, or at once if another library could overwrite them unseen.
 class Snapshot final : public Watcher {
  public:
-  Snapshot(const Array& x, Snapshot* previous);
+  /// `earlier`, if given, is a copied snapshot of the same elements.
+  Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier);
   ~Snapshot() { stop_watching(); }
 
   const Array& value() const { return is_copied() ? copy_ : watched(); }

@@ -27,7 +27,8 @@ TEST(Api, BroadcastsAndPromotes) {
 
 TEST(Api, ViewsWriteThrough) {
   const Array x = zeros({3, 2});
-  index(x, {Slice{.start = 1}, 0}) += 5;
+  const Array column = index(x, {Slice{.start = 1}, 0});
+  column += 5;
   assign(x, {array({0, 2}), 1}, array({7.0, 8.0}));
   EXPECT_EQ(values_of(x), Values({0, 7, 5, 0, 5, 8}));
   EXPECT_EQ(values_of(index(x, {Slice{.step = -1}, newaxis, 1})), Values({8, 0, 7}));
@@ -57,9 +58,18 @@ TEST(Api, ErrorsNameTheOperationAndShapes) {
   EXPECT_THROW(index(ones({2}), {2}), IndexError);
   EXPECT_THROW(sum(ones({2}), 1), AxisError);
   EXPECT_THROW(ones({2}).data<double>(), TypeError);
+  EXPECT_THROW(array(300).item<uint8_t>(), OverflowError);
   EXPECT_THROW(ones({2}, uint8) + 300, OverflowError);
   EXPECT_THROW(broadcast_to(ones({1}), {2}).mutable_data<float>(), ValueError);
 }
+
+// These would write to a temporary, or take `keepdims` for an axis.
+template <class X>
+constexpr bool can_update = requires(X&& x) {
+  std::forward<X>(x) += 1;
+};
+static_assert(can_update<Array&> && !can_update<Array> && !std::is_assignable_v<Array, Array>);
+static_assert(!std::is_convertible_v<bool, Axes>);
 
 TEST(Api, Prints) { EXPECT_EQ(repr(array({1.5F, 2.0F})), "Array([1.5, 2. ], dtype=float32)"); }
 
@@ -85,7 +95,7 @@ TEST(Api, LeakedTracerThrows) {
 }
 
 TEST(Api, FitsALine) {
-  const Array x = random::Generator(0).normal(0, 1, Dims{64, 2});
+  const Array x = random::Generator(0).normal(0, 1, {64, 2});
   const Array y = matmul(x, array({3.0F, -2.0F})) + 0.5;
   const Arrays parameters = {zeros({2}), zeros({})};
   optim::AdamW optimiser(parameters, {.lr = 0.05, .weight_decay = 0});

@@ -152,7 +152,7 @@ def odd_values():
             slice(2**70, 0.5),
             bytearray(3),
             jf.sum,
-            jf.nn.Linear(3, 1, rng=0),
+            jf.nn.Linear(3, 1, rng=jf.random.default_rng(0)),
         ),
         *(np.ones((3, 2)), np.array([None]), np.ones(2, ">f4"), np.uint64(2**64 - 1), np.str_("a")),
     ]

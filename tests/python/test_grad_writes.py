@@ -221,10 +221,10 @@ class TestSavedValues:
         ids=["AdamW", "polyak"],
     )
     def test_an_update_between_vjp_and_its_pullback(self, update):
-        layer = nn.Linear(2, 1, rng=0)
+        layer = nn.Linear(2, 1, rng=jf.random.default_rng(0))
         before = layer.weight.tolist()
         _, pull = jf.vjp(lambda layer, x: layer(x).sum(), layer, jf.ones((1, 2)))
-        update(layer, nn.Linear(2, 1, rng=1))
+        update(layer, nn.Linear(2, 1, rng=jf.random.default_rng(1)))
         assert layer.weight.tolist() != before
         assert pull(1.0)[1].tolist() == before
 
@@ -354,3 +354,27 @@ def test_indexing_in_a_loop_costs_only_what_it_touches(step):
         print(value.item() / steps, gradient.sum().item() / steps)
     """
     assert output_of(script) == ["4.0", "8.0"]
+
+
+def test_an_argument_keeps_its_value_when_numpy_writes_to_it():
+    shared = np.array([1.0, 2.0])
+
+    def f(x):
+        shared[:] *= 3
+        return (x * x).sum()
+
+    assert jf.grad(f)(jf.asarray(shared)).tolist() == [2, 4]
+
+
+def test_shared_weights_used_in_a_loop_are_kept_once():
+    weights = jf.asarray(np.eye(300, dtype=np.float32))
+
+    def f(h):
+        for _ in range(100):
+            h = weights @ h
+        return h.sum()
+
+    before = jf.memory_stats()["reserved_bytes"]
+    _, pullback = jf.vjp(f, jf.ones(300))
+    assert jf.memory_stats()["reserved_bytes"] - before < 10 * weights.nbytes
+    assert pullback(1.0)[0].tolist() == [1] * 300

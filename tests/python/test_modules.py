@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import pickle
 
 import numpy as np
@@ -48,7 +49,7 @@ class TestLeaves:
         model = Holder(
             w=scalar(1),
             nested=[None, {"key": (scalar(2), "text")}],
-            box=Box(nn.Linear(1, 1, rng=0)),
+            box=Box(nn.Linear(1, 1, rng=jf.random.default_rng(0))),
             count=jf.zeros(1, jf.int64),
             rate=0.5,
             table=np.ones(2),
@@ -95,7 +96,7 @@ class TestLeaves:
             jf.grad(lambda m: m.total.__iadd__(m.w))(model)
 
     def test_freezing(self):
-        model = Holder(w=scalar(2), inner=nn.Linear(1, 1, rng=0))
+        model = Holder(w=scalar(2), inner=nn.Linear(1, 1, rng=jf.random.default_rng(0)))
         assert names(model.freeze(keys="bias")) == ["w", "inner.weight"]
         assert names(model.freeze(keys=["inner"])) == ["w"]
         assert names(model.freeze()) == []
@@ -196,7 +197,7 @@ class TestLayers:
 
     @pytest.mark.parametrize("dtype", [jf.float32, jf.float64, jf.float16], ids=str)
     def test_linear_starts_uniform_within_its_bound(self, dtype):
-        layer = nn.Linear(64, 100, dtype=dtype, rng=0)
+        layer = nn.Linear(64, 100, dtype=dtype, rng=jf.random.default_rng(0))
         assert (layer.weight.shape, layer.bias.shape) == ((100, 64), (100,))
         assert layer.weight.dtype == layer.bias.dtype == dtype
         assert all(0.11 < abs(p).max() <= 0.125 for p in layer.parameters())
@@ -206,11 +207,16 @@ class TestLayers:
         jf.random.seed(7)
         first, second = nn.Linear(3, 2), nn.Linear(3, 2)
         assert second.weight.tolist() != first.weight.tolist()
-        assert nn.Linear(3, 2, rng=7).weight.tolist() == first.weight.tolist()
+        assert (
+            nn.Linear(3, 2, rng=jf.random.default_rng(7)).weight.tolist() == first.weight.tolist()
+        )
 
     @pytest.mark.parametrize("batch", [(), (5,), (2, 5), (0,)], ids=str)
     def test_a_network_against_backpropagation_by_hand(self, batch):
-        first, last = nn.Linear(3, 4, rng=0), nn.Linear(4, 2, bias=False, rng=1)
+        first, last = (
+            nn.Linear(3, 4, rng=jf.random.default_rng(0)),
+            nn.Linear(4, 2, bias=False, rng=jf.random.default_rng(1)),
+        )
         net = nn.Sequential(first, nn.ReLU(), last, jf.square)
         x = np.random.default_rng(0).normal(size=(*batch, 3)).astype(np.float32)
         w1, b1, w2 = (np.array(p, np.float64) for p in net.parameters())
@@ -267,3 +273,77 @@ class TestLosses:
     def test_half_precision_rounds_once(self):
         loss = nn.mse_loss(jf.asarray([300, 0, 0, 0], jf.float16), 0)  # 300 ** 2 overflows float16
         assert (loss.dtype, loss.item()) == (jf.float16, 22496)
+
+
+class Indirect(nn.Module):
+    """Reaches its parameter only through a function that it holds."""
+
+    def __init__(self, make):
+        self.inner = nn.Linear(2, 1, bias=False)
+        self.function = make(self)
+
+    def scaled(self, x, scale=1.0):
+        return self.inner(x) * scale
+
+
+def through_a_list(module):
+    layers = [module.inner]
+    return lambda x: layers[0](x)
+
+
+def through_recursion(module):
+    def walk(x, depth=2):
+        return walk(x, depth - 1) if depth else module.inner(x)
+
+    return walk
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda m: functools.partial(m.scaled, scale=1.0),
+        lambda m: lambda x, layer=m.inner: layer(x),
+        lambda m: jf.grad(lambda x: m.inner(x * x).sum() / 2),
+        through_a_list,
+        through_recursion,
+    ],
+)
+def test_held_functions_reach_the_traced_parameters(make):
+    grads = jf.grad(lambda m: m.function(jf.array([2.0, 3.0])).sum())(Indirect(make))
+    assert grads.inner.weight.tolist() == [[2, 3]]
+
+
+def test_a_frozen_parameter_has_a_read_only_zero_gradient():
+    layer = nn.Linear(1, 1).freeze("bias")
+    grads = jf.grad(lambda m: m(jf.ones(1)).sum())(layer)
+    assert grads.bias.tolist() == [0]
+    with pytest.raises(ValueError, match="read-only"):
+        grads.bias *= 0
+
+
+def test_a_module_passed_twice_has_two_partial_derivatives():
+    layer = nn.Linear(1, 1)
+    first, second = jf.grad(lambda p, q: (p([1.0]) + 2 * q([1.0])).sum(), (0, 1))(layer, layer)
+    assert (first.bias.item(), second.bias.item()) == (1, 2)
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_an_array_frozen_in_one_place_is_frozen_in_all(frozen):
+    net = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    net[1].weight = net[0].weight
+    net[frozen].freeze("weight")
+    assert [name for name, _ in net.named_parameters()] == ["layers.0.bias", "layers.1.bias"]
+
+
+def test_parameters_that_share_memory_are_refused():
+    layer = nn.Linear(2, 2)
+    layer.tied = layer.weight.T
+    before = layer.weight.tolist()
+    with pytest.raises(ValueError, match="share memory"):
+        jf.optim.AdamW(layer).step(copy.deepcopy(layer))
+    assert layer.weight.tolist() == before
+
+
+def test_a_cached_property_is_refused():
+    with pytest.raises(TypeError, match="use property"):
+        type("Cached", (nn.Module,), {"scale": functools.cached_property(lambda self: 1)})

@@ -88,7 +88,10 @@ class TestAdamW:
         assert_close(base, expected, 1e-6)
 
     def test_shared_parameters_step_once_and_frozen_ones_never(self):
-        first, second = nn.Linear(1, 1, rng=0), nn.Linear(1, 1, rng=1)
+        first, second = (
+            nn.Linear(1, 1, rng=jf.random.default_rng(0)),
+            nn.Linear(1, 1, rng=jf.random.default_rng(1)),
+        )
         second.weight = first.weight
         net = nn.Sequential(first, second.freeze(keys="bias"))
         reference, frozen = Reference(first.weight), second.bias.tolist()
@@ -99,7 +102,7 @@ class TestAdamW:
         assert second.bias.tolist() == frozen
 
     def test_unfreezing_later_is_refused(self):
-        layer = nn.Linear(1, 1, rng=0).freeze(keys="bias")
+        layer = nn.Linear(1, 1, rng=jf.random.default_rng(0)).freeze(keys="bias")
         opt = optim.AdamW(layer)
         with pytest.raises(ValueError, match=r"bias.*frozen"):
             opt.step(copy.deepcopy(layer.unfreeze()))
@@ -113,7 +116,7 @@ class TestAdamW:
                 opt.step(gradient(layer))
             return [p.item() for p in layer.parameters()]
 
-        layer = nn.Linear(1, 1, rng=0)
+        layer = nn.Linear(1, 1, rng=jf.random.default_rng(0))
         state = (layer, optim.AdamW(layer, lr=0.1, weight_decay=0))
         train(*state)
         copies = [copy.deepcopy(state), pickle.loads(pickle.dumps(state))]
@@ -186,7 +189,10 @@ class TestPolyak:
         assert (target.tolist(), source.tolist()) == (expected, [4, 0])
 
     def test_a_tau_of_one_copies_exactly_even_what_is_frozen(self):
-        target, source = nn.Linear(9, 9, rng=0).freeze(), nn.Linear(9, 9, rng=1)
+        target, source = (
+            nn.Linear(9, 9, rng=jf.random.default_rng(0)).freeze(),
+            nn.Linear(9, 9, rng=jf.random.default_rng(1)),
+        )
         target.register_buffer("mean", [1e30, math.inf])
         source.register_buffer("mean", [0.1, 0.2])
         optim.polyak(target, source, 1)

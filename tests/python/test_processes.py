@@ -138,7 +138,9 @@ class TestPythonThreads:
 
         def train(seed):
             net = nn.Sequential(
-                nn.Linear(16, 256, rng=seed), nn.ReLU(), nn.Linear(256, 1, rng=seed)
+                nn.Linear(16, 256, rng=jf.random.default_rng(seed)),
+                nn.ReLU(),
+                nn.Linear(256, 1, rng=jf.random.default_rng(seed)),
             )
             opt = optim.AdamW(net)
             for _ in range(25):

@@ -26,7 +26,7 @@ class Linear(Module):
         bias: bool = True,
         *,
         dtype: _core._DTypeLike = _core.float32,
-        rng: random.Generator | int | None = None,
+        rng: random.Generator | None = None,
     ) -> None:
         for name, count in (("in_features", in_features), ("out_features", out_features)):
             if not hasattr(count, "__index__"):
@@ -35,7 +35,9 @@ class Linear(Module):
                 raise ValueError(f"Linear: {name} must be at least 1, got {count}")
         if dtype not in (_core.float32, _core.float64, _core.float16, _core.bfloat16):
             raise TypeError(f"Linear: dtype must be a float, got {dtype}")
-        uniform = random.uniform if rng is None else random.default_rng(rng).uniform
+        if not isinstance(rng, random.Generator | None):  # One seed would give each layer alike.
+            raise TypeError(f"Linear: rng must come from jiffy.random.default_rng, got {rng!r}")
+        uniform = random.uniform if rng is None else rng.uniform
         bound = int(in_features) ** -0.5
         self.weight = uniform(-bound, bound, (out_features, in_features)).astype(dtype, copy=False)
         self.bias = uniform(-bound, bound, out_features).astype(dtype, copy=False) if bias else None

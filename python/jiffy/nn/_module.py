@@ -26,6 +26,12 @@ class Module(_core._ModuleBase):
         super().__init_subclass__(**kwargs)
         if getattr(cls, "__slots__", ()):
             raise TypeError(f"{cls.__name__}: a Module's attributes cannot be __slots__")
+        for name, member in vars(cls).items():
+            if type(member).__name__ == "cached_property":
+                raise TypeError(
+                    f"{cls.__name__}.{name}: a cached array would become a parameter of its own, "
+                    "and hide those that it came from; use property"
+                )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What calling the module does."""
@@ -49,13 +55,13 @@ class Module(_core._ModuleBase):
         self._buffer_names |= {name}
         self._fixed_names |= {name}
 
-    def freeze(self, *, recurse: bool = True, keys: str | Iterable[str] | None = None) -> Self:
+    def freeze(self, keys: str | Iterable[str] | None = None, *, recurse: bool = True) -> Self:
         """Stops training the attributes named by `keys`, or all, here and in the modules inside."""
         for module, names in self._select(recurse, keys):
             module._fixed_names |= names
         return self
 
-    def unfreeze(self, *, recurse: bool = True, keys: str | Iterable[str] | None = None) -> Self:
+    def unfreeze(self, keys: str | Iterable[str] | None = None, *, recurse: bool = True) -> Self:
         """Undoes `freeze`. Buffers stay buffers."""
         for module, names in self._select(recurse, keys):
             module._fixed_names -= names - module._buffer_names
@@ -88,13 +94,13 @@ class Module(_core._ModuleBase):
         """What stands between the parentheses of the repr."""
         return ""
 
-    def _children(self) -> Iterator[tuple[str, Module]]:
+    def _children(self) -> Iterator[tuple[str, object]]:
         for name, value in vars(self).items():
             if isinstance(value, Module):
                 yield name, value
             elif isinstance(value, (list, tuple, dict)):
                 entries = value.items() if isinstance(value, dict) else enumerate(value)
-                yield from ((f"{name}.{k}", v) for k, v in entries if isinstance(v, Module))
+                yield from ((f"{name}.{k}", v) for k, v in entries if callable(v))
 
     def _lines(self, ancestors: frozenset[int]) -> list[str]:
         opening = f"{type(self).__name__}({self._settings()}"
@@ -102,6 +108,9 @@ class Module(_core._ModuleBase):
             return [f"{opening}...)"]
         lines = []
         for name, child in self._children():
+            if not isinstance(child, Module):
+                lines.append(f"  {name}: {getattr(child, '__name__', type(child).__name__)}")
+                continue
             first, *rest = child._lines(ancestors | {id(self)})
             lines += [f"  {name}: {first}", *(f"  {line}" for line in rest)]
         return [opening, *lines, ")"] if lines else [f"{opening})"]
