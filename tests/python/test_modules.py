@@ -102,7 +102,7 @@ class TestLeaves:
         assert names(model.freeze()) == []
         assert names(model.unfreeze().freeze(recurse=False)) == ["inner.weight", "inner.bias"]
         grads = jf.grad(lambda m: m(m.inner(jf.ones(1))).sum())(model)
-        assert (grads.w is model.w, grads.inner.bias.tolist()) == (True, [2])
+        assert (grads.w.any().item(), grads.inner.bias.tolist()) == (False, [2])
         assert names(Holder(w=scalar(2))) == ["w"]
         with pytest.raises(KeyError, match="wieght"):
             model.freeze(keys="wieght")
