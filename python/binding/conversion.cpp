@@ -197,10 +197,9 @@ Ref to_lists(const Array& x, int axis, int64_t offset) {
 }  // namespace
 
 bool to_scalar_slowly(PyObject* object, Scalar& scalar) {
+  if (is_array(object) || is_list_or_tuple(object)) return false;
   if (PyLong_Check(object)) {
     scalar = PyBool_Check(object) ? Scalar(object == Py_True) : integer_value(object);
-  } else if (is_array(object) || is_list_or_tuple(object)) {
-    return false;
   } else if (is_numpy_scalar(object)) {
     scalar = numpy_scalar_value(object);
   } else if (PyObject_CheckBuffer(object) == 0 && PyFloat_Check(object)) {

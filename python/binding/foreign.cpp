@@ -58,7 +58,6 @@ struct NumPyDescriptor {
 };
 
 struct NumPyArray {
-  static constexpr int aligned = 0x100;
   static constexpr int writeable = 0x400;
 
   PyObject base;

@@ -53,6 +53,6 @@ Ref create_module() {
 }  // namespace
 }  // namespace jiffy::python
 
-PyMODINIT_FUNC PyInit__core() {  // NOLINT(bugprone-reserved-identifier): Python chooses the name
+PyMODINIT_FUNC PyInit__core() {  // NOLINT: Python chooses the name
   return jiffy::python::guarded(jiffy::python::create_module);
 }

@@ -35,7 +35,7 @@ JIFFY_MATH_INLINE Vector<T> exp_excess(Vector<T> x, Vector<T> exponent) {
 /// 2^(exponent + offset), which must be a normal number. Only the exponent's low bits count.
 template <class T>
 JIFFY_MATH_INLINE Vector<T> power_of_two(Bits<T> exponent, int offset = 0) {
-  const auto bias = static_cast<Word<T>>(exponent_bias<T> + offset);
+  const auto bias = static_cast<Word<T>>(int64_t{exponent_bias<T>} + offset);
   return from_bits<T>((exponent + bias) << fraction_bits<T>);
 }
 

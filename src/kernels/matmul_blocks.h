@@ -96,7 +96,7 @@ inline constexpr double work_per_thread = 1 << 20;
 template <class T>
 double threads_repaid(const Product<T>& product) {
   const double moved = static_cast<double>(product.m + product.k) * static_cast<double>(product.n);
-  return (product.work() + 8 * moved) * (sizeof(T) / sizeof(float)) / work_per_thread;
+  return (product.work() + 8 * moved) * (sizeof(T) / 4.0) / work_per_thread;
 }
 
 template <class T>

@@ -8,7 +8,6 @@
 namespace jiffy {
 namespace {
 
-using kernels::ReduceProblem;
 using kernels::Reduction;
 
 // A longer axis is reduced in pieces, whose results are reduced in turn. That bounds the run of

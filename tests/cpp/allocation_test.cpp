@@ -41,7 +41,7 @@ int64_t allocations_when_warm(const std::function<void()>& op) {
 
 TEST(Allocation, TheCounterSeesBothKinds) {
   EXPECT_EQ(allocations_when_warm([] { EXPECT_EQ(nonzero(ones({2})).size(), 1U); }), 100);
-  EXPECT_EQ(allocations_when_warm([] { empty({int64_t{1} << 30}, uint8); }), 100);
+  EXPECT_EQ(allocations_when_warm([] { empty({int64_t{513} << 20}, uint8); }), 100);
 }
 
 TEST(Allocation, NoneForAWarmSmallOp) {

@@ -131,7 +131,7 @@ struct Abs : Function<1> {
   template <class T>
   static T compute(T x) {
     if constexpr (Float<T>) {
-      return JIFFY_BUILTIN(fabs, x);
+      return JIFFY_BUILTIN(copysign, x, 1);
     } else if constexpr (std::is_signed_v<T>) {
       return x < 0 ? Negative::compute(x) : x;
     } else {

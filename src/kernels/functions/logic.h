@@ -118,7 +118,7 @@ auto winners_share(const auto& g, const auto& wins, const auto& tie) {
 struct Maximum : Function<2> {
   static constexpr auto doc = "The larger of x1 and x2. NaN wins, and a tie splits the gradient.";
   static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return (x > y) | (x != x) ? x : y; }
+  static auto compute(auto x, auto y) { return ((x > y) | (x != x)) ? x : y; }
   static auto by_x(const auto& g, const auto& at) {
     return winners_share(g, at.x() > at.y(), at.x() == at.y());
   }
@@ -130,7 +130,7 @@ struct Maximum : Function<2> {
 struct Minimum : Function<2> {
   static constexpr auto doc = "The smaller of x1 and x2. NaN wins, and a tie splits the gradient.";
   static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return (x < y) | (x != x) ? x : y; }
+  static auto compute(auto x, auto y) { return ((x < y) | (x != x)) ? x : y; }
   static auto by_x(const auto& g, const auto& at) { return Maximum::by_y(g, at); }
   static auto by_y(const auto& g, const auto& at) { return Maximum::by_x(g, at); }
 };

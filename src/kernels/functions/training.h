@@ -42,7 +42,7 @@ struct Interpolate : Function<3, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_rest, reads_rest};
   template <Float T>
   static T compute(T x, T y, T z) {
-    return (z == 1) | (x == y) ? y : x + z * (y - x);
+    return ((z == 1) | (x == y)) ? y : x + z * (y - x);
   }
   static auto by_x(const auto& g, const auto& at) { return g * (1 - at.input(2)); }
   static auto by_y(const auto& g, const auto& at) { return g * at.input(2); }
