@@ -51,7 +51,7 @@ foreach(isa IN LISTS instruction_sets)
   list(APPEND kernel_objects $<TARGET_OBJECTS:jiffy_${isa}>)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp)
 add_library(jiffy STATIC ${sources} src/kernels/table.cpp ${kernel_objects})
 add_library(jiffy::jiffy ALIAS jiffy)
 target_compile_features(jiffy PUBLIC cxx_std_20)

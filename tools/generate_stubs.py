@@ -70,6 +70,12 @@ SLOTS = {
     ],
     "DType": ["def __call__(self, value: _ArrayLike, /) -> Array: ..."],
     "Generator": [],
+    "_TreeDef": [],
+    "_Compiled": [
+        "__wrapped__: Callable[..., Any]",
+        "def __call__(self, *args: Any, **kwargs: Any) -> Any: ...",
+        "def __get__(self, instance: object, owner: type[Any] | None = None, /) -> Self: ...",
+    ],
 }
 
 

@@ -1,7 +1,10 @@
-// Differentiation. The transforms nest, to any order.
+// Transforms of functions. They compose, in any order.
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -10,26 +13,106 @@
 namespace jiffy {
 
 using Arrays = std::vector<Array>;
+using Function = std::function<Arrays(const Arrays&)>;
+using UnaryFunction = std::function<Array(const Array&)>;
 
 struct Vjp {
   Arrays outputs;
 
   /// Maps a cotangent for each output to one for each primal. It may be called many times.
-  std::function<Arrays(const Arrays&)> pullback;
+  Function pullback;
 };
 
 /// Evaluates `function` at `primals`, which must be floats, and records its derivative there.
-Vjp vjp(const std::function<Arrays(const Arrays&)>& function, const Arrays& primals);
+Vjp vjp(const Function& function, const Arrays& primals);
 
 /// For a function with a 0-d float result: its value, and its gradient by each argument.
 std::function<std::pair<Array, Arrays>(const Arrays&)> value_and_grad(
     std::function<Array(const Arrays&)> function);
 
 /// The gradient alone, of a function of several arrays or of one.
-std::function<Arrays(const Arrays&)> grad(std::function<Array(const Arrays&)> function);
-std::function<Array(const Array&)> grad(std::function<Array(const Array&)> function);
+Function grad(std::function<Array(const Arrays&)> function);
+UnaryFunction grad(UnaryFunction function);
 
 /// A copy of `x` through which no gradient flows.
 Array stop_gradient(const Array& x);
+
+struct Jvp {
+  Arrays outputs;
+  Arrays tangents;
+};
+
+/// Evaluates `function` at `primals`, and its derivative there in the direction of `tangents`.
+Jvp jvp(const Function& function, const Arrays& primals, const Arrays& tangents);
+
+/// The result has the output's axes and then the argument's; a Hessian has those twice.
+UnaryFunction jacobian(UnaryFunction function);
+UnaryFunction hessian(UnaryFunction function);
+
+/// A function with a reverse-mode derivative of your own.
+struct CustomVjp {
+  /// Returns a cotangent for each input, or no array for zero.
+  using Backward = std::function<Arrays(const Arrays& residuals, const Arrays& cotangents)>;
+
+  struct Forward {
+    Arrays outputs;
+    Arrays residuals;  ///< every array that `backward` needs: it must capture none
+    Backward backward;
+  };
+
+  Function function;
+  std::function<Forward(const Arrays&)> forward;  ///< runs instead, under `grad` and `vjp`
+};
+Function custom_vjp(CustomVjp definition);
+
+/// What a random draw gives under `vmap`: each row its own numbers, all the same, or an error.
+enum class Randomness { different, same, error };
+
+struct VmapOptions {
+  /// An axis for each array, or one for all. `std::nullopt` marks an array that is not batched.
+  using Positions = std::vector<std::optional<int64_t>>;
+
+  Positions in_axes = {0};
+  Positions out_axes = {0};
+  std::optional<int64_t> axis_size = {};  ///< needed only if no argument is batched
+  Randomness randomness = Randomness::different;
+};
+
+/// Maps `function` over an axis of its arguments, running each op once for all the rows.
+Function vmap(Function function, VmapOptions options = {});
+UnaryFunction vmap(UnaryFunction function, VmapOptions options = {});
+
+/// What a step of `scan` returns, and what `scan` does, with the outputs stacked.
+struct Scan {
+  Arrays carry;
+  Arrays outputs;
+};
+
+struct ScanOptions {
+  std::optional<int64_t> length = {};  ///< needed only if there are no inputs
+  bool reverse = false;
+};
+
+/// Calls `step(carry, x)` for each `x` along the first axis of `inputs`.
+Scan scan(const std::function<Scan(const Arrays& carry, const Arrays& x)>& step, Arrays carry,
+          const Arrays& inputs, ScanOptions options = {});
+
+/// A function that records its ops when its arguments' shapes recur, and then replays them.
+/// Captured arrays and generators are held by reference; all else that it reads is frozen.
+class Compiled {
+ public:
+  explicit Compiled(Function function);
+
+  Arrays operator()(const Arrays& arguments) const;
+
+  /// The recorded programs, or why the function stays eager.
+  std::string explain() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+inline Compiled compile(Function function) { return Compiled(std::move(function)); }
 
 }  // namespace jiffy

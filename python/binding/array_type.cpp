@@ -57,7 +57,7 @@ PyObject* to_int(PyObject* self) {
 
 PyObject* to_float(PyObject* self) {
   return guarded([&] {
-    check_not_traced("float", array_in(self));  // or math.exp(x) would silently drop a term
+    before_export("float", array_in(self));  // or math.exp(x) would silently drop a term
     return Ref::steal(PyNumber_Float(only_element("float", array_in(self)).get()));
   });
 }
@@ -80,7 +80,7 @@ Shape byte_strides(const Array& x) {
 }
 
 Ref to_bytes(const Array& x) {
-  check_not_traced("tobytes", x);
+  before_export("tobytes", x);
   const Array packed = x.is_contiguous() ? x : copy(x);
   return Ref::steal(PyBytes_FromStringAndSize(elements_of<char>(packed), x.size() * x.itemsize()));
 }

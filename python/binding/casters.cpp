@@ -52,7 +52,7 @@ Caster<double>::Caster(const Argument& argument) {
   if (number == nullptr || (number->nb_float == nullptr && number->nb_index == nullptr)) {
     argument.refuse("a number");
   }
-  if (is_array(argument.object())) check_not_traced(argument.function, array_in(argument.object()));
+  if (is_array(argument.object())) before_export(argument.function, array_in(argument.object()));
   value = PyFloat_AsDouble(argument.object());
   if (value == -1 && PyErr_Occurred() != nullptr) throw PythonError();
 }
@@ -74,7 +74,7 @@ Caster<Scalar>::Caster(const Argument& argument) {
     argument.refuse("a number");
   const Array x = to_array(argument.object());
   if (x.ndim() != 0) argument.refuse("a single number");
-  check_not_traced(argument.function, x);
+  before_export(argument.function, x);
   value = x.item();
 }
 

@@ -49,6 +49,10 @@ struct Typed {
   Ref object;
 };
 
+using Callable = Typed<"Callable[..., Any]">;
+using Tuple = Typed<"tuple[Any, ...]">;
+using Keywords = Typed<"dict[str, Any]">;
+
 /// An `out` parameter: an array, or None.
 struct Out {
   explicit operator bool() const { return object != Py_None; }

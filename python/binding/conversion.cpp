@@ -116,7 +116,9 @@ class NestedReader {
     measure(root);
     dtype_ = how.dtype.value_or(dtype_);
     do {
-      result = allocate("asarray", dtype_, shape_);
+      checked_element_count("asarray", shape_, dtype_);
+      result = empty(shape_, dtype_);
+      takes_raw_writes_ = true;
     } while (!fill(root, 0, 0));
   }
 
@@ -153,7 +155,7 @@ class NestedReader {
     for (int64_t i = 0; i < shape_[depth]; ++i, offset += stride) {
       if (i >= element.length()) refuse_ragged(depth);
       PyObject* item = element.item(i);
-      if (takes_floats && PyFloat_CheckExact(item) && !is_traced(result)) {
+      if (takes_floats && PyFloat_CheckExact(item) && takes_raw_writes_) {
         store_float(result, offset, PyFloat_AS_DOUBLE(item));
       } else if (!fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
         return false;
@@ -169,12 +171,13 @@ class NestedReader {
       const DType wider = promote_types(dtype_, value.dtype());
       if (std::exchange(dtype_, wider) != wider) return false;
     }
-    if (!value.is_array() && !is_traced(result)) {
+    if (!value.is_array() && takes_raw_writes_) {
       store_scalar("asarray", value.scalar(), dtype_,
                    bytes_of(result) + offset * result.itemsize());
     } else {  // An ordinary write, so a tracer's gradient follows it in.
       const Dims strides = result.strides().slice(depth, result.ndim());
       overwrite("asarray", make_view(result, offset, rest, strides), value);
+      takes_raw_writes_ = !is_traced(result) && !is_observed();
     }
     return true;
   }
@@ -182,6 +185,7 @@ class NestedReader {
   const Conversion& how_;
   Shape shape_;
   DType dtype_;
+  bool takes_raw_writes_ = true;  // until a transform or a recording knows of the result
 };
 
 Ref to_lists(const Array& x, int axis, int64_t offset) {
@@ -242,7 +246,7 @@ Ref to_number(const Scalar& scalar) {
 }
 
 Ref to_lists(const Array& x) {
-  check_not_traced("tolist", x);
+  before_export("tolist", x);
   return to_lists(x, 0, 0);
 }
 

@@ -174,6 +174,7 @@ Array import_buffer(PyObject* object, bool* copied) {
     const bool writable = view.readonly == 0;
     return wrap_foreign(data, *dtype, shape, strides, writable, std::move(held));
   }
+  note_read("asarray of misaligned or big-endian data");
   Array result = allocate("asarray", *dtype, shape);
   std::byte* bytes = bytes_of(result);
   check(PyBuffer_ToContiguous(bytes, &view, result.size() * result.itemsize(), 'C'));
@@ -202,7 +203,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
   view->obj = nullptr;
   return guarded([&] {
     const Array& x = array_in(self);
-    check_not_traced("buffer", x);
+    before_export("buffer", x);
     if (x.dtype() == bfloat16) {
       fail<TypeError>("buffer: NumPy and the buffer protocol have no bfloat16; use astype first");
     }
@@ -255,6 +256,12 @@ bool is_numpy_scalar(PyObject* object) {
   const NumPy* types = PyObject_CheckBuffer(object) != 0 ? numpy() : nullptr;
   return types != nullptr && !Py_IS_TYPE(object, types->ndarray) &&
          PyObject_TypeCheck(object, types->generic);
+}
+
+bool is_numpy_number(PyObject* object) {
+  if (!is_numpy_scalar(object)) return false;
+  const HeldBuffer held(object);
+  return held.view.ndim == 0 && held.dtype();
 }
 
 Scalar numpy_scalar_value(PyObject* object) {

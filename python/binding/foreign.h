@@ -16,6 +16,9 @@ Array import_memory(PyObject* object, bool* copied);
 bool is_numpy_array(PyObject* object);
 bool is_numpy_scalar(PyObject* object);
 
+/// A NumPy scalar of one of our dtypes.
+bool is_numpy_number(PyObject* object);
+
 /// The value of an object for which `is_numpy_scalar` holds, with its dtype.
 Scalar numpy_scalar_value(PyObject* object);
 

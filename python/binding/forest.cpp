@@ -1,25 +1,28 @@
 #include "forest.h"
 
-#include <algorithm>
-
 #include "module_object.h"
 
 namespace jiffy::python {
 
 Forest::Forest(const char* operation, PyObject* tuple) {
-  if (!PyTuple_Check(tuple))
-    fail<TypeError>(operation, ": expected a tuple, got ", type_name(tuple));
-  trees_.reserve(PyTuple_GET_SIZE(tuple));
+  trees_.reserve(tuple_size(tuple));
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
     trees_.emplace_back(operation, PyTuple_GET_ITEM(tuple, i));
   }
 }
 
-Ref Forest::rebuild_gradients(std::span<const Array> gradients) const {
+std::vector<Array> Forest::arrays() const {
+  std::vector<Array> all;
+  for (const Tree& tree : trees_) {
+    for (size_t leaf = 0; leaf < tree.leaves().size(); ++leaf) all.push_back(tree.array(leaf));
+  }
+  return all;
+}
+
+Ref Forest::rebuild_each(std::span<const Array> arrays, Rebuild rebuild) const {
   return make_tuple(std::ssize(trees_), [&](Py_ssize_t i) {
     const size_t count = trees_[i].leaves().size();
-    return trees_[i].rebuild_gradients(
-        std::exchange(gradients, gradients.subspan(count)).first(count));
+    return (trees_[i].*rebuild)(std::exchange(arrays, arrays.subspan(count)).first(count));
   });
 }
 
@@ -41,14 +44,10 @@ StandIns::StandIns(const Forest& forest, const Replace& replace) {
 }
 
 void StandIns::check_unchanged() const {
-  const auto items = [](const Ref& tuple) {
-    return std::span(PySequence_Fast_ITEMS(tuple.get()), PyTuple_GET_SIZE(tuple.get()));
-  };
-  for (const auto& [container, before] : copies_.containers) {
-    const Ref now = Tree::contents_of(container.get());
-    if (!std::ranges::equal(items(now), items(before))) {
+  for (const Tree::Copies::Container& container : copies_.containers) {
+    if (container.has_changed()) {
       fail<TransformError>(
-          "cannot change a Module's ", type_name(container.get()),
+          "cannot change a Module's ", type_name(container.copy.get()),
           " of parameters inside a transform: the function has a copy of it, so "
           "the change would be lost. Update a buffer in place, or return the value");
     }

@@ -14,12 +14,19 @@ class Forest {
 
   const std::vector<Tree>& trees() const { return trees_; }
 
-  /// A tuple of trees, from one array for each leaf of all the trees in turn.
-  Ref rebuild_gradients(std::span<const Array> gradients) const;
+  /// The leaves of all the trees in turn, and a tuple of trees from such a list.
+  std::vector<Array> arrays() const;
+  Ref rebuild(std::span<const Array> arrays) const { return rebuild_each(arrays, &Tree::rebuild); }
+  Ref rebuild_gradients(std::span<const Array> arrays) const {
+    return rebuild_each(arrays, &Tree::rebuild_gradients);
+  }
 
   int traverse(visitproc visit, void* arg) const;
 
  private:
+  using Rebuild = Ref (Tree::*)(std::span<const Array>) const;
+  Ref rebuild_each(std::span<const Array> arrays, Rebuild rebuild) const;
+
   std::vector<Tree> trees_;
 };
 

@@ -44,7 +44,8 @@ Ref create_module() {
   Ref module = Ref::steal(PyModule_Create(&definition));
   for (const auto bind : {bind_interpreter, bind_array_type, bind_dtypes, bind_creation,
                           bind_elementwise, bind_reductions, bind_manipulation, bind_indexing,
-                          bind_random, bind_trees, bind_transforms, bind_training, bind_runtime}) {
+                          bind_random, bind_trees, bind_differentiation, bind_custom_vjp,
+                          bind_mapping, bind_compile, bind_training, bind_runtime}) {
     bind(module.get());
   }
   return module;

@@ -7,6 +7,7 @@
 namespace jiffy::python {
 
 PyTypeObject* module_type = nullptr;
+uint64_t module_rebinds = 0;
 
 namespace {
 
@@ -22,16 +23,18 @@ PyObject* call_forward(PyObject* self, PyObject* arguments, PyObject* keywords) 
 
 int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
   return guarded([&] {
+    PyObject* attributes = module_in(self).attributes;
+    PyObject* old = attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
+    // `self.count += 1` updates in place, and then assigns what is there already.
+    if (value != nullptr && old == value) return 0;
     if (module_in(self).is_stand_in) {
-      // `self.count += 1` updates in place, and then assigns what is there already.
-      PyObject* attributes = module_in(self).attributes;
-      if (value != nullptr && attributes != nullptr && PyDict_GetItem(attributes, name) == value) {
-        return 0;
-      }
       fail<TransformError>("cannot rebind ", type_name(self), ".", text_of(name),
                            " inside a transform: the function has a copy of the module, so the "
                            "change would be lost. Update a buffer in place, or return the value");
     }
+    // A new attribute, as a constructor sets, cannot have been read before.
+    if (old != nullptr || find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name))
+      ++module_rebinds;
     return PyObject_GenericSetAttr(self, name, value);
   });
 }

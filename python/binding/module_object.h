@@ -16,6 +16,9 @@ struct ModuleObject {
 
 extern PyTypeObject* module_type;
 
+/// How many times an attribute of any Module has been rebound or deleted.
+extern uint64_t module_rebinds;
+
 inline bool is_module(PyObject* object) { return PyObject_TypeCheck(object, module_type); }
 inline ModuleObject& module_in(PyObject* object) {
   return *reinterpret_cast<ModuleObject*>(object);

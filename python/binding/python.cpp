@@ -99,10 +99,28 @@ Ref import_attribute(const char* module, const char* name) {
 }
 
 Ref call(PyObject* function, PyObject* arguments, PyObject* keywords) {
+  if (keywords != nullptr && !PyDict_Check(keywords))
+    fail<TypeError>("expected a dict, got ", type_name(keywords));
   UnwindBarrier barrier;
   PyObject* result = PyObject_Call(function, arguments, keywords);
   barrier.pass();
   return Ref::steal(result);
+}
+
+Ref call_vector(PyObject* function, PyObject* const* arguments, Py_ssize_t positional,
+                PyObject* keyword_names) {
+  UnwindBarrier barrier;
+  PyObject* result = PyObject_Vectorcall(function, arguments, positional, keyword_names);
+  barrier.pass();
+  return Ref::steal(result);
+}
+
+std::pair<Ref, Ref> split_pair(PyObject* pair, const char* operation, const char* who) {
+  if ((!PyTuple_Check(pair) && !PyList_Check(pair)) || PySequence_Fast_GET_SIZE(pair) != 2) {
+    fail<TypeError>(operation, ": ", who, " must return a pair, got ", type_name(pair));
+  }
+  return {Ref::borrow(PySequence_Fast_GET_ITEM(pair, 0)),
+          Ref::borrow(PySequence_Fast_GET_ITEM(pair, 1))};
 }
 
 void raise_current_exception() noexcept {

@@ -70,6 +70,22 @@ Ref import_attribute(const char* module, const char* name);
 /// Calls the program's own code, which may run long enough to give up the interpreter's lock.
 Ref call(PyObject* function, PyObject* arguments, PyObject* keywords = nullptr);
 
+Ref call_vector(PyObject* function, PyObject* const* arguments, Py_ssize_t positional,
+                PyObject* keyword_names);
+
+/// Throws if it is no tuple.
+inline Py_ssize_t tuple_size(PyObject* tuple) {
+  if (!PyTuple_Check(tuple)) fail<TypeError>("expected a tuple, got ", type_name(tuple));
+  return PyTuple_GET_SIZE(tuple);
+}
+
+inline Ref item(PyObject* tuple, Py_ssize_t position) {
+  return Ref::steal(Py_XNewRef(PyTuple_GetItem(tuple, position)));
+}
+
+/// The halves of a tuple or list of two, which `who` returned.
+std::pair<Ref, Ref> split_pair(PyObject* pair, const char* operation, const char* who);
+
 /// A tuple of `count` items made by `item(i)`.
 template <class Item>
 Ref make_tuple(Py_ssize_t count, const Item& item) {

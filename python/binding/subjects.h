@@ -14,7 +14,10 @@ void bind_manipulation(PyObject* module);
 void bind_indexing(PyObject* module);
 void bind_random(PyObject* module);
 void bind_trees(PyObject* module);
-void bind_transforms(PyObject* module);
+void bind_differentiation(PyObject* module);
+void bind_custom_vjp(PyObject* module);
+void bind_mapping(PyObject* module);
+void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
 
 // Array's slots, which must be set before the type is made ready.

@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "binder.h"
+#include "conversion.h"
+#include "jiffy/creation.h"
 #include "module_object.h"
-#include "subjects.h"
 
 namespace jiffy::python {
 namespace {
@@ -44,6 +44,20 @@ Ref find_item(PyObject* dict, PyObject* key) {
   return Ref::borrow(value);
 }
 
+// In their own order if they cannot be compared.
+Ref sorted_keys(PyObject* dict) {
+  Ref keys = Ref::steal(PyDict_Keys(dict));
+  if (PyList_Sort(keys.get()) == 0) return keys;
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw PythonError();
+  PyErr_Clear();
+  return Ref::steal(PyDict_Keys(dict));
+}
+
+Py_ssize_t size_of(const Ref& entries) {
+  return PyDict_Check(entries.get()) ? PyDict_GET_SIZE(entries.get())
+                                     : PyTuple_GET_SIZE(entries.get());
+}
+
 // The names of a Module's buffers and frozen parameters, which nn.Module keeps.
 class FixedNames {
  public:
@@ -66,8 +80,8 @@ bool carries_values(PyObject* object) {
            PyFunction_GET_DEFAULTS(object) != nullptr ||
            PyFunction_GET_KW_DEFAULTS(object) != nullptr;
   }
-  return PyCallable_Check(object) != 0 &&
-         std::string_view(type_name(object)) == "functools.partial";
+  const std::string_view type = type_name(object);
+  return type == "functools.partial" || type == "jiffy._core._Compiled" || type == "custom_vjp";
 }
 
 }  // namespace
@@ -103,6 +117,7 @@ class Tree::Flattener {
  private:
   void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
     Kind kind = kind_of(object);
+    if (kind == Kind::module && tree_.which_ == Leaves::whole_modules) kind = Kind::leaf;
     if (kind == Kind::leaf && place != Place::outside_modules) {
       if (PyMethod_Check(object) && is_module(PyMethod_GET_SELF(object))) {
         kind = Kind::method;
@@ -116,7 +131,7 @@ class Tree::Flattener {
         fixed_.insert(object);
       }
     }
-    if (kind == Kind::constant && parent >= 0) return;
+    if (kind == Kind::constant && place != Place::outside_modules) return;
 
     const auto self = static_cast<int>(nodes_.size());
     int reference = static_cast<int>(tree_.leaves_.size());
@@ -160,6 +175,15 @@ class Tree::Flattener {
         kind == Kind::dataclass
             ? field_values(object)
             : Ref::steal(PyDict_Copy(kind == Kind::module ? attributes_of(object).get() : object));
+    if (PyDict_CheckExact(object) && place == Place::outside_modules) {
+      const Ref keys = sorted_keys(entries.get());
+      for (Py_ssize_t i = 0; i < PyList_GET_SIZE(keys.get()); ++i) {
+        PyObject* key = PyList_GET_ITEM(keys.get(), i);
+        if (const Ref value = find_item(entries.get(), key))
+          visit(value.get(), self, key, 0, place);
+      }
+      return;
+    }
     const FixedNames fixed(entries.get(), kind == Kind::module ? tree_.which_ : Leaves::all);
     PyObject* key = nullptr;
     PyObject* value = nullptr;
@@ -178,13 +202,23 @@ class Tree::Flattener {
 
 class Tree::Matcher {
  public:
-  Matcher(const Tree& tree, const char* other_name) : tree_(tree), other_name_(other_name) {
-    arrays.reserve(tree.leaves_.size());
+  Matcher(const Tree& tree, const char* other_name, Match match)
+      : tree_(tree), other_name_(other_name), match_(match) {
+    leaves.reserve(tree.leaves_.size());
   }
 
   // `fixed` says that `other` lies in a buffer or a frozen attribute.
   void visit(int self, PyObject* other, bool fixed) {
     const Node& node = tree_.nodes_[self];
+    if (match_ == Match::prefix && kind_of(other) <= Kind::leaf &&
+        (other == Py_None || PyIndex_Check(other) != 0) && !is_array(other)) {
+      for (int i = self; i < node.end; ++i) {
+        if (tree_.nodes_[i].kind == Kind::leaf) leaves.push_back(Ref::borrow(other));
+      }
+      return;
+    }
+    if (node.kind == Kind::constant && other != Py_None)
+      refuse(self, join({"expected None, got ", type_name(other)}));
     if (node.kind != Kind::leaf && node.kind < Kind::tuple) return;
     if (node.kind == Kind::method) {
       if (!PyMethod_Check(other)) refuse(self, join({"expected a method, got ", type_name(other)}));
@@ -192,7 +226,7 @@ class Tree::Matcher {
     }
     if (node.kind == Kind::leaf) {
       if (fixed) refuse(self, "it was frozen when they were made");
-      return arrays.push_back(tree_.leaf_as_array(other, self, true));
+      return leaves.push_back(Ref::borrow(other));
     }
     const Ref entries = entries_like(self, other);
     const FixedNames names(entries.get(), node.kind == Kind::module ? tree_.which_ : Leaves::all);
@@ -205,7 +239,7 @@ class Tree::Matcher {
     }
   }
 
-  std::vector<Array> arrays;
+  std::vector<Ref> leaves;
 
  private:
   // `other`'s entries, in the form of the node's.
@@ -223,10 +257,6 @@ class Tree::Matcher {
     Ref entries = kind == Kind::dataclass ? field_values(other)
                   : kind == Kind::list    ? Ref::steal(PyList_AsTuple(other))
                                           : Ref::borrow(other);
-    const auto size_of = [](const Ref& container) {
-      return PyDict_Check(container.get()) ? PyDict_GET_SIZE(container.get())
-                                           : PyTuple_GET_SIZE(container.get());
-    };
     if (size_of(entries) != size_of(node.entries)) {
       refuse(self, join({"expected ", size_of(node.entries), " entries, got ", size_of(entries)}));
     }
@@ -240,6 +270,7 @@ class Tree::Matcher {
 
   const Tree& tree_;
   const char* other_name_;
+  Match match_;
 };
 
 Tree::Tree(const char* operation, PyObject* root, Leaves which)
@@ -283,10 +314,63 @@ std::vector<Array> Tree::arrays(bool convert) const {
   return result;
 }
 
-std::vector<Array> Tree::matching_arrays(PyObject* other, const char* other_name) const {
-  Matcher matcher(*this, other_name);
+std::vector<Ref> Tree::matching_leaves(PyObject* other, const char* other_name, Match match) const {
+  Matcher matcher(*this, other_name, match);
   matcher.visit(0, other, false);
-  return std::move(matcher.arrays);
+  return std::move(matcher.leaves);
+}
+
+std::vector<Array> Tree::matching_arrays(PyObject* other, const char* other_name) const {
+  const std::vector<Ref> leaves = matching_leaves(other, other_name, Match::exact);
+  std::vector<Array> result(leaves.size());
+  for (size_t i = 0; i < leaves.size(); ++i)
+    result[i] = leaf_as_array(leaves[i].get(), leaf_nodes_[i], true);
+  return result;
+}
+
+bool Tree::is_container(PyObject* object) {
+  const Kind kind = kind_of(object);
+  return kind >= Kind::tuple && kind != Kind::module;
+}
+
+bool Tree::has_structure_of(const Tree& other) const {
+  return std::ranges::equal(nodes_, other.nodes_, [](const Node& a, const Node& b) {
+    if (a.kind != b.kind || a.end != b.end || a.reference != b.reference ||
+        a.position != b.position)
+      return false;
+    if (a.entries && (Py_TYPE(a.object.get()) != Py_TYPE(b.object.get()) ||
+                      size_of(a.entries) != size_of(b.entries)))
+      return false;
+    return a.key && b.key ? check(PyObject_RichCompareBool(a.key.get(), b.key.get(), Py_EQ)) != 0
+                          : !a.key && !b.key;
+  });
+}
+
+void Tree::describe(const std::function<void(int64_t)>& word,
+                    const std::function<void(PyObject*)>& object) const {
+  for (const Node& node : nodes_) {
+    word(int64_t{node.end} << 8 | static_cast<int64_t>(node.kind));
+    if (node.entries) object(reinterpret_cast<PyObject*>(Py_TYPE(node.object.get())));
+    if (node.key) object(node.key.get());
+    if (node.kind != Kind::dict) continue;
+    PyObject* key = nullptr;  // A function that loops over a dict sees its own order.
+    for (Py_ssize_t cursor = 0; PyDict_Next(node.entries.get(), &cursor, &key, nullptr) != 0;)
+      object(key);
+  }
+}
+
+Tree Tree::skeleton() const {
+  std::vector<Array> placeholders(leaves_.size());
+  for (Array& placeholder : placeholders) placeholder = empty({0});
+  return {operation_, rebuild(placeholders).get(), which_};
+}
+
+bool Tree::Copies::Container::has_changed() const {
+  const auto items = [](const Ref& tuple) {
+    return std::span(PySequence_Fast_ITEMS(tuple.get()), PyTuple_GET_SIZE(tuple.get()));
+  };
+  const Ref now = contents_of(copy.get());
+  return !std::ranges::equal(items(now), items(contents));
 }
 
 int Tree::traverse(visitproc visit, void* arg) const {
@@ -305,25 +389,6 @@ std::vector<Ref> Tree::modules() const {
     if (node.kind == Kind::module) result.push_back(node.object);
   }
   return result;
-}
-
-void bind_trees(PyObject* module) {
-  bind_module_type(module);
-  const Scope scope(module);
-  scope.def(
-      "_named_leaves(tree, /)", "Each leaf of a tree, with its path.",
-      [](const Typed<"object">& root) -> Typed<"tuple[tuple[str, Array], ...]"> {
-        const Tree tree("named_parameters", root.get());
-        return {make_tuple(std::ssize(tree.leaves()), [&](Py_ssize_t i) {
-          return pack(to_python(tree.path_of_leaf(i)), tree.leaves()[i]);
-        })};
-      });
-  scope.def(
-      "_modules(tree, /)", "Each Module in a tree, once.",
-      [](const Typed<"object">& root) -> Typed<"tuple[Any, ...]"> {
-        const std::vector<Ref> all = Tree("modules", root.get()).modules();
-        return {make_tuple(std::ssize(all), [&](Py_ssize_t i) { return all[i]; })};
-      });
 }
 
 }  // namespace jiffy::python

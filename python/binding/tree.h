@@ -1,6 +1,7 @@
 // Trees: nested tuples, lists, dicts, dataclasses and Modules, with leaves at the ends.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,12 +15,20 @@ namespace jiffy::python {
 /// leaf. Inside one, the leaves are float arrays, each once, and all else is carried by reference.
 class Tree {
  public:
-  /// Which of a Module's float arrays are leaves.
-  enum class Leaves { trainable, all };
+  /// What a Module's leaves are: some of its float arrays, all of them, or the Module itself.
+  enum class Leaves { trainable, all, whole_modules };
+
+  /// Whether an int or None in another tree may stand for all the leaves of a branch.
+  enum class Match { exact, prefix };
 
   /// `operation` names the caller in error messages.
   Tree(const char* operation, PyObject* root, Leaves which = Leaves::trainable);
 
+  /// Whether it is a container other than a Module.
+  static bool is_container(PyObject* object);
+
+  PyObject* root() const { return nodes_[0].object.get(); }
+  bool is_leaf() const { return nodes_[0].kind == Kind::leaf; }
   const std::vector<Ref>& leaves() const { return leaves_; }
 
   /// The leaves as arrays. Unless `convert` is set, they must be Jiffy arrays already.
@@ -29,13 +38,32 @@ class Tree {
     return leaf_as_array(leaves_[leaf].get(), leaf_nodes_[leaf], true);
   }
 
-  /// The leaves of another tree of the same structure, as arrays, in this one's order.
+  /// The leaves of another tree of the same structure, in this one's order.
+  std::vector<Ref> matching_leaves(PyObject* other, const char* other_name, Match match) const;
   std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
 
-  /// The mutable parts of a rebuilt tree's Modules. A change to one never reaches the original.
+  bool has_structure_of(const Tree& other) const;
+
+  /// Reports the structure as words, and the objects that it includes: types and keys.
+  void describe(const std::function<void(int64_t)>& word,
+                const std::function<void(PyObject*)>& object) const;
+
+  /// The same structure, keeping none of the leaves alive.
+  Tree skeleton() const;
+
+  /// The mutable parts of a rebuilt tree. A change to one does not reach the original.
   struct Copies {
-    std::vector<Ref> modules;
-    std::vector<std::pair<Ref, Ref>> containers;  // each with its `contents_of`
+    struct Container {
+      bool has_changed() const;
+
+      Ref original;
+      Ref copy;
+      Ref contents;  // at first
+    };
+
+    bool everywhere = false;  // or only inside Modules
+    std::vector<Ref> modules = {};
+    std::vector<Container> containers = {};
   };
 
   /// A tree of the same structure with other leaves.
@@ -44,9 +72,6 @@ class Tree {
 
   /// The same, with read-only zeros in place of buffers and frozen parameters.
   Ref rebuild_gradients(std::span<const Array> leaves) const;
-
-  /// A tuple of what a list, dict or dataclass holds now.
-  static Ref contents_of(PyObject* container);
 
   /// Where a leaf is, such as "layers.0.weight".
   std::string path_of_leaf(size_t leaf) const { return path_of(leaf_nodes_[leaf]); }
@@ -90,6 +115,8 @@ class Tree {
   class Matcher;
   class Builder;
 
+  /// A tuple of what a list, dict or dataclass holds now.
+  static Ref contents_of(PyObject* container);
   static Kind kind_of(PyObject* object);
   std::string path_of(int node) const;
   Array leaf_as_array(PyObject* leaf, int node, bool convert) const;

@@ -47,7 +47,7 @@ class Tree::Builder {
         return built_[node.reference];
       case Kind::tuple:
       case Kind::list:
-        return noted(build_sequence(self));
+        return noted(node, build_sequence(self));
       case Kind::closure:
         return build_closure(node.object.get());
       case Kind::method:
@@ -56,14 +56,15 @@ class Tree::Builder {
       case Kind::module:
         return build_module(self);
       default:
-        return noted(build_mapping(self));
+        return noted(node, build_mapping(self));
     }
   }
 
  private:
-  Ref noted(Ref container) {
-    if (copies_ != nullptr && modules_open_ > 0 && !PyTuple_Check(container.get())) {
-      copies_->containers.emplace_back(container, contents_of(container.get()));
+  Ref noted(const Node& node, Ref container) {
+    if (copies_ != nullptr && (copies_->everywhere || modules_open_ > 0) &&
+        !PyTuple_Check(container.get())) {
+      copies_->containers.push_back({node.object, container, contents_of(container.get())});
     }
     return container;
   }

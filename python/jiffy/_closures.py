@@ -6,6 +6,11 @@ from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
+from jiffy._core import _Compiled
+from jiffy._transforms import custom_vjp
+
+_CARRIERS = (FunctionType, MethodType, partial, _Compiled, custom_vjp, list, tuple, dict)
+
 
 class _Redirector:
     """Copies just those objects through which an original can be reached."""
@@ -16,7 +21,7 @@ class _Redirector:
     def __call__(self, value: Any) -> Any:
         if id(value) in self.replacements:
             return self.replacements[id(value)]
-        if not isinstance(value, (FunctionType, MethodType, partial, list, tuple, dict)):
+        if not isinstance(value, _CARRIERS):
             return value
         self.replacements[id(value)] = value  # which ends a cycle
         self.replacements[id(value)] = result = self.copy(value)
@@ -31,6 +36,15 @@ class _Redirector:
         if isinstance(value, partial):
             parts = self.changed([value.func, value.args, value.keywords])
             return partial(parts[0], *parts[1], **parts[2]) if parts else value
+        if isinstance(value, _Compiled):  # A copy lives for one call, so it would never replay.
+            parts = self.changed([value.__wrapped__])
+            return parts[0] if parts else value
+        if isinstance(value, custom_vjp):
+            parts = self.changed([vars(value)])
+            if parts:
+                value = object.__new__(custom_vjp)
+                vars(value).update(parts[0])
+            return value
         if isinstance(value, dict):
             parts = self.changed([*value.values()])
             return dict(zip(value, parts, strict=True)) if parts else value

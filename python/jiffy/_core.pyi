@@ -409,6 +409,26 @@ class Generator:
     def __reduce__(self, /) -> tuple[Any, ...]:
         """Pickles the seed and the position."""
 
+@final
+class _TreeDef:
+    """A tree's structure, without its leaves."""
+    @property
+    def num_leaves(self) -> int:
+        """How many leaves it takes."""
+
+@final
+class _Compiled:
+    """A function that jiffy.compile has wrapped."""
+
+    __wrapped__: Callable[..., Any]
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type[Any] | None = None, /) -> Self: ...
+    def explain(self, /) -> None:
+        """Prints the recorded programs, or why the function stays eager."""
+
+    def __reduce__(self, /) -> Any:
+        """Copies and pickles the function, but no recording."""
+
 bool: DType
 int8: DType
 int16: DType
@@ -973,29 +993,94 @@ def _default_rng(seed: _Number | None, /) -> Generator:
 def _make_generator(seed: _Number, position: _Number, /) -> Generator:
     """A generator at a place in a stream."""
 
-def _named_leaves(tree: object, /) -> tuple[tuple[str, Array], ...]:
+def _leaves(tree: Any, /) -> tuple[Any, ...]:
+    """See tree.leaves."""
+
+def _flatten(tree: Any, /) -> tuple[tuple[Any, ...], _TreeDef]:
+    """See tree.flatten."""
+
+def _unflatten(treedef: _TreeDef, leaves: tuple[Any, ...], /) -> Any:
+    """See tree.unflatten."""
+
+def _map(f: Callable[..., Any], tree: Any, rest: tuple[Any, ...], /) -> Any:
+    """See tree.map."""
+
+def _named_leaves(tree: Any, /) -> tuple[tuple[str, Array], ...]:
     """Each leaf of a tree, with its path."""
 
-def _modules(tree: object, /) -> tuple[Any, ...]:
+def _modules(tree: Any, /) -> tuple[Any, ...]:
     """Each Module in a tree, once."""
 
-def _differentiate(
+def _grad(
     fun: Callable[..., Any],
     argnums: _Shape,
     has_aux: builtins.bool,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     /,
-) -> tuple[Array, Any, Any]:
-    """The loss, the auxiliary data and the gradients of one call."""
+) -> tuple[Any, ...]:
+    """The loss, the auxiliary data and a tuple of gradients."""
 
-def _linearize(
+def _vjp(
     fun: Callable[..., Any], has_aux: builtins.bool, args: tuple[Any, ...], /
 ) -> tuple[Any, ...]:
-    """The output, the pullback and the auxiliary data of one call."""
+    """The output, the pullback and the auxiliary data."""
+
+def _jacobian(
+    fun: Callable[..., Any],
+    argnums: _Shape,
+    bare: builtins.bool,
+    has_aux: builtins.bool,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    /,
+) -> tuple[Any, ...]:
+    """The Jacobian and the auxiliary data."""
+
+def _jvp(
+    fun: Callable[..., Any],
+    has_aux: builtins.bool,
+    primals: tuple[Any, ...],
+    tangents: tuple[Any, ...],
+    /,
+) -> tuple[Any, ...]:
+    """The output, its tangent and the auxiliary data."""
 
 def stop_gradient(x: _Tree, /) -> _Tree:
     """A copy of an array, or of each array in a tree, through which no gradient flows."""
+
+def _custom_vjp(
+    fun: Callable[..., Any],
+    fwd: Callable[..., Any],
+    bwd: Callable[..., Any],
+    args: tuple[Any, ...],
+    /,
+) -> Any:
+    """One call of a custom_vjp function."""
+
+def _vmap(
+    fun: Callable[..., Any],
+    args: tuple[Any, ...],
+    in_axes: tuple[Any, ...],
+    out_axes: Any,
+    axis_size: SupportsIndex | None,
+    randomness: str,
+    /,
+) -> Any:
+    """One call of a mapped function."""
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: SupportsIndex | None = None,
+    reverse: builtins.bool = False,
+) -> tuple[Any, Any]:
+    """Runs `carry, y = f(carry, x)` for each x along the first axis of `xs`, and returns the
+    last carry and the stacked ys. All three may be trees, and xs and y may be None."""
+
+def _compile(fun: Callable[..., Any], /) -> _Compiled:
+    """See compile."""
 
 def _mse_loss(pred: _ArrayLike, target: _ArrayLike, reduction: str, /) -> Array:
     """See nn.mse_loss."""

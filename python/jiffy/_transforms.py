@@ -1,4 +1,4 @@
-"""Differentiation, with JAX's signatures."""
+"""The transforms that trace a function, with JAX's signatures."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def value_and_grad(
     positions, bare = _prepare("value_and_grad", fun, argnums)
 
     def value_and_grad(*args: Any, **kwargs: Any) -> Any:
-        loss, aux, grads = _core._differentiate(fun, positions, has_aux, args, kwargs)
+        loss, aux, grads = _core._grad(fun, positions, has_aux, args, kwargs)
         return (loss, aux) if has_aux else loss, grads[0] if bare else grads
 
     return _named_after(fun, value_and_grad)
@@ -56,7 +56,7 @@ def grad(
     positions, bare = _prepare("grad", fun, argnums)
 
     def grad(*args: Any, **kwargs: Any) -> Any:
-        _, aux, grads = _core._differentiate(fun, positions, has_aux, args, kwargs)
+        _, aux, grads = _core._grad(fun, positions, has_aux, args, kwargs)
         gradient = grads[0] if bare else grads
         return (gradient, aux) if has_aux else gradient
 
@@ -70,5 +70,141 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     for each primal. It may be called many times, even after the primals have been overwritten.
     """
     _prepare("vjp", fun, ())
-    result = _core._linearize(fun, has_aux, primals)
+    result = _core._vjp(fun, has_aux, primals)
     return result if has_aux else result[:2]
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """Returns `fun(*primals)` and its derivative in the direction of `tangents`.
+
+    Both are tuples with a tree for each argument. With `has_aux`, the auxiliary data comes third.
+    """
+    _prepare("jvp", fun, ())
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError("jvp: primals and tangents must be tuples, as in jvp(f, (x,), (dx,))")
+    result = _core._jvp(fun, has_aux, tuple(primals), tuple(tangents))
+    return result if has_aux else result[:2]
+
+
+def jacobian(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Makes a function that returns the Jacobian of `fun`, or with `has_aux` `(jacobian, aux)`.
+
+    It has the output's axes and then the argument's; for trees, it is a tree like the output whose
+    leaves are trees like the argument. It costs one backward pass, batched over the outputs.
+    """
+    positions, bare = _prepare("jacobian", fun, argnums)
+
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        result = _core._jacobian(fun, positions, bare, has_aux, args, kwargs)
+        return result if has_aux else result[0]
+
+    return _named_after(fun, jacobian)
+
+
+def hessian(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """Makes a function that returns the Jacobian of the Jacobian of `fun`."""
+    _prepare("hessian", fun, argnums)
+    return jacobian(jacobian(fun, argnums, has_aux), argnums, has_aux)
+
+
+def vmap(
+    fun: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    axis_size: int | None = None,
+    randomness: str = "different",
+) -> Callable[..., Any]:
+    """Makes a function that applies `fun` to each row of its arguments, and stacks the results.
+
+    `fun` runs once, and each of its ops on all the rows together. `in_axes` is the axis to map, or
+    None for an argument that all rows share; or a tuple with one for each argument, which may be a
+    tree. Keyword arguments are mapped over axis 0. `out_axes` places the rows in the results.
+
+    With `randomness` 'different' each row draws its own numbers, with 'same' all get one draw, and
+    with 'error' drawing raises.
+    """
+    _prepare("vmap", fun, ())
+    if randomness not in ("different", "same", "error"):
+        raise ValueError(f"vmap: randomness must be 'different', 'same' or 'error': {randomness!r}")
+
+    def vmap(*args: Any, **kwargs: Any) -> Any:
+        axes = in_axes if isinstance(in_axes, (tuple, list)) else (in_axes,) * len(args)
+        if len(axes) != len(args):
+            raise ValueError(f"vmap: in_axes has {len(axes)} entries for {len(args)} arguments")
+        mapped = [i for i, axis in enumerate(axes) if axis is not None]
+
+        def on_rows(keywords: dict[str, Any], *rows: Any) -> Any:
+            arguments = list(args)
+            for position, row in zip(mapped, rows, strict=True):
+                arguments[position] = row
+            return fun(*arguments, **keywords)
+
+        trees = (kwargs, *[args[i] for i in mapped])
+        prefixes = (0, *[axes[i] for i in mapped])
+        return _core._vmap(on_rows, trees, prefixes, out_axes, axis_size, randomness)
+
+    return _named_after(fun, vmap)
+
+
+class custom_vjp:
+    """Gives a function a reverse-mode derivative of your own, which `defvjp` sets.
+
+    The arguments at `nondiff_argnums` may be any Python objects, and get no cotangent.
+    """
+
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        self._fixed = sorted(_prepare("custom_vjp", fun, nondiff_argnums)[0])
+        self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+        self.__wrapped__ = fun
+        self.__name__ = getattr(fun, "__name__", type(fun).__name__)
+        self.__doc__ = fun.__doc__
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Sets the rules.
+
+        `fwd(*args)` returns `(output, residuals)`. `bwd(*nondiff_args, residuals, cotangent)`
+        returns a tuple with a cotangent, or None, for each other argument.
+        """
+        _prepare("defvjp", fwd, ())
+        _prepare("defvjp", bwd, ())
+        self._rules = fwd, bwd
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._rules is None:
+            raise AttributeError(f"custom_vjp: call {self.__name__}.defvjp(fwd, bwd) first")
+        if kwargs or getattr(self.__wrapped__, "__defaults__", None):
+            import inspect
+
+            bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"custom_vjp: {min(bound.kwargs)!r} cannot be passed by position")
+            args = bound.args
+        fwd, bwd = self._rules
+        if not self._fixed:
+            return _core._custom_vjp(self.__wrapped__, fwd, bwd, args)
+        if not 0 <= self._fixed[0] <= self._fixed[-1] < len(args):
+            raise TypeError(f"custom_vjp: nondiff_argnums {self._fixed} with {len(args)} arguments")
+
+        def with_fixed(function: Callable[..., Any]) -> Callable[..., Any]:
+            def on_others(*others: Any) -> Any:
+                rest = iter(others)
+                return function(
+                    *(x if i in self._fixed else next(rest) for i, x in enumerate(args))
+                )
+
+            return on_others
+
+        return _core._custom_vjp(
+            with_fixed(self.__wrapped__),
+            with_fixed(fwd),
+            lambda *saved: bwd(*(args[i] for i in self._fixed), *saved),
+            tuple(x for i, x in enumerate(args) if i not in self._fixed),
+        )

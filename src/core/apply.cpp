@@ -6,11 +6,7 @@
 namespace jiffy {
 namespace {
 
-// About 30 us of the cheapest work. Below that, holding Python's lock delays another thread less
-// than getting it back, which can take a whole switch interval, would delay this one.
-constexpr int64_t work_worth_unlocking = int64_t{1} << 18;
-
-// No op does that much work on arrays as small as this, so it need not be asked.
+// No op has work worth unlocking for on arrays as small as this, so it need not be asked.
 constexpr int64_t plainly_small = int64_t{1} << 12;
 
 // What one look at a call's arrays shows.
@@ -38,8 +34,16 @@ struct Survey {
   call.op.run(call, out);
 }
 
-[[gnu::always_inline]] inline void execute(const Call& call, const Survey& survey,
-                                           const Array& out) {
+[[gnu::noinline]] void execute_observed(const Call& call, const Array& out, bool in_place) {
+  Observer& observer = *thread_state.observer;
+  observer.starting(call, out, in_place);
+  execute_any_size(call, out);
+  observer.finished();
+}
+
+[[gnu::always_inline]] inline void execute(const Call& call, const Survey& survey, const Array& out,
+                                           bool in_place) {
+  if (is_observed()) return execute_observed(call, out, in_place);
   if (out.size() == 0 || (survey.sizes | out.size()) >= plainly_small) {
     return execute_any_size(call, out);
   }
@@ -59,7 +63,7 @@ Array apply(const Call& call) {
   const bool is_plain = survey.innermost == nullptr;
   Array out =
       is_plain ? allocate(call.op.name, call.dtype, call.shape) : survey.innermost->apply(call);
-  if (is_plain) execute(call, survey, out);
+  if (is_plain) execute(call, survey, out, false);
   return out;
 }
 
@@ -68,7 +72,7 @@ void apply_in_place(const Call& call, const Array& target) {
   survey.add(call, target);
   before_write(call.op.name, target);
   if (survey.innermost != nullptr) return survey.innermost->apply_in_place(call, target);
-  execute(call, survey, target);
+  execute(call, survey, target, true);
 }
 
 }  // namespace jiffy

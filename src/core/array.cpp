@@ -12,6 +12,7 @@ Scalar Array::item() const {
                      shape());
   }
   if (is_traced(*this)) return concrete("item", *this).item();
+  note_read("item");
   return load_scalar(dtype(), bytes_of(*this));
 }
 
@@ -21,7 +22,7 @@ void Array::refuse_item(const Scalar& value, DType dtype) {
 
 void* Array::checked_data(DType expected, bool writing) const {
   if (expected != dtype()) fail<TypeError>("data: the dtype is ", dtype(), ", not ", expected);
-  check_not_traced("data", *this);
+  before_export("data", *this);
   if (writing) before_write("mutable_data", *this);
   return bytes_of(*this);
 }

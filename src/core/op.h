@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <span>
 
 #include "core/reads.h"
 #include "core/storage.h"
@@ -14,6 +15,7 @@
 namespace jiffy {
 
 class Op;
+struct Batch;
 
 /// The arrays that an op reads, borrowed from the caller.
 class Inputs {
@@ -25,6 +27,12 @@ class Inputs {
   Inputs(std::initializer_list<const Array*> arrays)
       : Inputs(arrays.begin(), static_cast<int>(arrays.size())) {}
   Inputs(const List& arrays) : Inputs(arrays.data(), arrays.size()) {}
+
+  static List list_of(std::span<const Array> arrays) {
+    List list;
+    for (const Array& x : arrays) list.push_back(&x);
+    return list;
+  }
 
   int size() const { return count_; }
   const Array& operator[](int i) const { return *first_[i]; }
@@ -46,9 +54,13 @@ struct Call {
   Params params = {};
 };
 
-/// The values at which a derivative is taken. Only those named by `Op::reads` are there.
+/// The call at which a derivative is taken. Of its values, only those named by `Op::reads` are
+/// there.
 class Primals {
  public:
+  virtual const Params& params() const = 0;
+  virtual int input_count() const = 0;
+  virtual Dims input_shape(int i) const = 0;
   virtual const Array& input(int i) const = 0;
   virtual const Array& output() const = 0;
 
@@ -62,9 +74,6 @@ class Primals {
 /// What a reverse-mode rule knows of a past call, and where it sends the inputs' cotangents.
 class Backward : public Primals {
  public:
-  virtual const Params& params() const = 0;
-  virtual int input_count() const = 0;
-  virtual Dims input_shape(int i) const = 0;
   virtual bool wants(int i) const = 0;
 
   /// Adds to an input's cotangent, after summing over any axes along which the input was broadcast
@@ -107,11 +116,37 @@ class Op {
   /// first turns it into the cotangent of the target's old contents, and then calls `add`.
   virtual void pull_back(Backward& /*call*/, const Array& /*cotangent*/) const {}
 
+  /// Whether it is linear in its differentiable inputs together, and so is its own forward-mode
+  /// rule.
+  virtual bool is_linear() const { return false; }
+
+  /// The forward-mode rule of any other op: what the tangent of input `i` adds to the result's.
+  virtual Array push_forward(const Primals& /*at*/, int /*i*/, const Array& /*tangent*/) const {
+    fail<TransformError>(name, ": it has no forward-mode rule. Use vjp or grad");
+  }
+
+  /// The rule for `vmap`, in public ops or on the op itself. With no array, the rows are looped
+  /// over.
+  virtual Array batch(const Batch& /*batch*/) const { return {}; }
+
+  /// The same for an op that updates its target, which is batched.
+  virtual void batch_in_place(const Batch& /*batch*/, const Array& /*target*/) const {
+    fail<TransformError>(name, ": it cannot write under vmap. Call it outside the function");
+  }
+
+  /// For `compile`: whether `run` also writes to input `i`, and whether some values make it throw.
+  virtual bool updates_input(int /*i*/) const { return false; }
+  virtual bool may_fail(DType /*result*/) const { return false; }
+
   const char* const name;
 
  protected:
   ~Op() = default;
 };
+
+/// About 30 us of the cheapest work. Below that, holding Python's lock delays another thread less
+/// than getting it back, which can take a whole switch interval, would delay this one.
+inline constexpr int64_t work_worth_unlocking = int64_t{1} << 18;
 
 /// Runs a call into a fresh array.
 Array apply(const Call& call);

@@ -10,23 +10,6 @@ constinit std::atomic<uint64_t> current_epoch{0};
 
 namespace {
 
-// Fills in everything that follows from the shape and strides.
-[[gnu::always_inline]] inline void set_geometry(Block* block, Dims shape, Dims strides,
-                                                bool writable) {
-  int64_t* extents = block->shape();
-  int64_t size = 1;
-  bool contiguous = true;
-  for (int i = shape.size() - 1; i >= 0; --i) {
-    extents[i] = shape[i];
-    extents[shape.size() + i] = strides[i];
-    contiguous &= shape[i] == 1 || strides[i] == size;
-    size *= shape[i];
-  }
-  block->size = size;
-  block->flags =
-      (contiguous || size == 0 ? Block::contiguous : 0) | (writable ? Block::writable : 0);
-}
-
 // Foreign memory may itself be a view of one of our arrays, and so on without end. Owners freed
 // while another is being freed wait their turn, so that such a chain does not exhaust the stack.
 [[gnu::noinline]] void release_foreign(ForeignMemory* owner) noexcept {

@@ -80,6 +80,23 @@ constexpr size_t header_bytes(int ndim) {
   return block;
 }
 
+/// Fills in everything that follows from the shape and strides.
+[[gnu::always_inline]] inline void set_geometry(Block* block, Dims shape, Dims strides,
+                                                bool writable) {
+  int64_t* extents = block->shape();
+  int64_t size = 1;
+  bool contiguous = true;
+  for (int i = shape.size() - 1; i >= 0; --i) {
+    extents[i] = shape[i];
+    extents[shape.size() + i] = strides[i];
+    contiguous &= shape[i] == 1 || strides[i] == size;
+    size *= shape[i];
+  }
+  block->size = size;
+  block->flags =
+      (contiguous || size == 0 ? Block::contiguous : 0) | (writable ? Block::writable : 0);
+}
+
 /// A fresh array with unset elements. `*zeroed`, if given, is set when they happen to be zeros.
 [[gnu::always_inline]] inline Array allocate(const char* operation, DType dtype, Dims shape,
                                              bool* zeroed = nullptr) {

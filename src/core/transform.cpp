@@ -2,6 +2,21 @@
 
 namespace jiffy {
 
+JIFFY_DIRECT_TLS constinit thread_local ThreadState thread_state = {};
+
+Transform::Transform(const char* name)
+    : name(name), level(++current_epoch), enclosing_(std::exchange(thread_state.innermost, this)) {}
+
+void Transform::mark_returned() {
+  returned_.store(true, std::memory_order_relaxed);
+  // It is the innermost, unless coroutines have interleaved their transforms.
+  for (Transform** link = &thread_state.innermost; *link != nullptr; link = &(*link)->enclosing_) {
+    if (*link != this) continue;
+    *link = enclosing_;
+    break;
+  }
+}
+
 void Transform::check_usable(const char* operation) const {
   if (has_returned()) {
     fail<TransformError>(operation, ": this array was traced by a call of ", name,
@@ -14,33 +29,55 @@ void Transform::check_usable(const char* operation) const {
   }
 }
 
-Array make_tracer(std::unique_ptr<Trace> trace) {
-  Block* block = new_storage(trace->value.dtype(), trace->value.shape(), 0);
-  block->data = bytes_of(trace->value);
+Array Transform::unwrap(const Array& tracer) const {
+  return matching_part(trace_of(tracer)->value, tracer);
+}
+
+Array make_tracer(std::unique_ptr<Trace> trace, int batch_axes) {
+  const Array& value = trace->value;
+  const Dims shape = value.shape().slice(batch_axes, value.ndim());
+  Array tracer(new_storage(value.dtype(), shape, 0));
+  Block* block = tracer.block();
+  if (trace->role == Trace::Role::alias) {
+    set_geometry(block, shape, value.strides().slice(batch_axes, value.ndim()),
+                 value.is_writable());
+  }
+  block->data = bytes_of(value);
   block->trace = trace.release();
-  return Array(block);
+  return tracer;
 }
 
-Array unwrap(const Array& tracer) {
-  const Array& value = trace_of(tracer)->value;
-  if (tracer.block() == &storage_of(tracer)) return value;
-  return make_view(value, storage_offset(tracer), tracer.shape(), tracer.strides(),
-                   tracer.is_writable());
+Array matching_part(const Array& whole, const Array& view) {
+  if (view.block() == &storage_of(view)) return whole;
+  return make_view(whole, storage_offset(view), view.shape(), view.strides(), view.is_writable());
 }
 
-Array concrete(const char* operation, Array x) {
+Array inspect(const char* operation, Array x) {
+  note_read(operation);
   while (const Trace* trace = trace_of(x)) {
     trace->transform->check_usable(operation);
-    x = trace->transform->read(x);
+    x = trace->transform->unwrap(x);
   }
   return x;
 }
 
-void check_not_traced(const char* operation, const Array& x) {
-  const Trace* trace = trace_of(x);
-  if (trace == nullptr) return;
-  trace->transform->check_usable(operation);
-  fail<TransformError>(operation, ": this array is being traced by ", trace->transform->name,
+Array concrete(const char* operation, Array x) {
+  for (const Trace* trace = trace_of(x); trace != nullptr; trace = trace_of(trace->value)) {
+    trace->transform->check_usable(operation);
+    trace->transform->check_readable(operation);
+  }
+  return inspect(operation, std::move(x));
+}
+
+void check_usable(const char* operation, const Array& x) {
+  if (is_traced(x)) trace_of(x)->transform->check_usable(operation);
+}
+
+void before_export(const char* operation, const Array& x) {
+  note_read(operation);
+  if (!is_traced(x)) return;
+  concrete(operation, x);
+  fail<TransformError>(operation, ": this array is being traced by ", trace_of(x)->transform->name,
                        ", and its gradient would be lost. Use Jiffy's functions on it, or say "
                        "that you mean it with .item() or stop_gradient");
 }

@@ -6,16 +6,20 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <thread>
+#include <vector>
 
-#include "core/op.h"
+#include "core/thread_state.h"
 
 namespace jiffy {
 
+struct CustomVjp;
+
 /// One run of a transform, such as one call of `grad(f)`.
-class Transform {
+class Transform : public std::enable_shared_from_this<Transform> {
  public:
-  explicit Transform(const char* name) : name(name), level(++current_epoch) {}
+  explicit Transform(const char* name);
   virtual ~Transform() = default;
   Transform(const Transform&) = delete;
   Transform& operator=(const Transform&) = delete;
@@ -24,14 +28,33 @@ class Transform {
   /// apply ordinary ops, so that no transform knows of another.
   virtual Array apply(const Call& call) = 0;
   virtual void apply_in_place(const Call& call, const Array& target) = 0;
+  virtual std::vector<Array> apply_custom(const CustomVjp& custom,
+                                          const std::vector<Array>& inputs) = 0;
 
-  /// The elements of one of its tracers, for a program that wants to read them.
-  virtual Array read(const Array& tracer) const = 0;
+  /// The part of its storage's value that one of its tracers stands for.
+  virtual Array unwrap(const Array& tracer) const;
+
+  /// Throws if its tracers have no one value for a program to read.
+  virtual void check_readable(const char* /*operation*/) const {}
+
+  virtual const char* remedy_for_write() const {
+    return "Write stop_gradient of the value, or use a new array";
+  }
+
+  /// How many independent random draws stand for one, if more than one does. `trace_rows` then
+  /// takes them along a first axis.
+  virtual std::optional<int64_t> rows_to_draw() const { return {}; }
+  virtual Array trace_rows(Array rows) { return rows; }
+
+  bool owns(const Array& x) const;
 
   /// Throws unless its tracers may be used here and now.
   void check_usable(const char* operation) const;
   bool has_returned() const { return returned_.load(std::memory_order_relaxed); }
-  void mark_returned() { returned_.store(true, std::memory_order_relaxed); }
+  void mark_returned();
+
+  /// The next one out that is running on its thread.
+  Transform* enclosing() const { return enclosing_; }
 
   const char* const name;
 
@@ -41,18 +64,27 @@ class Transform {
 
  private:
   const std::thread::id thread_ = std::this_thread::get_id();
+  Transform* enclosing_;
   std::atomic<bool> returned_{false};
 };
 
 namespace detail {
 
 struct Trace : pool::Pooled {
-  Trace(std::shared_ptr<Transform> transform, Array value, const void* state)
-      : transform(std::move(transform)), value(std::move(value)), state(state) {}
+  enum class Role : uint8_t {
+    result,    // Its value is its own.
+    argument,  // It is differentiated by, and may not be written.
+    alias,     // Its value is the caller's array, which has other names.
+  };
+
+  Trace(Transform& transform, Array value, Role role = Role::result)
+      : transform(transform.shared_from_this()), value(std::move(value)), role(role) {}
 
   std::shared_ptr<Transform> transform;
-  Array value;        // Contiguous, with the storage's shape.
-  const void* state;  // The transform's own, valid until it returns.
+  Array value;  // Laid out as the storage is, after any batch axis.
+  Role role;
+  Array tangent;               // `jvp`'s, laid out as the value is
+  const void* slot = nullptr;  // `grad`'s, valid until it returns
 };
 
 }  // namespace detail
@@ -62,21 +94,31 @@ using detail::Trace;
 inline Trace* trace_of(const Array& x) { return storage_of(x).trace; }
 inline bool is_traced(const Array& x) { return trace_of(x) != nullptr; }
 
-/// A new storage that stands for `trace->value`.
-Array make_tracer(std::unique_ptr<Trace> trace);
+inline bool Transform::owns(const Array& x) const {
+  return is_traced(x) && trace_of(x)->transform.get() == this;
+}
+
+/// A new storage that stands for `trace->value`, less its first `batch_axes` axes.
+Array make_tracer(std::unique_ptr<Trace> trace, int batch_axes = 0);
 
 /// How far into its storage an array starts, in elements.
 inline int64_t storage_offset(const Array& x) {
   return (bytes_of(x) - storage_of(x).data) / x.itemsize();
 }
 
-/// The part of its storage's value that a tracer stands for.
-Array unwrap(const Array& tracer);
+/// The part of `whole` that `view` is of its own storage.
+Array matching_part(const Array& whole, const Array& view);
 
 /// A plain array with the elements of `x`. Nothing computed from it carries a gradient.
 Array concrete(const char* operation, Array x);
 
-/// Throws if `x` is a tracer, for uses that would silently lose its gradient.
-void check_not_traced(const char* operation, const Array& x);
+/// The same for a person to look at. Under `vmap` it has all the rows.
+Array inspect(const char* operation, Array x);
+
+/// Throws if `x` is a tracer that may not be used here and now.
+void check_usable(const char* operation, const Array& x);
+
+/// Must precede handing `x`'s elements to the program in a way that would silently lose a gradient.
+void before_export(const char* operation, const Array& x);
 
 }  // namespace jiffy

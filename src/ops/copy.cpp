@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "core/batch.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -37,6 +38,8 @@ class CopyOp : public Op {
 
   bool differentiable(int /*i*/) const override { return passes_gradient_; }
   void pull_back(Backward& call, const Array& cotangent) const override { call.add(0, cotangent); }
+  bool is_linear() const override { return true; }
+  Array batch(const Batch& batch) const override { return batch.apply({&batch.inputs[0], 1}, {}); }
 
  private:
   bool passes_gradient_;
@@ -52,13 +55,20 @@ class AssignOp final : public CopyOp {
     overwrite(name, cotangent, 0);
     if (call.wants(0)) call.add(0, written);
   }
+
+  void batch_in_place(const Batch& batch, const Array& target) const override {
+    overwrite(name, target, batch.aligned(0, batch.row.shape.size()));
+  }
 };
 
-constexpr CopyOp copy_op("copy", true);
+constexpr CopyOp plain_copy_op("copy", true);
 constexpr CopyOp stop_gradient_op("stop_gradient", false);
 constexpr AssignOp assign_op;
 
 }  // namespace
+
+const Op& copy_op() { return plain_copy_op; }
+bool is_copy(const Op& op) { return &op == &plain_copy_op || &op == &stop_gradient_op; }
 
 Array scalar_array(const char* operation, const Scalar& value, DType dtype) {
   Array result(new_storage(dtype, {}, itemsize_of(dtype)));
@@ -84,7 +94,7 @@ const Array& value_to_write(const char* operation, const Operand& value, Dims sh
 void overwrite(const char* operation, const Array& target, const Operand& value) {
   Array spare;
   const Array& source = value_to_write(operation, value, target.shape(), target.dtype(), spare);
-  if (!is_traced(target) && !is_traced(source) && is_small_move(target, source)) {
+  if (!is_traced(target) && !is_traced(source) && !is_observed() && is_small_move(target, source)) {
     before_write(operation, target);
     return move_bytes(target, source);
   }
@@ -116,7 +126,7 @@ void copyto(const Array& destination, const Operand& source) {
 
 Array astype(const Array& x, DType dtype, bool copy) {
   if (!copy && x.dtype() == dtype) return x;
-  return apply({copy_op, {&x}, dtype, x.shape()});
+  return apply({plain_copy_op, {&x}, dtype, x.shape()});
 }
 
 Array copy(const Array& x) { return astype(x, x.dtype()); }

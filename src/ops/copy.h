@@ -5,6 +5,14 @@
 
 namespace jiffy {
 
+class Op;
+
+/// The op behind `copy` and `astype`.
+const Op& copy_op();
+
+/// Whether an op does nothing but copy and convert, as far as values go.
+bool is_copy(const Op& op);
+
 /// A 0-d array. `operation` names the caller if the value does not fit.
 Array scalar_array(const char* operation, const Scalar& value, DType dtype);
 

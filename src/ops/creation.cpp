@@ -6,6 +6,7 @@
 #include "core/element.h"
 #include "core/op.h"
 #include "core/promotion.h"
+#include "core/thread_state.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
 #include "ops/strided.h"
@@ -69,7 +70,10 @@ class ReleasedByCallback final : public ForeignMemory {
 
 }  // namespace
 
-Array empty(Dims shape, DType dtype) { return allocate("empty", dtype, shape); }
+// Two recordings of a function must agree, even on elements that it never reads.
+Array empty(Dims shape, DType dtype) {
+  return is_observed() ? zeros(shape, dtype) : allocate("empty", dtype, shape);
+}
 
 Array zeros(Dims shape, DType dtype) {
   bool zeroed = false;  // Fresh pages are, and stay untouched until they are used.

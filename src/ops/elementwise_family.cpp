@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "core/batch.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "core/transform.h"
@@ -51,7 +52,8 @@ template <int Arity>
     if (model == nullptr || model->ndim() == 0) model = &x;
     if (i >= first_value) typical = &x;
   }
-  if (typical == nullptr || model->size() > ElementwiseOp::small_size) return false;
+  if (typical == nullptr || is_observed() || model->size() > ElementwiseOp::small_size)
+    return false;
   const DType dtype = typical->dtype();
   // There is no loop for a dtype that the op would first promote.
   const kernels::ElementwiseLoop loop = kernels::elementwise_loop(op.is.kernel, dtype);
@@ -222,6 +224,12 @@ Array ElementwiseOp::operator()(const Operand& x, const Operand& y, const Array*
 Array ElementwiseOp::operator()(const Operand& x, const Operand& y, const Operand& z,
                                 const Array* out) const {
   return dispatch(*this, {&x, &y, &z}, out);
+}
+
+Array ElementwiseOp::batch(const Batch& batch) const {
+  detail::SmallVector<Array, max_arity> inputs;
+  for (int i = 0; i < is.arity; ++i) inputs.push_back(batch.aligned(i, batch.row.shape.size()));
+  return batch.apply(inputs, batch.row.params);
 }
 
 void ElementwiseOp::pull_back(Backward& call, const Array& cotangent) const {

@@ -40,6 +40,28 @@ class ElementwiseOp final : public Op {
   Reads reads(int i) const override { return is.reads[i]; }
   void pull_back(Backward& call, const Array& cotangent) const override;
 
+  Array push_forward(const Primals& at, int i, const Array& tangent) const override {
+    return is.partials[i](tangent, at);
+  }
+  Array batch(const Batch& batch) const override;
+  bool may_fail(DType result) const override {
+    return is.kernel == kernels::Elementwise::pow && !is_floating(result);
+  }
+
+  /// The dtype in which the kernel takes an operand: 0 is the output, and the inputs follow.
+  DType kernel_dtype(DType computed, int operand) const {
+    const auto rule = operand == 0 ? kernels::DTypeRule::comparison : kernels::DTypeRule::selection;
+    return operand <= 1 && is.rule == rule ? bool_ : computed;
+  }
+
+  /// A shorter row costs less to copy into a tile than to call the kernel for.
+  static constexpr int64_t shortest_direct_row = 8;
+
+  /// Whether to call the kernel row by row: the rows are long, or few.
+  static constexpr bool is_worth_rows(int64_t size, int64_t columns) {
+    return columns >= shortest_direct_row || size <= shortest_direct_row * columns;
+  }
+
   const Description is;
 };
 

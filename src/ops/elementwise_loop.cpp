@@ -15,19 +15,10 @@ using kernels::max_arity;
 
 constexpr int64_t buffered_tile = 512;
 
-// A shorter row costs less to copy into a tile than to call the kernel for.
-constexpr int64_t shortest_direct_row = 8;
-
 // A transcendental function costs about this many additions per element.
 constexpr int64_t costly_factor = 4;
 
-// Here and below, operand 0 is the output, and the inputs follow.
-DType kernel_dtype(const ElementwiseOp& op, DType computed, int operand) {
-  return op.is.rule == (operand == 0 ? DTypeRule::comparison : DTypeRule::selection) && operand <= 1
-             ? bool_
-             : computed;
-}
-
+// Operand 0 is the output, and the inputs follow.
 class TileRunner {
  public:
   TileRunner(const ElementwiseOp& op, DType dtype, std::span<const Region> operands)
@@ -35,7 +26,7 @@ class TileRunner {
         arity_(op.is.arity),
         operands_(operands),
         loop_(operands[0].shape, operands) {
-    for (int i = 0; i <= arity_; ++i) kernel_dtypes_[i] = kernel_dtype(op, dtype, i);
+    for (int i = 0; i <= arity_; ++i) kernel_dtypes_[i] = op.kernel_dtype(dtype, i);
   }
 
   void run(int64_t grain) const {
@@ -61,7 +52,7 @@ class TileRunner {
   }
 
   bool rows_are_usable(unsigned& scalars) const {
-    if (loop_.columns() < shortest_direct_row && loop_.rows() > 1) return false;
+    if (loop_.columns() < ElementwiseOp::shortest_direct_row && loop_.rows() > 1) return false;
     for (int i = 0; i <= arity_; ++i) {
       if (converts(i)) return false;
       if (i > 0 && loop_.column_stride(i) == 0) {
@@ -125,7 +116,7 @@ class TileRunner {
 bool try_contiguous_rows(const ElementwiseOp& op, const Call& call, const Array& out) {
   const auto dtype = static_cast<DType>(call.params[0]);
   if (out.size() > ElementwiseOp::small_size || !out.is_contiguous() ||
-      out.dtype() != kernel_dtype(op, dtype, 0)) {
+      out.dtype() != op.kernel_dtype(dtype, 0)) {
     return false;
   }
   const std::byte* at[max_arity] = {};
@@ -134,7 +125,7 @@ bool try_contiguous_rows(const ElementwiseOp& op, const Call& call, const Array&
   unsigned scalars = 0;
   for (int i = 0; i < op.is.arity; ++i) {
     const Array& x = call.inputs[i];
-    if (x.dtype() != kernel_dtype(op, dtype, i + 1) || !x.is_contiguous() || may_overlap(x, out)) {
+    if (x.dtype() != op.kernel_dtype(dtype, i + 1) || !x.is_contiguous() || may_overlap(x, out)) {
       return false;
     }
     at[i] = bytes_of(x);
@@ -150,7 +141,7 @@ bool try_contiguous_rows(const ElementwiseOp& op, const Call& call, const Array&
     }
   }
   if (scalars == (1U << op.is.arity) - 1) return false;
-  if (columns < shortest_direct_row && out.size() > shortest_direct_row * columns) return false;
+  if (!ElementwiseOp::is_worth_rows(out.size(), columns)) return false;
   const kernels::ElementwiseLoop kernel = kernels::elementwise_loop(op.is.kernel, dtype);
   std::byte* to = bytes_of(out);
   const int64_t out_itemsize = out.itemsize();

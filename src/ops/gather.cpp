@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/batch.h"
 #include "core/element.h"
 #include "core/op.h"
 #include "core/scratch.h"
@@ -164,10 +165,42 @@ Picks saved_picks(const Backward& call) {
   return picks;
 }
 
+void write_through(const Op& op, const Array& target, const Picks& picks, const Operand& values);
+
+// The picks for a whole batch. If any index is batched, the batch joins the picked axes, and so
+// comes at `batch_position` in what is gathered; otherwise it stays first.
+struct BatchedPicks {
+  BatchedPicks(const Batch& batch, Array array, bool array_is_batched) : indexed(std::move(array)) {
+    const auto first = static_cast<int>(batch.row.params[0]);
+    int ndim = 0;
+    bool varies = false;
+    for (int i = 1; i < batch.inputs.size(); ++i) {
+      ndim = std::max(ndim, batch.row_shape(i).size());
+      varies |= batch.batched[i];
+    }
+    picks.first_axis = varies ? first : first + 1;
+    picks.named_axes = static_cast<AxisMask>(batch.row.params[1]);
+    batch_position = varies ? first : 0;
+    for (int i = 1; i < batch.inputs.size(); ++i) picks.indices.push_back(batch.aligned(i, ndim));
+    if (!varies || !array_is_batched) return;
+    // Each row picks from its own part. That index goes last, so that the others keep their names.
+    Shape rows = {batch.size};
+    rows.pad_to(ndim + 1, 1);
+    indexed = moveaxis(indexed, {0}, {first + picks.indices.size()});
+    picks.indices.push_back(reshape(arange(batch.size), rows));
+  }
+
+  Array indexed;
+  Picks picks;
+  int64_t batch_position;
+};
+
 class IndexedOp : public Op {
  public:
   using Op::Op;
   bool runs_when_empty() const override { return true; }
+  bool may_fail(DType /*result*/) const override { return true; }
+  bool is_linear() const override { return true; }
   bool differentiable(int i) const override { return i == 0; }
   Reads reads(int /*i*/) const override { return reads_y | reads_rest; }
 };
@@ -190,6 +223,11 @@ class GatherOp final : public IndexedOp {
   void pull_back(Backward& call, const Array& cotangent) const override {
     call.add_in_place(0, [&](const Array& sum) { accumulate(sum, saved_picks(call), cotangent); });
   }
+
+  Array batch(const Batch& batch) const override {
+    const BatchedPicks all(batch, batch.inputs[0], batch.batched[0]);
+    return moveaxis(gather(all.indexed, all.picks), {all.batch_position}, {0});
+  }
 };
 
 // Input 0 has the gathered shape and the target's dtype.
@@ -198,6 +236,12 @@ class ScatterFamily : public IndexedOp {
   using IndexedOp::IndexedOp;
   int64_t work(const Call& call, const Array& /*out*/) const override {
     return call.inputs[0].size();
+  }
+
+  void batch_in_place(const Batch& batch, const Array& target) const override {
+    const BatchedPicks all(batch, target, true);
+    write_through(*this, all.indexed, all.picks,
+                  moveaxis(batch.expanded(0), {0}, {all.batch_position}));
   }
 
  protected:

@@ -1,12 +1,14 @@
 // concat and stack.
 #include <cstring>
 
-#include "core/op.h"
+#include "core/batch.h"
 #include "jiffy/jiffy.h"
 #include "ops/strided.h"
 
 namespace jiffy {
 namespace {
+
+using ArrayList = detail::SmallVector<Array, 6>;
 
 // Its parameter is the axis.
 class ConcatOp final : public Op {
@@ -31,6 +33,14 @@ class ConcatOp final : public Op {
 
   bool differentiable(int /*i*/) const override { return true; }
 
+  bool is_linear() const override { return true; }
+
+  Array batch(const Batch& batch) const override {
+    ArrayList parts;
+    for (int i = 0; i < batch.inputs.size(); ++i) parts.push_back(batch.expanded(i));
+    return batch.apply(parts, {batch.row.params[0] + 1});
+  }
+
   void pull_back(Backward& call, const Array& cotangent) const override {
     const auto axis = static_cast<int>(call.params()[0]);
     int64_t offset = 0;
@@ -43,8 +53,6 @@ class ConcatOp final : public Op {
 };
 
 constexpr ConcatOp concat_op;
-
-using ArrayList = detail::SmallVector<Array, 6>;
 
 }  // namespace
 

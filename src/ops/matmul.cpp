@@ -1,6 +1,7 @@
 // The matrix product.
 #include <cstring>
 
+#include "core/batch.h"
 #include "core/element.h"
 #include "core/op.h"
 #include "jiffy/jiffy.h"
@@ -104,6 +105,23 @@ class MatmulOp final : public Op {
       Array by_y = product(matrix_transpose(x), g, call.params()[1] != 0);
       call.add(1, y_is_vector ? squeeze(by_y, -1) : std::move(by_y));
     }
+  }
+
+  Array push_forward(const Primals& at, int i, const Array& tangent) const override {
+    return i == 0 ? matmul(tangent, at.y()) : matmul(at.x(), tangent);
+  }
+
+  Array batch(const Batch& batch) const override {
+    const int x_ndim = batch.row_shape(0).size();
+    const int y_ndim = batch.row_shape(1).size();
+    // A batch of vectors against one matrix is a single product.
+    if (!batch.batched[1] && y_ndim <= 2) return matmul(batch.inputs[0], batch.inputs[1]);
+    if (!batch.batched[0] && x_ndim <= 2 && y_ndim == 1)
+      return matmul(batch.inputs[1], transpose(batch.inputs[0]));
+    const int ndim = std::max({x_ndim, y_ndim, 2});
+    const Array y =
+        y_ndim == 1 ? expand_dims(batch.aligned(1, ndim - 1), -1) : batch.aligned(1, ndim);
+    return reshape(matmul(batch.aligned(0, ndim), y), batch.shape());
   }
 
  private:

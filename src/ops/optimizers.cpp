@@ -22,6 +22,8 @@ class AdamWOp final : public Op {
  public:
   constexpr AdamWOp() : Op("AdamW.step") {}
 
+  bool updates_input(int i) const override { return i == 1 || i == 2; }
+
   void run(const Call& call, const Array& parameter) const override {
     const Array& first = call.inputs[1];
     const Array& second = call.inputs[2];
@@ -52,7 +54,7 @@ constexpr AdamWOp adamw_op;
 
 void check_plain(const char* operation, const Array& x) {
   if (!is_traced(x)) return;
-  trace_of(x)->transform->check_usable(operation);
+  check_usable(operation, x);
   fail<TransformError>(operation, ": an update in place cannot be traced by ",
                        trace_of(x)->transform->name,
                        ". Call it outside the function, or write the update with ordinary ops");

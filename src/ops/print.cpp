@@ -214,9 +214,10 @@ class Printer {
 }  // namespace
 
 std::string to_string(const Array& x) {
-  if (x.size() == 0) return "[]";
-  if (x.ndim() == 0) return format_scalar(x.item());
-  return Printer(concrete("str", x), " ").append_to("", line_width);
+  const Array shown = inspect("str", x);
+  if (shown.size() == 0) return "[]";
+  if (shown.ndim() == 0) return format_scalar(shown.item());
+  return Printer(shown, " ").append_to("", line_width);
 }
 
 std::string repr(const Array& x) {
@@ -224,11 +225,12 @@ std::string repr(const Array& x) {
   const Trace* trace = trace_of(x);
   const bool leaked = trace != nullptr && trace->transform->has_returned();
   std::string text = opening + (leaked ? "<leaked>" : "[]");
-  if (x.size() > 0 && !leaked) {
-    text = Printer(concrete("repr", x), ", ").append_to(opening, line_width - 1);
+  const Array shown = leaked ? x : inspect("repr", x);
+  if (shown.size() > 0 && !leaked) {
+    text = Printer(shown, ", ").append_to(opening, line_width - 1);
   }
-  const bool hides_shape =
-      leaked || x.size() > summary_threshold || (x.size() == 0 && x.ndim() > 1);
+  const bool hides_shape = leaked || shown.ndim() != x.ndim() || x.size() > summary_threshold ||
+                           (x.size() == 0 && x.ndim() > 1);
   std::string details = hides_shape ? join({"shape=", x.shape(), ", "}) : "";
   details += join({"dtype=", x.dtype()});
   if (trace != nullptr) details += join({", traced_by=", trace->transform->name});

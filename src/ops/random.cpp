@@ -9,6 +9,7 @@
 #include "core/element.h"
 #include "core/op.h"
 #include "core/promotion.h"
+#include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "kernels/table.h"
 #include "ops/strided.h"
@@ -38,6 +39,12 @@ State& state_in(const Array& array) {
   State& state = *elements_of<State>(array);
   if (state.keyed_at_fork_depth != 0 && state.keyed_at_fork_depth != fork_depth) state.start({}, 0);
   return state;
+}
+
+// The state, for a use that is no op.
+State& exposed(const Array& array, const char* operation) {
+  note_read(operation);
+  return state_in(array);
 }
 
 Array new_state(std::optional<uint64_t> seed, uint64_t position) {
@@ -119,15 +126,33 @@ void sample_integers(void* out, const uint32_t* words, int64_t count, const Para
   }
 }
 
-// Its one input is the generator's state, which it advances.
+// Its one input is the generator's state, which it advances. Its last parameter is how many of the
+// first axes count rows under `vmap`. Row i takes the same blocks as the others, from stream i.
 class DrawOp final : public Op {
  public:
   constexpr DrawOp(const char* name, Sampler (*sampler)(DType)) : Op(name), sampler_(sampler) {}
 
   Array operator()(const Array& state, Dims shape, DType dtype, Params params = {}) const {
     check_dtype(dtype);
-    return apply({*this, {&state}, dtype, shape, params});
+    if (thread_state.innermost == nullptr) return apply({*this, {&state}, dtype, shape, params});
+    // A generator seeded inside the function gives every row the same numbers, as in a loop.
+    const uint64_t oldest = state_in(state).keyed_at_fork_depth == 0 ? storage_of(state).epoch : 0;
+    detail::SmallVector<Transform*, 4> mappers;
+    Shape all_rows = shape;
+    for (Transform* at = thread_state.innermost; at != nullptr && at->level > oldest;
+         at = at->enclosing()) {
+      const std::optional<int64_t> rows = at->rows_to_draw();
+      if (!rows) continue;
+      mappers.push_back(at);
+      all_rows = concatenated({*rows}, all_rows);
+    }
+    params[2] = mappers.size();
+    Array draws = apply({*this, {&state}, dtype, all_rows, params});
+    for (int i = mappers.size() - 1; i >= 0; --i) draws = mappers[i]->trace_rows(std::move(draws));
+    return draws;
   }
+
+  bool updates_input(int /*i*/) const override { return true; }
 
   void check_dtype(DType dtype) const {
     if (sampler_(dtype) == nullptr) fail<TypeError>(name, ": cannot draw dtype ", dtype);
@@ -135,21 +160,27 @@ class DrawOp final : public Op {
 
   void run(const Call& call, const Array& out) const override {
     const int64_t per_block = out.dtype() == float32 ? 4 : out.dtype() == float64 ? 2 : 1;
-    const int64_t blocks = (out.size() + per_block - 1) / per_block;
+    const int64_t rows = element_count(out.shape().slice(0, static_cast<int>(call.params[2])));
+    const int64_t size = rows == 1 ? out.size() : out.size() / rows;
+    const int64_t blocks = (size + per_block - 1) / per_block;
     State& state = state_in(call.inputs[0]);
     const uint64_t key = state.key;
     const uint64_t start = state.position.fetch_add(blocks, std::memory_order_relaxed);
     const Sampler sample = sampler_(out.dtype());
-    parallel_ranges(blocks, 32 * tile_blocks, [&](int64_t block, int64_t end) {
-      uint32_t words[tile_blocks * words_per_block];
-      for (; block < end; block += tile_blocks) {
-        const int64_t count = std::min(tile_blocks, end - block);
-        kernels::table.philox(words, count, key, start + block, 0);
-        const int64_t first = block * per_block;
-        sample(bytes_of(out) + first * out.itemsize(), words,
-               std::min(count * per_block, out.size() - first), call.params);
-      }
-    });
+    const int64_t tiles = (blocks + tile_blocks - 1) / tile_blocks;
+    parallel_ranges(rows * tiles, 32 * tile_blocks / std::min(blocks, tile_blocks),
+                    [&](int64_t tile, int64_t end) {
+                      uint32_t words[tile_blocks * words_per_block];
+                      for (; tile < end; ++tile) {
+                        const int64_t row = tile / tiles;
+                        const int64_t block = tile % tiles * tile_blocks;
+                        const int64_t count = std::min(tile_blocks, blocks - block);
+                        kernels::table.philox(words, count, key, start + block, row);
+                        const int64_t first = block * per_block;
+                        sample(bytes_of(out) + (row * size + first) * out.itemsize(), words,
+                               std::min(count * per_block, size - first), call.params);
+                      }
+                    });
   }
 
  private:
@@ -175,7 +206,7 @@ constexpr DrawOp integers_op("integers", [](DType dtype) {
   });
 });
 
-// Throws unless a contiguous bool array is true throughout. It is an op so that checking a
+// Throws unless a bool array is true throughout. It is an op so that checking a
 // parameter does not read a traced value.
 template <class Exception>
 class Requirement final : public Op {
@@ -184,8 +215,11 @@ class Requirement final : public Op {
 
   void operator()(const Array& holds) const { apply({*this, {&holds}, bool_, {}}); }
 
+  bool may_fail(DType /*result*/) const override { return true; }
+
   void run(const Call& call, const Array& /*out*/) const override {
-    const auto* flags = elements_of<const uint8_t>(call.inputs[0]);
+    Array spare;
+    const auto* flags = elements_of<const uint8_t>(dense(call.inputs[0], bool_, spare));
     const auto* end = flags + call.inputs[0].size();
     if (std::find(flags, end, 0) != end) fail<Exception>(name, ": ", message_);
   }
@@ -231,9 +265,11 @@ bool holds(DType dtype, __int128 value) {
 Generator::Generator() : state_(new_state({}, 0)) {}
 Generator::Generator(uint64_t seed, uint64_t position) : state_(new_state(seed, position)) {}
 
-void Generator::reseed(std::optional<uint64_t> seed) const { state_in(state_).start(seed, 0); }
-uint64_t Generator::seed() const { return state_in(state_).key; }
-uint64_t Generator::position() const { return state_in(state_).position; }
+void Generator::reseed(std::optional<uint64_t> seed) const {
+  exposed(state_, "random.seed").start(seed, 0);
+}
+uint64_t Generator::seed() const { return exposed(state_, "a generator's state").key; }
+uint64_t Generator::position() const { return exposed(state_, "a generator's state").position; }
 
 Array Generator::random(Dims shape, DType dtype) const { return uniform_op(state_, shape, dtype); }
 

@@ -1,5 +1,6 @@
 #include "ops/reduction_family.h"
 
+#include "core/batch.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
@@ -13,7 +14,7 @@ using kernels::Reduction;
 // A longer axis is reduced in pieces, whose results are reduced in turn. That bounds the run of
 // sequential float additions at about a hundred, and gives threads work that depends on the shape
 // alone.
-constexpr int64_t row_piece = 4096;
+constexpr int64_t row_piece = ReductionOp::row_piece;
 constexpr int64_t column_piece = 256;
 
 // Reductions write almost nothing, so they get through more elements in the same time.
@@ -151,7 +152,18 @@ void ReductionOp::pull_back(Backward& call, const Array& cotangent) const {
       0, is_.derivative(scans(is_.kernel) ? cotangent : with_reduced_axes(cotangent, call), call));
 }
 
-Array with_reduced_axes(const Array& result, const Backward& call) {
+bool ReductionOp::is_linear() const { return is_.kernel == Reduction::sum || scans(is_.kernel); }
+
+Array ReductionOp::push_forward(const Primals& at, int /*i*/, const Array& tangent) const {
+  return sum(is_.derivative(ones({}, tangent.dtype()), at) * tangent, reduced_axes(at));
+}
+
+Array ReductionOp::batch(const Batch& batch) const {
+  const AxisMask axes = static_cast<AxisMask>(batch.row.params[0]) << 1;
+  return batch.apply({&batch.inputs[0], 1}, {static_cast<int64_t>(axes)});
+}
+
+Array with_reduced_axes(const Array& result, const Primals& call) {
   return reshape(result, reduced_shape(call.input_shape(0), call.params()[0], true));
 }
 

@@ -12,7 +12,7 @@ namespace jiffy {
 class ReductionOp final : public Op {
  public:
   /// The cotangent of the input. `g` has the reduced axes, with length 1.
-  using Derivative = Array (*)(const Array& g, const Backward& at);
+  using Derivative = Array (*)(const Array& g, const Primals& at);
 
   struct Description {
     const char* name;
@@ -31,16 +31,24 @@ class ReductionOp final : public Op {
   bool differentiable(int /*i*/) const override { return is_.derivative != nullptr; }
   Reads reads(int /*i*/) const override { return is_.reads; }
   void pull_back(Backward& call, const Array& cotangent) const override;
+  bool is_linear() const override;
+  Array push_forward(const Primals& at, int i, const Array& tangent) const override;
+  Array batch(const Batch& batch) const override;
+
+  kernels::Reduction kernel() const { return is_.kernel; }
+
+  /// A contiguous row up to this long is reduced by one call of the kernel.
+  static constexpr int64_t row_piece = 4096;
 
  private:
   Description is_;
 };
 
 /// A result of a past reduction, or its cotangent, with the reduced axes put back.
-Array with_reduced_axes(const Array& result, const Backward& call);
+Array with_reduced_axes(const Array& result, const Primals& call);
 
 /// The reduced axes of a past reduction or scan.
-inline Axes reduced_axes(const Backward& call) { return list_axes(call.params()[0]); }
+inline Axes reduced_axes(const Primals& call) { return list_axes(call.params()[0]); }
 
 /// How many elements go into each result.
 int64_t reduced_count(Dims shape, AxisMask axes);

@@ -8,7 +8,7 @@ namespace {
 
 using kernels::Reduction;
 
-Array sum_derivative(const Array& g, const Backward& at) {
+Array sum_derivative(const Array& g, const Primals& at) {
   return broadcast_to(g, at.input_shape(0));
 }
 
@@ -28,7 +28,7 @@ Array product_of_earlier(const Array& x) {
 }
 
 // The product of all the others. Dividing the total instead would fail at zeros.
-Array prod_derivative(const Array& g, const Backward& at) {
+Array prod_derivative(const Array& g, const Primals& at) {
   const Array& x = at.x();
   if (x.size() == 0) return zeros_like(x);
   const Shape axes = list_axes(at.params()[0]);
@@ -41,12 +41,12 @@ Array prod_derivative(const Array& g, const Backward& at) {
   return g * moveaxis(reshape(others, moved.shape()), last_axes, axes);
 }
 
-Array extreme_derivative(const Array& g, const Backward& at) {
+Array extreme_derivative(const Array& g, const Primals& at) {
   const Array winners = (at.x() == with_reduced_axes(at.output(), at)) | isnan(at.x());
   return where(winners, g / sum(winners, reduced_axes(at), true), 0);
 }
 
-Array cumsum_derivative(const Array& g, const Backward& at) {
+Array cumsum_derivative(const Array& g, const Primals& at) {
   const int64_t axis = reduced_axes(at).list()[0];
   return flip(cumsum(flip(g, axis), axis), axis);
 }

@@ -5,7 +5,9 @@
 #include "core/element.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
+#include "transforms/custom_vjp.h"
 #include "transforms/tape.h"
+#include "transforms/tracing.h"
 
 namespace jiffy {
 namespace {
@@ -56,13 +58,6 @@ std::optional<Shape> order_in_storage(const Use& use) {
   return order;
 }
 
-// Whether nothing else can see a write to `x`, or is kept alive by it.
-bool is_exclusive(const Array& x) {
-  const Block& storage = storage_of(x);
-  return x.block()->references == 1 && storage.references == 1 && storage.size == x.size() &&
-         x.is_contiguous() && x.is_writable() && !is_traced(x) && !is_shared(storage);
-}
-
 // The sum of what has flowed back to one storage so far.
 class Cotangent {
  public:
@@ -108,12 +103,35 @@ class Sweep final : public Backward {
   explicit Sweep(int64_t slot_count) : cotangents_(slot_count) {}
 
   void visit(const Tape::Node& node) {
+    if (node.custom != nullptr) return visit(*node.custom);
     Cotangent& cotangent = of(*node.result.slot);
     if (cotangent.is_zero()) return;
     node_ = &node;
     widened_.clear();
     node.op->pull_back(
         *this, node.in_place ? cotangent.part(node.result, node.result.shape) : cotangent.take());
+  }
+
+  void visit(const Tape::CustomCall& call) {
+    const auto is_reached = [&](const Use& use) {
+      return use.slot != nullptr && !of(*use.slot).is_zero();
+    };
+    if (std::none_of(call.outputs.begin(), call.outputs.end(), is_reached)) return;
+    Arrays cotangents;
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      const Use& use = call.outputs[i];
+      cotangents.push_back(use.slot != nullptr ? finish(*use.slot)
+                                               : zeros(use.shape, call.output_dtypes[i]));
+    }
+    Arrays residuals;
+    for (const Snapshot* residual : call.residuals) residuals.push_back(residual->value());
+    std::vector<Shape> shapes;
+    for (const Use& input : call.inputs) shapes.push_back(input.shape);
+    Arrays terms = checked_backward(call.backward, residuals, cotangents, shapes);
+    for (size_t i = 0; i < terms.size(); ++i) {
+      if (terms[i].defined() && call.inputs[i].slot != nullptr)
+        add_to(call.inputs[i], std::move(terms[i]));
+    }
   }
 
   Array finish(const Slot& slot) { return astype(of(slot).owned(slot), slot.dtype, false); }
@@ -171,8 +189,13 @@ std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
     fail<ValueError>("vjp: there are ", outputs.size(), " outputs, but ", cotangents.size(),
                      " cotangents");
   }
+  // Which arrays its snapshots are can change, and a recording would not follow.
+  if (is_observed() && epoch_ < thread_state.observer->level()) {
+    thread_state.observer->refuse("it calls a pullback that was made outside it");
+  }
   Sweep sweep(slot_count_);
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!cotangents[i].defined()) continue;
     if (cotangents[i].shape() != outputs[i].shape) {
       fail<ValueError>("vjp: output ", i, " has shape ", outputs[i].shape,
                        ", but its cotangent has shape ", cotangents[i].shape());

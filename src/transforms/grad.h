@@ -1,11 +1,8 @@
 // The forward pass of reverse-mode differentiation, step by step, for the C++ and Python fronts.
 #pragma once
 
-#include <forward_list>
-#include <memory>
-
-#include "core/transform.h"
 #include "transforms/tape.h"
+#include "transforms/tracing.h"
 
 namespace jiffy {
 
@@ -15,8 +12,6 @@ class GradScope {
   /// `name` is the transform's, for messages.
   explicit GradScope(const char* name);
   ~GradScope();
-  GradScope(const GradScope&) = delete;
-  GradScope& operator=(const GradScope&) = delete;
 
   /// The tracer to pass to the function in place of `primal`.
   Array add_argument(const Array& primal);
@@ -33,28 +28,17 @@ class GradScope {
   const std::shared_ptr<Tape>& tape() const { return tape_; }
 
  private:
-  // Refuses writes to a differentiated argument that go through another name for it.
-  class ArgumentGuard final : public Watcher {
-   public:
-    ArgumentGuard(const Array& primal, const char* name) : Watcher(primal), name_(name) {
-      start_watching();
-    }
-    ~ArgumentGuard() { stop_watching(); }
-
-   private:
-    bool before_change(const Array* target) override;
-
-    const char* name_;
-  };
-
   class Recorder;
 
   std::shared_ptr<Tape> tape_;
-  std::shared_ptr<Recorder> recorder_;
-  std::forward_list<ArgumentGuard> guards_;
+  Running<Recorder> recorder_;
+  DifferentiatedArguments arguments_;
 };
 
 /// The gradients on a tape whose one output is `loss`.
-std::vector<Array> gradients_of(const Array& loss, const Tape& tape);
+Arrays gradients_of(const Array& loss, const Tape& tape);
+
+/// For each output on a tape and each argument, the output's derivative by the argument.
+std::vector<Arrays> jacobians_of(const Arrays& outputs, const Tape& tape);
 
 }  // namespace jiffy

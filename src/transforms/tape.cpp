@@ -5,14 +5,9 @@
 
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "transforms/tracing.h"
 
 namespace jiffy {
-
-bool can_change_unseen(const Array& x) {
-  const Block* storage = &storage_of(x);
-  while (storage->trace != nullptr) storage = &storage_of(storage->trace->value);
-  return is_shared(*storage);
-}
 
 Snapshot::Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier)
     : Watcher(x), previous(previous) {
@@ -22,7 +17,7 @@ Snapshot::Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier)
   }
   before_change(nullptr);
   // Shared weights that are used at every step of a loop should not be kept once for each.
-  if (earlier != nullptr && !is_traced(copy_) && !is_traced(earlier->copy_) &&
+  if (earlier != nullptr && !is_observed() && !is_traced(copy_) && !is_traced(earlier->copy_) &&
       std::memcmp(bytes_of(copy_), bytes_of(earlier->copy_), copy_.size() * copy_.itemsize()) ==
           0) {
     copy_ = earlier->copy_;
@@ -48,8 +43,8 @@ Dims Tape::keep(Dims dims) {
   return {kept, std::copy(dims.begin(), dims.end(), kept)};
 }
 
-const Tape::Slot* Tape::add_slot(const Array& storage, bool is_argument) {
-  return arena_.make<Slot>(slot_count_++, storage.dtype(), keep(storage.shape()), is_argument);
+const Tape::Slot* Tape::add_slot(const Array& storage) {
+  return arena_.make<Slot>(slot_count_++, storage.dtype(), keep(storage.shape()));
 }
 
 Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
@@ -75,7 +70,12 @@ const Snapshot* Tape::save(const Array& x) {
 
 Tape::Node* Tape::start_node(const Call& call) {
   const std::span inputs(arena_.allocate<Use>(call.inputs.size()), call.inputs.size());
-  return arena_.make<Node>(nullptr, &call.op, call.params, inputs, Use{}, false);
+  return arena_.make<Node>(nullptr, &call.op, call.params, inputs, Use{}, false, nullptr);
+}
+
+void Tape::append(CustomCall call) {
+  const CustomCall& kept = custom_calls_.emplace_front(std::move(call));
+  append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), Use{}, false, &kept));
 }
 
 }  // namespace jiffy

@@ -6,17 +6,16 @@
 #pragma once
 
 #include <array>
+#include <forward_list>
 #include <span>
 #include <vector>
 
 #include "core/op.h"
 #include "core/watcher.h"
+#include "jiffy/transforms.h"
 #include "transforms/arena.h"
 
 namespace jiffy {
-
-/// Whether the elements behind `x` can be written without its watchers being told.
-bool can_change_unseen(const Array& x);
 
 /// An array's elements as they were at one moment. They are copied only if they are about to be
 /// overwritten, or at once if another library could overwrite them unseen.
@@ -45,7 +44,6 @@ class Tape {
     int64_t index;
     DType dtype;
     Dims shape;
-    bool is_argument;
   };
 
   /// An array that an op read or wrote.
@@ -57,6 +55,15 @@ class Tape {
     const Snapshot* value;  // null if no rule reads it
   };
 
+  /// A call of a function with its own derivative.
+  struct CustomCall {
+    CustomVjp::Backward backward;
+    std::vector<const Snapshot*> residuals;
+    std::vector<Use> inputs;
+    std::vector<Use> outputs;
+    std::vector<DType> output_dtypes;
+  };
+
   struct Node {
     const Node* previous;
     const Op* op;
@@ -64,6 +71,7 @@ class Tape {
     std::span<Use> inputs;
     Use result;
     bool in_place;
+    const CustomCall* custom;  // if set, all that there is to the node
   };
 
   Tape() = default;
@@ -71,7 +79,7 @@ class Tape {
   Tape& operator=(const Tape&) = delete;
   ~Tape();
 
-  const Slot* add_slot(const Array& storage, bool is_argument);
+  const Slot* add_slot(const Array& storage);
   Use use_of(const Array& x, const Slot* slot);
   const Snapshot* save(const Array& x);
 
@@ -79,7 +87,10 @@ class Tape {
   Node* start_node(const Call& call);
   void append(Node* node) { node->previous = std::exchange(last_node_, node); }
 
-  /// Gives each argument's cotangent as a fresh array, from one cotangent for each output.
+  void append(CustomCall call);
+
+  /// Gives each argument's cotangent as a fresh array, from one for each output, or no array for
+  /// zero.
   std::vector<Array> pull_back(std::span<const Array> cotangents) const;
 
   std::vector<const Slot*> arguments;
@@ -88,7 +99,9 @@ class Tape {
  private:
   Dims keep(Dims dims);
 
+  const uint64_t epoch_ = current_epoch;
   Arena arena_;
+  std::forward_list<CustomCall> custom_calls_;
   int64_t slot_count_ = 0;
   const Node* last_node_ = nullptr;
   Snapshot* last_snapshot_ = nullptr;

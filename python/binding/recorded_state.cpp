@@ -1,0 +1,114 @@
+#include "recorded_state.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "conversion.h"
+#include "module_object.h"
+
+namespace jiffy::python {
+namespace {
+
+int collect_frame(PyObject* frames, PyFrameObject* frame, int event, PyObject* /*argument*/) {
+  return event == PyTrace_CALL ? PyList_Append(frames, reinterpret_cast<PyObject*>(frame)) : 0;
+}
+
+// The same object, or a number or string of the same type and value.
+bool is_same_value(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (a == nullptr || b == nullptr || Py_TYPE(a) != Py_TYPE(b)) return false;
+  if (PyFloat_CheckExact(a))
+    return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a)) ==
+           std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b));
+  return (PyLong_CheckExact(a) || PyUnicode_CheckExact(a)) &&
+         check(PyObject_RichCompareBool(a, b, Py_EQ)) != 0;
+}
+
+}  // namespace
+
+FrameCollector::FrameCollector()
+    : frames(Ref::steal(PyList_New(0))),
+      previous_function_(PyThreadState_Get()->c_profilefunc),
+      previous_argument_(Ref::borrow(PyThreadState_Get()->c_profileobj)) {
+  PyEval_SetProfile(collect_frame, frames.get());
+}
+
+FrameCollector::~FrameCollector() {
+  PyObject* error[3];  // The function may have raised, and audit hooks run in here.
+  PyErr_Fetch(&error[0], &error[1], &error[2]);
+  PyEval_SetProfile(previous_function_, previous_argument_.get());
+  PyErr_Restore(error[0], error[1], error[2]);
+}
+
+RecordedState::RecordedState(const Tree& result, std::vector<Ref> objects)
+    : skeleton_(result.skeleton()),
+      leaves_(result.leaves()),
+      objects_(std::move(objects)),
+      module_rebinds_(module_rebinds) {
+  for (Ref& leaf : leaves_) {
+    if (is_array(leaf.get())) leaf = Ref();
+  }
+}
+
+void RecordedState::guard(PyObject* function, PyObject* frames) {
+  const Ref roots = make_tuple(std::ssize(objects_) + 1, [&](Py_ssize_t i) {
+    return i == 0 ? Ref::borrow(function) : objects_[i - 1];
+  });
+  const Ref found = call(import_attribute("jiffy._variables", "find").get(),
+                         pack(Ref::borrow(frames), roots).get());
+  for (Py_ssize_t i = 0; i < tuple_size(found.get()); ++i) {
+    const Ref variable = item(found.get(), i);
+    guards_.push_back({item(variable.get(), 0), item(variable.get(), 1), item(variable.get(), 2)});
+  }
+}
+
+Ref RecordedState::rebuild(std::vector<Array>& arrays) const {
+  if (skeleton_.is_leaf() && !leaves_[0]) return wrap(std::move(arrays[0]));
+  std::vector<Ref> leaves = leaves_;
+  Array* next = arrays.data();
+  for (Ref& leaf : leaves) {
+    if (!leaf) leaf = wrap(std::move(*next++));
+  }
+  return skeleton_.rebuild(leaves);
+}
+
+std::string RecordedState::refusal() const {
+  for (const Ref& leaf : leaves_) {
+    PyObject* object = leaf.get();
+    if (!leaf || PyLong_Check(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object))
+      continue;
+    return join({"it returns a ", type_name(object),
+                 ", which is no array, number, string or container of them"});
+  }
+  return {};
+}
+
+std::optional<std::string> RecordedState::change() const {
+  if (module_rebinds != module_rebinds_) return "an attribute of a Module";
+  for (const Guard& guard : guards_) {
+    PyObject* holder = guard.holder.get();
+    PyObject* value =
+        PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItem(holder, guard.name.get());
+    if (!is_same_value(value, guard.value.get()))
+      return join({"the variable `", text_of(guard.name.get()), "`"});
+  }
+  return {};
+}
+
+bool RecordedState::returns_alike(const Context& other) const {
+  const auto& that = static_cast<const RecordedState&>(other);
+  return skeleton_.has_structure_of(that.skeleton_) &&
+         std::ranges::equal(leaves_, that.leaves_, is_same_value, &Ref::get, &Ref::get);
+}
+
+int RecordedState::traverse(visitproc visit, void* arg) const {
+  for (const Ref& leaf : leaves_) Py_VISIT(leaf.get());
+  for (const Ref& object : objects_) Py_VISIT(object.get());
+  for (const Guard& guard : guards_) {
+    Py_VISIT(guard.holder.get());
+    Py_VISIT(guard.value.get());
+  }
+  return skeleton_.traverse(visit, arg);
+}
+
+}  // namespace jiffy::python

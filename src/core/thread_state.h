@@ -1,0 +1,46 @@
+// What is going on in this thread, beyond what its arrays show.
+#pragma once
+
+#include <string>
+
+#include "core/op.h"
+
+namespace jiffy {
+
+class Transform;
+
+/// Sees every op that runs on plain arrays, while `compile` records a function.
+class Observer {
+ public:
+  /// Bracket the running of a call. There is no `finished` if it throws.
+  virtual void starting(const Call& call, const Array& out, bool in_place) = 0;
+  virtual void finished() = 0;
+
+  /// The function did something that replaying its ops would not do.
+  virtual void refuse(std::string reason) = 0;
+
+  /// A storage with a lower epoch is older than the recording.
+  virtual uint64_t level() const = 0;
+
+ protected:
+  ~Observer() = default;
+};
+
+struct ThreadState {
+  Transform* innermost;  // of those running; each knows the next one out
+  Observer* observer;
+};
+
+JIFFY_DIRECT_TLS extern constinit thread_local ThreadState thread_state;
+
+/// Short cuts that go round `apply` must be skipped while this holds.
+inline bool is_observed() { return thread_state.observer != nullptr; }
+
+/// Must accompany anything that lets the program see an array's elements.
+inline void note_read(const char* operation) {
+  if (is_observed()) [[unlikely]] {
+    thread_state.observer->refuse(join({"it reads an array's values (", operation, ")"}));
+  }
+}
+
+}  // namespace jiffy

@@ -1,0 +1,88 @@
+// One compiled function's signatures, and when each is run eagerly, recorded or replayed.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "jiffy/array.h"
+
+namespace jiffy::compiler {
+
+/// All that a recording depends on in a call's arguments.
+class Signature {
+ public:
+  void add(int64_t word) {
+    words_.push_back(word);
+    hash_ = (hash_ ^ static_cast<uint64_t>(word)) * 0x9E3779B97F4A7C15;
+    hash_ ^= hash_ >> 32;
+  }
+  void add(const Array& x);
+
+  uint64_t hash() const { return hash_; }
+  bool operator==(const Signature& other) const {
+    return hash_ == other.hash_ &&
+           Dims(words_.begin(), words_.end()) == Dims(other.words_.begin(), other.words_.end());
+  }
+
+ private:
+  detail::SmallVector<int64_t, 48> words_;
+  uint64_t hash_ = 1;
+};
+
+/// What a recording depends on besides its ops, in the language of the function.
+class Context {
+ public:
+  virtual ~Context() = default;
+
+  /// What has changed since it was recorded, or nothing.
+  virtual std::optional<std::string> change() const = 0;
+
+  /// Whether another recording returned the same things around its arrays.
+  virtual bool returns_alike(const Context& other) const = 0;
+};
+
+struct Outcome {
+  std::vector<Array> results;
+  std::shared_ptr<const Context> context;  // null if there is nothing to it
+  std::string refusal = {};                // why the function must stay eager, if it must
+};
+
+class Cache {
+ public:
+  /// Runs the function on stand-ins for the arguments, and keeps no reference to any array.
+  using Record = std::function<Outcome(std::span<const Array> stand_ins)>;
+
+  /// Reads `JIFFY_COMPILE`.
+  Cache();
+  ~Cache();
+
+  /// Records or replays a call. Returns nothing if the caller should run the function itself.
+  std::optional<Outcome> call(const Signature& signature, std::span<const Array> arguments,
+                              const Record& record);
+
+  std::string explain() const;
+
+  /// For a garbage collector, while no call is running on another thread.
+  void for_each_context(const std::function<void(const Context&)>& visit) const;
+
+ private:
+  enum class Mode : uint8_t { off, on, check };
+  class Entry;
+
+  std::shared_ptr<Entry> find(const Signature& signature, std::span<const Array> arguments);
+
+  Mode mode_;
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<Entry>> entries_;  // the most recently used first
+  std::array<uint64_t, 512> seen_ = {};          // hashes of signatures, each overwriting another
+  uint32_t turned_away_ = 0;
+};
+
+}  // namespace jiffy::compiler

@@ -1,0 +1,204 @@
+#include "transforms/compile/program.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/scratch.h"
+#include "core/threads.h"
+#include "core/watcher.h"
+
+namespace jiffy::compiler {
+namespace {
+
+using Kind = Buffer::Kind;
+
+template <class Visit>
+void for_each_buffer(const Instruction& instruction, const Visit& visit) {
+  visit(instruction.out.buffer);
+  for (const Place& input : instruction.inputs) visit(input.buffer);
+}
+
+}  // namespace
+
+Program::Program(Listing listing) : listing_(std::move(listing)) {
+  simplify(listing_);
+  bases_.resize(listing_.buffers.size());
+  std::vector<bool> is_updated(bases_.size());
+  for (const Instruction& instruction : listing_.instructions) {
+    instruction.for_each_update([&](int buffer) { is_updated[buffer] = true; });
+  }
+  for (int i = 0; i < std::ssize(bases_); ++i) {
+    const Buffer& buffer = listing_.buffers[i];
+    if (buffer.array.defined()) bases_[i] = bytes_of(buffer.array);
+    if (buffer.is_external()) externals_.push_back(i);
+    if (buffer.is_external() && is_updated[i]) updated_.push_back(i);
+  }
+  for (const int written : updated_) {
+    for (const int other : externals_) {
+      const Array& a = listing_.buffers[written].array;
+      const Array& b = listing_.buffers[other].array;
+      has_overlapping_captures_ |=
+          other != written && a.defined() && b.defined() && may_overlap(a, b);
+    }
+  }
+  form_steps();
+  plan_memory();
+  make_headers();
+}
+
+void Program::form_steps() {
+  for (int i = 0; i < std::ssize(listing_.instructions); ++i) {
+    const Instruction& instruction = listing_.instructions[i];
+    if (!steps_.empty() && steps_.back().chain &&
+        steps_.back().chain->try_add(listing_, instruction)) {
+      ++steps_.back().end;
+      continue;
+    }
+    steps_.push_back({i, i + 1, FusedChain(), {}, {}});
+    if (!steps_.back().chain->try_add(listing_, instruction)) steps_.back().chain.reset();
+  }
+}
+
+// A temporary takes the most recently freed place of its size, which is likely still in cache.
+void Program::plan_memory() {
+  constexpr int for_good = INT32_MAX;
+  std::vector<int> last_use(bases_.size(), -1);
+  for (int i = 0; i < std::ssize(listing_.instructions); ++i) {
+    for_each_buffer(listing_.instructions[i], [&](int buffer) { last_use[buffer] = i; });
+  }
+  for (const Output& output : listing_.outputs) {
+    const int buffer = output.place.buffer;
+    const bool is_new = std::exchange(last_use[buffer], for_good) != for_good;
+    if (is_new && listing_.buffers[buffer].kind == Kind::temporary) returned_.push_back(buffer);
+  }
+  const auto room_for = [&](int buffer) {
+    return pool::class_bytes(pool::class_of(listing_.buffers[buffer].bytes()));
+  };
+  std::map<size_t, std::vector<int64_t>> free_places;
+  std::map<int, int64_t> live;
+  for (Step& step : steps_) {
+    const std::span instructions(listing_.instructions.data() + step.first, step.end - step.first);
+    std::vector<int> in_tiles;
+    if (step.chain)
+      in_tiles = step.chain->finish([&](int buffer) { return last_use[buffer] >= step.end; });
+    for (const Instruction& instruction : instructions) {
+      const int made = instruction.out.buffer;
+      if (instruction.in_place || last_use[made] == for_good ||
+          std::ranges::count(in_tiles, made) != 0)
+        continue;
+      std::vector<int64_t>& places = free_places[room_for(made)];
+      if (places.empty())
+        places.push_back(std::exchange(arena_bytes_, arena_bytes_ + room_for(made)));
+      arena_places_.emplace_back(made, live[made] = places.back());
+      places.pop_back();
+    }
+    for (const Instruction& instruction : instructions) {
+      for_each_buffer(instruction, [&](int buffer) {
+        if (last_use[buffer] >= step.end || !live.contains(buffer)) return;
+        free_places[room_for(buffer)].push_back(live.extract(buffer).mapped());
+      });
+    }
+  }
+}
+
+// An op's `run` takes arrays, so each place gets a header whose address is set before the step. The
+// headers of one buffer share a storage, by which an op knows that they may overlap.
+void Program::make_headers() {
+  std::vector<Array> storages(bases_.size());
+  for (Step& step : steps_) {
+    if (step.chain) {
+      work_ += step.chain->work();
+      continue;
+    }
+    const Instruction& instruction = listing_.instructions[step.first];
+    const auto add_header = [&](const Place& place) {
+      Array& storage = storages[place.buffer];
+      if (!storage.defined())
+        storage = Array(new_storage(listing_.buffers[place.buffer].dtype, {}, 0));
+      step.arrays.push_back(make_view(storage, 0, place.shape, place.strides));
+    };
+    std::ranges::for_each(instruction.inputs, add_header);
+    add_header(instruction.out);
+    step.inputs = Inputs::list_of(std::span(step.arrays).first(instruction.inputs.size()));
+    const Array& out = step.arrays.back();
+    const Call call{*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params};
+    work_ += std::min(instruction.op->work(call, out), work_worth_unlocking);
+  }
+}
+
+const Array& Program::external(int buffer, std::span<const Array> arguments) const {
+  return buffer < std::ssize(arguments) ? arguments[buffer] : listing_.buffers[buffer].array;
+}
+
+bool Program::accepts(std::span<const Array> arguments) const {
+  for (const int written : updated_) {
+    // An argument is checked against everything, and a captured array against the arguments.
+    const size_t count = written < std::ssize(arguments) ? externals_.size() : arguments.size();
+    for (const int other : std::span(externals_).first(count)) {
+      if (other != written && may_overlap(external(written, arguments), external(other, arguments)))
+        return false;
+    }
+  }
+  return !has_overlapping_captures_;
+}
+
+void Program::run_step(const Step& step) const {
+  if (step.chain) return step.chain->run(bases_.data());
+  const Instruction& instruction = listing_.instructions[step.first];
+  for (size_t i = 0; i < step.arrays.size(); ++i) {
+    const Place& place = i < instruction.inputs.size() ? instruction.inputs[i] : instruction.out;
+    step.arrays[i].block()->data = bases_[place.buffer] + place.offset * step.arrays[i].itemsize();
+  }
+  const Array& out = step.arrays.back();
+  if (out.size() == 0 && !instruction.op->runs_when_empty()) return;
+  instruction.op->run({*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params},
+                      out);
+}
+
+std::vector<Array> Program::run(std::span<const Array> arguments) {
+  for (const int buffer : updated_) before_write("compile", external(buffer, arguments));
+  for (size_t i = 0; i < arguments.size(); ++i) bases_[i] = bytes_of(arguments[i]);
+  const Scratch arena(arena_bytes_);
+  for (const auto& [buffer, offset] : arena_places_)
+    bases_[buffer] = arena.as<std::byte>() + offset;
+  detail::SmallVector<Array, 8> fresh;
+  for (const int buffer : returned_) {
+    fresh.push_back(
+        allocate("compile", listing_.buffers[buffer].dtype, listing_.buffers[buffer].shape));
+    bases_[buffer] = bytes_of(fresh.back());
+  }
+  {
+    const HostLockScope scope(work_ >= work_worth_unlocking);
+    for (const Step& step : steps_) run_step(step);
+  }
+  std::vector<Array> results;
+  results.reserve(listing_.outputs.size());
+  for (const Output& output : listing_.outputs) {
+    const int buffer = output.place.buffer;
+    const bool is_fresh = listing_.buffers[buffer].kind == Kind::temporary;
+    results.push_back(
+        Listing::view_of(is_fresh ? fresh[std::ranges::find(returned_, buffer) - returned_.begin()]
+                                  : external(buffer, arguments),
+                         output));
+  }
+  return results;
+}
+
+std::string Program::describe() const {
+  std::string text = join({listing_.instructions.size(), " ops in ", steps_.size(), " steps, with ",
+                           arena_bytes_, " bytes for intermediate results\n"});
+  for (const Step& step : steps_) {
+    const bool is_fused = step.end - step.first > 1;
+    if (is_fused) text += "  fused:\n";
+    for (int i = step.first; i < step.end; ++i) {
+      text += join({is_fused ? "    " : "  ", listing_.describe(listing_.instructions[i]), "\n"});
+    }
+  }
+  text += "  return";
+  for (const Output& output : listing_.outputs) {
+    text += (&output == listing_.outputs.data() ? " " : ", ") + listing_.describe(output.place);
+  }
+  return text;
+}
+
+}  // namespace jiffy::compiler

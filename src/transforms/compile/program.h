@@ -1,0 +1,49 @@
+// A listing made ready to run: fused, with a place planned for every result.
+#pragma once
+
+#include "transforms/compile/fusion.h"
+
+namespace jiffy::compiler {
+
+/// Only one thread may run it at a time.
+class Program {
+ public:
+  explicit Program(Listing listing);
+
+  /// False if it would write memory that it also reaches by another name, which its plan does not
+  /// allow for.
+  bool accepts(std::span<const Array> arguments) const;
+
+  std::vector<Array> run(std::span<const Array> arguments);
+
+  std::string describe() const;
+
+ private:
+  // One op, or a fused chain of them.
+  struct Step {
+    int first;  // instruction
+    int end;
+    std::optional<FusedChain> chain;
+    std::vector<Array> arrays;  // For one op, headers for its inputs and then its output.
+    Inputs::List inputs;
+  };
+
+  void form_steps();
+  void plan_memory();
+  void make_headers();
+  void run_step(const Step& step) const;
+  const Array& external(int buffer, std::span<const Array> arguments) const;
+
+  Listing listing_;
+  std::vector<Step> steps_;
+  std::vector<std::byte*> bases_;                      // each buffer's address in this run
+  std::vector<std::pair<int, int64_t>> arena_places_;  // buffers, and their offsets in the arena
+  std::vector<int> returned_;  // temporaries that are made anew for each run
+  std::vector<int> externals_;
+  std::vector<int> updated_;  // those of the externals that it writes
+  bool has_overlapping_captures_ = false;
+  int64_t arena_bytes_ = 0;
+  int64_t work_ = 0;
+};
+
+}  // namespace jiffy::compiler

@@ -1,0 +1,120 @@
+#include "transforms/compile/recording.h"
+
+#include <algorithm>
+
+#include "core/transform.h"
+#include "core/watcher.h"
+#include "ops/strided.h"
+
+namespace jiffy::compiler {
+namespace {
+
+// Every result is held until the recording ends. A function beyond these limits stays eager.
+constexpr size_t max_instructions = 200'000;
+constexpr int64_t max_bytes_held = int64_t{2} << 30;
+
+// The largest result that is worth keeping, in case it turns out to be a constant.
+constexpr int64_t max_folded_bytes = int64_t{1} << 20;
+
+struct HeldArray final : ForeignMemory {
+  explicit HeldArray(Array held) : array(std::move(held)) { begin_export(array); }
+  ~HeldArray() override { end_export(array); }
+  Array array;
+};
+
+constexpr auto caught_error = "it catches an error that an op raises";
+
+}  // namespace
+
+Recording::Recording(std::span<const Array> arguments)
+    : level_(++current_epoch), arguments_(arguments) {
+  for (const Array& x : arguments) {
+    stand_ins_.push_back(wrap_foreign(bytes_of(x), x.dtype(), x.shape(), x.strides(),
+                                      x.is_writable(), std::make_unique<HeldArray>(x)));
+    add_buffer(Buffer::Kind::argument, stand_ins_.back());
+  }
+  thread_state.observer = this;
+}
+
+void Recording::stop() {
+  if (thread_state.observer == this) thread_state.observer = nullptr;
+}
+
+void Recording::refuse(std::string reason) {
+  if (refusal.empty()) refusal = std::move(reason);
+}
+
+int Recording::add_buffer(Buffer::Kind kind, const Array& storage) {
+  Buffer buffer{kind, storage.dtype(), storage.shape(), {}};
+  if (kind == Buffer::Kind::captured) buffer.array = storage;
+  if (kind == Buffer::Kind::constant) buffer.array = dense_copy(storage, storage.dtype());
+  if (!buffer.is_external()) bytes_held_ += buffer.bytes();
+  listing.buffers.push_back(std::move(buffer));
+  storages_.push_back(storage);
+  return buffer_numbers_[storage.block()] = static_cast<int>(storages_.size()) - 1;
+}
+
+Place Recording::place_of(const Array& x) {
+  const Block& storage = storage_of(x);
+  const auto known = buffer_numbers_.find(&storage);
+  const bool is_outside = storage.epoch < level_ || storage.foreign != nullptr;
+  const int buffer = known != buffer_numbers_.end()
+                         ? known->second
+                         : add_buffer(is_outside ? Buffer::Kind::captured : Buffer::Kind::constant,
+                                      storage_array(x));
+  return {buffer, storage_offset(x), x.shape(), x.strides()};
+}
+
+void Recording::starting(const Call& call, const Array& out, bool in_place) {
+  if (std::exchange(is_running_op_, true)) refuse(caught_error);
+  if (listing.instructions.size() >= max_instructions)
+    refuse(join({"it runs more than ", max_instructions, " ops"}));
+  if (bytes_held_ > max_bytes_held) refuse("its intermediate results add up to more than 2 GiB");
+  if (!refusal.empty()) {
+    storages_.clear();
+    return;
+  }
+  std::vector<Place> inputs;
+  inputs.reserve(call.inputs.size());
+  for (int i = 0; i < call.inputs.size(); ++i) inputs.push_back(place_of(call.inputs[i]));
+  if (!in_place) add_buffer(Buffer::Kind::temporary, out);
+  listing.instructions.push_back(
+      {&call.op, std::move(inputs), place_of(out), call.params, in_place});
+}
+
+void Recording::check_leaks() {
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    Buffer& buffer = listing.buffers[i];
+    const uint32_t ours = buffer.kind == Buffer::Kind::argument ? 2 : 1;
+    if (buffer.kind != Buffer::Kind::captured && storages_[i].block()->references > ours) {
+      return refuse(
+          join({"it keeps an array of shape ", buffer.shape,
+                " after it returns, as by appending it to a list or setting an attribute"}));
+    }
+    if (buffer.kind == Buffer::Kind::temporary && buffer.bytes() <= max_folded_bytes)
+      buffer.array = storages_[i];
+  }
+}
+
+std::vector<Array> Recording::finish(std::vector<Array> results) {
+  stop();
+  if (is_running_op_) refuse(caught_error);
+  if (std::ranges::any_of(results, is_traced)) refuse("it returns a tracer");
+  if (!refusal.empty()) return results;
+  for (Array& result : results) {
+    listing.outputs.push_back({place_of(result), result.is_writable()});
+    result = Array();
+  }
+  check_leaks();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto buffer = static_cast<size_t>(listing.outputs[i].place.buffer);
+    Array& kept = listing.buffers[buffer].array;
+    if (listing.buffers[buffer].kind == Buffer::Kind::temporary)
+      kept = Array();  // now the caller's
+    results[i] = Listing::view_of(
+        buffer < arguments_.size() ? arguments_[buffer] : storages_[buffer], listing.outputs[i]);
+  }
+  return results;
+}
+
+}  // namespace jiffy::compiler

@@ -1,0 +1,147 @@
+#include "transforms/jvp.h"
+
+#include "jiffy/jiffy.h"
+
+namespace jiffy {
+namespace {
+
+class CallPrimals final : public Primals {
+ public:
+  CallPrimals(const Call& call, const Array& result) : call_(call), result_(result) {}
+
+  const Params& params() const override { return call_.params; }
+  int input_count() const override { return call_.inputs.size(); }
+  Dims input_shape(int i) const override { return call_.inputs[i].shape(); }
+  const Array& input(int i) const override { return call_.inputs[i]; }
+  const Array& output() const override { return result_; }
+
+ private:
+  const Call& call_;
+  const Array& result_;
+};
+
+}  // namespace
+
+// Carries a tangent beside each storage's value, and does to it what each op does to the value.
+class JvpScope::Pusher final : public Transform {
+ public:
+  Pusher() : Transform("jvp") {}
+
+  std::unique_ptr<Trace> new_trace(Array value, Array tangent,
+                                   Trace::Role role = Trace::Role::result) {
+    auto trace = std::make_unique<Trace>(*this, std::move(value), role);
+    trace->tangent = std::move(tangent);
+    return trace;
+  }
+
+  Array tangent_of(const Array& x) const {
+    return owns(x) ? matching_part(trace_of(x)->tangent, x) : Array();
+  }
+
+  Array apply(const Call& call) override {
+    const Unwrapped outer(*this, call);
+    Array value = jiffy::apply(outer.call());
+    if (!outer.is_differentiated() || !is_floating(value.dtype())) return value;
+    Array tangent = push_forward(call, outer, value);
+    // It must be the storage's own, since a later write will change it.
+    if (tangent.dtype() != value.dtype() || tangent.shape() != value.shape() ||
+        !is_exclusive(tangent)) {
+      tangent = full(value.shape(), tangent, value.dtype());
+    }
+    return make_tracer(new_trace(std::move(value), std::move(tangent)));
+  }
+
+  void apply_in_place(const Call& call, const Array& target) override {
+    if (!owns(target) && is_floating(target.dtype())) {
+      adopt(*this, call.op.name, target,
+            [&](const Array& old) { return new_trace(copy(old), zeros_like(old)); });
+    }
+    const Unwrapped outer(*this, call);
+    if (!owns(target)) return jiffy::apply_in_place(outer.call(), target);
+    if (trace_of(target)->role == Trace::Role::argument) refuse_write_to_argument(name);
+    jiffy::apply_in_place(outer.call(), unwrap(target));
+    // Every op that writes is linear in the old contents and the values together.
+    const Tangents tangents = linear_inputs(call, outer);
+    jiffy::apply_in_place({call.op, Inputs::list_of(tangents), call.dtype, call.shape, call.params},
+                          tangent_of(target));
+  }
+
+  Arrays apply_custom(const CustomVjp& /*custom*/, const Arrays& /*inputs*/) override {
+    fail<TransformError>(
+        "jvp: a custom_vjp function has only a reverse-mode rule. Use vjp, grad, jacobian or "
+        "hessian");
+  }
+
+ private:
+  using Tangents = detail::SmallVector<Array, 6>;
+
+  // The inputs on which a linear op gives its own tangent.
+  Tangents linear_inputs(const Call& call, const Unwrapped& outer) const {
+    Tangents inputs;
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      const Array& x = call.inputs[i];
+      inputs.push_back(!call.op.differentiable(i) ? outer.inputs()[i]
+                       : owns(x)                  ? tangent_of(x)
+                                                  : broadcast_to(zeros({}, x.dtype()), x.shape()));
+    }
+    return inputs;
+  }
+
+  Array push_forward(const Call& call, const Unwrapped& outer, const Array& value) const {
+    if (call.op.is_linear()) {
+      const Tangents inputs = linear_inputs(call, outer);
+      return jiffy::apply({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params});
+    }
+    const Call plain = outer.call();
+    Array total;
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      if (!call.op.differentiable(i) || !owns(call.inputs[i])) continue;
+      Array term = call.op.push_forward(CallPrimals(plain, value), i, tangent_of(call.inputs[i]));
+      total = total.defined() ? total + term : std::move(term);
+    }
+    return total.size() == value.size() && total.shape() != value.shape()
+               ? reshape(total, value.shape())
+               : std::move(total);
+  }
+};
+
+JvpScope::JvpScope() : arguments_("jvp") {}
+JvpScope::~JvpScope() = default;
+
+Array JvpScope::add_argument(const Array& primal, const Array& tangent) {
+  if (tangent.shape() != primal.shape()) {
+    fail<ValueError>("jvp: a primal has shape ", primal.shape(), ", but its tangent has shape ",
+                     tangent.shape());
+  }
+  Array value = arguments_.hold(primal);
+  return make_tracer(
+      pusher_->new_trace(std::move(value), astype(tangent, primal.dtype()), Trace::Role::argument));
+}
+
+Array JvpScope::value_of(const Array& result) const {
+  check_usable("jvp", result);
+  return pusher_->owns(result) ? pusher_->unwrap(result) : result;
+}
+
+Array JvpScope::tangent_of(const Array& result) const {
+  return pusher_->owns(result) ? pusher_->tangent_of(result) : zeros_like(result);
+}
+
+Jvp jvp(const Function& function, const Arrays& primals, const Arrays& tangents) {
+  if (primals.size() != tangents.size()) {
+    fail<ValueError>("jvp: there are ", primals.size(), " primals, but ", tangents.size(),
+                     " tangents");
+  }
+  JvpScope scope;
+  Arrays tracers = primals;
+  for (size_t i = 0; i < primals.size(); ++i)
+    tracers[i] = scope.add_argument(primals[i], tangents[i]);
+  Jvp result;
+  for (const Array& output : function(tracers)) {
+    result.outputs.push_back(scope.value_of(output));
+    result.tangents.push_back(scope.tangent_of(output));
+  }
+  return result;
+}
+
+}  // namespace jiffy

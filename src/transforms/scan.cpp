@@ -1,0 +1,75 @@
+// A loop with a carry. It is made of ordinary ops, so every transform goes through it.
+#include "core/storage.h"
+#include "jiffy/jiffy.h"
+
+namespace jiffy {
+namespace {
+
+int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
+  for (const Array& x : inputs) {
+    if (x.ndim() == 0)
+      fail<ValueError>("scan: a 0-d input has no axis to step along. Capture it instead");
+    if (length && *length != x.shape()[0]) {
+      fail<ValueError>("scan: the length is ", *length, ", but an input has shape ", x.shape());
+    }
+    length = x.shape()[0];
+  }
+  if (!length) fail<ValueError>("scan: there are no inputs, so give a length");
+  if (*length < 0) fail<ValueError>("scan: the length is negative: ", *length);
+  return *length;
+}
+
+// `before` may be wider than `now` by a first axis, as stacked outputs are.
+void check_alike(const char* what, const Arrays& before, const Arrays& now, int extra_axes,
+                 bool same_dtype) {
+  if (before.size() != now.size()) {
+    fail<ValueError>("scan: the ", what, " had ", before.size(), " arrays, and now has ",
+                     now.size());
+  }
+  for (size_t i = 0; i < now.size(); ++i) {
+    const Dims shape = before[i].shape().slice(extra_axes, before[i].ndim());
+    if (shape == now[i].shape() && (!same_dtype || before[i].dtype() == now[i].dtype())) continue;
+    fail<TypeError>("scan: the ", what, " must keep its shapes and dtypes, but went from ", shape,
+                    " ", before[i].dtype(), " to ", now[i].shape(), " ", now[i].dtype(),
+                    ". Start from a carry of the final shape and dtype");
+  }
+}
+
+Arrays room_for(const Arrays& outputs, int64_t length) {
+  Arrays stacked;
+  for (const Array& y : outputs)
+    stacked.push_back(empty(concatenated({length}, y.shape()), y.dtype()));
+  return stacked;
+}
+
+}  // namespace
+
+Scan scan(const std::function<Scan(const Arrays& carry, const Arrays& x)>& step, Arrays carry,
+          const Arrays& inputs, ScanOptions options) {
+  const int64_t length = length_of(inputs, options.length);
+  Arrays slices(inputs.size());
+  if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      slices[i] = zeros(inputs[i].shape().slice(1, inputs[i].ndim()), inputs[i].dtype());
+    }
+    Arrays spare = carry;
+    for (Array& x : spare) x = copy(x);
+    return {std::move(carry), room_for(step(spare, slices).outputs, 0)};
+  }
+  Arrays stacked;
+  for (int64_t taken = 0; taken < length; ++taken) {
+    const int64_t position = options.reverse ? length - 1 - taken : taken;
+    for (size_t i = 0; i < inputs.size(); ++i) slices[i] = index(inputs[i], {position});
+    Scan result = step(carry, slices);
+    // The first step may promote the carry, as it does one that starts as a Python number.
+    check_alike("carry", carry, result.carry, 0, taken > 0);
+    carry = std::move(result.carry);
+    if (taken == 0) stacked = room_for(result.outputs, length);
+    check_alike("output", stacked, result.outputs, 1, true);
+    // Copied now, since a later step may write to them.
+    for (size_t i = 0; i < stacked.size(); ++i) assign(stacked[i], {position}, result.outputs[i]);
+  }
+  return {std::move(carry), std::move(stacked)};
+}
+
+}  // namespace jiffy

@@ -1,0 +1,77 @@
+#include "transforms/tracing.h"
+
+#include "jiffy/creation.h"
+
+namespace jiffy {
+
+bool can_change_unseen(const Array& x) {
+  const Block* storage = &storage_of(x);
+  for (; storage->trace != nullptr; storage = &storage_of(storage->trace->value)) {
+    if (storage->trace->role == Trace::Role::alias) return true;
+  }
+  return is_shared(*storage);
+}
+
+Array DifferentiatedArguments::hold(const Array& x) {
+  if (!is_floating(x.dtype())) {
+    fail<TypeError>(transform_, ": cannot differentiate by an array of dtype ", x.dtype(),
+                    ". Convert it with astype, or pass it as another argument");
+  }
+  check_usable(transform_, x);
+  guards_.emplace_front(x, transform_);
+  // Each element needs a derivative of its own, even in a broadcast view; and the guard cannot see
+  // another library's writes.
+  return x.is_contiguous() && !can_change_unseen(x) ? x : copy(x);
+}
+
+bool DifferentiatedArguments::Guard::before_change(const Array* target) {
+  if (target != nullptr && may_overlap(*target, watched())) refuse_write_to_argument(transform_);
+  return true;
+}
+
+void refuse_write_to_argument(const char* transform) {
+  fail<TransformError>(
+      transform,
+      ": cannot write to an argument that is being differentiated. Write to a copy of it, or "
+      "do so after the call. State in a Module belongs in register_buffer");
+}
+
+void adopt(const Transform& transform, const char* operation, const Array& target,
+           const std::function<std::unique_ptr<Trace>(const Array&)>& make_trace) {
+  Block& storage = storage_of(target);
+  if (storage.epoch < transform.level || is_shared(storage)) {
+    fail<TransformError>(operation, ": cannot write a value traced by ", transform.name,
+                         " into an array ",
+                         is_shared(storage) ? "that shares memory with another library"
+                                            : "made before it was called",
+                         ". ", transform.remedy_for_write());
+  }
+  std::unique_ptr<Trace> trace = make_trace(storage_array(target));
+  delete std::exchange(storage.trace, trace.release());
+}
+
+Unwrapped::Unwrapped(const Transform& transform, const Call& call) : original_(call) {
+  views_.pad_to(call.inputs.size(), Array());
+  for (int i = 0; i < call.inputs.size(); ++i) {
+    const Array& x = call.inputs[i];
+    if (!transform.owns(x)) {
+      inputs_.push_back(&x);
+      continue;
+    }
+    const bool is_whole = x.block() == &storage_of(x);
+    inputs_.push_back(is_whole ? &trace_of(x)->value : &(views_[i] = transform.unwrap(x)));
+    if (call.op.differentiable(i)) {
+      is_differentiated_ = true;
+      reads_ |= call.op.reads(i);
+    }
+  }
+}
+
+bool is_exclusive(const Array& x) {
+  const Block& storage = storage_of(x);
+  return x.block()->references == 1 && storage.references == 1 && storage.size == x.size() &&
+         x.is_contiguous() && x.is_writable() && !is_shared(storage) &&
+         (storage.trace == nullptr || storage.trace->role == Trace::Role::result);
+}
+
+}  // namespace jiffy

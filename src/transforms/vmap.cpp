@@ -1,0 +1,260 @@
+#include "transforms/vmap.h"
+
+#include "core/batch.h"
+#include "jiffy/jiffy.h"
+#include "transforms/custom_vjp.h"
+
+namespace jiffy {
+namespace {
+
+Array row_of(const Array& x, int64_t row) {
+  return make_view(x, row * x.strides()[0], x.shape().slice(1, x.ndim()),
+                   x.strides().slice(1, x.ndim()));
+}
+
+// The rule of an op that has none.
+Array loop_over_rows(const Batch& batch) {
+  Array result = empty(batch.shape(), batch.row.dtype);
+  for (int64_t row = 0; row < batch.size; ++row) {
+    detail::SmallVector<Array, 6> inputs;
+    for (int i = 0; i < batch.inputs.size(); ++i) {
+      inputs.push_back(batch.batched[i] ? row_of(batch.inputs[i], row) : batch.inputs[i]);
+    }
+    const Call& call = batch.row;
+    assign(result, {row},
+           apply({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params}));
+  }
+  return result;
+}
+
+using Flags = std::vector<bool>;
+
+Arrays trace_flagged(VmapScope& scope, Arrays arrays, const Flags& batched) {
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (batched[i]) arrays[i] = scope.add_argument(arrays[i], 0);
+  }
+  return arrays;
+}
+
+Arrays stacked(const VmapScope& scope, Arrays arrays) {
+  for (Array& x : arrays) x = scope.value_of(x, 0);
+  return arrays;
+}
+
+// The same function and rule for a whole batch, so that a `grad` further out still finds the rule.
+CustomVjp batched_custom(const CustomVjp& custom, const Flags& batched, int64_t size,
+                         Randomness randomness) {
+  const auto function = [&custom, batched, size, randomness](const Arrays& inputs) {
+    VmapScope scope(size, randomness);
+    return stacked(scope, custom.function(trace_flagged(scope, inputs, batched)));
+  };
+  const auto forward = [&custom, batched, size, randomness](const Arrays& inputs) {
+    VmapScope scope(size, randomness);
+    const Arrays rows = trace_flagged(scope, inputs, batched);
+    CustomVjp::Forward result = custom.forward(rows);
+    result.outputs = stacked(scope, std::move(result.outputs));
+    Flags varies;
+    for (Array& residual : result.residuals) {
+      varies.push_back(scope.is_batched(residual));
+      if (varies.back()) residual = scope.value_of(residual, 0);
+    }
+    std::vector<Shape> shapes;
+    for (const Array& row : rows) shapes.push_back(row.shape());
+    result.backward = [=, backward = std::move(result.backward)](const Arrays& residuals,
+                                                                 const Arrays& cotangents) {
+      VmapScope inner(size, randomness);
+      Arrays terms = checked_backward(
+          backward, trace_flagged(inner, residuals, varies),
+          trace_flagged(inner, cotangents, Flags(cotangents.size(), true)), shapes);
+      for (size_t i = 0; i < terms.size(); ++i) {
+        if (!terms[i].defined()) continue;
+        terms[i] = inner.value_of(terms[i], 0);
+        if (!batched[i]) terms[i] = sum(terms[i], 0);
+      }
+      return terms;
+    };
+    return result;
+  };
+  return {function, forward};
+}
+
+}  // namespace
+
+// A tracer's value has the batch as its first axis.
+class VmapScope::Batcher final : public Transform {
+ public:
+  Batcher(int64_t size, Randomness randomness)
+      : Transform("vmap"), size(size), randomness_(randomness) {}
+
+  Array unwrap(const Array& tracer) const override {
+    const Array& value = trace_of(tracer)->value;
+    if (tracer.block() == &storage_of(tracer)) return value;
+    return make_view(value, storage_offset(tracer), concatenated({size}, tracer.shape()),
+                     concatenated({value.strides()[0]}, tracer.strides()), tracer.is_writable());
+  }
+
+  void check_readable(const char* operation) const override {
+    fail<TransformError>(
+        operation,
+        ": under vmap this array has a value for each row, so it cannot steer an `if`, "
+        "become a number or decide a shape. Use where, or loop over the rows");
+  }
+
+  const char* remedy_for_write() const override {
+    return "Return the value, or make the array an argument that is mapped";
+  }
+
+  std::optional<int64_t> rows_to_draw() const override {
+    if (randomness_ == Randomness::error) {
+      fail<TransformError>(
+          "vmap: the function draws random numbers. Pass randomness='different' or 'same'");
+    }
+    return randomness_ == Randomness::different ? std::optional(size) : std::nullopt;
+  }
+
+  Array trace_rows(Array rows) override {
+    return make_tracer(std::make_unique<Trace>(*this, std::move(rows)), 1);
+  }
+
+  Array apply(const Call& call) override {
+    Array rows = with_batch(call, [&](const Batch& batch) {
+      Array result = call.op.batch(batch);
+      return result.defined() ? std::move(result) : loop_over_rows(batch);
+    });
+    return trace_rows(rows.is_contiguous() ? std::move(rows) : copy(rows));
+  }
+
+  void apply_in_place(const Call& call, const Array& target) override {
+    if (!owns(target)) {
+      adopt(*this, call.op.name, target, [&](const Array& old) {
+        return std::make_unique<Trace>(*this, full(concatenated({size}, old.shape()), old));
+      });
+    }
+    with_batch(call, [&](const Batch& batch) {
+      call.op.batch_in_place(batch, unwrap(target));
+      return Array();
+    });
+  }
+
+  Arrays apply_custom(const CustomVjp& custom, const Arrays& inputs) override {
+    Flags batched;
+    Arrays values;
+    for (const Array& x : inputs) {
+      batched.push_back(owns(x));
+      values.push_back(owns(x) ? unwrap(x) : x);
+    }
+    // The inner scope draws for the rows meanwhile.
+    const Randomness randomness = std::exchange(randomness_, Randomness::same);
+    const auto restore = [&](Batcher* self) { self->randomness_ = randomness; };
+    const std::unique_ptr<Batcher, decltype(restore)> restorer(this, restore);
+    Arrays results = jiffy::apply_custom(batched_custom(custom, batched, size, randomness), values);
+    check_captured_nothing(results, *this);
+    for (Array& result : results) result = trace_rows(copy(result));
+    return results;
+  }
+
+  const int64_t size;
+
+ private:
+  template <class Rule>
+  Array with_batch(const Call& call, const Rule& rule) const {
+    detail::SmallVector<bool, 6> batched;
+    int ndim = call.shape.size();
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      batched.push_back(owns(call.inputs[i]));
+      ndim = std::max(ndim, call.inputs[i].ndim());
+    }
+    if (ndim >= max_ndim)
+      fail<ValueError>("vmap: a batch would exceed the limit of ", max_ndim, " dimensions");
+    const Unwrapped outer(*this, call);
+    return rule(Batch{call, size, outer.inputs(), batched.data()});
+  }
+
+  Randomness randomness_;
+};
+
+BatchSize::BatchSize(std::optional<int64_t> given) : size_(given) {
+  if (given && *given < 0) fail<ValueError>("vmap: axis_size is negative: ", *given);
+}
+
+void BatchSize::add(const Array& argument, int64_t axis) {
+  if (axis < -argument.ndim() || axis >= argument.ndim()) {
+    fail<AxisError>("vmap: cannot map axis ", axis, " of an argument of shape ", argument.shape(),
+                    ". Give None in in_axes for an argument that all rows share");
+  }
+  const int64_t size = argument.shape()[checked_axis("vmap", axis, argument.ndim())];
+  if (size_ && *size_ != size) {
+    fail<ValueError>("vmap: the batch size is ", *size_, ", but axis ", axis,
+                     " of an argument of shape ", argument.shape(), " has ", size,
+                     ". Give None in in_axes for an argument that all rows share");
+  }
+  size_ = size;
+}
+
+int64_t BatchSize::value() const {
+  if (!size_)
+    fail<ValueError>("vmap: no argument is mapped. Map one with in_axes, or give axis_size");
+  return *size_;
+}
+
+VmapScope::VmapScope(int64_t size, Randomness randomness) : batcher_(size, randomness) {}
+VmapScope::~VmapScope() = default;
+
+Array VmapScope::add_argument(const Array& argument, int64_t axis) {
+  check_usable("vmap", argument);
+  Array value = axis == 0 ? argument : moveaxis(argument, {axis}, {0});
+  return make_tracer(std::make_unique<Trace>(*batcher_, std::move(value), Trace::Role::alias), 1);
+}
+
+bool VmapScope::is_batched(const Array& result) const { return batcher_->owns(result); }
+
+Array VmapScope::value_of(const Array& result, std::optional<int64_t> axis) const {
+  check_usable("vmap", result);
+  if (!axis) {
+    if (is_batched(result))
+      fail<ValueError>(
+          "vmap: out_axes is None for a result that differs between rows. Give it an axis");
+    return result;
+  }
+  checked_element_count("vmap", concatenated({batcher_->size}, result.shape()), result.dtype());
+  const int position = checked_axis("vmap", *axis, result.ndim() + 1);
+  const Array rows = is_batched(result)
+                         ? batcher_->unwrap(result)
+                         : full(concatenated({batcher_->size}, result.shape()), result);
+  return position == 0 ? rows : moveaxis(rows, {0}, {position});
+}
+
+Function vmap(Function function, VmapOptions options) {
+  return [function = std::move(function), options = std::move(options)](const Arrays& arguments) {
+    const auto axis_of = [](const VmapOptions::Positions& axes, const Arrays& arrays, size_t i) {
+      if (axes.size() != 1 && axes.size() != arrays.size()) {
+        fail<ValueError>("vmap: there are ", arrays.size(), " arrays, but ", axes.size(),
+                         " axes for them");
+      }
+      return axes[axes.size() == 1 ? 0 : i];
+    };
+    BatchSize size(options.axis_size);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (const auto axis = axis_of(options.in_axes, arguments, i)) size.add(arguments[i], *axis);
+    }
+    VmapScope scope(size.value(), options.randomness);
+    Arrays rows = arguments;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (const auto axis = axis_of(options.in_axes, rows, i))
+        rows[i] = scope.add_argument(rows[i], *axis);
+    }
+    Arrays results = function(rows);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = scope.value_of(results[i], axis_of(options.out_axes, results, i));
+    return results;
+  };
+}
+
+UnaryFunction vmap(UnaryFunction function, VmapOptions options) {
+  const Function on_lists = [function = std::move(function)](const Arrays& x) {
+    return Arrays{function(x[0])};
+  };
+  return [mapped = vmap(on_lists, std::move(options))](const Array& x) { return mapped({x})[0]; };
+}
+
+}  // namespace jiffy

@@ -1,0 +1,40 @@
+// Batching, step by step, for the C++ and Python fronts.
+#pragma once
+
+#include "jiffy/transforms.h"
+#include "transforms/tracing.h"
+
+namespace jiffy {
+
+/// Finds the number of rows on which all the batched arguments agree.
+class BatchSize {
+ public:
+  explicit BatchSize(std::optional<int64_t> given);
+  void add(const Array& argument, int64_t axis);
+  int64_t value() const;
+
+ private:
+  std::optional<int64_t> size_;
+};
+
+/// Its tracers may be used while it lives.
+class VmapScope {
+ public:
+  VmapScope(int64_t size, Randomness randomness);
+  ~VmapScope();
+
+  /// The tracer that stands for a row of `argument`. Writes to it go through.
+  Array add_argument(const Array& argument, int64_t axis);
+
+  bool is_batched(const Array& result) const;
+
+  /// A result's rows, stacked along `axis`. With no axis, it must be the same for all.
+  Array value_of(const Array& result, std::optional<int64_t> axis) const;
+
+ private:
+  class Batcher;
+
+  Running<Batcher> batcher_;
+};
+
+}  // namespace jiffy
