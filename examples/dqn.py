@@ -52,12 +52,18 @@ def loss_and_grads(net: nn.Module, states: jf.Array, actions: jf.Array, goal: jf
     return nn.huber_loss(taken, goal)
 
 
+@jf.compile  # The same results, replayed as one call with no Python inside.
 def update(net: nn.Module, target: nn.Module, opt: optim.AdamW, batch: list[jf.Array]) -> None:
     states, actions, rewards, next_states, alive = batch
     goal = rewards + GAMMA * alive * target(next_states).max(axis=1)
     _, grads = loss_and_grads(net, states, actions, goal)
     opt.step(grads)
     optim.polyak(target, net, TAU)
+
+
+@jf.compile
+def best_action(net: nn.Module, state: jf.Array) -> jf.Array:
+    return net(state).argmax()
 
 
 def greedy_return(net: nn.Module, episodes: int, seed: int) -> float:
@@ -68,7 +74,7 @@ def greedy_return(net: nn.Module, episodes: int, seed: int) -> float:
         state, _ = env.reset(seed=seed if episode == 0 else None)
         terminated = truncated = False
         while not (terminated or truncated):
-            state, reward, terminated, truncated, _ = env.step(net(state).argmax().item())
+            state, reward, terminated, truncated, _ = env.step(best_action(net, state).item())
             total += float(reward)
     return total / episodes
 
@@ -92,7 +98,7 @@ def train(seed: int, max_steps: int) -> tuple[nn.Module, int, float]:
         for step in range(1, max_steps + 1):
             start = time.perf_counter()
             explore = rng.random() < max(0.05, 1 - step / EXPLORATION_STEPS)
-            action = (rng.integers(2) if explore else net(state).argmax()).item()
+            action = (rng.integers(2) if explore else best_action(net, state)).item()
             next_state, reward, terminated, truncated, _ = env.step(action)
             # A time limit is no failure, so the value of the next state still counts.
             replay.add(state, action, reward, next_state, not terminated)

@@ -42,13 +42,16 @@ class AdamW {
   /// Updates the parameters in place, each in one pass.
   void step(std::span<const Array> gradients);
 
-  /// May be changed between steps.
-  AdamWOptions options;
+  /// They may change between steps, even of a compiled function.
+  const AdamWOptions& options() const { return options_; }
+  void set_options(const AdamWOptions& options);
 
  private:
   std::vector<Array> parameters_;
   std::vector<Array> first_moments_;
   std::vector<Array> second_moments_;
+  AdamWOptions options_;
+  Array packed_options_;
   Array steps_;
 };
 

@@ -196,9 +196,8 @@ class custom_vjp:
         def with_fixed(function: Callable[..., Any]) -> Callable[..., Any]:
             def on_others(*others: Any) -> Any:
                 rest = iter(others)
-                return function(
-                    *(x if i in self._fixed else next(rest) for i, x in enumerate(args))
-                )
+                merged = [x if i in self._fixed else next(rest) for i, x in enumerate(args)]
+                return function(*merged)
 
             return on_others
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-import sys
+import weakref
 from collections.abc import Iterable
 from types import BuiltinFunctionType, CellType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -20,29 +20,20 @@ def _is_library(namespace: dict[str, Any]) -> bool:
     return str(namespace.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
-def _cells_of(frames: list[FrameType]) -> dict[int, tuple[CellType, str]]:
-    """The cells of the frames' functions. Only the collector leads from a frame to its function."""
-    cells = {}
-    for frame in frames:
-        if not frame.f_code.co_freevars:
-            continue
-        for held in gc.get_referents(frame):
-            if isinstance(held, FunctionType) and held.__code__ is frame.f_code:
-                for cell, name in zip(
-                    held.__closure__ or (), frame.f_code.co_freevars, strict=True
-                ):
-                    cells[id(cell)] = cell, name
-    return cells
+def _closures_of(frames: list[FrameType]) -> weakref.WeakSet[FunctionType]:
+    """The frames' functions that have cells. Only the collector leads from a frame to those."""
+    return weakref.WeakSet(
+        held
+        for frame in frames
+        if frame.f_code.co_freevars
+        for held in gc.get_referents(frame)
+        if isinstance(held, FunctionType) and held.__code__ is frame.f_code
+    )
 
 
-def _surviving(cells: dict[int, tuple[CellType, str]]) -> list[Variable]:
-    """Those that outlive the call. The others held its own local variables."""
-    unreferenced = (CellType(), "")
-    found: list[Variable] = []
-    for entry in cells.values():
-        if sys.getrefcount(entry[0]) > sys.getrefcount(unreferenced[0]):
-            found += [(*entry, value) for value in gc.get_referents(entry[0])]
-    return found
+def _cells_of(function: FunctionType) -> list[Variable]:
+    cells = zip(function.__closure__ or (), function.__code__.co_freevars, strict=True)
+    return [(cell, name, value) for cell, name in cells for value in gc.get_referents(cell)]
 
 
 def _named_in(namespace: dict[str, Any], names: Iterable[str]) -> list[Variable]:
@@ -75,9 +66,12 @@ def _attributes(roots: list[Any], names: set[str]) -> list[Variable]:
 def find(frames: list[FrameType], roots: tuple[Any, ...]) -> tuple[Variable, ...]:
     """The globals, cells and attributes that the finished frames name. It empties `frames`."""
     codes = {(frame.f_code, id(frame.f_globals)): frame.f_globals for frame in frames}
-    cells = _cells_of(frames)
+    closures = _closures_of(frames)
+    # The closures that the call made for itself die here, and with them the arrays that they hold,
+    # which would otherwise look leaked. A recursive one is a cycle, but a young one.
     frames.clear()
-    found = _surviving(cells)
+    gc.collect(1)
+    found = [variable for function in closures for variable in _cells_of(function)]
     names: set[str] = set()
     for (code, _), namespace in codes.items():
         names.update(code.co_names)

@@ -191,17 +191,23 @@ void adamw_step(std::span<const Array> parameters, std::span<const Array> gradie
 }
 
 AdamW::AdamW(std::vector<Array> parameters, AdamWOptions options)
-    : options(options), parameters_(std::move(parameters)), steps_(zeros({}, int64)) {
-  pack_options(options);
+    : parameters_(std::move(parameters)),
+      options_(options),
+      packed_options_(pack_options(options)),
+      steps_(zeros({}, int64)) {
   for (const Array& parameter : parameters_) {
     first_moments_.push_back(new_moment(parameter));
     second_moments_.push_back(new_moment(parameter));
   }
 }
 
+void AdamW::set_options(const AdamWOptions& options) {
+  copyto(packed_options_, pack_options(options));
+  options_ = options;
+}
+
 void AdamW::step(std::span<const Array> gradients) {
-  adamw_step(parameters_, gradients,
-             {first_moments_, second_moments_, pack_options(options), steps_});
+  adamw_step(parameters_, gradients, {first_moments_, second_moments_, packed_options_, steps_});
 }
 
 void polyak(std::span<const Array> targets, std::span<const Array> sources, double tau) {

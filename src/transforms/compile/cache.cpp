@@ -236,8 +236,7 @@ std::string Cache::explain() const {
   for (const auto& entry : entries) {
     const Claim claim(entry->busy);
     if (!text.empty()) text += '\n';
-    text +=
-            (claim ? entry->explain() : "(a signature that is running now)");
+    text += (claim ? entry->explain() : "(a signature that is running now)");
   }
   return text;
 }

@@ -11,8 +11,12 @@
 namespace jiffy::compiler {
 namespace {
 
-// Four float32 tiles of this many elements fill half of a 32 KiB L1.
+// A few tiles and the prefetched ones fit a 32 KiB L1. On a chain of ten ops over 4M floats, 512
+// was level with this, and 256 and 2048 were slower.
 constexpr int64_t tile_elements = 1024;
+
+// Prefetching took 30% off that chain. Smaller arrays are likely to be in L2 already.
+constexpr int64_t prefetch_size = int64_t{1} << 18;
 
 // A row must fit a tile's scratch memory, and be one piece to the eager reduction.
 constexpr int64_t longest_row = ReductionOp::row_piece;
@@ -163,15 +167,39 @@ std::vector<int> FusedChain::finish(const std::function<bool(int)>& is_needed_la
         free_slots.push_back(operand.slot);
     }
   }
+  for (const Link& link : links_) {
+    for (const Operand& operand : std::span(link.operands, link.arity + 1)) {
+      const auto is_same = [&](const Operand& other) {
+        return other.buffer == operand.buffer && other.offset == operand.offset;
+      };
+      if (operand.slot < 0 && operand.extent == Extent::whole &&
+          std::ranges::none_of(streams_, is_same))
+        streams_.push_back(operand);
+    }
+  }
   return local_buffers;
 }
 
+void FusedChain::prefetch(std::byte* const* bases, int64_t first, int64_t count) const {
+  for (const Operand& stream : streams_) {
+    const std::byte* start = bases[stream.buffer] + stream.offset + first * stream.itemsize;
+    for (int64_t at = 0; at < count * stream.itemsize; at += 64) __builtin_prefetch(start + at);
+  }
+}
+
 // `first` and `count` are in elements of the whole matrix.
-void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t first,
-                          int64_t count) const {
+void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t first, int64_t count,
+                          bool prefetches) const {
   const int64_t first_row = columns_ == 0 ? 0 : first / columns_;
   const int64_t rows = columns_ == 0 ? 1 : count / columns_;
+  // Memory would lie idle while the links work in L1, so each first asks for a part of the next
+  // tile.
+  const int64_t share = prefetches ? (count / std::ssize(links_) + 15) / 16 * 16 : 0;
+  int64_t fetched = 0;
   for (const Link& link : links_) {
+    if (prefetches && fetched < count)
+      prefetch(bases, first + count + fetched, std::min(share, count - fetched));
+    fetched += share;
     std::byte* at[kernels::max_arity + 1] = {};
     for (int i = 0; i <= link.arity; ++i) {
       const Operand& operand = link.operands[i];
@@ -204,13 +232,16 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
 }
 
 void FusedChain::run(std::byte* const* bases) const {
-  if (slot_count_ == 0 && size_ == tile_) return run_tile(bases, nullptr, 0, size_);
+  if (slot_count_ == 0 && size_ == tile_) return run_tile(bases, nullptr, 0, size_, false);
   const int64_t grain =
       size_ <= cheap_grain ? size_ : std::max<int64_t>(1, cheap_grain / tile_) * tile_;
   parallel_ranges(size_, grain, [&](int64_t first, int64_t end) {
     const Scratch scratch(slot_count_ * slot_bytes_);
-    for (; first < end; first += tile_)
-      run_tile(bases, scratch.as<std::byte>(), first, std::min(tile_, end - first));
+    for (; first < end; first += tile_) {
+      const bool prefetches =
+          size_ >= prefetch_size && links_.size() > 1 && first + 2 * tile_ <= end;
+      run_tile(bases, scratch.as<std::byte>(), first, std::min(tile_, end - first), prefetches);
+    }
   });
 }
 

@@ -58,9 +58,12 @@ class FusedChain {
   static std::optional<Link> reduction_link(const Listing& listing, const Instruction& instruction,
                                             Domain& domain);
   bool conflicts(const Link& link) const;
-  void run_tile(std::byte* const* bases, std::byte* scratch, int64_t first, int64_t count) const;
+  void run_tile(std::byte* const* bases, std::byte* scratch, int64_t first, int64_t count,
+                bool prefetches) const;
+  void prefetch(std::byte* const* bases, int64_t first, int64_t count) const;
 
   std::vector<Link> links_;
+  std::vector<Operand> streams_;  // the whole operands that lie in memory, each once
   int64_t size_ = 0;
   int64_t columns_ = 0;
   int64_t tile_ = 0;  // in elements; whole rows if there are rows
