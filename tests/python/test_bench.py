@@ -13,13 +13,15 @@ import pytest
 import jiffy
 from jiffy._cli import main
 from jiffy.bench import _libraries, _output, _process, _runner, _suites, _timing, _wire
-from jiffy.bench._adapters import Adapter, Hyperparameters
+from jiffy.bench._adapters import Adapter, Hyperparameters, _jiffy_compiled
 from jiffy.bench._check import check
-from jiffy.bench._libraries import JIFFY, LIBRARIES, Library
+from jiffy.bench._libraries import JIFFY, JIFFY_COMPILED, LIBRARIES, Library
 from jiffy.bench._report import Table, report
 from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
+from jiffy.bench._suites import _transforms
 from jiffy.bench._suites._dqn_reference import ReferenceAgent
 
+ALL_SUITES = ["overhead", "dqn", "transforms"]
 NUMPY = LIBRARIES["numpy"]
 ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 
@@ -40,6 +42,11 @@ def run_overhead(libraries, cases, progress=lambda *_: None):
 
 def labels(run, library):
     return [getattr(row.cells[library], "label", "timed") for row in run.suites[0].rows]
+
+
+@pytest.fixture(autouse=True)
+def short_chains(monkeypatch):
+    monkeypatch.setattr(_transforms, "_CHAIN_LENGTH", 1000)
 
 
 @pytest.fixture
@@ -82,10 +89,12 @@ def test_version():
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("", (["overhead", "dqn"], list(LIBRARIES), 7)),
-        ("--suite DQN", (["dqn"], ["jiffy", "torch", "jax", "mlx"], 7)),
+        ("", (ALL_SUITES, list(LIBRARIES), 7)),
+        ("--suite DQN", (["dqn"], ["jiffy", "jiffy-compiled", "torch", "jax", "mlx"], 7)),
+        ("--suite overhead", (["overhead"], ["jiffy", "numpy", "torch", "jax", "mlx"], 7)),
+        ("--suite transforms --libraries Jiffy-Compiled", (["transforms"], ["jiffy-compiled"], 7)),
         ("--suite dqn,Overhead --suite dqn --libraries jax", (["dqn", "overhead"], ["jax"], 7)),
-        ("--libraries PyTorch,jiffy --rounds 3", (["overhead", "dqn"], ["jiffy", "torch"], 3)),
+        ("--libraries PyTorch,jiffy --rounds 3", (ALL_SUITES, ["jiffy", "torch"], 3)),
     ],
 )
 def test_flags_choose_the_work(flags, expected, requested):
@@ -98,8 +107,9 @@ def test_flags_choose_the_work(flags, expected, requested):
     [
         ("--suite overhead,nope", "overhead, dqn"),
         ("--suite ,", "overhead, dqn"),
-        ("--libraries cupy", "jiffy, numpy, torch, jax, mlx"),
-        ("--suite dqn --libraries numpy", "jiffy, torch, jax, mlx"),
+        ("--libraries cupy", "jiffy, jiffy-compiled, numpy, torch, jax, mlx"),
+        ("--suite dqn --libraries numpy", "jiffy, jiffy-compiled, torch, jax, mlx"),
+        ("--suite overhead --libraries jiffy-compiled", "jiffy, numpy"),
         ("--rounds 0", "1 or more"),
         ("--rounds 2.5", "1 or more"),
         ("-f json", "markdown"),
@@ -124,9 +134,11 @@ def test_without_numpy_it_says_what_to_install():
 def test_jiffy_passes_every_case(monkeypatch, capsys):
     suites = {name: shortened(name, None) for name in _suites.NAMES}
     monkeypatch.setattr(_suites, "load", suites.get)
-    assert main(["bench", "--libraries", "jiffy,numpy", "--rounds", "1"]) == 0
+    assert main(["bench", "--libraries", "jiffy,jiffy-compiled,numpy", "--rounds", "1"]) == 0
     output = capsys.readouterr().out
     for wanted in ("17 of 17", "Geometric mean", "import, in ms", "empty loop", "act, H 128"):
+        assert wanted in output
+    for wanted in ("DQN: compiled Jiffy's", "Transforms: compiled Jiffy's", "new shapes"):
         assert wanted in output
     for unwanted in ("error", "crashed", "timed out"):
         assert unwanted not in output
@@ -250,6 +262,76 @@ def test_a_run_of_updates_stays_clear_of_subnormals():
             assert abs(moment[moment != 0]).min() > np.finfo(np.float32).tiny
 
 
+@pytest.mark.parametrize(
+    ("name", "index"),
+    [
+        ("dqn", 0),
+        ("dqn", 2),
+        ("transforms", 0),
+        ("transforms", 2),
+        pytest.param(
+            "transforms",
+            4,
+            marks=pytest.mark.xfail(strict=True, reason="vmap(grad) of a gather stays eager"),
+        ),
+    ],
+)
+def test_compiled_jiffy_is_timed_on_replays_alone(name, index, monkeypatch):
+    events = []
+    compile, timeit = jiffy.compile, _timing.timeit.Timer.timeit
+
+    def watched(function):
+        def run(*arguments):
+            events.append("python")
+            return function(*arguments)
+
+        return compile(run)
+
+    def timed(timer, calls):
+        events.clear()
+        return timeit(timer, calls)
+
+    monkeypatch.setattr(jiffy, "compile", watched)
+    monkeypatch.setattr(_timing.timeit.Timer, "timeit", timed)
+    suite = _suites.load(name)
+    case = suite.cases()[index]
+    adapter = dataclasses.replace(_jiffy_compiled.ADAPTER, compile=watched)
+    program = suite.program(adapter, case.name, case.inputs)
+    program.results()
+    assert events
+    for calls in (1, 20):
+        _timing.time_block(program, calls)
+        assert not events
+
+
+def test_no_function_meets_a_shape_twice():
+    lives = []
+
+    def compile(function):
+        shapes = []
+        lives.append(shapes)
+        return lambda x, y: shapes.append(x.shape)
+
+    suite = _suites.load("transforms")
+    case = suite.cases()[-1]
+    adapter = Adapter("", np, np.array, np.asarray, compile=compile)
+    _timing.time_block(suite.program(adapter, case.name, case.inputs), 10_000)
+    assert sum(map(len, lives)) > 10_000
+    assert all(len(set(shapes)) == len(shapes) for shapes in lives)
+
+
+def test_a_replay_that_ignores_its_arguments_is_a_mismatch():
+    def compile(function):
+        results = []
+        return lambda *arguments: results.append(function(*arguments)) or results[0]
+
+    suite = _suites.load("transforms")
+    adapter = Adapter("", np, np.array, np.asarray, compile=compile)
+    for case in suite.cases()[:4]:
+        with pytest.raises(Failure, match="mismatch"):
+            check(suite.program(adapter, case.name, case.inputs).results(), case.expected)
+
+
 @pytest.mark.parametrize("value", [np.float32(2), np.arange(6).reshape(2, 3).T, np.zeros((0, 2))])
 def test_arrays_cross_the_pipe_unchanged(value):
     received = _wire.decode(_wire.encode({"x": [value]}))["x"][0]
@@ -275,6 +357,17 @@ def test_the_report_sums_up_the_timed_cases_alone(blocks):
     assert times[0] == ["m[i]", "100", "*800 ±6%"]
     assert [row[1] for row in ratios] == ["8.00x", "2.00x", "-", "1.00x"]
     assert summary == [["NumPy", "2 of 3", "4.00x", "2.00x", "a * 2.0"]]
+
+
+def test_the_report_compares_compiled_jiffy_with_eager_and_with_peers():
+    ours = {JIFFY: Timing([4e-6]), JIFFY_COMPILED: Timing([1e-6])}
+    rows = [Row("all", {**ours, NUMPY: Timing([8e-6])}), Row("ours", ours)]
+    run = Run(1, {}, [SuiteResult("Transforms", "µs", False, [*ours, NUMPY], rows)])
+    times, eager, compiled = (block for block in report(run) if isinstance(block, Table))
+    assert times.rows[1] == ["ours", "4.00", "1.00", "-"]
+    assert eager.rows == [["all", "2.00x"], ["ours", "-"]]
+    assert compiled.header == ["", "Jiffy", "NumPy"]
+    assert compiled.rows == [["all", "4.00x", "8.00x"], ["ours", "4.00x", "-"]]
 
 
 def test_markdown_keeps_labels_as_text(blocks, capsys):

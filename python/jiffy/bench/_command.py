@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=_names("suite", _suites.NAMES),
         metavar="NAME,...",
-        help=f"the suites to run: {', '.join(_suites.NAMES)} (default: both)",
+        help=f"the suites to run: {', '.join(_suites.NAMES)} (default: all)",
     )
     parser.add_argument(
         "--libraries",

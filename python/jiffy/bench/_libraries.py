@@ -21,16 +21,19 @@ class Library:
     @property
     def requirement(self) -> str:
         """What to give `pip install`. On Linux, MLX's package comes without a back end."""
-        return '"mlx[cpu]"' if self.name == "mlx" and sys.platform == "linux" else self.name
+        package = self.name.removesuffix("-compiled")
+        return '"mlx[cpu]"' if package == "mlx" and sys.platform == "linux" else package
 
 
 # Jiffy runs as it comes: only peers get the better of two modes. NumPy has no threads but its
 # BLAS's, which no case is large enough to wake.
 JIFFY = Library("jiffy", "Jiffy", "jiffy", "._adapters._jiffy")
+JIFFY_COMPILED = Library("jiffy-compiled", "Jiffy compiled", "jiffy", "._adapters._jiffy_compiled")
 LIBRARIES = {
     library.name: library
     for library in (
         JIFFY,
+        JIFFY_COMPILED,
         Library("numpy", "NumPy", "numpy", "._adapters._numpy"),
         Library("torch", "PyTorch", "torch", "._adapters._torch", try_one_thread=True),
         Library("jax", "JAX", "jax", "._adapters._jax", try_one_thread=True),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._libraries import JIFFY, Library, cpu_count
+from ._libraries import JIFFY, JIFFY_COMPILED, Library, cpu_count
 from ._results import NOT_INSTALLED, Failure, Row, Run, SuiteResult, Timing
 
 
@@ -38,9 +38,11 @@ def report(run: Run) -> list[Block]:
         blocks.append(_times(suite))
         if notes := list(_notes(suite)):
             blocks.append(Notes(notes))
-        peers = [library for library in suite.libraries if library != JIFFY]
-        if peers and JIFFY in suite.libraries:
-            blocks += _ratios(suite, peers)
+        for subject in (JIFFY, JIFFY_COMPILED):
+            # Eager Jiffy is one of compiled Jiffy's peers, but not the other way round.
+            peers = [each for each in suite.libraries if each not in (subject, JIFFY_COMPILED)]
+            if peers and subject in suite.libraries:
+                blocks += _ratios(suite, subject, peers)
     if run.interrupted:
         blocks.append(Notes(["Interrupted: only the finished rows are shown."]))
     return blocks
@@ -72,7 +74,7 @@ def _cpu_name() -> str:
 
 def _times(suite: SuiteResult) -> Table:
     def cells(row: Row, unit: str) -> list[str]:
-        return [_time(row.cells[library], unit) for library in suite.libraries]
+        return [_time(row.cells.get(library), unit) for library in suite.libraries]
 
     rows = [[row.case, *cells(row, suite.unit)] for row in suite.rows]
     if suite.imports:
@@ -81,7 +83,9 @@ def _times(suite: SuiteResult) -> Table:
     return Table(f"{suite.title}: {suite.unit} per call", header, rows)
 
 
-def _time(cell: Timing | Failure, unit: str) -> str:
+def _time(cell: Timing | Failure | None, unit: str) -> str:
+    if cell is None:
+        return "-"
     if isinstance(cell, Failure):
         return cell.label
     mode = "*" if cell.one_thread else ""
@@ -102,32 +106,33 @@ def _notes(suite: SuiteResult) -> Iterator[str]:
     for library in suite.libraries:
         cases: dict[str, list[str]] = {}
         for row in rows:
-            if isinstance(cell := row.cells[library], Failure):
+            if isinstance(cell := row.cells.get(library), Failure):
                 cases.setdefault(str(cell), []).append(row.case)
         for failure, names in cases.items():
             others = f" and {len(names) - 1} more" if len(names) > 1 else ""
             yield f"{library.title}, {names[0]}{others}: {failure}."
 
 
-def _ratios(suite: SuiteResult, peers: list[Library]) -> Iterator[Block]:
+def _ratios(suite: SuiteResult, subject: Library, peers: list[Library]) -> Iterator[Block]:
     def line(row: Row) -> list[str]:
-        return [row.case, *(_ratio(row.ratio(peer)) for peer in peers)]
+        return [row.case, *(_ratio(row.ratio(subject, peer)) for peer in peers)]
 
     rows = [line(row) for row in suite.rows]
     if suite.imports:
         rows.append(line(suite.imports))
     header = ["", *(peer.title for peer in peers)]
-    yield Table(f"{suite.title}: Jiffy's speed-up (the peer's time over Jiffy's)", header, rows)
+    ours = "Jiffy's" if subject == JIFFY else "compiled Jiffy's"
+    yield Table(f"{suite.title}: {ours} speed-up (the peer's time over {ours})", header, rows)
     if suite.summarise:
         yield Table(
             f"{suite.title}: summary of the speed-ups per call",
             ["", "Cases", "Geometric mean", "Worst", "Worst case"],
-            [_summary(suite.rows, peer) for peer in peers],
+            [_summary(suite.rows, subject, peer) for peer in peers],
         )
 
 
-def _summary(rows: list[Row], peer: Library) -> list[str]:
-    ratios = {row.case: ratio for row in rows if (ratio := row.ratio(peer)) is not None}
+def _summary(rows: list[Row], subject: Library, peer: Library) -> list[str]:
+    ratios = {row.case: ratio for row in rows if (ratio := row.ratio(subject, peer)) is not None}
     count = f"{len(ratios)} of {len(rows)}"
     if not ratios:
         return [peer.title, count, "-", "-", "-"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from dataclasses import dataclass, field
 
-from ._libraries import JIFFY, Library
+from ._libraries import Library
 
 NOT_INSTALLED = "not installed"
 MISMATCH = "mismatch"
@@ -44,10 +44,11 @@ class Timing:
 class Row:
     case: str
     cells: dict[Library, Timing | Failure]
+    """A library that the case leaves out has none."""
 
-    def ratio(self, peer: Library) -> float | None:
-        """The peer's time over Jiffy's, if both have one."""
-        ours, theirs = self.cells.get(JIFFY), self.cells.get(peer)
+    def ratio(self, subject: Library, peer: Library) -> float | None:
+        """The peer's time over the subject's, if both have one."""
+        ours, theirs = self.cells.get(subject), self.cells.get(peer)
         if isinstance(ours, Timing) and isinstance(theirs, Timing):
             return theirs.median / ours.median
         return None

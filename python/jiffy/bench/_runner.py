@@ -68,8 +68,12 @@ def _measure_suite(
     steps = len(cases) + suite.fixed_costs
     for done, case in enumerate(cases):
         progress(f"{suite.name}: {case.name}", done, steps)
-        outcomes = _measure_case(suite, case, workers, run.rounds)
-        cells = {library: _best_mode(library, outcomes) for library in libraries}
+        able = [each for each in libraries if each.name not in case.left_out]
+        if not able:
+            continue
+        chosen = [worker for worker in workers if worker.library in able]
+        outcomes = _measure_case(suite, case, chosen, run.rounds)
+        cells = {library: _best_mode(library, outcomes) for library in able}
         result.rows.append(Row(case.name, cells))
         result.notes += [
             f"{worker.library.title}, {case.name}: one-thread mode failed: {outcome}."

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+WARM_UP_CALLS = 4
+"""`jf.compile` runs a signature's first call eagerly, records the next two, and then replays."""
+
 
 @dataclass(frozen=True)
 class Program:
@@ -23,6 +26,8 @@ class Program:
     """Runs the same code from the initial state, and gives the values to check."""
     longest_run: int = sys.maxsize
     """The most calls that may follow each other before the state is made afresh."""
+    shortest_lead_in: int = 1
+    """The fewest untimed calls that bring fresh state up to speed."""
 
 
 def time_block(program: Program, calls: int) -> float:
@@ -36,7 +41,7 @@ def time_block(program: Program, calls: int) -> float:
         setup = "\n".join(f"{name} = _variables[{name!r}]" for name in variables)
         timer = timeit.Timer(program.statement, setup or "pass", globals={"_variables": variables})
         # Untimed: the caches are cold after another library's turn, and so is fresh state.
-        timer.timeit(1 + run // 10)
+        timer.timeit(max(program.shortest_lead_in, 1 + run // 10))
         seconds += timer.timeit(run)
     return seconds / calls
 

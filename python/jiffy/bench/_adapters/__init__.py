@@ -46,6 +46,16 @@ class Agent(Protocol):
 
 
 @dataclass(frozen=True)
+class PerExampleGradients:
+    """`vmap(grad)` of one example's Huber loss, for a network like an `Agent`'s."""
+
+    compute: Callable[[Any, Any, Any], Any]
+    """Takes the library's own arrays of states, actions and goals, and finishes its work."""
+    to_numpy: Callable[[Any], list[Any]]
+    """Lists a result like an `Agent`'s weights, with the examples along a new first axis."""
+
+
+@dataclass(frozen=True)
 class Adapter:
     description: str
     """The version, and the settings that bear on speed."""
@@ -61,3 +71,7 @@ class Adapter:
     set_training: Callable[[bool], None] = lambda training: None
     """Told, before a case's arrays are made, whether it takes gradients."""
     agent: Callable[[list[Any], Hyperparameters], Agent] | None = None
+    compile: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function
+    """Applied to the functions of the Transforms suite."""
+    per_example_gradients: Callable[[list[Any]], PerExampleGradients] | None = None
+    """Takes the network's weights."""

@@ -1,4 +1,4 @@
-"""JAX on the CPU: single calls run eagerly, and the DQN's steps are jitted."""
+"""JAX on the CPU: single calls run eagerly, and whole functions are jitted."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Hyperparameters
+from . import Adapter, Hyperparameters, PerExampleGradients
 
 jax: Any = importlib.import_module("jax")
 jnp: Any = importlib.import_module("jax.numpy")
@@ -92,6 +92,23 @@ class _Agent:
         return [np.array(each).T for each in online], [np.array(each).T for each in target]
 
 
+def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
+    def loss(weights: list[Any], state: Any, action: Any, goal: Any) -> Any:
+        return _loss(weights, state[None], action[None], goal[None])
+
+    parameters = [jnp.array(each.T) for each in weights]
+    jitted = jax.jit(jax.vmap(jax.grad(loss), in_axes=(None, 0, 0, 0)))
+
+    def compute(states: Any, actions: Any, goals: Any) -> Any:
+        gradients = jitted(parameters, states, actions, goals)
+        gradients[0].block_until_ready()  # One computation makes them all.
+        return gradients
+
+    return PerExampleGradients(
+        compute, lambda gradients: [np.moveaxis(np.asarray(each), 1, -1) for each in gradients]
+    )
+
+
 ADAPTER = Adapter(
     description=f"{jax.__version__} (asynchronous dispatch off)",
     namespace=jnp,
@@ -104,4 +121,6 @@ ADAPTER = Adapter(
         "copyto(b, a)": "a.copy()",
     },
     agent=_Agent,
+    compile=jax.jit,
+    per_example_gradients=_per_example_gradients,
 )

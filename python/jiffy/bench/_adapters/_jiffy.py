@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+import functools
 import importlib
 from typing import Any
 
 import numpy as np
 
-from . import Adapter, Hyperparameters
+from . import Adapter, Hyperparameters, PerExampleGradients
 
 jf: Any = importlib.import_module("jiffy")
 nn: Any = importlib.import_module("jiffy.nn")
@@ -19,29 +20,40 @@ def _loss(net: Any, states: Any, actions: Any, goal: Any) -> Any:
     return nn.huber_loss(jf.take_along_axis(net(states), actions[:, None], axis=1)[:, 0], goal)
 
 
-class _Agent:
+def _network(weights: list[Any]) -> Any:
+    layers = []
+    for weight, bias in zip(weights[::2], weights[1::2], strict=True):
+        linear = nn.Linear(weight.shape[1], weight.shape[0])
+        jf.copyto(linear.weight, jf.asarray(weight))
+        jf.copyto(linear.bias, jf.asarray(bias))
+        layers += [linear, nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def _read(net: Any) -> list[Any]:
+    return [np.asarray(each) for layer in net.layers[::2] for each in (layer.weight, layer.bias)]
+
+
+class EagerAgent:
     def __init__(self, weights: list[Any], hyper: Hyperparameters) -> None:
-        layers = []
-        for weight, bias in zip(weights[::2], weights[1::2], strict=True):
-            linear = nn.Linear(weight.shape[1], weight.shape[0])
-            jf.copyto(linear.weight, jf.asarray(weight))
-            jf.copyto(linear.bias, jf.asarray(bias))
-            layers += [linear, nn.ReLU()]
         self.hyper = hyper
-        self.net = nn.Sequential(*layers[:-1])
+        self.net = _network(weights)
         self.target = copy.deepcopy(self.net)
         self.optimiser = optim.AdamW(
             self.net, lr=hyper.lr, betas=hyper.betas, eps=hyper.eps, weight_decay=hyper.weight_decay
         )
         self.loss_and_grads = jf.value_and_grad(_loss)
 
-    def update(self, states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> float:
+    def learn(self, states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> Any:
         best = self.target(jf.asarray(following)).max(axis=1)
         goal = jf.asarray(rewards) + self.hyper.gamma * jf.asarray(alive) * best
         loss, grads = self.loss_and_grads(self.net, jf.asarray(states), jf.asarray(actions), goal)
         self.optimiser.step(grads)
         optim.polyak(self.target, self.net, self.hyper.tau)
-        value: float = loss.item()
+        return loss
+
+    def update(self, states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> float:
+        value: float = self.learn(states, actions, rewards, following, alive).item()
         return value
 
     def act(self, observation: Any) -> int:
@@ -49,11 +61,15 @@ class _Agent:
         return action
 
     def weights(self) -> tuple[list[Any], list[Any]]:
-        def read(net: Any) -> list[Any]:
-            linears = net.layers[::2]
-            return [np.asarray(each) for layer in linears for each in (layer.weight, layer.bias)]
+        return _read(self.net), _read(self.target)
 
-        return read(self.net), read(self.target)
+
+def per_example_gradients(weights: list[Any]) -> PerExampleGradients:
+    def loss(net: Any, state: Any, action: Any, goal: Any) -> Any:
+        return nn.huber_loss(jf.take_along_axis(net(state), action[None], axis=0)[0], goal)
+
+    mapped = jf.vmap(jf.grad(loss), in_axes=(None, 0, 0, 0))
+    return PerExampleGradients(functools.partial(mapped, _network(weights)), _read)
 
 
 ADAPTER = Adapter(
@@ -61,5 +77,6 @@ ADAPTER = Adapter(
     namespace=jf,
     array=jf.array,
     to_numpy=np.asarray,
-    agent=_Agent,
+    agent=EagerAgent,
+    per_example_gradients=per_example_gradients,
 )

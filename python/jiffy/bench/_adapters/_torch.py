@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import importlib
 from typing import Any
 
-from . import Adapter, Hyperparameters, Statement
+from . import Adapter, Hyperparameters, PerExampleGradients, Statement
 
 torch: Any = importlib.import_module("torch")
 
@@ -71,6 +72,23 @@ class _Agent:
         )
 
 
+def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
+    functional = torch.nn.functional
+
+    # On plain tensors, which spares `functional_call` swapping a Module's parameters at each call.
+    def loss(weights: list[Any], x: Any, action: Any, goal: Any) -> Any:
+        for weight, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
+            x = functional.linear(x, weight, bias).relu()
+        chosen = functional.linear(x, *weights[-2:]).gather(0, action.unsqueeze(0)).squeeze(0)
+        return functional.huber_loss(chosen, goal)
+
+    mapped = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0, 0))
+    return PerExampleGradients(
+        functools.partial(mapped, [torch.tensor(each) for each in weights]),
+        lambda gradients: [each.numpy() for each in gradients],
+    )
+
+
 ADAPTER = Adapter(
     description=f"{torch.__version__} (threads: {torch.get_num_threads()})",
     namespace=torch,
@@ -84,4 +102,5 @@ ADAPTER = Adapter(
     },
     set_training=_set_training,
     agent=_Agent,
+    per_example_gradients=_per_example_gradients,
 )

@@ -10,7 +10,7 @@ from typing import Any
 from .._adapters import Adapter
 from .._timing import Program
 
-NAMES = ("overhead", "dqn")
+NAMES = ("overhead", "dqn", "transforms")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Case:
     """NumPy arrays, alone or in lists. Every library gets these same values."""
     expected: dict[str, Any]
     """What the program's `results` must give."""
+    left_out: tuple[str, ...] = ()
+    """The suite's libraries that do not run this case."""
 
 
 @dataclass(frozen=True)

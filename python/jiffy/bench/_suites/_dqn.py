@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._adapters import Adapter, Agent, Hyperparameters
-from .._timing import Program
+from .._timing import WARM_UP_CALLS, Program
 from . import Case, Suite
 from ._dqn_reference import ReferenceAgent
 
@@ -17,14 +17,14 @@ _FEATURES = 4
 _ACTIONS = 2
 _BATCHES = 16
 _OBSERVATIONS = 64
-_CHECKED_UPDATES = 5
+_CHECKED_UPDATES = WARM_UP_CALLS + 1  # The last two are replays.
 
 # A dead unit's first moment shrinks by a tenth at each update. After some 600 it is subnormal,
 # which most CPUs handle many times slower, so we start again from the first weights well before.
 _LONGEST_RUN = 256
 
 
-def _weights(random: np.random.Generator, hidden: int) -> list[Any]:
+def draw_weights(random: np.random.Generator, hidden: int) -> list[Any]:
     weights = []
     for fan_in, fan_out in itertools.pairwise((_FEATURES, hidden, hidden, _ACTIONS)):
         weights.append(random.normal(0, fan_in**-0.5, (fan_out, fan_in)).astype(np.float32))
@@ -32,7 +32,7 @@ def _weights(random: np.random.Generator, hidden: int) -> list[Any]:
     return weights
 
 
-def _batch(random: np.random.Generator, size: int) -> list[Any]:
+def draw_batch(random: np.random.Generator, size: int) -> list[Any]:
     return [
         random.standard_normal((size, _FEATURES), dtype=np.float32),
         random.integers(_ACTIONS, size=size, dtype=np.int64),
@@ -46,8 +46,8 @@ def _cases() -> list[Case]:
     random = np.random.default_rng(0)
     updates, acts = {}, {}
     for hidden, size in _SIZES:
-        weights = _weights(random, hidden)
-        batches = [_batch(random, size) for _ in range(_BATCHES)]
+        weights = draw_weights(random, hidden)
+        batches = [draw_batch(random, size) for _ in range(_BATCHES)]
         observations = list(random.standard_normal((_OBSERVATIONS, _FEATURES), dtype=np.float32))
         updates[f"update, H {hidden}, batch {size}"] = {"weights": weights, "batches": batches}
         acts[f"act, H {hidden}"] = {"weights": weights, "observations": observations}
@@ -84,22 +84,24 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
                 "observations": itertools.cycle(inputs["observations"]),
             },
             results,
+            shortest_lead_in=WARM_UP_CALLS,
         )
     return Program(
         "update(*next(batches))",
         lambda: {"update": new_agent().update, "batches": itertools.cycle(inputs["batches"])},
         results,
         _LONGEST_RUN,
+        shortest_lead_in=WARM_UP_CALLS,
     )
 
 
 SUITE = Suite(
     name="dqn",
     title="DQN",
-    libraries=("jiffy", "torch", "jax", "mlx"),
+    libraries=("jiffy", "jiffy-compiled", "torch", "jax", "mlx"),
     cases=_cases,
     program=_program,
     unit="µs",
     block_seconds=0.05,
-    notes=("JAX is jitted; the other libraries run eagerly.",),
+    notes=("JAX is jitted; Jiffy, PyTorch and MLX run eagerly unless marked compiled.",),
 )

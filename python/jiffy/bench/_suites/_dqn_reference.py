@@ -18,6 +18,20 @@ def _activations(weights: list[Any], states: Any) -> list[Any]:
     return values
 
 
+def per_example_gradients(weights: list[Any], states: Any, actions: Any, goals: Any) -> list[Any]:
+    """The gradient of each example's Huber loss, with the examples along the first axis."""
+    weights = [each.astype(np.float64) for each in weights]
+    *layer_inputs, values = _activations(weights, states)
+    rows = np.arange(len(states))
+    upstream = np.zeros_like(values)
+    upstream[rows, actions] = np.clip(values[rows, actions] - goals, -1, 1)
+    gradients: list[Any] = []
+    for weight, layer_input in zip(weights[-2::-2], layer_inputs[::-1], strict=True):
+        gradients = [upstream[:, :, None] * layer_input[:, None, :], upstream, *gradients]
+        upstream = upstream @ weight * (layer_input > 0)
+    return gradients
+
+
 class ReferenceAgent:
     def __init__(self, weights: list[Any], hyper: Hyperparameters) -> None:
         self.hyper = hyper
