@@ -123,6 +123,10 @@ CHANGES = {
     "Module's parameter": ("f = net", "net.weight = jf.ones(2) * 5"),
     "Module's child": ("f = net", "net.inner = nn.Linear(2, 2)"),
     "Module's new attribute": ("f = lambda x: x * getattr(net, 'j', 1)", "net.j = 3"),
+    "Module's new parameter": (
+        "f = lambda x: x * sum(p.sum() for p in net.parameters())",
+        "net.bias = jf.ones(1)",
+    ),
     "Module's deleted attribute": ("f = lambda x: x * getattr(net, 'k', 1)", "del net.k"),
     "Module in a list": ("nets = [net]; f = lambda x: nets[0](x)", "net.k = 3"),
     "Module frozen": ("f = lambda x: jf.grad(lambda n: n(x).sum())(net).weight", "net.freeze()"),
@@ -322,6 +326,17 @@ def test_changing_a_container_keeps_it_eager(explain):
         assert len(items) == 1
         assert items[0] is first
     assert "stays eager, because it changes a container" in explain(compiled)
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+@pytest.mark.parametrize(
+    "make", [lambda: nn.Linear(2, 2), lambda: [jf.ones(2)]], ids=["Module", "list"]
+)
+def test_a_returned_object_is_not_copied(make, is_argument):
+    held = make()
+    compiled = jf.compile(lambda given, x: (given if is_argument else held, -x))
+    for _ in range(6):
+        assert compiled(held if is_argument else None, jf.ones(1))[0] is held
 
 
 def test_catching_an_error_keeps_it_eager(explain):
