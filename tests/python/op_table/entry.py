@@ -21,6 +21,12 @@ from op_table.dtypes import (
 )
 
 
+def _map_arrays(function, value):
+    if isinstance(value, list):
+        return [_map_arrays(function, item) for item in value]
+    return function(value) if isinstance(value, Data) else value
+
+
 class Sample:
     """The arguments of one call. Each array among them, or in a list among them, is a `Data`."""
 
@@ -34,12 +40,8 @@ class Sample:
         return f"{self.args} {self.kwargs}"
 
     def _map(self, function):
-        def visit(value):
-            if isinstance(value, list):
-                return [visit(item) for item in value]
-            return function(value) if isinstance(value, Data) else value
-
-        return visit(list(self.args)), {name: visit(value) for name, value in self.kwargs.items()}
+        args = _map_arrays(function, list(self.args))
+        return args, {name: _map_arrays(function, value) for name, value in self.kwargs.items()}
 
     def call(self, function, arrays=None, **more):
         """Calls `function` with `arrays` in the places of `self.arrays`: Jiffy's, by default."""
@@ -80,8 +82,8 @@ class Op:
     def function(self):
         return getattr(jf, self.name)
 
-    def maker(self, dtype):
-        rng = seeded(self.name, dtype)
+    def maker(self, dtype, *salt):
+        rng = seeded(self.name, dtype, *salt)
 
         def make(shape, domain=(-3, 3), dtype=dtype):
             return draw(rng, dtype, shape, domain)
@@ -89,9 +91,12 @@ class Op:
         make.dtype, make.rng = dtype, rng
         return make
 
-    def samples(self, dtype):
-        """Small valid calls. In float64 the op is smooth around each of them."""
-        return list(self.generate(self.maker(dtype)))
+    def samples(self, dtype, *salt):
+        """Small valid calls. In float64 the op is smooth around each of them.
+
+        Another `salt` gives the same calls on other values.
+        """
+        return list(self.generate(self.maker(dtype, *salt)))
 
     def large_samples(self, dtype):
         return list(self.generate_large(self.maker(dtype)))
@@ -159,8 +164,8 @@ class Elementwise(Op):
             last = Data.of(np.where(last.values < 0, ~last.values, last.values), last.dtype)
         return Sample(*operands[:-1], last)
 
-    def samples(self, dtype):
-        make = self.maker(dtype)
+    def samples(self, dtype, *salt):
+        make = self.maker(dtype, *salt)
         return [self.operands(make, shapes) for shapes in self.generate(self.arity)]
 
     def common_dtype(self, sample):

@@ -43,6 +43,7 @@ NOT_OPS = {
     "get_num_threads",
     "instruction_set",
     "memory_stats",
+    "scan",
     "set_num_threads",
 }
 
