@@ -1,0 +1,149 @@
+"""jf.tree."""
+
+import collections
+import dataclasses
+import gc
+import operator
+import weakref
+
+import pytest
+
+import jiffy as jf
+from jiffy import nn
+
+Point = collections.namedtuple("Point", "x y")
+Size = collections.namedtuple("Size", "x y")
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    b: object
+    a: object
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: object
+
+
+# Each has the leaves 1, 2, ... in order, and the second item says how many.
+TREES = [
+    (1, 1),
+    (None, 0),
+    (((), [], {}), 0),
+    ([1, (2, None, [3])], 3),
+    ({"b": 2, "a": 1}, 2),
+    ({"b": 1, 0: 2}, 2),
+    (collections.OrderedDict(b=1, a=2), 2),
+    (collections.defaultdict(list, a=1), 1),
+    (Point(1, {"k": Point(2, 3)}), 3),
+    (Frozen(1, [Slotted(2), None]), 2),
+]
+
+
+@pytest.mark.parametrize(("tree", "count"), TREES, ids=repr)
+def test_a_round_trip(tree, count):
+    before = repr(tree)
+    leaves, structure = jf.tree.flatten(tree)
+    assert leaves == jf.tree.leaves(tree) == list(range(1, count + 1))
+    assert structure.num_leaves == count
+    assert repr(jf.tree.unflatten(structure, iter(leaves))) == before
+    doubled = jf.tree.map(operator.add, tree, tree)
+    assert jf.tree.leaves(doubled) == [2 * leaf for leaf in leaves]
+    assert jf.tree.structure(doubled) == structure
+    assert hash(jf.tree.structure(doubled)) == hash(structure)
+    assert repr(tree) == before
+
+
+def test_anything_else_is_a_leaf():
+    leaves = ["text", b"bytes", {1, 2}, range(3), jf.ones(2), Frozen, len]
+    assert list(map(id, jf.tree.leaves(leaves))) == list(map(id, leaves))
+
+
+def test_structures_differ_by_more_than_the_count_of_leaves():
+    trees = [(1, 2), [1, 2], Point(1, 2), Size(1, 2), Frozen(1, 2), (1, (2,)), ((1,), 2)]
+    trees += [(1, 2, None), (None, 1, 2), (1, 2, ()), {"a": 1, "b": 2}, {"a": 1, "c": 2}]
+    structures = [jf.tree.structure(tree) for tree in trees]
+    assert [structures.count(each) for each in structures] == [1] * len(trees)
+    assert jf.tree.structure({"b": 0, "a": 0}) == jf.tree.structure({"a": 1, "b": 2})
+
+
+def test_map_pairs_dicts_by_key():
+    assert jf.tree.map(operator.sub, {"a": 5, "b": 7}, {"b": 1, "a": 2}) == {"a": 3, "b": 6}
+
+
+def test_map_passes_whole_subtrees_of_the_later_trees():
+    assert jf.tree.map(lambda a, b: [a, *b], (1, 2), ([3], [4, 5])) == ([1, 3], [2, 4, 5])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([1, 2], [1]),
+        ([1], [1, 2]),
+        ({"a": 1}, {"b": 1}),
+        ({"a": 1}, {"a": 1, "b": 2}),
+        ([1], {0: 1}),
+        ([[1]], [1]),
+        ([None], [1]),
+        (Point(1, 2), collections.namedtuple("Swapped", "y x")(2, 1)),
+    ],
+    ids=repr,
+)
+def test_map_refuses_trees_that_differ(first, second):
+    with pytest.raises(ValueError, match="do not match at"):
+        jf.tree.map(operator.add, first, second)
+
+
+def test_a_mismatch_is_located():
+    with pytest.raises(ValueError, match=r"at a\.1: expected 2 entries, got 1"):
+        jf.tree.map(operator.add, {"a": [0, (1, 2)]}, {"a": [0, (1,)]})
+
+
+def test_unflatten_checks_its_arguments():
+    with pytest.raises(ValueError, match="takes 2 leaves, got 1"):
+        jf.tree.unflatten(jf.tree.structure([1, 2]), [1])
+    with pytest.raises(TypeError, match="flatten"):
+        jf.tree.unflatten([1, 2], [1, 2])
+
+
+def test_a_structure_is_independent_of_its_tree():
+    class Leaf:
+        pass
+
+    tree = {"a": [Leaf()]}
+    leaf, structure = weakref.ref(tree["a"][0]), jf.tree.structure(tree)
+    tree.pop("a").clear()
+    gc.collect(0)
+    assert leaf() is None
+    first, second = (jf.tree.unflatten(structure, [value]) for value in (1, 2))
+    assert (first, second) == ({"a": [1]}, {"a": [2]})
+
+
+def test_a_container_that_holds_itself():
+    tree = []
+    tree.append(tree)
+    with pytest.raises(ValueError, match="hold itself"):
+        jf.tree.leaves(tree)
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = self.second = nn.Linear(2, 2)
+        self.first.freeze("bias")
+        self.register_buffer("mean", jf.zeros(2))
+        self.name = "tied"
+
+
+def test_the_leaves_of_a_module_are_its_trainable_parameters():
+    net = Tied()
+    (weight,), structure = jf.tree.flatten(net)
+    assert weight is net.first.weight
+    for other in (jf.tree.unflatten(structure, [weight * 2]), jf.tree.map(lambda x: x * 2, net)):
+        assert (type(other), other.name) == (Tied, "tied")
+        assert other.first is other.second is not net.first
+        assert other.first.weight.tolist() == (weight * 2).tolist()
+        assert other.mean is net.mean
+        assert other.first.bias is net.first.bias
+    assert net.first.weight is weight
