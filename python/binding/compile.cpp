@@ -76,8 +76,17 @@ class Arguments {
     Ref result = call_vector(function, PySequence_Fast_ITEMS(values.get()), positional_, keywords_);
     for (const Tree::Copies::Container& container : copies.containers) {
       if (!container.has_changed()) continue;
+      const Ref originals = Ref::steal(PyDict_New());
+      const auto note = [&](const Ref& copy, PyObject* original) {
+        if (copy)
+          check(PyDict_SetItem(originals.get(), Ref::steal(PyLong_FromVoidPtr(copy.get())).get(),
+                               original));
+      };
+      for (const Tree::Copies::Container& each : copies.containers)
+        note(each.copy, each.original.get());
+      for (int i = 0; i < sources_.size(); ++i) note(wrapped[i], sources_[i]);
       call(import_attribute("jiffy._variables", "copy_back").get(),
-           pack(container.copy, container.original).get());
+           pack(container.copy, container.original, originals).get());
       if (changed != nullptr) *changed = true;
     }
     return result;
@@ -151,7 +160,7 @@ compiler::Outcome record(PyObject* function, const Arguments& arguments,
     frames = collector.frames;
     result = arguments.call_with(function, stand_ins, true, &changed_container);
   }
-  const Tree tree("compile", result.get());
+  const Tree tree("compile", result.get(), Tree::Leaves::new_modules);
   const auto state = std::make_shared<RecordedState>(tree, arguments.objects());
   compiler::Outcome outcome{
       {}, state, changed_container ? "it changes a container that it is given" : state->refusal()};

@@ -104,6 +104,7 @@ Array try_list_of_floats(PyObject* object, DType dtype) {
     if (!PyFloat_CheckExact(items[i])) return {};
     store_float(result, i, PyFloat_AS_DOUBLE(items[i]));
   }
+  note_made(result);
   return result;
 }
 

@@ -45,13 +45,18 @@ struct BackwardRule {
 };
 
 Ref call_custom(const Callable& function, const Callable& forward, const Callable& backward,
-                PyObject* arguments) {
+                PyObject* arguments, PyObject* fixed) {
   const Forest forest(operation, arguments);
   const auto has_tracer = [](const Tree& tree) {
     return std::ranges::any_of(tree.leaves(), [](const Ref& x) {
       return is_array(x.get()) && is_traced(array_in(x.get()));
     });
   };
+  if (has_tracer(Tree(operation, fixed))) {
+    fail<TransformError>(operation,
+                         ": an argument at nondiff_argnums is traced. Make it an ordinary "
+                         "argument, and return None for it");
+  }
   if (std::ranges::none_of(forest.trees(), has_tracer)) return call(function.get(), arguments);
 
   std::optional<Tree> outputs;
@@ -65,7 +70,7 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
       [&](const Arrays& inputs) {
         const auto [output, kept] =
             split_pair(run(forward, inputs).get(), operation, "the forward rule");
-        const Tree residuals(operation, kept.get(), Tree::Leaves::all);
+        const Tree residuals(operation, kept.get(), Tree::Leaves::all_floats);
         CustomVjp::Forward result{outputs.emplace(operation, output.get()).arrays(true),
                                   {},
                                   BackwardRule{backward.object, forest, *outputs, residuals}};
@@ -82,10 +87,10 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
 
 void bind_custom_vjp(PyObject* module) {
   Scope(module).def(
-      "_custom_vjp(fun, fwd, bwd, args, /)", "One call of a custom_vjp function.",
+      "_custom_vjp(fun, fwd, bwd, args, fixed_args, /)", "One call of a custom_vjp function.",
       [](const Callable& function, const Callable& forward, const Callable& backward,
-         const Tuple& arguments) -> Typed<"Any"> {
-        return {call_custom(function, forward, backward, arguments.get())};
+         const Tuple& arguments, const Tuple& fixed) -> Typed<"Any"> {
+        return {call_custom(function, forward, backward, arguments.get(), fixed.get())};
       });
 }
 

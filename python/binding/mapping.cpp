@@ -67,8 +67,21 @@ Ref map_over(PyObject* function, PyObject* arguments, PyObject* in_axes, PyObjec
   return outputs.rebuild(leaves);
 }
 
+// A Python float takes the inputs' float dtype, as it would on meeting them in a loop.
+Arrays first_carry(const Tree& carries, const Arrays& inputs) {
+  DType dtype = bool_;
+  for (const Array& x : inputs)
+    dtype = is_floating(x.dtype()) ? promote_types(dtype, x.dtype()) : dtype;
+  Arrays carry = carries.arrays(true);
+  for (size_t i = 0; i < carry.size() && is_floating(dtype); ++i) {
+    PyObject* leaf = carries.leaves()[i].get();
+    if (PyFloat_CheckExact(leaf)) carry[i] = to_array(leaf, {dtype});
+  }
+  return carry;
+}
+
 Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptions options) {
-  const Tree carries("scan", initial);
+  const Tree carries("scan", initial, Tree::Leaves::all_arrays);
   const Tree slices("scan", inputs);
   std::optional<Tree> outputs;
   const auto step = [&](const Arrays& carry, const Arrays& x) {
@@ -76,11 +89,12 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
     const Ref result = call(function, pack(carries.rebuild(carry), slices.rebuild(x)).get());
     const auto [next, output] =
         split_pair(result.get(), "scan", "the function, as (carry, output),");
-    if (!outputs) outputs.emplace("scan", output.get());
+    if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
     return Scan{carries.matching_arrays(next.get(), "carries"),
                 outputs->matching_arrays(output.get(), "outputs")};
   };
-  const Scan result = scan(step, carries.arrays(true), slices.arrays(true), options);
+  const Arrays steps = slices.arrays(true);
+  const Scan result = scan(step, first_carry(carries, steps), steps, options);
   return pack(carries.rebuild(result.carry), outputs->rebuild(result.outputs));
 }
 

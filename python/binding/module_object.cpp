@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "binder.h"
+#include "core/storage.h"
 
 namespace jiffy::python {
 
@@ -32,10 +33,23 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
                            " inside a transform: the function has a copy of the module, so the "
                            "change would be lost. Update a buffer in place, or return the value");
     }
-    // A new attribute, as a constructor sets, cannot have been read before.
-    if (old != nullptr || find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name))
+    if (old != nullptr || module_in(self).is_watched ||
+        find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name))
       ++module_rebinds;
     return PyObject_GenericSetAttr(self, name, value);
+  });
+}
+
+// Through `object`'s, which refuses an abstract class.
+PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    const bool has_arguments =
+        PyTuple_GET_SIZE(arguments) > 0 || (keywords != nullptr && PyDict_Size(keywords) > 0);
+    if (has_arguments && type->tp_init == PyBaseObject_Type.tp_init)
+      fail<TypeError>(type->tp_name, "() takes no arguments");
+    Ref module = Ref::steal(PyBaseObject_Type.tp_new(type, pack().get(), nullptr));
+    module_in(module.get()).epoch = current_epoch;
+    return module;
   });
 }
 
@@ -60,6 +74,12 @@ void destroy(PyObject* self) {
 
 }  // namespace
 
+PyObject* allocate_module(PyTypeObject* type) {
+  PyObject* module = type->tp_alloc(type, 0);
+  if (module != nullptr) module_in(module).epoch = current_epoch;
+  return module;
+}
+
 void bind_module_type(PyObject* module) {
   static PyMemberDef members[] = {
       {"__dictoffset__", T_PYSSIZET, offsetof(ModuleObject, attributes), READONLY, nullptr}, {}};
@@ -68,10 +88,14 @@ void bind_module_type(PyObject* module) {
   module_type = define_type(
       module, "jiffy._core._ModuleBase", "Calls `forward`, and guards attributes under transforms.",
       sizeof(ModuleObject),
-      {slot(Py_tp_call, call_forward), slot(Py_tp_setattro, set_attribute),
+      {slot(Py_tp_new, create), slot(Py_tp_call, call_forward), slot(Py_tp_setattro, set_attribute),
        slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear), slot(Py_tp_dealloc, destroy),
        slot(Py_tp_members, members), slot(Py_tp_getset, properties)},
       Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC);
+  Scope(module).def("_watch_module(module, /)", "Makes a Module report new attributes too.",
+                    [](const Typed<"object">& object) {
+                      if (is_module(object.get())) module_in(object.get()).is_watched = true;
+                    });
 }
 
 }  // namespace jiffy::python

@@ -58,7 +58,8 @@ void RecordedState::guard(PyObject* function, PyObject* frames) {
                          pack(Ref::borrow(frames), roots).get());
   for (Py_ssize_t i = 0; i < tuple_size(found.get()); ++i) {
     const Ref variable = item(found.get(), i);
-    guards_.push_back({item(variable.get(), 0), item(variable.get(), 1), item(variable.get(), 2)});
+    guards_.push_back({item(variable.get(), 0), item(variable.get(), 1),
+                       tuple_size(variable.get()) > 2 ? item(variable.get(), 2) : Ref()});
   }
 }
 
@@ -75,7 +76,8 @@ Ref RecordedState::rebuild(std::vector<Array>& arrays) const {
 std::string RecordedState::refusal() const {
   for (const Ref& leaf : leaves_) {
     PyObject* object = leaf.get();
-    if (!leaf || PyLong_Check(object) || PyFloat_CheckExact(object) || PyUnicode_CheckExact(object))
+    if (!leaf || is_module(object) || PyLong_Check(object) || PyFloat_CheckExact(object) ||
+        PyUnicode_CheckExact(object))
       continue;
     return join({"it returns a ", type_name(object),
                  ", which is no array, number, string or container of them"});
@@ -87,8 +89,12 @@ std::optional<std::string> RecordedState::change() const {
   if (module_rebinds != module_rebinds_) return "an attribute of a Module";
   for (const Guard& guard : guards_) {
     PyObject* holder = guard.holder.get();
-    PyObject* value =
-        PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItem(holder, guard.name.get());
+    const Ref slot = PyCell_Check(holder) || PyDict_CheckExact(holder)
+                         ? Ref()
+                         : find_attribute(holder, guard.name.get());
+    PyObject* value = PyCell_Check(holder)        ? PyCell_GET(holder)
+                      : PyDict_CheckExact(holder) ? PyDict_GetItem(holder, guard.name.get())
+                                                  : slot.get();
     if (!is_same_value(value, guard.value.get()))
       return join({"the variable `", text_of(guard.name.get()), "`"});
   }

@@ -42,9 +42,9 @@ class RecordedState final : public compiler::Context {
 
  private:
   struct Guard {
-    Ref holder;  // a dict or a cell
+    Ref holder;  // a dict, a cell, or an object with slots
     Ref name;
-    Ref value;
+    Ref value;  // none if it must stay unset
   };
 
   Tree skeleton_;

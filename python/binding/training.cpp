@@ -61,16 +61,16 @@ void bind_training(PyObject* module) {
   const Scope scope(module);
   bind_losses(scope);
   bind_adamw(scope);
-  scope.def(
-      "_polyak(target, source, tau, /)", "See optim.polyak.",
-      [](const AnyTree& target, const AnyTree& source, double tau) {
-        const Tree tree("polyak", target.get(), Tree::Leaves::all);
-        const std::vector<Array> sources = tree.matching_arrays(source.get(), "two models");
-        if (Tree("polyak", source.get(), Tree::Leaves::all).leaves().size() > sources.size()) {
-          fail<ValueError>("polyak: the source has arrays that the target lacks");
-        }
-        optim::polyak(tree.arrays(false), sources, tau);
-      });
+  scope.def("_polyak(target, source, tau, /)", "See optim.polyak.",
+            [](const AnyTree& target, const AnyTree& source, double tau) {
+              const Tree tree("polyak", target.get(), Tree::Leaves::all_floats);
+              const std::vector<Array> sources = tree.matching_arrays(source.get(), "two models");
+              if (Tree("polyak", source.get(), Tree::Leaves::all_floats).leaves().size() >
+                  sources.size()) {
+                fail<ValueError>("polyak: the source has arrays that the target lacks");
+              }
+              optim::polyak(tree.arrays(false), sources, tau);
+            });
   scope.def(
       "_clip_grad_norm(grads, max_norm, /)", "See optim.clip_grad_norm.",
       [](const AnyTree& gradients, double max_norm) -> Typed<"tuple[Any, Array]"> {

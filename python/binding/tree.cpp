@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "conversion.h"
-#include "jiffy/creation.h"
+#include "core/thread_state.h"
 #include "module_object.h"
 
 namespace jiffy::python {
@@ -63,7 +63,8 @@ class FixedNames {
  public:
   FixedNames(PyObject* attributes, Tree::Leaves which) {
     static PyObject* const key = intern("_fixed_names");
-    if (which == Tree::Leaves::trainable) names_ = find_item(attributes, key);
+    if (which == Tree::Leaves::trainable || which == Tree::Leaves::new_modules)
+      names_ = find_item(attributes, key);
   }
   bool has(PyObject* name) const {
     return names_ && check(PySequence_Contains(names_.get(), name)) != 0;
@@ -117,14 +118,14 @@ class Tree::Flattener {
  private:
   void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
     Kind kind = kind_of(object);
-    if (kind == Kind::module && tree_.which_ == Leaves::whole_modules) kind = Kind::leaf;
+    if (kind == Kind::module && is_opaque(object)) kind = Kind::leaf;
     if (kind == Kind::leaf && place != Place::outside_modules) {
       if (PyMethod_Check(object) && is_module(PyMethod_GET_SELF(object))) {
         kind = Kind::method;
       } else if (!is_array(object)) {
         if (!carries_values(object)) return;
         kind = Kind::closure;
-      } else if (!is_floating(array_in(object).dtype())) {
+      } else if (!is_floating(array_in(object).dtype()) && tree_.which_ != Leaves::all_arrays) {
         return;
       } else if (place == Place::fixed || fixed_.contains(object)) {
         kind = Kind::fixed;
@@ -132,6 +133,8 @@ class Tree::Flattener {
       }
     }
     if (kind == Kind::constant && place != Place::outside_modules) return;
+
+    if (kind == Kind::module && is_observed()) module_in(object).is_watched = true;
 
     const auto self = static_cast<int>(nodes_.size());
     int reference = static_cast<int>(tree_.leaves_.size());
@@ -161,6 +164,12 @@ class Tree::Flattener {
     if (is_plain_data && place != Place::outside_modules) nodes_.pop_back();
   }
 
+  bool is_opaque(PyObject* module) const {
+    if (tree_.which_ != Leaves::new_modules || !is_observed())
+      return tree_.which_ == Leaves::whole_modules;
+    return module_in(module).epoch < thread_state.observer->level();
+  }
+
   void visit_entries(int self, Kind kind, PyObject* object, Place place) {
     if (kind == Kind::method) return visit(PyMethod_GET_SELF(object), self, nullptr, 0, place);
     if (kind == Kind::tuple || kind == Kind::list) {
@@ -184,7 +193,7 @@ class Tree::Flattener {
       }
       return;
     }
-    const FixedNames fixed(entries.get(), kind == Kind::module ? tree_.which_ : Leaves::all);
+    const FixedNames fixed(entries.get(), kind == Kind::module ? tree_.which_ : Leaves::all_floats);
     PyObject* key = nullptr;
     PyObject* value = nullptr;
     for (Py_ssize_t cursor = 0; PyDict_Next(entries.get(), &cursor, &key, &value) != 0;) {
@@ -229,7 +238,8 @@ class Tree::Matcher {
       return leaves.push_back(Ref::borrow(other));
     }
     const Ref entries = entries_like(self, other);
-    const FixedNames names(entries.get(), node.kind == Kind::module ? tree_.which_ : Leaves::all);
+    const FixedNames names(entries.get(),
+                           node.kind == Kind::module ? tree_.which_ : Leaves::all_floats);
     for (int child = self + 1; child < node.end; child = tree_.nodes_[child].end) {
       const Node& entry = tree_.nodes_[child];
       const Ref value = entry.key ? find_item(entries.get(), entry.key.get())
@@ -247,7 +257,11 @@ class Tree::Matcher {
     const Node& node = tree_.nodes_[self];
     const Kind kind = kind_of(other);
     const auto is_sequence = [](Kind k) { return k == Kind::tuple || k == Kind::list; };
-    if (kind != node.kind && !(is_sequence(kind) && is_sequence(node.kind))) {
+    // Named tuples of two classes may have the same fields in another order.
+    const auto is_named = [](PyObject* x) { return PyTuple_Check(x) && !PyTuple_CheckExact(x); };
+    const bool names_differ = is_named(other) && is_named(node.object.get()) &&
+                              Py_TYPE(other) != Py_TYPE(node.object.get());
+    if (names_differ || (kind != node.kind && !(is_sequence(kind) && is_sequence(node.kind)))) {
       refuse(self,
              join({"expected a ", type_name(node.object.get()), ", got ", type_name(other),
                    kind == Kind::module ? ". Use the Module itself, not a list of its parameters"
@@ -361,7 +375,7 @@ void Tree::describe(const std::function<void(int64_t)>& word,
 
 Tree Tree::skeleton() const {
   std::vector<Array> placeholders(leaves_.size());
-  for (Array& placeholder : placeholders) placeholder = empty({0});
+  for (Array& placeholder : placeholders) placeholder = allocate(operation_, float32, {0});
   return {operation_, rebuild(placeholders).get(), which_};
 }
 

@@ -15,8 +15,14 @@ namespace jiffy::python {
 /// leaf. Inside one, the leaves are float arrays, each once, and all else is carried by reference.
 class Tree {
  public:
-  /// What a Module's leaves are: some of its float arrays, all of them, or the Module itself.
-  enum class Leaves { trainable, all, whole_modules };
+  /// What a Module's leaves are.
+  enum class Leaves {
+    trainable,
+    all_floats,     // buffers and frozen parameters too
+    all_arrays,     // and integer arrays
+    whole_modules,  // the Module itself
+    new_modules,    // the same if it is older than the running recording, and else as `trainable`
+  };
 
   /// Whether an int or None in another tree may stand for all the leaves of a branch.
   enum class Match { exact, prefix };

@@ -1,6 +1,7 @@
 // Putting a tree together again, with other leaves.
 #include "array_object.h"
 #include "jiffy/jiffy.h"
+#include "module_object.h"
 #include "tree.h"
 
 namespace jiffy::python {
@@ -8,6 +9,12 @@ namespace {
 
 Ref shallow_copy(PyObject* object) {
   return call(import_attribute("copy", "copy").get(), pack(Ref::borrow(object)).get());
+}
+
+// Not made by `zeros`, which a recording would take for an array that its function had leaked.
+Array constant_zero(DType dtype) {
+  static uint64_t zero = 0;
+  return from_buffer(&zero, dtype, {}, {}, {}, false);
 }
 
 std::vector<Ref> wrap_all(std::span<const Array> arrays) {
@@ -27,7 +34,7 @@ class Tree::Builder {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       PyTypeObject* type = Py_TYPE(nodes_[i].object.get());
       if (nodes_[i].kind == Kind::leaf) built_[i] = leaves[nodes_[i].reference];
-      if (nodes_[i].kind == Kind::module) built_[i] = Ref::steal(type->tp_alloc(type, 0));
+      if (nodes_[i].kind == Kind::module) built_[i] = Ref::steal(allocate_module(type));
     }
   }
 
@@ -41,7 +48,7 @@ class Tree::Builder {
       case Kind::fixed: {
         if (!zeroes_fixed_) return node.object;
         const Array& array = array_in(node.object.get());
-        return wrap(broadcast_to(zeros({}, array.dtype()), array.shape()));
+        return wrap(broadcast_to(constant_zero(array.dtype()), array.shape()));
       }
       case Kind::repeat:
         return built_[node.reference];

@@ -16,7 +16,7 @@ class _Redirector:
     """Copies just those objects through which an original can be reached."""
 
     def __init__(self, replacements: dict[int, Any]) -> None:
-        self.replacements = replacements
+        self.replacements = dict(replacements)
 
     def __call__(self, value: Any) -> Any:
         if id(value) in self.replacements:

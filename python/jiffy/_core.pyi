@@ -993,6 +993,9 @@ def _default_rng(seed: _Number | None, /) -> Generator:
 def _make_generator(seed: _Number, position: _Number, /) -> Generator:
     """A generator at a place in a stream."""
 
+def _watch_module(module: object, /) -> None:
+    """Makes a Module report new attributes too."""
+
 def _leaves(tree: Any, /) -> tuple[Any, ...]:
     """See tree.leaves."""
 
@@ -1054,6 +1057,7 @@ def _custom_vjp(
     fwd: Callable[..., Any],
     bwd: Callable[..., Any],
     args: tuple[Any, ...],
+    fixed_args: tuple[Any, ...],
     /,
 ) -> Any:
     """One call of a custom_vjp function."""

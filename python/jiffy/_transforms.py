@@ -189,7 +189,7 @@ class custom_vjp:
             args = bound.args
         fwd, bwd = self._rules
         if not self._fixed:
-            return _core._custom_vjp(self.__wrapped__, fwd, bwd, args)
+            return _core._custom_vjp(self.__wrapped__, fwd, bwd, args, ())
         if not 0 <= self._fixed[0] <= self._fixed[-1] < len(args):
             raise TypeError(f"custom_vjp: nondiff_argnums {self._fixed} with {len(args)} arguments")
 
@@ -201,9 +201,11 @@ class custom_vjp:
 
             return on_others
 
+        fixed = tuple(args[i] for i in self._fixed)
         return _core._custom_vjp(
             with_fixed(self.__wrapped__),
             with_fixed(fwd),
-            lambda *saved: bwd(*(args[i] for i in self._fixed), *saved),
+            lambda *saved: bwd(*fixed, *saved),
             tuple(x for i, x in enumerate(args) if i not in self._fixed),
+            fixed,
         )

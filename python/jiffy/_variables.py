@@ -5,30 +5,34 @@ from __future__ import annotations
 import gc
 import weakref
 from collections.abc import Iterable
-from types import BuiltinFunctionType, CellType, FrameType, FunctionType, MethodType, ModuleType
+from functools import partial
+from types import FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from jiffy import _core
+from jiffy._closures import redirect
 
-Variable = tuple[dict[str, Any] | CellType, str, Any]  # where it is held, its name, its value
+# (holder, name, value), or (holder, name) if it must stay unset. The holder is a dict, a cell, or
+# for a slot the object itself.
+Variable = tuple[Any, ...]
 
 _MAX_OBJECTS = 2000  # whose attributes are searched
-_LIBRARIES = ("jiffy", "numpy", "builtins")  # whose globals do not change
+_LIBRARIES = ("jiffy", "numpy")  # whose globals and classes do not change
+_IMMUTABLE_TYPE = 1 << 8  # in a class's flags
 
 
-def _is_library(namespace: dict[str, Any]) -> bool:
-    return str(namespace.get("__name__")).partition(".")[0] in _LIBRARIES
+def _is_library(module_name: object) -> bool:
+    return str(module_name).partition(".")[0] in _LIBRARIES
 
 
-def _closures_of(frames: list[FrameType]) -> weakref.WeakSet[FunctionType]:
-    """The frames' functions that have cells. Only the collector leads from a frame to those."""
-    return weakref.WeakSet(
-        held
-        for frame in frames
-        if frame.f_code.co_freevars
-        for held in gc.get_referents(frame)
-        if isinstance(held, FunctionType) and held.__code__ is frame.f_code
-    )
+def _watch_locals(frames: list[FrameType]) -> list[weakref.ref[Any]]:
+    """The frames' functions and local objects. Only the collector leads from a frame to those."""
+    held = {id(value): value for value in gc.get_referents(*frames)}
+    return [
+        weakref.ref(value)
+        for value in held.values()
+        if type(value).__weakrefoffset__ and not isinstance(value, _core.Array)
+    ]
 
 
 def _cells_of(function: FunctionType) -> list[Variable]:
@@ -40,6 +44,32 @@ def _named_in(namespace: dict[str, Any], names: Iterable[str]) -> list[Variable]
     return [(namespace, name, namespace[name]) for name in names if name in namespace]
 
 
+def _class_attributes(cls: type, names: set[str]) -> list[Variable]:
+    found = []
+    for base in cls.__mro__:
+        if not base.__flags__ & _IMMUTABLE_TYPE and not _is_library(base.__module__):
+            namespace = gc.get_referents(vars(base))[0]  # the dict behind the proxy
+            found += _named_in(namespace, names.intersection(namespace))
+    return found
+
+
+def _attributes_of(value: Any, names: set[str]) -> list[Variable]:
+    if isinstance(value, type):
+        return _class_attributes(value, names)
+    has_dict = type(value).__dictoffset__ or isinstance(value, ModuleType)
+    namespace = object.__getattribute__(value, "__dict__") if has_dict else {}
+    if isinstance(value, ModuleType) and _is_library(namespace.get("__name__")):
+        return []
+    found = _named_in(namespace, names.intersection(namespace))
+    for variable in _class_attributes(type(value), names):
+        _, name, member = variable
+        if isinstance(member, MemberDescriptorType) and hasattr(value, name):
+            found.append((value, name, getattr(value, name)))
+        elif name not in namespace:
+            found += [variable, (namespace, name)] if has_dict else [variable]
+    return found
+
+
 def _attributes(roots: list[Any], names: set[str]) -> list[Variable]:
     """The attributes by those names of these objects, of those attributes' values, and so on."""
     found: list[Variable] = []
@@ -48,17 +78,15 @@ def _attributes(roots: list[Any], names: set[str]) -> list[Variable]:
         value = roots.pop()
         if isinstance(value, MethodType):
             roots.append(value.__self__)
-        if isinstance(value, (type, FunctionType, MethodType)) or id(value) in seen:
-            continue
-        if not type(value).__dictoffset__ and not isinstance(value, ModuleType):
-            continue
-        seen.add(id(value))
-        namespace = object.__getattribute__(value, "__dict__")
-        if isinstance(value, ModuleType) and _is_library(namespace):
-            continue
-        variables = _named_in(namespace, names.intersection(namespace))
-        roots += [held for _, _, held in variables]
-        if not isinstance(value, _core._ModuleBase):  # which reports its own changes
+        elif isinstance(value, partial):
+            roots += [value.func, *value.args, *value.keywords.values()]
+        elif not isinstance(value, FunctionType) and id(value) not in seen:
+            seen.add(id(value))
+            variables = _attributes_of(value, names)
+            roots += [held for variable in variables for held in variable[2:]]
+            if isinstance(value, _core._ModuleBase):  # It reports its own changes from now on.
+                _core._watch_module(value)
+                variables = [variable for variable in variables if variable[0] is not vars(value)]
             found += variables
     return found
 
@@ -66,30 +94,34 @@ def _attributes(roots: list[Any], names: set[str]) -> list[Variable]:
 def find(frames: list[FrameType], roots: tuple[Any, ...]) -> tuple[Variable, ...]:
     """The globals, cells and attributes that the finished frames name. It empties `frames`."""
     codes = {(frame.f_code, id(frame.f_globals)): frame.f_globals for frame in frames}
-    closures = _closures_of(frames)
-    # The closures that the call made for itself die here, and with them the arrays that they hold,
-    # which would otherwise look leaked. A recursive one is a cycle, but a young one.
+    entered = {code for code, _ in codes}
+    watched = _watch_locals(frames)
+    # What the call made for itself dies here, and with it arrays that would otherwise look leaked.
+    # A recursive closure is a cycle, but a young one.
     frames.clear()
     gc.collect(1)
-    found = [variable for function in closures for variable in _cells_of(function)]
-    names: set[str] = set()
+    survivors = [value for reference in watched if (value := reference()) is not None]
+
+    found: list[Variable] = []
+    for value in survivors:
+        if isinstance(value, FunctionType) and value.__code__ in entered:
+            found += _cells_of(value)
     for (code, _), namespace in codes.items():
-        names.update(code.co_names)
-        if not _is_library(namespace):
+        if not _is_library(namespace.get("__name__")):
             found += _named_in(namespace, code.co_names)
-    found += _attributes([*roots, *(value for _, _, value in found)], names)
-    unique = {(id(holder), name): (holder, name, value) for holder, name, value in found}
-    fixed = (ModuleType, type, BuiltinFunctionType)
-    return tuple(variable for variable in unique.values() if not isinstance(variable[2], fixed))
+    names = {name for code in entered for name in code.co_names}
+    found += _attributes([*roots, *survivors, *(variable[2] for variable in found)], names)
+    return tuple({(id(variable[0]), variable[1]): variable for variable in found}.values())
 
 
-def copy_back(copy: Any, original: Any) -> None:
-    """Gives a list, dict or dataclass the contents of its copy."""
+def copy_back(copy: Any, original: Any, originals: dict[int, Any]) -> None:
+    """Gives a list, dict or dataclass its copy's contents, with `originals` for other copies."""
     if isinstance(original, list):
-        original[:] = copy
+        original[:] = redirect([*copy], originals)
     elif isinstance(original, dict):
+        contents = redirect({**copy}, originals)
         original.clear()
-        original.update(copy)
+        original.update(contents)
     else:
         for name in original.__dataclass_fields__:
-            object.__setattr__(original, name, getattr(copy, name))
+            object.__setattr__(original, name, redirect(getattr(copy, name), originals))

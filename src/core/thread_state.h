@@ -16,6 +16,9 @@ class Observer {
   virtual void starting(const Call& call, const Array& out, bool in_place) = 0;
   virtual void finished() = 0;
 
+  /// An array was made without an op.
+  virtual void made(const Array& storage) = 0;
+
   /// The function did something that replaying its ops would not do.
   virtual void refuse(std::string reason) = 0;
 
@@ -35,6 +38,13 @@ JIFFY_DIRECT_TLS extern constinit thread_local ThreadState thread_state;
 
 /// Short cuts that go round `apply` must be skipped while this holds.
 inline bool is_observed() { return thread_state.observer != nullptr; }
+
+/// Must accompany the making of any array, other than by `apply`, that a program or an op will see.
+inline void note_made(const Array& storage) {
+  if (is_observed()) [[unlikely]] {
+    thread_state.observer->made(storage);
+  }
+}
 
 /// Must accompany anything that lets the program see an array's elements.
 inline void note_read(const char* operation) {

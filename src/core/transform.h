@@ -43,7 +43,7 @@ class Transform : public std::enable_shared_from_this<Transform> {
 
   /// How many independent random draws stand for one, if more than one does. `trace_rows` then
   /// takes them along a first axis.
-  virtual std::optional<int64_t> rows_to_draw() const { return {}; }
+  virtual std::optional<int64_t> rows_to_draw(uint64_t /*seeded_at_epoch*/) const { return {}; }
   virtual Array trace_rows(Array rows) { return rows; }
 
   bool owns(const Array& x) const;

@@ -73,6 +73,7 @@ bool is_copy(const Op& op) { return &op == &plain_copy_op || &op == &stop_gradie
 Array scalar_array(const char* operation, const Scalar& value, DType dtype) {
   Array result(new_storage(dtype, {}, itemsize_of(dtype)));
   store_scalar(operation, value, dtype, bytes_of(result));
+  note_made(result);
   return result;
 }
 

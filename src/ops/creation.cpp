@@ -14,10 +14,17 @@
 namespace jiffy {
 namespace {
 
+[[gnu::always_inline]] inline Array fresh(const char* operation, DType dtype, Dims shape,
+                                          bool* zeroed = nullptr) {
+  Array result = allocate(operation, dtype, shape, zeroed);
+  note_made(result);
+  return result;
+}
+
 Array filled(const char* operation, Dims shape, DType dtype, const Scalar& value) {
   alignas(8) std::byte element[8];
   store_scalar(operation, value, dtype, element);
-  Array result = allocate(operation, dtype, shape);
+  Array result = fresh(operation, dtype, shape);
   fill_elements(result, element);
   return result;
 }
@@ -25,7 +32,7 @@ Array filled(const char* operation, Dims shape, DType dtype, const Scalar& value
 // Element i is start + i * step, computed in `Number`.
 template <class Number>
 Array progression(const char* operation, int64_t count, Number start, Number step, DType dtype) {
-  Array result = allocate(operation, dtype, {count});
+  Array result = fresh(operation, dtype, {count});
   visit_dtype(dtype, [&]<class T>() {
     auto* out = elements_of<Stored<T>>(result);
     for (int64_t i = 0; i < count; ++i) {
@@ -77,7 +84,7 @@ Array empty(Dims shape, DType dtype) {
 
 Array zeros(Dims shape, DType dtype) {
   bool zeroed = false;  // Fresh pages are, and stay untouched until they are used.
-  Array result = allocate("zeros", dtype, shape, &zeroed);
+  Array result = fresh("zeros", dtype, shape, &zeroed);
   if (!zeroed) std::memset(bytes_of(result), 0, result.size() * result.itemsize());
   return result;
 }

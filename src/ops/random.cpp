@@ -136,12 +136,12 @@ class DrawOp final : public Op {
     check_dtype(dtype);
     if (thread_state.innermost == nullptr) return apply({*this, {&state}, dtype, shape, params});
     // A generator seeded inside the function gives every row the same numbers, as in a loop.
-    const uint64_t oldest = state_in(state).keyed_at_fork_depth == 0 ? storage_of(state).epoch : 0;
+    const uint64_t seeded_at =
+        state_in(state).keyed_at_fork_depth == 0 ? storage_of(state).epoch : 0;
     detail::SmallVector<Transform*, 4> mappers;
     Shape all_rows = shape;
-    for (Transform* at = thread_state.innermost; at != nullptr && at->level > oldest;
-         at = at->enclosing()) {
-      const std::optional<int64_t> rows = at->rows_to_draw();
+    for (Transform* at = thread_state.innermost; at != nullptr; at = at->enclosing()) {
+      const std::optional<int64_t> rows = at->rows_to_draw(seeded_at);
       if (!rows) continue;
       mappers.push_back(at);
       all_rows = concatenated({*rows}, all_rows);
@@ -267,6 +267,7 @@ Generator::Generator(uint64_t seed, uint64_t position) : state_(new_state(seed, 
 
 void Generator::reseed(std::optional<uint64_t> seed) const {
   exposed(state_, "random.seed").start(seed, 0);
+  storage_of(state_).epoch = current_epoch;  // It is as if newly made, to vmap too.
 }
 uint64_t Generator::seed() const { return exposed(state_, "a generator's state").key; }
 uint64_t Generator::position() const { return exposed(state_, "a generator's state").position; }

@@ -1,5 +1,5 @@
 // A loop with a carry. It is made of ordinary ops, so every transform goes through it.
-#include "core/storage.h"
+#include "core/thread_state.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy {
@@ -35,6 +35,39 @@ void check_alike(const char* what, const Arrays& before, const Arrays& now, int 
   }
 }
 
+// Keeps a step that is taken only for its shapes from writing to anything older than itself.
+class Rehearsal final : public Observer {
+ public:
+  Rehearsal() : outer_(std::exchange(thread_state.observer, this)) {}
+  ~Rehearsal() { thread_state.observer = outer_; }
+  Rehearsal(const Rehearsal&) = delete;
+  Rehearsal& operator=(const Rehearsal&) = delete;
+
+  void starting(const Call& call, const Array& out, bool in_place) override {
+    if (in_place && (storage_of(out).epoch < start_ || storage_of(out).foreign != nullptr)) {
+      fail<TransformError>(
+          "scan: with length 0 the function runs once on zeros, to find its outputs' shapes, and "
+          "so "
+          "may not write to an array made before. Skip the call, or put the array in the carry");
+    }
+    if (outer_ != nullptr) outer_->starting(call, out, in_place);
+  }
+  void finished() override {
+    if (outer_ != nullptr) outer_->finished();
+  }
+  void made(const Array& storage) override {
+    if (outer_ != nullptr) outer_->made(storage);
+  }
+  void refuse(std::string reason) override {
+    if (outer_ != nullptr) outer_->refuse(std::move(reason));
+  }
+  uint64_t level() const override { return outer_ != nullptr ? outer_->level() : 0; }
+
+ private:
+  Observer* outer_;
+  uint64_t start_ = ++current_epoch;
+};
+
 Arrays room_for(const Arrays& outputs, int64_t length) {
   Arrays stacked;
   for (const Array& y : outputs)
@@ -49,6 +82,7 @@ Scan scan(const std::function<Scan(const Arrays& carry, const Arrays& x)>& step,
   const int64_t length = length_of(inputs, options.length);
   Arrays slices(inputs.size());
   if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
+    const Rehearsal rehearsal;
     for (size_t i = 0; i < inputs.size(); ++i) {
       slices[i] = zeros(inputs[i].shape().slice(1, inputs[i].ndim()), inputs[i].dtype());
     }

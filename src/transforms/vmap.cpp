@@ -43,13 +43,13 @@ Arrays stacked(const VmapScope& scope, Arrays arrays) {
 
 // The same function and rule for a whole batch, so that a `grad` further out still finds the rule.
 CustomVjp batched_custom(const CustomVjp& custom, const Flags& batched, int64_t size,
-                         Randomness randomness) {
-  const auto function = [&custom, batched, size, randomness](const Arrays& inputs) {
-    VmapScope scope(size, randomness);
+                         Randomness randomness, uint64_t start) {
+  const auto function = [=, &custom](const Arrays& inputs) {
+    VmapScope scope(size, randomness, start);
     return stacked(scope, custom.function(trace_flagged(scope, inputs, batched)));
   };
-  const auto forward = [&custom, batched, size, randomness](const Arrays& inputs) {
-    VmapScope scope(size, randomness);
+  const auto forward = [=, &custom](const Arrays& inputs) {
+    VmapScope scope(size, randomness, start);
     const Arrays rows = trace_flagged(scope, inputs, batched);
     CustomVjp::Forward result = custom.forward(rows);
     result.outputs = stacked(scope, std::move(result.outputs));
@@ -83,8 +83,8 @@ CustomVjp batched_custom(const CustomVjp& custom, const Flags& batched, int64_t 
 // A tracer's value has the batch as its first axis.
 class VmapScope::Batcher final : public Transform {
  public:
-  Batcher(int64_t size, Randomness randomness)
-      : Transform("vmap"), size(size), randomness_(randomness) {}
+  Batcher(int64_t size, Randomness randomness, std::optional<uint64_t> continues)
+      : Transform("vmap"), size(size), randomness_(randomness), start_(continues.value_or(level)) {}
 
   Array unwrap(const Array& tracer) const override {
     const Array& value = trace_of(tracer)->value;
@@ -104,7 +104,8 @@ class VmapScope::Batcher final : public Transform {
     return "Return the value, or make the array an argument that is mapped";
   }
 
-  std::optional<int64_t> rows_to_draw() const override {
+  std::optional<int64_t> rows_to_draw(uint64_t seeded_at_epoch) const override {
+    if (seeded_at_epoch >= start_) return {};
     if (randomness_ == Randomness::error) {
       fail<TransformError>(
           "vmap: the function draws random numbers. Pass randomness='different' or 'same'");
@@ -147,7 +148,8 @@ class VmapScope::Batcher final : public Transform {
     const Randomness randomness = std::exchange(randomness_, Randomness::same);
     const auto restore = [&](Batcher* self) { self->randomness_ = randomness; };
     const std::unique_ptr<Batcher, decltype(restore)> restorer(this, restore);
-    Arrays results = jiffy::apply_custom(batched_custom(custom, batched, size, randomness), values);
+    Arrays results =
+        jiffy::apply_custom(batched_custom(custom, batched, size, randomness, start_), values);
     check_captured_nothing(results, *this);
     for (Array& result : results) result = trace_rows(copy(result));
     return results;
@@ -171,6 +173,7 @@ class VmapScope::Batcher final : public Transform {
   }
 
   Randomness randomness_;
+  uint64_t start_;  // the epoch at which the rows began
 };
 
 BatchSize::BatchSize(std::optional<int64_t> given) : size_(given) {
@@ -197,7 +200,8 @@ int64_t BatchSize::value() const {
   return *size_;
 }
 
-VmapScope::VmapScope(int64_t size, Randomness randomness) : batcher_(size, randomness) {}
+VmapScope::VmapScope(int64_t size, Randomness randomness, std::optional<uint64_t> continues)
+    : batcher_(size, randomness, continues) {}
 VmapScope::~VmapScope() = default;
 
 Array VmapScope::add_argument(const Array& argument, int64_t axis) {

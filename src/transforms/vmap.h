@@ -20,7 +20,8 @@ class BatchSize {
 /// Its tracers may be used while it lives.
 class VmapScope {
  public:
-  VmapScope(int64_t size, Randomness randomness);
+  /// `continues` is the level of a vmap whose rows these are, if there is one.
+  VmapScope(int64_t size, Randomness randomness, std::optional<uint64_t> continues = {});
   ~VmapScope();
 
   /// The tracer that stands for a row of `argument`. Writes to it go through.

@@ -269,11 +269,7 @@ def test_a_run_of_updates_stays_clear_of_subnormals():
         ("dqn", 2),
         ("transforms", 0),
         ("transforms", 2),
-        pytest.param(
-            "transforms",
-            4,
-            marks=pytest.mark.xfail(strict=True, reason="vmap(grad) of a gather stays eager"),
-        ),
+        ("transforms", 4),
     ],
 )
 def test_compiled_jiffy_is_timed_on_replays_alone(name, index, monkeypatch):

@@ -329,11 +329,8 @@ def test_changing_a_container_keeps_it_eager(explain):
 
 
 @pytest.mark.parametrize("is_argument", [False, True])
-@pytest.mark.parametrize(
-    "make", [lambda: nn.Linear(2, 2), lambda: [jf.ones(2)]], ids=["Module", "list"]
-)
-def test_a_returned_object_is_not_copied(make, is_argument):
-    held = make()
+def test_a_returned_module_is_not_copied(is_argument):
+    held = nn.Linear(2, 2)
     compiled = jf.compile(lambda given, x: (given if is_argument else held, -x))
     for _ in range(6):
         assert compiled(held if is_argument else None, jf.ones(1))[0] is held

@@ -193,7 +193,7 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
   if (found == entries_.end()) {
     // Two places for each hash, so that two signatures in turn cannot keep displacing each other.
     const uint64_t hash = signature.hash();
-    uint64_t* pair = &seen_[hash % (seen_.size() / 2) * 2];
+    uint64_t* pair = &seen_[(hash >> 56) % (seen_.size() / 2) * 2];
     if (pair[0] != hash && pair[1] != hash) {
       pair[1] = std::exchange(pair[0], hash);
       return nullptr;

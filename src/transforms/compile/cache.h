@@ -25,7 +25,8 @@ class Signature {
   }
   void add(const Array& x);
 
-  uint64_t hash() const { return hash_; }
+  /// Its top bits are the well-mixed ones.
+  uint64_t hash() const { return hash_ * 0x9E3779B97F4A7C15; }
   bool operator==(const Signature& other) const {
     return hash_ == other.hash_ &&
            Dims(words_.begin(), words_.end()) == Dims(other.words_.begin(), other.words_.end());

@@ -44,6 +44,12 @@ void Recording::refuse(std::string reason) {
   if (refusal.empty()) refusal = std::move(reason);
 }
 
+void Recording::made(const Array& storage) {
+  if (!refusal.empty()) return;
+  unused_.emplace(storage.block(), storage);
+  bytes_held_ += storage.size() * storage.itemsize();
+}
+
 int Recording::add_buffer(Buffer::Kind kind, const Array& storage) {
   Buffer buffer{kind, storage.dtype(), storage.shape(), {}};
   if (kind == Buffer::Kind::captured) buffer.array = storage;
@@ -58,6 +64,9 @@ Place Recording::place_of(const Array& x) {
   const Block& storage = storage_of(x);
   const auto known = buffer_numbers_.find(&storage);
   const bool is_outside = storage.epoch < level_ || storage.foreign != nullptr;
+  if (known == buffer_numbers_.end() && !is_outside && unused_.erase(&storage) == 0) {
+    refuse("it uses an array that another thread made meanwhile");
+  }
   const int buffer = known != buffer_numbers_.end()
                          ? known->second
                          : add_buffer(is_outside ? Buffer::Kind::captured : Buffer::Kind::constant,
@@ -72,6 +81,7 @@ void Recording::starting(const Call& call, const Array& out, bool in_place) {
   if (bytes_held_ > max_bytes_held) refuse("its intermediate results add up to more than 2 GiB");
   if (!refusal.empty()) {
     storages_.clear();
+    unused_.clear();
     return;
   }
   std::vector<Place> inputs;
@@ -82,15 +92,22 @@ void Recording::starting(const Call& call, const Array& out, bool in_place) {
       {&call.op, std::move(inputs), place_of(out), call.params, in_place});
 }
 
+void Recording::check_leak(const Array& storage, uint32_t our_references) {
+  if (storage.block()->references > our_references) {
+    return refuse(
+        join({"it keeps an array of shape ", storage.shape(),
+              " after it returns, as by appending it to a list or setting an attribute"}));
+  }
+  // A storage that a transform adopted holds newer ones, and only we have kept it alive.
+  delete std::exchange(storage.block()->trace, nullptr);
+}
+
 void Recording::check_leaks() {
+  for (const auto& [block, storage] : unused_) check_leak(storage, 1);
   for (size_t i = 0; i < storages_.size(); ++i) {
     Buffer& buffer = listing.buffers[i];
-    const uint32_t ours = buffer.kind == Buffer::Kind::argument ? 2 : 1;
-    if (buffer.kind != Buffer::Kind::captured && storages_[i].block()->references > ours) {
-      return refuse(
-          join({"it keeps an array of shape ", buffer.shape,
-                " after it returns, as by appending it to a list or setting an attribute"}));
-    }
+    if (buffer.kind != Buffer::Kind::captured)
+      check_leak(storages_[i], buffer.kind == Buffer::Kind::argument ? 2 : 1);
     if (buffer.kind == Buffer::Kind::temporary && buffer.bytes() <= max_folded_bytes)
       buffer.array = storages_[i];
   }

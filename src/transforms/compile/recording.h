@@ -26,6 +26,7 @@ class Recording final : public Observer {
 
   void starting(const Call& call, const Array& out, bool in_place) override;
   void finished() override { is_running_op_ = false; }
+  void made(const Array& storage) override;
   void refuse(std::string reason) override;
   uint64_t level() const override { return level_; }
 
@@ -38,12 +39,14 @@ class Recording final : public Observer {
   int add_buffer(Buffer::Kind kind, const Array& storage);
   Place place_of(const Array& x);
   void check_leaks();
+  void check_leak(const Array& storage, uint32_t our_references);
 
   const uint64_t level_;
   std::span<const Array> arguments_;
   std::vector<Array> stand_ins_;
   std::vector<Array> storages_;  // one for each buffer, so that no address is used twice
   std::unordered_map<const Block*, int> buffer_numbers_;
+  std::unordered_map<const Block*, Array> unused_;  // made without an op, and in no buffer yet
   int64_t bytes_held_ = 0;
   bool is_running_op_ = false;
 };
