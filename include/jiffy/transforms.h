@@ -16,7 +16,7 @@ using Arrays = std::vector<Array>;
 using Function = std::function<Arrays(const Arrays&)>;
 using UnaryFunction = std::function<Array(const Array&)>;
 
-struct Vjp {
+struct VjpResult {
   Arrays outputs;
 
   /// Maps a cotangent for each output to one for each primal. It may be called many times.
@@ -24,7 +24,7 @@ struct Vjp {
 };
 
 /// Evaluates `function` at `primals`, which must be floats, and records its derivative there.
-Vjp vjp(const Function& function, const Arrays& primals);
+VjpResult vjp(const Function& function, const Arrays& primals);
 
 /// For a function with a 0-d float result: its value, and its gradient by each argument.
 std::function<std::pair<Array, Arrays>(const Arrays&)> value_and_grad(
@@ -37,13 +37,13 @@ UnaryFunction grad(UnaryFunction function);
 /// A copy of `x` through which no gradient flows.
 Array stop_gradient(const Array& x);
 
-struct Jvp {
+struct JvpResult {
   Arrays outputs;
   Arrays tangents;
 };
 
 /// Evaluates `function` at `primals`, and its derivative there in the direction of `tangents`.
-Jvp jvp(const Function& function, const Arrays& primals, const Arrays& tangents);
+JvpResult jvp(const Function& function, const Arrays& primals, const Arrays& tangents);
 
 /// The result has the output's axes and then the argument's; a Hessian has those twice.
 UnaryFunction jacobian(UnaryFunction function);
@@ -83,7 +83,7 @@ Function vmap(Function function, VmapOptions options = {});
 UnaryFunction vmap(UnaryFunction function, VmapOptions options = {});
 
 /// What a step of `scan` returns, and what `scan` does, with the outputs stacked.
-struct Scan {
+struct ScanResult {
   Arrays carry;
   Arrays outputs;
 };
@@ -94,8 +94,8 @@ struct ScanOptions {
 };
 
 /// Calls `step(carry, x)` for each `x` along the first axis of `inputs`.
-Scan scan(const std::function<Scan(const Arrays& carry, const Arrays& x)>& step, Arrays carry,
-          const Arrays& inputs, ScanOptions options = {});
+ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& step,
+                Arrays carry, const Arrays& inputs, ScanOptions options = {});
 
 /// A function that records its ops when its arguments' shapes recur, and then replays them.
 /// Captured arrays and generators are held by reference; all else that it reads is frozen.

@@ -1,5 +1,6 @@
 // The object that jf.compile returns.
 #include <bit>
+#include <map>
 
 #include "binder.h"
 #include "foreign.h"
@@ -58,7 +59,7 @@ class Arguments {
                 bool* changed) const {
     std::vector<Ref> wrapped(replacements.size());
     const auto replaced = [&](PyObject* leaf) {
-      const auto position = std::ranges::find(sources_, leaf) - sources_.begin();
+      const auto position = position_of(leaf);
       if (position == sources_.size() || (!replaces_all && is_array(leaf)))
         return Ref::borrow(leaf);
       return wrapped[position] ? wrapped[position]
@@ -104,12 +105,22 @@ class Arguments {
  private:
   enum Tag : int64_t { array = -1, repeat = -2, number = -3, text = -4, identity = -5 };
 
+  // In `sources_`, or its size if it is not there.
+  int position_of(PyObject* leaf) const {
+    const int searched = std::min(sources_.size(), few);
+    const auto* found = std::find(sources_.begin(), sources_.begin() + searched, leaf);
+    if (found != sources_.begin() + searched) return static_cast<int>(found - sources_.begin());
+    const auto later = later_positions_.find(leaf);
+    return later != later_positions_.end() ? later->second : sources_.size();
+  }
+
   void add_leaf(PyObject* leaf) {
     if (!is_array(leaf) && !is_numpy_array(leaf)) return add_value(leaf);
-    const auto position = std::ranges::find(sources_, leaf) - sources_.begin();
+    const auto position = position_of(leaf);
     signature.add(position == sources_.size() ? array : repeat);
     if (position != sources_.size()) return signature.add(position);
     converts_ |= !is_array(leaf);
+    if (sources_.size() >= few) later_positions_.emplace(leaf, sources_.size());
     sources_.push_back(leaf);
     arrays.push_back(is_array(leaf) ? array_in(leaf) : to_array(leaf));
     signature.add(arrays.back());
@@ -147,6 +158,8 @@ class Arguments {
   std::vector<Tree> trees_;                    // of the values that are containers
   detail::SmallVector<PyObject*, 8> sources_;  // of `arrays`
   detail::SmallVector<PyObject*, 8> objects_;
+  static constexpr int few = 16;
+  std::map<PyObject*, int> later_positions_;  // of the sources past the first few
   bool converts_ = false;
 };
 
@@ -160,14 +173,19 @@ compiler::Outcome record(PyObject* function, const Arguments& arguments,
     frames = collector.frames;
     result = arguments.call_with(function, stand_ins, true, &changed_container);
   }
-  const Tree tree("compile", result.get(), Tree::Leaves::new_modules);
-  const auto state = std::make_shared<RecordedState>(tree, arguments.objects());
-  compiler::Outcome outcome{
-      {}, state, changed_container ? "it changes a container that it is given" : state->refusal()};
-  for (const Ref& leaf : tree.leaves()) {
-    if (is_array(leaf.get())) outcome.results.push_back(array_in(leaf.get()));
+  compiler::Outcome outcome;
+  std::shared_ptr<RecordedState> state;
+  {  // The result's own objects must be gone before the search for variables, or it would hold
+     // them.
+    const Tree tree("compile", Ref(std::move(result)).get(), Tree::Leaves::new_modules);
+    outcome.context = state = std::make_shared<RecordedState>(tree, arguments.objects());
+    for (const Ref& leaf : tree.leaves()) {
+      if (is_array(leaf.get())) outcome.results.push_back(array_in(leaf.get()));
+    }
   }
   state->guard(function, frames.get());
+  outcome.refusal =
+      changed_container ? "it changes a container that it is given" : state->refusal();
   return outcome;
 }
 

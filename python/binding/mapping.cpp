@@ -45,6 +45,12 @@ Ref map_over(PyObject* function, PyObject* arguments, PyObject* in_axes, PyObjec
   for (const Tree& tree : forest.trees()) {
     const Positions& own =
         axes.emplace_back(axes_for(tree, item(in_axes, std::ssize(axes)).get(), "in_axes"));
+    if (own.empty() && !tree.modules().empty()) {
+      fail<ValueError>(
+          "vmap: a mapped Module has no trainable parameters, and buffers and frozen ones are "
+          "shared by "
+          "all rows. Unfreeze it, or give None in in_axes");
+    }
     Arrays& arrays = mapped.emplace_back(own.size());
     for (size_t leaf = 0; leaf < own.size(); ++leaf) {
       if (own[leaf]) size.add(arrays[leaf] = tree.array(leaf), *own[leaf]);
@@ -90,11 +96,11 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
     const auto [next, output] =
         split_pair(result.get(), "scan", "the function, as (carry, output),");
     if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
-    return Scan{carries.matching_arrays(next.get(), "carries"),
-                outputs->matching_arrays(output.get(), "outputs")};
+    return ScanResult{carries.matching_arrays(next.get(), "carries"),
+                      outputs->matching_arrays(output.get(), "outputs")};
   };
   const Arrays steps = slices.arrays(true);
-  const Scan result = scan(step, first_carry(carries, steps), steps, options);
+  const ScanResult result = scan(step, first_carry(carries, steps), steps, options);
   return pack(carries.rebuild(result.carry), outputs->rebuild(result.outputs));
 }
 

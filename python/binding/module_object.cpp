@@ -9,6 +9,7 @@ namespace jiffy::python {
 
 PyTypeObject* module_type = nullptr;
 uint64_t module_rebinds = 0;
+std::string last_module_rebind;
 
 namespace {
 
@@ -34,8 +35,10 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
                            "change would be lost. Update a buffer in place, or return the value");
     }
     if (old != nullptr || module_in(self).is_watched ||
-        find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name))
+        find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name)) {
       ++module_rebinds;
+      last_module_rebind = join({type_name(self), ".", text_of(name)});
+    }
     return PyObject_GenericSetAttr(self, name, value);
   });
 }

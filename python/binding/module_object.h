@@ -25,6 +25,7 @@ extern PyTypeObject* module_type;
 /// How many times an attribute of any Module has been rebound or deleted, or added to a watched
 /// one.
 extern uint64_t module_rebinds;
+extern std::string last_module_rebind;  // "Class.attribute"
 
 inline bool is_module(PyObject* object) { return PyObject_TypeCheck(object, module_type); }
 inline ModuleObject& module_in(PyObject* object) {

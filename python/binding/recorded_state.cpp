@@ -9,7 +9,12 @@
 namespace jiffy::python {
 namespace {
 
-int collect_frame(PyObject* frames, PyFrameObject* frame, int event, PyObject* /*argument*/) {
+int collect_frame(PyObject* frames, PyFrameObject* frame, int event, PyObject* argument) {
+  if (event == PyTrace_C_CALL && PyCFunction_Check(argument)) {
+    PyObject* owner = PyCFunction_GET_SELF(argument);
+    if (owner != nullptr && !is_array(owner) && !PyList_Check(owner) && !PyDict_Check(owner))
+      return PyList_Append(frames, owner);
+  }
   return event == PyTrace_CALL ? PyList_Append(frames, reinterpret_cast<PyObject*>(frame)) : 0;
 }
 
@@ -54,8 +59,10 @@ void RecordedState::guard(PyObject* function, PyObject* frames) {
   const Ref roots = make_tuple(std::ssize(objects_) + 1, [&](Py_ssize_t i) {
     return i == 0 ? Ref::borrow(function) : objects_[i - 1];
   });
-  const Ref found = call(import_attribute("jiffy._variables", "find").get(),
-                         pack(Ref::borrow(frames), roots).get());
+  const Ref both = call(import_attribute("jiffy._variables", "find").get(),
+                        pack(Ref::borrow(frames), roots).get());
+  const Ref found = item(both.get(), 0);
+  unseen_source_ = text_of(item(both.get(), 1).get());
   for (Py_ssize_t i = 0; i < tuple_size(found.get()); ++i) {
     const Ref variable = item(found.get(), i);
     guards_.push_back({item(variable.get(), 0), item(variable.get(), 1),
@@ -74,6 +81,8 @@ Ref RecordedState::rebuild(std::vector<Array>& arrays) const {
 }
 
 std::string RecordedState::refusal() const {
+  if (!unseen_source_.empty())
+    return join({"it takes values from ", unseen_source_, ", which a replay would freeze"});
   for (const Ref& leaf : leaves_) {
     PyObject* object = leaf.get();
     if (!leaf || is_module(object) || PyLong_Check(object) || PyFloat_CheckExact(object) ||
@@ -86,7 +95,8 @@ std::string RecordedState::refusal() const {
 }
 
 std::optional<std::string> RecordedState::change() const {
-  if (module_rebinds != module_rebinds_) return "an attribute of a Module";
+  if (module_rebinds != module_rebinds_)
+    return join({"an attribute of a Module (", last_module_rebind, ")"});
   for (const Guard& guard : guards_) {
     PyObject* holder = guard.holder.get();
     const Ref slot = PyCell_Check(holder) || PyDict_CheckExact(holder)

@@ -6,7 +6,8 @@
 
 namespace jiffy::python {
 
-/// Collects the frames of the Python functions that this thread enters, while it lives.
+/// Collects the frames of the Python functions that this thread enters while it lives, and the
+/// objects and modules whose built-in functions it calls.
 class FrameCollector {
  public:
   FrameCollector();
@@ -52,6 +53,7 @@ class RecordedState final : public compiler::Context {
   std::vector<Ref> objects_;
   std::vector<Guard> guards_;
   uint64_t module_rebinds_;
+  std::string unseen_source_;  // of changing values, if it uses one
 };
 
 }  // namespace jiffy::python

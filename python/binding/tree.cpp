@@ -6,6 +6,7 @@
 
 #include "conversion.h"
 #include "core/thread_state.h"
+#include "jiffy/jiffy.h"
 #include "module_object.h"
 
 namespace jiffy::python {
@@ -24,17 +25,30 @@ Ref dataclass_fields(PyObject* object) {
 
 Ref attributes_of(PyObject* module) { return Ref::steal(PyObject_GenericGetDict(module, nullptr)); }
 
+// The names of a dataclass's fields, but for class variables. Asking takes microseconds.
+Ref field_names(PyObject* dataclass) {
+  static PyObject* names_of = nullptr;
+  if (names_of == nullptr) names_of = import_attribute("jiffy._closures", "field_names").release();
+  return Ref::steal(PyObject_CallOneArg(names_of, reinterpret_cast<PyObject*>(Py_TYPE(dataclass))));
+}
+
 Ref field_values(PyObject* dataclass) {
   Ref values = Ref::steal(PyDict_New());
-  const Ref get_fields = import_attribute("dataclasses", "fields");  // leaves out ClassVar
-  const Ref fields = Ref::steal(
-      PySequence_Tuple(call(get_fields.get(), pack(Ref::borrow(dataclass)).get()).get()));
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(fields.get()); ++i) {
-    const Ref name = Ref::steal(PyObject_GetAttrString(PyTuple_GET_ITEM(fields.get(), i), "name"));
-    if (const Ref value = find_attribute(dataclass, name.get())) {
-      check(PyDict_SetItem(values.get(), name.get(), value.get()));
-    }
+  const Ref names = field_names(dataclass);
+  for (Py_ssize_t i = 0; i < tuple_size(names.get()); ++i) {
+    PyObject* name = PyTuple_GET_ITEM(names.get(), i);
+    if (const Ref value = find_attribute(dataclass, name))
+      check(PyDict_SetItem(values.get(), name, value.get()));
   }
+  return values;
+}
+
+// All of a dataclass's attributes, which may be more than its fields.
+Ref all_values(PyObject* dataclass) {
+  static PyObject* const name = intern("__dict__");
+  Ref values = field_values(dataclass);
+  if (const Ref more = find_attribute(dataclass, name))
+    check(PyDict_Update(values.get(), more.get()));
   return values;
 }
 
@@ -119,6 +133,11 @@ class Tree::Flattener {
   void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
     Kind kind = kind_of(object);
     if (kind == Kind::module && is_opaque(object)) kind = Kind::leaf;
+    // One with state beyond its fields, such as an agent, is not told from another by those.
+    if (kind == Kind::dataclass && tree_.which_ == Leaves::whole_modules &&
+        size_of(all_values(object)) > tuple_size(field_names(object).get())) {
+      kind = Kind::leaf;
+    }
     if (kind == Kind::leaf && place != Place::outside_modules) {
       if (PyMethod_Check(object) && is_module(PyMethod_GET_SELF(object))) {
         kind = Kind::method;
@@ -297,7 +316,7 @@ Tree::Tree(const char* operation, PyObject* root, Leaves which)
 
 Ref Tree::contents_of(PyObject* container) {
   if (PyList_Check(container)) return Ref::steal(PyList_AsTuple(container));
-  const Ref entries = PyDict_Check(container) ? Ref::borrow(container) : field_values(container);
+  const Ref entries = PyDict_Check(container) ? Ref::borrow(container) : all_values(container);
   return Ref::steal(PyList_AsTuple(Ref::steal(PyDict_Values(entries.get())).get()));
 }
 
@@ -340,6 +359,18 @@ std::vector<Array> Tree::matching_arrays(PyObject* other, const char* other_name
   for (size_t i = 0; i < leaves.size(); ++i)
     result[i] = leaf_as_array(leaves[i].get(), leaf_nodes_[i], true);
   return result;
+}
+
+std::optional<std::string> Tree::find_other_fixed(const Tree& other) const {
+  for (size_t i = 0; i < std::min(nodes_.size(), other.nodes_.size()); ++i) {
+    if (nodes_[i].kind != Kind::fixed || other.nodes_[i].kind != Kind::fixed) continue;
+    const Array& ours = array_in(nodes_[i].object.get());
+    const Array& theirs = array_in(other.nodes_[i].object.get());
+    if (ours.block() == theirs.block()) continue;
+    if (ours.shape() != theirs.shape() || any(ours != theirs).item<bool>())
+      return path_of(static_cast<int>(i));
+  }
+  return {};
 }
 
 bool Tree::is_container(PyObject* object) {

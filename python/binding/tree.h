@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,6 +48,9 @@ class Tree {
   /// The leaves of another tree of the same structure, in this one's order.
   std::vector<Ref> matching_leaves(PyObject* other, const char* other_name, Match match) const;
   std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
+
+  /// Where another tree of this structure has other buffers or frozen parameters, if it does.
+  std::optional<std::string> find_other_fixed(const Tree& other) const;
 
   bool has_structure_of(const Tree& other) const;
 

@@ -64,6 +64,19 @@ Ref map_leaves(PyObject* function, PyObject* root, PyObject* rest) {
         call(function,
              make_tuple(std::ssize(columns), [&](Py_ssize_t i) { return columns[i][leaf]; }).get());
   }
+  // Stacking models into an ensemble would give them all the first one's buffers.
+  const auto keeps_rank = [](const Ref& a, const Ref& b) {
+    return !is_array(a.get()) || !is_array(b.get()) ||
+           array_in(a.get()).ndim() >= array_in(b.get()).ndim();
+  };
+  const bool stacks = !std::ranges::equal(tree.leaves(), results, keeps_rank);
+  for (Py_ssize_t i = 0; stacks && i < tuple_size(rest); ++i) {
+    if (const auto path = tree.find_other_fixed(Tree("tree.map", item(rest, i).get()))) {
+      fail<ValueError>("tree.map: the Modules differ at ", *path,
+                       ", a buffer or frozen parameter, which is no leaf and "
+                       "cannot be stacked. Unfreeze it, or keep it outside the Module");
+    }
+  }
   return tree.rebuild(results);
 }
 

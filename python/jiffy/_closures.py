@@ -1,8 +1,9 @@
-"""Making the functions that a Module holds reach a copy's parameters instead of the original's."""
+"""The parts of taking trees apart and rebuilding them that need Python's own introspection."""
 
 from __future__ import annotations
 
-from functools import partial
+import dataclasses
+from functools import lru_cache, partial
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -84,6 +85,14 @@ def _contents(cell: CellType) -> Any:
         return None
 
 
+@lru_cache(maxsize=256)
+def field_names(dataclass: type) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(dataclass))
+
+
 def redirect(function: Any, replacements: dict[int, Any]) -> Any:
-    """`function`, reaching `replacements[id(x)]` wherever it reached `x`."""
+    """`function`, reaching `replacements[id(x)]` wherever it reached `x`.
+
+    This is how the functions that a Module holds reach a copy's parameters, not the original's.
+    """
     return _Redirector(replacements)(function)

@@ -20,7 +20,7 @@ def compile(fun: Callable[..., Any]) -> _core._Compiled:
     optimisers and generators are held by reference, and NumPy arguments become Jiffy arrays.
 
     Rebinding a variable or attribute that `fun` reads is noticed. Other Python state, such as a
-    list's contents or the clock, is frozen, and side effects such as `print` stop. The result's
+    list's or a dict's contents, is frozen, and side effects such as `print` stop. The result's
     `explain()` shows what was recorded.
     """
     if not callable(fun):

@@ -176,6 +176,9 @@ class custom_vjp:
         _prepare("defvjp", bwd, ())
         self._rules = fwd, bwd
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else lambda *args, **kwargs: self(instance, *args, **kwargs)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._rules is None:
             raise AttributeError(f"custom_vjp: call {self.__name__}.defvjp(fwd, bwd) first")

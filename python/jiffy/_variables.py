@@ -10,13 +10,14 @@ from types import FrameType, FunctionType, MemberDescriptorType, MethodType, Mod
 from typing import Any
 
 from jiffy import _core
-from jiffy._closures import redirect
+from jiffy._closures import field_names, redirect
 
 # (holder, name, value), or (holder, name) if it must stay unset. The holder is a dict, a cell, or
 # for a slot the object itself.
 Variable = tuple[Any, ...]
 
 _MAX_OBJECTS = 2000  # whose attributes are searched
+_MAX_ITEMS = 64  # in a container whose items are searched
 _LIBRARIES = ("jiffy", "numpy")  # whose globals and classes do not change
 _IMMUTABLE_TYPE = 1 << 8  # in a class's flags
 
@@ -82,6 +83,8 @@ def _attributes(roots: list[Any], names: set[str]) -> list[Variable]:
             roots += [value.func, *value.args, *value.keywords.values()]
         elif not isinstance(value, FunctionType) and id(value) not in seen:
             seen.add(id(value))
+            if isinstance(value, (list, tuple, dict)) and len(value) <= _MAX_ITEMS:
+                roots += value.values() if isinstance(value, dict) else value
             variables = _attributes_of(value, names)
             roots += [held for variable in variables for held in variable[2:]]
             if isinstance(value, _core._ModuleBase):  # It reports its own changes from now on.
@@ -91,8 +94,28 @@ def _attributes(roots: list[Any], names: set[str]) -> list[Variable]:
     return found
 
 
-def find(frames: list[FrameType], roots: tuple[Any, ...]) -> tuple[Variable, ...]:
-    """The globals, cells and attributes that the finished frames name. It empties `frames`."""
+def _source_of_values(value: Any, is_called: bool) -> str:
+    """What to call an object that yields new values unseen, if it is one."""
+    if isinstance(value, ModuleType):
+        return "the clock" if is_called and value.__name__ == "time" else ""
+    homes = {base.__module__ for base in type(value).__mro__}
+    if "_random" in homes:
+        return "Python's random" if is_called else ""
+    if any(str(home).startswith("numpy.random") for home in homes):
+        return "a NumPy generator"
+    return "a NumPy array's methods" if is_called and type(value).__name__ == "ndarray" else ""
+
+
+def find(events: list[Any], roots: tuple[Any, ...]) -> tuple[tuple[Variable, ...], str]:
+    """The globals, cells and attributes that a finished call names, and any source of new values.
+
+    `events` has the frames entered and the owners of the built-ins called. It is emptied.
+    """
+    frames = [event for event in events if isinstance(event, FrameType)]
+    owners = {id(event): event for event in events if not isinstance(event, FrameType)}
+    sources = [_source_of_values(owner, True) for owner in owners.values()]
+    events.clear()
+    owners.clear()
     codes = {(frame.f_code, id(frame.f_globals)): frame.f_globals for frame in frames}
     entered = {code for code, _ in codes}
     watched = _watch_locals(frames)
@@ -109,9 +132,19 @@ def find(frames: list[FrameType], roots: tuple[Any, ...]) -> tuple[Variable, ...
     for (code, _), namespace in codes.items():
         if not _is_library(namespace.get("__name__")):
             found += _named_in(namespace, code.co_names)
+            # NumPy's generators are compiled, and their calls raise no event.
+            if "random" in code.co_names and any(
+                getattr(value, "__name__", "") in ("numpy", "numpy.random")
+                for _, _, value in _named_in(namespace, code.co_names)
+                if isinstance(value, ModuleType)
+            ):
+                sources.append("numpy.random")
     names = {name for code in entered for name in code.co_names}
+    names.update(text for code in entered for text in code.co_consts if isinstance(text, str))
     found += _attributes([*roots, *survivors, *(variable[2] for variable in found)], names)
-    return tuple({(id(variable[0]), variable[1]): variable for variable in found}.values())
+    sources += [_source_of_values(value, False) for variable in found for value in variable[2:]]
+    unique = {(id(variable[0]), variable[1]): variable for variable in found}
+    return tuple(unique.values()), max(sources, default="")
 
 
 def copy_back(copy: Any, original: Any, originals: dict[int, Any]) -> None:
@@ -123,5 +156,5 @@ def copy_back(copy: Any, original: Any, originals: dict[int, Any]) -> None:
         original.clear()
         original.update(contents)
     else:
-        for name in original.__dataclass_fields__:
+        for name in {*field_names(copy.__class__), *getattr(copy, "__dict__", ())}:
             object.__setattr__(original, name, redirect(getattr(copy, name), originals))

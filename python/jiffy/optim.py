@@ -46,10 +46,14 @@ class AdamW:
             self._steps,
         )
 
-    def _set_options(self, first: int, *values: float) -> None:
-        options = self._options.tolist()
-        options[first : first + len(values)] = values
-        self._options[...] = _core._adamw_options(*options)
+    def _set_options(self, first: int, *values: float | _core.Array) -> None:
+        """Reads no array, so that a compiled step may follow a schedule."""
+        numbers = [0.0] * 5
+        for position, value in enumerate(values, first):
+            numbers[position] = 0.0 if isinstance(value, _core.Array) else value
+        _core._adamw_options(*numbers)
+        for position, value in enumerate(values, first):
+            self._options[position] = value
 
     @property
     def lr(self) -> float:

@@ -36,21 +36,6 @@ namespace {
   pool::release(block, block->size_class);
 }
 
-struct AddressRange {
-  uintptr_t begin;
-  uintptr_t end;
-};
-
-AddressRange address_range(const Array& x) {
-  const auto first = reinterpret_cast<uintptr_t>(bytes_of(x));
-  AddressRange range{first, first + x.itemsize()};
-  for (int i = 0; i < x.ndim(); ++i) {
-    const int64_t reach = (x.shape()[i] - 1) * x.strides()[i] * x.itemsize();
-    (reach < 0 ? range.begin : range.end) += reach;
-  }
-  return range;
-}
-
 }  // namespace
 
 void detail::destroy(Block* block) noexcept {
@@ -103,6 +88,16 @@ Shape contiguous_strides(Dims shape) {
     step *= shape[i];
   }
   return strides;
+}
+
+AddressRange address_range(const Array& x) {
+  const auto first = reinterpret_cast<uintptr_t>(bytes_of(x));
+  AddressRange range{first, first + x.itemsize()};
+  for (int i = 0; i < x.ndim(); ++i) {
+    const int64_t reach = (x.shape()[i] - 1) * x.strides()[i] * x.itemsize();
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
 }
 
 bool address_ranges_meet(const Array& a, const Array& b) {

@@ -117,6 +117,13 @@ Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writa
 
 Shape contiguous_strides(Dims shape);
 
+struct AddressRange {
+  uintptr_t begin;
+  uintptr_t end;
+};
+
+/// For an array that is not empty.
+AddressRange address_range(const Array& x);
 bool address_ranges_meet(const Array& a, const Array& b);
 
 /// False only if two arrays certainly share no element.

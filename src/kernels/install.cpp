@@ -4,6 +4,7 @@ namespace jiffy::kernels::JIFFY_ISA {
 
 void install(Table& table) {
   install_elementwise(table);
+  install_chain(table);
   install_copy(table);
   install_reduce(table);
   install_matmul(table.matmul);

@@ -24,6 +24,7 @@ template <class T>
 inline constexpr int slot = detail::ordinal(dtype_of<T>);
 
 void install_elementwise(Table& table);
+void install_chain(Table& table);
 void install_copy(Table& table);
 void install_reduce(Table& table);
 void install_matmul(MatmulKernels& table);

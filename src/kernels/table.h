@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "jiffy/dtype.h"
+#include "kernels/chain.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 
@@ -68,6 +69,7 @@ struct Table {
   ByDType<ElementwiseLoop> elementwise[static_cast<int>(Elementwise::count)];
   ByDType<ByDType<CopyKernel>> copy;  // [from][to]
   ByDType<ReduceKernel> reduce[static_cast<int>(Reduction::count)];
+  ByDType<ChainKernel> chain;
   MatmulKernels matmul;
   ByDType<AdamWKernel> adamw;
   PhiloxKernel philox;

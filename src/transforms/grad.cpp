@@ -131,7 +131,7 @@ Arrays trace_all(GradScope& scope, const Arrays& primals) {
 
 }  // namespace
 
-Vjp vjp(const std::function<Arrays(const Arrays&)>& function, const Arrays& primals) {
+VjpResult vjp(const std::function<Arrays(const Arrays&)>& function, const Arrays& primals) {
   GradScope scope("vjp");
   Arrays outputs = function(trace_all(scope, primals));
   for (Array& output : outputs) output = scope.add_output(output);

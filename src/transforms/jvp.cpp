@@ -127,7 +127,7 @@ Array JvpScope::tangent_of(const Array& result) const {
   return pusher_->owns(result) ? pusher_->tangent_of(result) : zeros_like(result);
 }
 
-Jvp jvp(const Function& function, const Arrays& primals, const Arrays& tangents) {
+JvpResult jvp(const Function& function, const Arrays& primals, const Arrays& tangents) {
   if (primals.size() != tangents.size()) {
     fail<ValueError>("jvp: there are ", primals.size(), " primals, but ", tangents.size(),
                      " tangents");
@@ -136,7 +136,7 @@ Jvp jvp(const Function& function, const Arrays& primals, const Arrays& tangents)
   Arrays tracers = primals;
   for (size_t i = 0; i < primals.size(); ++i)
     tracers[i] = scope.add_argument(primals[i], tangents[i]);
-  Jvp result;
+  JvpResult result;
   for (const Array& output : function(tracers)) {
     result.outputs.push_back(scope.value_of(output));
     result.tangents.push_back(scope.tangent_of(output));

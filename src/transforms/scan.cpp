@@ -1,4 +1,6 @@
 // A loop with a carry. It is made of ordinary ops, so every transform goes through it.
+#include <algorithm>
+
 #include "core/thread_state.h"
 #include "jiffy/jiffy.h"
 
@@ -77,8 +79,8 @@ Arrays room_for(const Arrays& outputs, int64_t length) {
 
 }  // namespace
 
-Scan scan(const std::function<Scan(const Arrays& carry, const Arrays& x)>& step, Arrays carry,
-          const Arrays& inputs, ScanOptions options) {
+ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& step,
+                Arrays carry, const Arrays& inputs, ScanOptions options) {
   const int64_t length = length_of(inputs, options.length);
   Arrays slices(inputs.size());
   if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
@@ -91,14 +93,22 @@ Scan scan(const std::function<Scan(const Arrays& carry, const Arrays& x)>& step,
     return {std::move(carry), room_for(step(spare, slices).outputs, 0)};
   }
   Arrays stacked;
+  bool promoted = false;
   for (int64_t taken = 0; taken < length; ++taken) {
     const int64_t position = options.reverse ? length - 1 - taken : taken;
     for (size_t i = 0; i < inputs.size(); ++i) slices[i] = index(inputs[i], {position});
-    Scan result = step(carry, slices);
+    ScanResult result = step(carry, slices);
     // The first step may promote the carry, as it does one that starts as a Python number.
     check_alike("carry", carry, result.carry, 0, taken > 0);
+    promoted |= !std::ranges::equal(carry, result.carry, {}, &Array::dtype, &Array::dtype);
     carry = std::move(result.carry);
     if (taken == 0) stacked = room_for(result.outputs, length);
+    // The first outputs may be made of the carry as it was before that.
+    for (size_t i = 0;
+         promoted && taken == 1 && i < std::min(stacked.size(), result.outputs.size()); ++i) {
+      stacked[i] =
+          astype(stacked[i], promote_types(stacked[i].dtype(), result.outputs[i].dtype()), false);
+    }
     check_alike("output", stacked, result.outputs, 1, true);
     // Copied now, since a later step may write to them.
     for (size_t i = 0; i < stacked.size(); ++i) assign(stacked[i], {position}, result.outputs[i]);

@@ -182,8 +182,9 @@ BatchSize::BatchSize(std::optional<int64_t> given) : size_(given) {
 
 void BatchSize::add(const Array& argument, int64_t axis) {
   if (axis < -argument.ndim() || axis >= argument.ndim()) {
-    fail<AxisError>("vmap: cannot map axis ", axis, " of an argument of shape ", argument.shape(),
-                    ". Give None in in_axes for an argument that all rows share");
+    fail<AxisError>(
+        "vmap: cannot map axis ", axis, " of an argument of shape ", argument.shape(),
+        ". For an argument that all rows share, pass it by position with None in in_axes");
   }
   const int64_t size = argument.shape()[checked_axis("vmap", axis, argument.ndim())];
   if (size_ && *size_ != size) {

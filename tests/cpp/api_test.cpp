@@ -83,7 +83,7 @@ TEST(Api, DifferentiatesToAnyOrder) {
 
 TEST(Api, PullbackOutlivesAWriteThroughAPointer) {
   const Array x = array({2.0F, 3.0F});
-  const Vjp result = vjp([](const Arrays& in) { return Arrays{square(in[0])}; }, {x});
+  const VjpResult result = vjp([](const Arrays& in) { return Arrays{square(in[0])}; }, {x});
   x.mutable_data<float>()[0] = 100;
   EXPECT_EQ(values_of(result.pullback({ones({2})})[0]), Values({4, 6}));
 }

@@ -34,7 +34,7 @@ TEST(Transforms, JvpFollowsWrites) {
     assign(y, {Slice{1}}, square(in[0]));
     return Arrays{y};
   };
-  const Jvp result = jvp(f, {array({2.0F, 3.0F})}, {array({1.0F, 10.0F})});
+  const JvpResult result = jvp(f, {array({2.0F, 3.0F})}, {array({1.0F, 10.0F})});
   EXPECT_EQ(values_of(result.outputs[0]), Values({1, 4, 9}));
   EXPECT_EQ(values_of(result.tangents[0]), Values({0, 4, 60}));
 }
@@ -60,9 +60,9 @@ TEST(Transforms, ACustomRuleSurvivesVmap) {
 
 TEST(Transforms, ScanRunsBackwards) {
   const auto step = [](const Arrays& carry, const Arrays& x) {
-    return Scan{{carry[0] + x[0]}, carry};
+    return ScanResult{{carry[0] + x[0]}, carry};
   };
-  const Scan result = scan(step, {zeros({})}, {array({1.0F, 2.0F, 4.0F})}, {.reverse = true});
+  const ScanResult result = scan(step, {zeros({})}, {array({1.0F, 2.0F, 4.0F})}, {.reverse = true});
   EXPECT_EQ(values_of(result.carry[0]), Values({7}));
   EXPECT_EQ(values_of(result.outputs[0]), Values({6, 4, 0}));
 }

@@ -273,3 +273,44 @@ def test_intermediate_results_share_memory(plan):
         return x
 
     assert 0 < plan(function)[2] <= 3 * 64 * 64 * 4
+
+
+UNARY_IN_REGISTERS = ["abs", "exp", "log", "negative", "relu", "sigmoid", "square", "tanh"]
+BINARY_IN_REGISTERS = ["add", "divide", "maximum", "minimum", "multiply", "subtract"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("seed", range(60))
+def test_chains_in_registers_match_the_eager_loops(seed, dtype):
+    rng = np.random.default_rng(seed)
+    size = rng.choice([128, 1024, 2048 + 128, 3000])
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 1.0]
+    x, y = (
+        np.where(rng.random(size) < 0.1, rng.choice(special, size), rng.normal(size=size))
+        for _ in range(2)
+    )
+    steps = []
+    for count in range(2, rng.integers(4, 14)):
+        name = rng.choice(UNARY_IN_REGISTERS + 2 * BINARY_IN_REGISTERS)
+        other = int(rng.integers(count)) if rng.random() < 0.7 else float(rng.choice([0, -1.5]))
+        operands = [count - 1 if rng.random() < 0.8 else int(rng.integers(count)), other]
+        operands = operands[:1] if name in UNARY_IN_REGISTERS else operands[:: rng.choice([1, -1])]
+        steps.append((getattr(jf, name), operands, rng.random() < 0.2))
+    returned = int(rng.integers(len(steps) + 2))
+    calls = []
+
+    def chain(x, y):
+        calls.append(None)
+        values = [x, y]
+        for function, operands, in_place in steps:
+            arguments = [values[i] if isinstance(i, int) else i for i in operands]
+            values.append(function(*arguments, out=values[-1] if in_place else None))
+        return values[-1], values[returned], y
+
+    def outcome(function):
+        results = np.array(function(jf.array(x, dtype), jf.array(y, dtype)))
+        return np.where(np.isnan(results), np.nan, results).tobytes()
+
+    compiled = jf.compile(chain)
+    assert [outcome(compiled) for _ in range(5)] == [outcome(chain)] * 5
+    assert len(calls) == 4

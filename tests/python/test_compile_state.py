@@ -2,12 +2,15 @@
 
 import copy
 import cProfile
+import dataclasses
 import functools
 import gc
 import pickle
+import random
 import re
 import sys
 import threading
+import time
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -605,3 +608,58 @@ def test_an_installed_profiler_survives(warm):
         warm(lambda x: -x, jf.ones(1))
         afterwards()
     assert afterwards.__code__ in [entry.code for entry in profile.getstats()]
+
+
+def test_dataclass_agents_with_equal_fields_keep_their_own_networks():
+    @dataclasses.dataclass
+    class Agent:
+        rate: float = 0.1
+
+        def __post_init__(self):
+            self.net = nn.Linear(2, 1)
+
+        @jf.compile
+        def act(self, x):
+            return self.net(x)
+
+    for agent in (Agent(), Agent()):
+        for _ in range(6):
+            assert agent.act(jf.ones(2)).item() == agent.net(jf.ones(2)).item()
+
+
+@pytest.mark.parametrize(
+    ("make", "source"),
+    [
+        (lambda: lambda x: x * (random.random() < 2), "Python's random"),
+        (lambda: lambda x: x * (time.time() > 0), "the clock"),
+        (lambda: lambda x: x * (np.random.rand() < 2), "numpy.random"),
+        (lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2), "a NumPy generator"),  # noqa: B008
+        (lambda n=np.ones(2): lambda x: x * n.mean(), "a NumPy array's methods"),  # noqa: B008
+    ],
+)
+def test_a_source_of_new_values_keeps_it_eager(make, source, explain):
+    compiled = jf.compile(make())
+    assert [compiled(jf.ones(())).item() for _ in range(6)] == [1] * 6
+    assert f"takes values from {source}" in explain(compiled)
+
+
+def test_a_function_that_varies_is_not_retried_until_it_freezes():
+    positions = [0, 1, 2, 3, *[0] * 5000, 1]
+    remaining = iter(positions)
+    compiled = jf.compile(lambda x: x[next(remaining)])
+    assert [compiled(jf.arange(4)).item() for _ in positions] == positions
+
+
+def test_a_learning_rate_may_be_an_argument(explain):
+    weight = jf.zeros(())
+    opt = jf.optim.AdamW(weight, eps=0, weight_decay=0)
+
+    @jf.compile
+    def step(rate):
+        opt.lr = rate
+        opt.step(jf.ones(()))
+
+    for rate in range(6):
+        step(jf.array(float(rate)))
+    assert weight.item() == pytest.approx(-15)
+    assert "replayed 3 times" in explain(step)

@@ -174,3 +174,8 @@ def test_the_gradient_of_a_long_scan():
 def test_refusals(step, xs, length, error, message):
     with pytest.raises(error, match=message):
         jf.scan(step, jf.zeros(()), xs, length)
+
+
+def test_outputs_follow_a_carry_that_the_first_step_promotes():
+    _, before = jf.scan(lambda c, x: (c + x, c), 0, jf.full(3, 0.5))
+    assert before.tolist() == [0, 0.5, 1]

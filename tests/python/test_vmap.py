@@ -436,3 +436,11 @@ def test_an_exception_leaves_the_library_usable(outer, inner):
     for _ in range(5):
         assert compiled(x).tolist() == [[4, 4], [4, 4]]
     assert len(runs) == 3
+
+
+def test_an_ensemble_cannot_lose_its_members_frozen_parameters():
+    members = [jf.nn.Linear(1, 1).freeze("bias") for _ in range(2)]
+    with pytest.raises(ValueError, match="differ at bias"):
+        jf.tree.map(lambda *xs: jf.stack(xs), *members)
+    with pytest.raises(ValueError, match="no trainable parameters"):
+        jf.vmap(lambda m, x: m.weight * x)(members[0].freeze(), jf.ones(1))

@@ -127,6 +127,9 @@ class Cache::Entry {
       return outcome;
     }
     if (!problem.empty()) fall_back("its recordings differ in " + problem);
+    // It varies for no reason that we can see. Trying on would only find two that agree by luck.
+    if (!problem.empty() && !(context && context->change()) && ++disagreements_ == 2)
+      wait_ = INT64_MAX;
     if (listing_ && problem.empty()) program_.emplace(recording.listing);
     for (Buffer& buffer : recording.listing.buffers) {
       if (buffer.kind == Buffer::Kind::temporary) buffer.array = Array();
@@ -141,6 +144,7 @@ class Cache::Entry {
   std::optional<Program> program_;
   std::string reason_;
   int failures_ = 0;
+  int disagreements_ = 0;
   int64_t wait_ = 0;
   int64_t replays_ = 0;
   int64_t overlaps_ = 0;
@@ -191,11 +195,13 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
   auto found = std::ranges::find_if(
       entries_, [&](const auto& entry) { return entry->signature == signature; });
   if (found == entries_.end()) {
-    // Two places for each hash, so that two signatures in turn cannot keep displacing each other.
+    // Two places for each hash, filled in no fixed order, so that signatures that come in turn
+    // cannot keep displacing each other.
     const uint64_t hash = signature.hash();
     uint64_t* pair = &seen_[(hash >> 56) % (seen_.size() / 2) * 2];
     if (pair[0] != hash && pair[1] != hash) {
-      pair[1] = std::exchange(pair[0], hash);
+      coin_ = coin_ * 1664525 + 1013904223;
+      pair[pair[0] == 0 ? 0 : pair[1] == 0 ? 1 : coin_ >> 31] = hash;
       return nullptr;
     }
     if (entries_.size() == max_entries) {

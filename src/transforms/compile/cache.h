@@ -83,6 +83,7 @@ class Cache {
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Entry>> entries_;  // the most recently used first
   std::array<uint64_t, 512> seen_ = {};          // hashes of signatures, each overwriting another
+  uint32_t coin_ = 0;
   uint32_t turned_away_ = 0;
 };
 

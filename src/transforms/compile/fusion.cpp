@@ -85,6 +85,14 @@ std::optional<FusedChain::Link> FusedChain::elementwise_link(const Listing& list
   }
   if (link.scalars == (1U << link.arity) - 1) return {};
   if (link.goes_by_rows && !ElementwiseOp::is_worth_rows(size, domain.columns)) return {};
+  const auto is_flat = [](const Operand& x) {
+    return x.extent == Extent::whole || x.extent == Extent::single;
+  };
+  const std::optional<kernels::ChainCode> code = chain_code(op->is.kernel);
+  if (code && std::all_of(link.operands, link.operands + link.arity + 1, is_flat)) {
+    link.chain = kernels::table.chain[detail::ordinal(dtype)];
+    link.code = *code;
+  }
   return link;
 }
 
@@ -172,11 +180,12 @@ std::vector<int> FusedChain::finish(const std::function<bool(int)>& is_needed_la
       const auto is_same = [&](const Operand& other) {
         return other.buffer == operand.buffer && other.offset == operand.offset;
       };
-      if (operand.slot < 0 && operand.extent == Extent::whole &&
-          std::ranges::none_of(streams_, is_same))
+      if (size_ >= prefetch_size && streams_.size() < longest_chain && operand.slot < 0 &&
+          operand.extent == Extent::whole && std::ranges::none_of(streams_, is_same))
         streams_.push_back(operand);
     }
   }
+  form_register_runs();
   return local_buffers;
 }
 
@@ -192,24 +201,31 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
                           bool prefetches) const {
   const int64_t first_row = columns_ == 0 ? 0 : first / columns_;
   const int64_t rows = columns_ == 0 ? 1 : count / columns_;
+  const auto address = [&](const Operand& operand) {
+    const int64_t skipped = operand.extent == Extent::whole     ? first
+                            : operand.extent == Extent::per_row ? first_row
+                                                                : 0;
+    return operand.slot >= 0 ? scratch + operand.slot * slot_bytes_
+                             : bases[operand.buffer] + operand.offset + skipped * operand.itemsize;
+  };
   // Memory would lie idle while the links work in L1, so each first asks for a part of the next
   // tile.
   const int64_t share = prefetches ? (count / std::ssize(links_) + 15) / 16 * 16 : 0;
-  int64_t fetched = 0;
-  for (const Link& link : links_) {
-    if (prefetches && fetched < count)
-      prefetch(bases, first + count + fetched, std::min(share, count - fetched));
-    fetched += share;
-    std::byte* at[kernels::max_arity + 1] = {};
-    for (int i = 0; i <= link.arity; ++i) {
-      const Operand& operand = link.operands[i];
-      const int64_t skipped = operand.extent == Extent::whole     ? first
-                              : operand.extent == Extent::per_row ? first_row
-                                                                  : 0;
-      at[i] = operand.slot >= 0
-                  ? scratch + operand.slot * slot_bytes_
-                  : bases[operand.buffer] + operand.offset + skipped * operand.itemsize;
+  for (int64_t position = 0; position < std::ssize(links_); ++position) {
+    const Link& link = links_[position];
+    if (link.run_length > 0 && count % kernels::chain_granule == 0) {
+      kernels::ChainStep steps[4 * longest_chain];
+      for (size_t i = 0; i < link.run.size(); ++i)
+        steps[i] = {link.run[i].code, address(link.run[i].operand)};
+      link.chain(steps, static_cast<int>(link.run.size()), count);
+      position += link.run_length - 1;
+      continue;
     }
+    if (const int64_t fetched = position * share; prefetches && fetched < count) {
+      prefetch(bases, first + count + fetched, std::min(share, count - fetched));
+    }
+    std::byte* at[kernels::max_arity + 1] = {};
+    for (int i = 0; i <= link.arity; ++i) at[i] = address(link.operands[i]);
     const void* in[] = {at[1], at[2], at[3]};
     if (link.reduce != nullptr) {
       link.reduce({at[0], at[1], rows, columns_, 1, columns_, 1, 1});
@@ -238,8 +254,7 @@ void FusedChain::run(std::byte* const* bases) const {
   parallel_ranges(size_, grain, [&](int64_t first, int64_t end) {
     const Scratch scratch(slot_count_ * slot_bytes_);
     for (; first < end; first += tile_) {
-      const bool prefetches =
-          size_ >= prefetch_size && links_.size() > 1 && first + 2 * tile_ <= end;
+      const bool prefetches = !streams_.empty() && links_.size() > 1 && first + 2 * tile_ <= end;
       run_tile(bases, scratch.as<std::byte>(), first, std::min(tile_, end - first), prefetches);
     }
   });

@@ -1,7 +1,8 @@
 // Running a chain of elementwise ops and row reductions tile by tile.
 //
-// The eager kernels do the work, so the bits are the same. What is saved is the memory traffic of
-// the intermediate results, which stay in L1, and each op's set-up.
+// The eager kernels do the work, so the bits are the same. What is saved is each op's set-up, and
+// the memory traffic of the intermediate results, which stay in L1. A run of common float ops goes
+// further, and keeps them in registers (kernels/chain.h).
 #pragma once
 
 #include <functional>
@@ -38,6 +39,11 @@ class FusedChain {
     int slot = -1;  // of the scratch memory, if it lives there
   };
 
+  struct RegisterStep {
+    kernels::ChainCode code;
+    Operand operand;
+  };
+
   struct Link {
     kernels::ElementwiseLoop loop = nullptr;
     kernels::ReduceKernel reduce = nullptr;
@@ -46,6 +52,11 @@ class FusedChain {
     bool makes_output = false;
     bool goes_by_rows = false;
     unsigned scalars = 0;
+
+    kernels::ChainKernel chain = nullptr;  // set if that kernel can do it, as `code`
+    kernels::ChainCode code = {};
+    int run_length = 0;  // how many links, from this one, `run` stands for
+    std::vector<RegisterStep> run = {};
   };
 
   struct Domain {
@@ -57,13 +68,16 @@ class FusedChain {
                                               const Instruction& instruction, Domain& domain);
   static std::optional<Link> reduction_link(const Listing& listing, const Instruction& instruction,
                                             Domain& domain);
+  static std::optional<kernels::ChainCode> chain_code(kernels::Elementwise op);
+  bool needs_store(size_t link, size_t run_end) const;
+  void form_register_runs();
   bool conflicts(const Link& link) const;
   void run_tile(std::byte* const* bases, std::byte* scratch, int64_t first, int64_t count,
                 bool prefetches) const;
   void prefetch(std::byte* const* bases, int64_t first, int64_t count) const;
 
   std::vector<Link> links_;
-  std::vector<Operand> streams_;  // the whole operands that lie in memory, each once
+  std::vector<Operand> streams_;  // the whole operands that are worth prefetching, each once
   int64_t size_ = 0;
   int64_t columns_ = 0;
   int64_t tile_ = 0;  // in elements; whole rows if there are rows

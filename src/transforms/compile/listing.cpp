@@ -70,7 +70,9 @@ std::string Listing::describe(const Place& place) const {
   const bool is_whole =
       place.offset == 0 && Dims(place.shape) == buffer.shape && place.is_contiguous();
   return join({prefixes[static_cast<int>(buffer.kind)], place.buffer,
-               is_whole ? "" : join({".view", place.shape})});
+               is_whole ? ""
+                        : join({".view", place.shape,
+                                place.offset != 0 ? join({"@", place.offset}) : ""})});
 }
 
 std::string Listing::describe(const Instruction& instruction) const {

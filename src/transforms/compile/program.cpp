@@ -30,17 +30,13 @@ Program::Program(Listing listing) : listing_(std::move(listing)) {
   for (int i = 0; i < std::ssize(bases_); ++i) {
     const Buffer& buffer = listing_.buffers[i];
     if (buffer.array.defined()) bases_[i] = bytes_of(buffer.array);
-    if (buffer.is_external()) externals_.push_back(i);
+    if (buffer.kind == Kind::captured && buffer.array.defined() && buffer.array.size() > 0) {
+      captured_.push_back({address_range(buffer.array), is_updated[i]});
+    }
+    if (buffer.kind == Kind::argument) is_argument_updated_.push_back(is_updated[i]);
     if (buffer.is_external() && is_updated[i]) updated_.push_back(i);
   }
-  for (const int written : updated_) {
-    for (const int other : externals_) {
-      const Array& a = listing_.buffers[written].array;
-      const Array& b = listing_.buffers[other].array;
-      has_overlapping_captures_ |=
-          other != written && a.defined() && b.defined() && may_overlap(a, b);
-    }
-  }
+  std::ranges::sort(captured_, {}, begin_of);
   form_steps();
   plan_memory();
   make_headers();
@@ -71,6 +67,7 @@ void Program::plan_memory() {
     const bool is_new = std::exchange(last_use[buffer], for_good) != for_good;
     if (is_new && listing_.buffers[buffer].kind == Kind::temporary) returned_.push_back(buffer);
   }
+  std::ranges::sort(returned_);
   const auto room_for = [&](int buffer) {
     return pool::class_bytes(pool::class_of(listing_.buffers[buffer].bytes()));
   };
@@ -130,16 +127,27 @@ const Array& Program::external(int buffer, std::span<const Array> arguments) con
   return buffer < std::ssize(arguments) ? arguments[buffer] : listing_.buffers[buffer].array;
 }
 
+// One sweep over the arguments and the captured arrays, in the order of their addresses.
 bool Program::accepts(std::span<const Array> arguments) const {
-  for (const int written : updated_) {
-    // An argument is checked against everything, and a captured array against the arguments.
-    const size_t count = written < std::ssize(arguments) ? externals_.size() : arguments.size();
-    for (const int other : std::span(externals_).first(count)) {
-      if (other != written && may_overlap(external(written, arguments), external(other, arguments)))
-        return false;
-    }
+  if (updated_.empty()) return true;
+  detail::SmallVector<Extent, 16> given;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].size() > 0)
+      given.push_back({address_range(arguments[i]), is_argument_updated_[i]});
   }
-  return !has_overlapping_captures_;
+  std::ranges::sort(given, {}, begin_of);
+  uintptr_t end_of_any = 0;
+  uintptr_t end_of_updated = 0;
+  const Extent* argument = given.begin();
+  for (auto held = captured_.begin(); held != captured_.end() || argument != given.end();) {
+    const bool takes_held = argument == given.end() ||
+                            (held != captured_.end() && begin_of(*held) < begin_of(*argument));
+    const auto& [range, is_updated] = takes_held ? *held++ : *argument++;
+    if (range.begin < (is_updated ? end_of_any : end_of_updated)) return false;
+    end_of_any = std::max(end_of_any, range.end);
+    if (is_updated) end_of_updated = std::max(end_of_updated, range.end);
+  }
+  return true;
 }
 
 void Program::run_step(const Step& step) const {
@@ -176,10 +184,10 @@ std::vector<Array> Program::run(std::span<const Array> arguments) {
   for (const Output& output : listing_.outputs) {
     const int buffer = output.place.buffer;
     const bool is_fresh = listing_.buffers[buffer].kind == Kind::temporary;
-    results.push_back(
-        Listing::view_of(is_fresh ? fresh[std::ranges::find(returned_, buffer) - returned_.begin()]
-                                  : external(buffer, arguments),
-                         output));
+    results.push_back(Listing::view_of(
+        is_fresh ? fresh[std::ranges::lower_bound(returned_, buffer) - returned_.begin()]
+                 : external(buffer, arguments),
+        output));
   }
   return results;
 }

@@ -28,6 +28,12 @@ class Program {
     Inputs::List inputs;
   };
 
+  struct Extent {
+    AddressRange range;
+    bool is_updated;
+  };
+  static uintptr_t begin_of(const Extent& extent) { return extent.range.begin; }
+
   void form_steps();
   void plan_memory();
   void make_headers();
@@ -39,9 +45,9 @@ class Program {
   std::vector<std::byte*> bases_;                      // each buffer's address in this run
   std::vector<std::pair<int, int64_t>> arena_places_;  // buffers, and their offsets in the arena
   std::vector<int> returned_;  // temporaries that are made anew for each run
-  std::vector<int> externals_;
-  std::vector<int> updated_;  // those of the externals that it writes
-  bool has_overlapping_captures_ = false;
+  std::vector<int> updated_;   // the arguments and captured arrays that it writes
+  std::vector<bool> is_argument_updated_;
+  std::vector<Extent> captured_;  // in order of address
   int64_t arena_bytes_ = 0;
   int64_t work_ = 0;
 };
