@@ -28,49 +28,58 @@ struct Ops {
   static V subtract(V x, V y) { return x - y; }
 };
 
+// Each step jumps straight to the next one's code. A switch in a loop takes three branches a step
+// instead of one, and those cost more than the arithmetic.
 template <class T>
-[[gnu::flatten]] void run_chain(const ChainStep* steps, int step_count, int64_t count) {
+[[gnu::flatten]] void run_chain(const ChainStep* steps, int64_t count) {
   using V = Vector<T>;
   static_assert(chain_granule % (width * lanes<T>) == 0);
   constexpr int vectors_per_line = 64 / sizeof(V);
   constexpr int ahead = 1024 / sizeof(V);
-  // Named variables, since the compiler would keep an array in memory across the switch.
+  // clang-format off
+#define JIFFY_UNARY(name) &&name,
+#define JIFFY_BINARY(name) &&name, &&name##_scalar, &&name##_reversed, &&name##_reversed_scalar,
+  static const void* const code_of[] = {  // in the order of ChainCode
+      &&end, &&load, &&load_scalar, &&store, &&prefetch,
+      JIFFY_CHAIN_UNARY_OPS(JIFFY_UNARY) JIFFY_CHAIN_BINARY_OPS(JIFFY_BINARY)};
+#undef JIFFY_UNARY
+#undef JIFFY_BINARY
+
+  // Named variables, since the compiler would keep an array in memory across the jumps.
   V a0(T{0}), a1(a0), a2(a0), a3(a0), a4(a0), a5(a0), a6(a0), a7(a0);
-#define JIFFY_EACH(statement)                                                           \
-  {                                                                                     \
-    const auto one = [&](V& a, [[maybe_unused]] int i) { statement; };                  \
-    one(a0, 0), one(a1, 1), one(a2, 2), one(a3, 3), one(a4, 4), one(a5, 5), one(a6, 6), \
-        one(a7, 7);                                                                     \
-  }                                                                                     \
-  break
-  for (int64_t first = 0; first < count; first += width * lanes<T>) {
-    for (const ChainStep* step = steps; step != steps + step_count; ++step) {
-      auto* const operand = static_cast<T*>(step->operand);
-      const auto at = [&](int i) { return operand + first + i * lanes<T>; };
-      const auto vector = [&](int i) { return V::load_unaligned(at(i)); };
-      // clang-format off
-      switch (step->code) {
-        case ChainCode::load: JIFFY_EACH(a = vector(i));
-        case ChainCode::load_scalar: JIFFY_EACH(a = V(*operand));
-        case ChainCode::store: JIFFY_EACH(a.store_unaligned(at(i)));
-        case ChainCode::prefetch:
-          for (int i = 0; i < width; i += vectors_per_line) __builtin_prefetch(at(i + ahead));
-          break;
-#define JIFFY_CASE(name) case ChainCode::name: JIFFY_EACH(a = Ops<T>::name(a));
-        JIFFY_CHAIN_UNARY_OPS(JIFFY_CASE)
-#undef JIFFY_CASE
-#define JIFFY_CASE(name)                                                                   \
-        case ChainCode::name: JIFFY_EACH(a = Ops<T>::name(a, vector(i)));                  \
-        case ChainCode::name##_scalar: JIFFY_EACH(a = Ops<T>::name(a, V(*operand)));       \
-        case ChainCode::name##_reversed: JIFFY_EACH(a = Ops<T>::name(vector(i), a));       \
-        case ChainCode::name##_reversed_scalar: JIFFY_EACH(a = Ops<T>::name(V(*operand), a));
-        JIFFY_CHAIN_BINARY_OPS(JIFFY_CASE)
-#undef JIFFY_CASE
-      }
-      // clang-format on
-    }
-  }
-#undef JIFFY_EACH
+  const ChainStep* step = steps;
+  int64_t first = 0;
+#define JIFFY_STEP(label, statement)                                                              \
+  label: {                                                                                        \
+    [[maybe_unused]] T* const at = static_cast<T*>(step->operand) + first;                        \
+    [[maybe_unused]] const T* const scalar = static_cast<T*>(step->operand);                      \
+    const auto one = [&]([[maybe_unused]] V& a, [[maybe_unused]] int i) { statement; };           \
+    one(a0, 0), one(a1, 1), one(a2, 2), one(a3, 3), one(a4, 4), one(a5, 5), one(a6, 6), one(a7, 7); \
+  }                                                                                               \
+  goto* code_of[static_cast<int>((++step)->code)];
+#define JIFFY_VECTOR V::load_unaligned(at + i * lanes<T>)
+#define JIFFY_UNARY(name) JIFFY_STEP(name, a = Ops<T>::name(a))
+#define JIFFY_BINARY(name)                                       \
+  JIFFY_STEP(name, a = Ops<T>::name(a, JIFFY_VECTOR))            \
+  JIFFY_STEP(name##_scalar, a = Ops<T>::name(a, V(*scalar)))     \
+  JIFFY_STEP(name##_reversed, a = Ops<T>::name(JIFFY_VECTOR, a)) \
+  JIFFY_STEP(name##_reversed_scalar, a = Ops<T>::name(V(*scalar), a))
+
+  goto* code_of[static_cast<int>(step->code)];
+  JIFFY_STEP(load, a = JIFFY_VECTOR)
+  JIFFY_STEP(load_scalar, a = V(*scalar))
+  JIFFY_STEP(store, a.store_unaligned(at + i * lanes<T>))
+  JIFFY_STEP(prefetch, if (i % vectors_per_line == 0) __builtin_prefetch(at + (i + ahead) * lanes<T>))
+  JIFFY_CHAIN_UNARY_OPS(JIFFY_UNARY)
+  JIFFY_CHAIN_BINARY_OPS(JIFFY_BINARY)
+end:
+  first += width * lanes<T>;
+  if (first < count) goto* code_of[static_cast<int>((step = steps)->code)];
+    // clang-format on
+#undef JIFFY_BINARY
+#undef JIFFY_UNARY
+#undef JIFFY_VECTOR
+#undef JIFFY_STEP
 }
 
 }  // namespace

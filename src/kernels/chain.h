@@ -12,6 +12,7 @@ namespace jiffy::kernels {
 
 /// A step works on an accumulator, which stays in registers from one step to the next.
 enum class ChainCode : uint8_t {
+  end,
   load,
   load_scalar,
   store,
@@ -30,9 +31,9 @@ struct ChainStep {
   void* operand;  // contiguous elements, or one value
 };
 
-/// A count must be a multiple of this.
+/// A count must be a positive multiple of this.
 inline constexpr int64_t chain_granule = 128;
 
-using ChainKernel = void (*)(const ChainStep* steps, int step_count, int64_t count);
+using ChainKernel = void (*)(const ChainStep* steps, int64_t count);
 
 }  // namespace jiffy::kernels

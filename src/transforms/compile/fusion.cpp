@@ -214,10 +214,11 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
   for (int64_t position = 0; position < std::ssize(links_); ++position) {
     const Link& link = links_[position];
     if (link.run_length > 0 && count % kernels::chain_granule == 0) {
-      kernels::ChainStep steps[4 * longest_chain];
+      kernels::ChainStep steps[4 * longest_chain + 1];
       for (size_t i = 0; i < link.run.size(); ++i)
         steps[i] = {link.run[i].code, address(link.run[i].operand)};
-      link.chain(steps, static_cast<int>(link.run.size()), count);
+      steps[link.run.size()] = {kernels::ChainCode::end, nullptr};
+      link.chain(steps, count);
       position += link.run_length - 1;
       continue;
     }
