@@ -10,7 +10,6 @@
 namespace jiffy {
 namespace {
 
-using kernels::DTypeRule;
 using kernels::max_arity;
 
 constexpr int64_t buffered_tile = 512;
