@@ -36,7 +36,7 @@ class Arguments {
     for (Py_ssize_t i = positional; i < std::ssize(values_); ++i)
       add_value(PyTuple_GET_ITEM(keywords, i - positional));
     for (PyObject* value : values_) {
-      if (!Tree::is_container(value)) {
+      if (is_array(value) || !Tree::is_container(value)) {
         add_leaf(value);
         continue;
       }
@@ -103,22 +103,25 @@ class Arguments {
   detail::SmallVector<Array, 8> arrays;  // each once
 
  private:
-  enum Tag : int64_t { array = -1, repeat = -2, number = -3, text = -4, identity = -5 };
+  enum Tag : int64_t { repeat = -1, number = -2, text = -3, identity = -4 };
 
   // In `sources_`, or its size if it is not there.
   int position_of(PyObject* leaf) const {
-    const int searched = std::min(sources_.size(), few);
-    const auto* found = std::find(sources_.begin(), sources_.begin() + searched, leaf);
-    if (found != sources_.begin() + searched) return static_cast<int>(found - sources_.begin());
+    for (int i = 0; i < std::min(sources_.size(), few); ++i) {
+      if (sources_[i] == leaf) return i;
+    }
+    if (sources_.size() <= few) return sources_.size();
     const auto later = later_positions_.find(leaf);
     return later != later_positions_.end() ? later->second : sources_.size();
   }
 
-  void add_leaf(PyObject* leaf) {
+  [[gnu::always_inline]] void add_leaf(PyObject* leaf) {
     if (!is_array(leaf) && !is_numpy_array(leaf)) return add_value(leaf);
     const auto position = position_of(leaf);
-    signature.add(position == sources_.size() ? array : repeat);
-    if (position != sources_.size()) return signature.add(position);
+    if (position != sources_.size()) {
+      signature.add(repeat);
+      return signature.add(position);
+    }
     converts_ |= !is_array(leaf);
     if (sources_.size() >= few) later_positions_.emplace(leaf, sources_.size());
     sources_.push_back(leaf);

@@ -31,13 +31,6 @@ std::string describe_arguments(std::span<const Array> arguments) {
 
 }  // namespace
 
-void Signature::add(const Array& x) {
-  add(detail::ordinal(x.dtype()) | x.block()->flags << 8 | x.ndim() << 16);
-  for (const int64_t extent : x.shape()) add(extent);
-  if (x.is_contiguous()) return;
-  for (const int64_t stride : x.strides()) add(stride);
-}
-
 // A signature that has recurred. Its state belongs to the call that holds `busy`; any other call
 // meanwhile, from another thread or from inside the function, runs eagerly.
 class Cache::Entry {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -20,10 +21,19 @@ class Signature {
  public:
   void add(int64_t word) {
     words_.push_back(word);
-    hash_ = (hash_ ^ static_cast<uint64_t>(word)) * 0x9E3779B97F4A7C15;
-    hash_ ^= hash_ >> 32;
+    hash_ = mixed(hash_, word);
   }
-  void add(const Array& x);
+
+  /// Its first word has bit 62 set, which tells it from a front's own tags.
+  [[gnu::always_inline]] void add(const Array& x) {
+    add(int64_t{1} << 62 | detail::ordinal(x.dtype()) | x.block()->flags << 8 | x.ndim() << 16);
+    // The strides follow the shape in the block.
+    const Dims dims(x.shape().begin(), x.is_contiguous() ? x.shape().end() : x.strides().end());
+    words_.append(dims.begin(), dims.end());
+    uint64_t hash = hash_;
+    for (const int64_t word : dims) hash = mixed(hash, word);
+    hash_ = hash;
+  }
 
   /// Its top bits are the well-mixed ones.
   uint64_t hash() const { return hash_ * 0x9E3779B97F4A7C15; }
@@ -33,6 +43,10 @@ class Signature {
   }
 
  private:
+  static uint64_t mixed(uint64_t hash, int64_t word) {
+    return std::rotl((hash ^ static_cast<uint64_t>(word)) * 0x9E3779B97F4A7C15, 29);
+  }
+
   detail::SmallVector<int64_t, 48> words_;
   uint64_t hash_ = 1;
 };
