@@ -9,7 +9,12 @@ import pytest
 
 import jiffy as jf
 
-FILES = ["test_op_values.py", "test_op_gradients.py", "test_accuracy.py"]
+FILES = [
+    "test_op_values.py",
+    "test_op_gradients.py",
+    "test_accuracy.py",
+    "test_compile_programs.py",
+]
 
 
 def python(instruction_set, *arguments):
