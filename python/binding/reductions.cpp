@@ -81,6 +81,10 @@ void bind_reductions(PyObject* module) {
   scope.def(
       "logsumexp(x, /, axis=None, keepdims=False)", "log(sum(exp(x))), without overflow.",
       [](const Array& x, const Axes& axes, bool keepdims) { return logsumexp(x, axes, keepdims); });
+  scope.def("_vector_norm(x, axis, keepdims, ord, /)", "See linalg.vector_norm.",
+            [](const Array& x, const Axes& axes, bool keepdims, double order) {
+              return linalg::vector_norm(x, axes, keepdims, order);
+            });
   scope.def("softmax(x, /, axis=-1)", "exp(x), scaled to sum to 1. An entry of -inf gets 0.",
             [](const Array& x, const Axes& axes) { return softmax(x, axes); });
   scope.def("log_softmax(x, /, axis=-1)", "log(softmax(x)), without underflow.",

@@ -1,5 +1,6 @@
 """Arrays with NumPy's semantics and gradients, at tens of nanoseconds a call."""
 
+from jiffy import linalg as linalg
 from jiffy import nn as nn
 from jiffy import optim as optim
 from jiffy import random as random

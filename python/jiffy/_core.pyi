@@ -905,6 +905,11 @@ def logsumexp(
 ) -> Array:
     """log(sum(exp(x))), without overflow."""
 
+def _vector_norm(
+    x: _ArrayLike, axis: _Shape | None, keepdims: builtins.bool, ord: SupportsFloat, /
+) -> Array:
+    """See linalg.vector_norm."""
+
 def softmax(x: _ArrayLike, /, axis: _Shape | None = -1) -> Array:
     """exp(x), scaled to sum to 1. An entry of -inf gets 0."""
 

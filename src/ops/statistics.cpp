@@ -1,5 +1,5 @@
 // Reductions composed of other ops. Every transform gets them for nothing.
-#include <limits>
+#include <cmath>
 
 #include "core/element.h"
 #include "core/promotion.h"
@@ -32,6 +32,13 @@ Array wide_variance(const char* operation, const Array& x, const Axes& axes, boo
   return squares / std::max(count - correction, 0.0);
 }
 
+// A root's slope at 0 is infinite, and would turn the gradient there to NaN.
+Array root(const Array& x, double degree) {
+  if (degree < 0) return pow(x, 1 / degree);
+  const Array is_zero = x == 0;
+  return where(is_zero, 0, pow(where(is_zero, 1, x), 1 / degree));
+}
+
 // What to subtract before exponentiating. It cancels out, so it needs no gradient.
 Array shift_for(const char* operation, const Array& wide, const Axes& axes) {
   if (count_along(operation, wide, axes) == 0) return sum(wide, axes, true);
@@ -51,10 +58,17 @@ Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
 }
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  const Array variance = wide_variance("std", x, axes, keepdims, correction);
-  // The square root's slope at 0 is infinite, and would turn a constant input's gradient to NaN.
-  const Array is_constant = variance == 0;
-  return narrowed(where(is_constant, 0, sqrt(where(is_constant, 1, variance))), x);
+  return narrowed(root(wide_variance("std", x, axes, keepdims, correction), 2), x);
+}
+
+Array linalg::vector_norm(const Array& x, const Axes& axes, bool keepdims, double order) {
+  const bool is_empty = count_along("vector_norm", x, axes) == 0;
+  const Array sizes = abs(widened(x));
+  if (order == 0) return narrowed(sum(sizes != 0, axes, keepdims), x);
+  if (order == -INFINITY) return narrowed(min(sizes, axes, keepdims), x);
+  if (order == INFINITY)
+    return narrowed(is_empty ? sum(sizes, axes, keepdims) : max(sizes, axes, keepdims), x);
+  return narrowed(root(sum(pow(sizes, order), axes, keepdims), order), x);
 }
 
 Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {
