@@ -51,8 +51,10 @@ foreach(isa IN LISTS instruction_sets)
   list(APPEND kernel_objects $<TARGET_OBJECTS:jiffy_${isa}>)
 endforeach()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp)
-add_library(jiffy STATIC ${sources} src/kernels/table.cpp ${kernel_objects})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp src/io/*.cpp)
+file(GLOB scalar_kernel_sources CONFIGURE_DEPENDS src/kernels/scalar/*.cpp)
+add_library(jiffy_scalar OBJECT ${scalar_kernel_sources} src/kernels/table.cpp)
+add_library(jiffy STATIC ${sources} $<TARGET_OBJECTS:jiffy_scalar> ${kernel_objects})
 add_library(jiffy::jiffy ALIAS jiffy)
 target_compile_features(jiffy PUBLIC cxx_std_20)
 target_include_directories(jiffy PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -74,6 +76,8 @@ if(JIFFY_BUILD_PYTHON)
   target_link_libraries(_core PRIVATE jiffy)
   install(TARGETS _core DESTINATION jiffy COMPONENT python)
 endif()
+
+include(cmake/openblas.cmake)
 
 if(NOT SKBUILD)
   include(cmake/install.cmake)

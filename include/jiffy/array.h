@@ -90,7 +90,8 @@ class Operand {
   Operand(const Array& array) : array_(&array) {}
   Operand(Scalar scalar) : scalar_(scalar) {}
   template <class T>
-  requires std::is_arithmetic_v<T> Operand(T value) : scalar_(value) {}
+  requires std::is_arithmetic_v<T> || detail::StandardComplex<T> Operand(T value)
+      : scalar_(value) {}
 
   bool is_array() const { return array_ != nullptr; }
   const Array& array() const { return *array_; }

@@ -21,6 +21,8 @@ enum class DType : uint8_t {
   bfloat16,
   float32,
   float64,
+  complex64,
+  complex128,
 };
 
 inline constexpr DType bool_ = DType::bool_;
@@ -36,10 +38,18 @@ inline constexpr DType float16 = DType::float16;
 inline constexpr DType bfloat16 = DType::bfloat16;
 inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
+inline constexpr DType complex64 = DType::complex64;
+inline constexpr DType complex128 = DType::complex128;
 
 namespace detail {
 
-enum class Kind : uint8_t { boolean, signed_integer, unsigned_integer, floating };
+enum class Kind : uint8_t { boolean, signed_integer, unsigned_integer, floating, complex };
+
+/// Matches `std::complex`, without the cost of its header.
+template <class T>
+concept StandardComplex = std::is_floating_point_v<typename T::value_type> && requires(T z) {
+  T(z.real(), z.imag());
+};
 
 struct DTypeInfo {
   const char* name;
@@ -47,7 +57,7 @@ struct DTypeInfo {
   Kind kind;
 };
 
-inline constexpr int dtype_count = 13;
+inline constexpr int dtype_count = 15;
 inline constexpr DTypeInfo dtype_infos[dtype_count] = {
     {"bool", 1, Kind::boolean},
     {"int8", 1, Kind::signed_integer},
@@ -62,6 +72,8 @@ inline constexpr DTypeInfo dtype_infos[dtype_count] = {
     {"bfloat16", 2, Kind::floating},
     {"float32", 4, Kind::floating},
     {"float64", 8, Kind::floating},
+    {"complex64", 8, Kind::complex},
+    {"complex128", 16, Kind::complex},
 };
 
 constexpr int ordinal(DType dtype) { return static_cast<int>(dtype); }
@@ -69,8 +81,11 @@ constexpr Kind kind_of(DType dtype) { return dtype_infos[ordinal(dtype)].kind; }
 
 template <class T>
 constexpr DType find_dtype() {
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no dtype holds this type");
-  if constexpr (std::is_same_v<T, bool>) {
+  static_assert(StandardComplex<T> ? sizeof(T) <= 16 : std::is_arithmetic_v<T> && sizeof(T) <= 8,
+                "no dtype holds this type");
+  if constexpr (StandardComplex<T>) {
+    return sizeof(T) == 8 ? complex64 : complex128;
+  } else if constexpr (std::is_same_v<T, bool>) {
     return bool_;
   } else if constexpr (std::is_floating_point_v<T>) {
     return sizeof(T) == 4 ? float32 : float64;
@@ -96,8 +111,21 @@ constexpr int64_t itemsize_of(DType dtype) {
   return detail::dtype_infos[detail::ordinal(dtype)].itemsize;
 }
 
+/// A real float. `is_inexact` takes in the complex dtypes too.
 constexpr bool is_floating(DType dtype) { return dtype >= float16 && dtype <= float64; }
 constexpr bool is_integer(DType dtype) { return dtype >= int8 && dtype <= uint64; }
+constexpr bool is_complex(DType dtype) { return dtype >= complex64; }
+constexpr bool is_inexact(DType dtype) { return dtype >= float16; }
+
+/// The dtype of an element's real part.
+constexpr DType real_dtype_of(DType dtype) {
+  return dtype == complex64 ? float32 : dtype == complex128 ? float64 : dtype;
+}
+
+/// What `dtype` becomes on meeting a complex scalar.
+constexpr DType complex_dtype_of(DType dtype) {
+  return dtype == float64 || dtype == complex128 ? complex128 : complex64;
+}
 
 /// The dtype of arithmetic on two arrays. NumPy's rules, except that an integer or bool array
 /// takes the dtype of a float array instead of widening it.

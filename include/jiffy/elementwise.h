@@ -20,12 +20,14 @@ namespace jiffy {
   Array name(const Operand& x);         \
   void name(const Operand& x, const Array& out);
 JIFFY_UNARY_OPS(JIFFY_DECLARE)
+JIFFY_DECLARE(sign, Sign)
 #undef JIFFY_DECLARE
 
 #define JIFFY_DECLARE(name, Definition)           \
   Array name(const Operand& x, const Operand& y); \
   void name(const Operand& x, const Operand& y, const Array& out);
 JIFFY_BINARY_OPS(JIFFY_DECLARE)
+JIFFY_DECLARE(nextafter, NextAfter)
 JIFFY_DECLARE(pow, Power)
 #undef JIFFY_DECLARE
 
@@ -37,6 +39,14 @@ Array clip(const Operand& x, const std::optional<Operand>& min, const std::optio
 
 /// Rounds to `decimals` places, and halves to the even neighbour.
 Array round(const Array& x, int64_t decimals = 0);
+
+/// Whether |x - y| <= atol + rtol * |y|. An infinity is close only to itself.
+Array isclose(const Operand& x, const Operand& y, const Operand& rtol = 1e-5,
+              const Operand& atol = 1e-8, bool equal_nan = false);
+
+/// Replaces NaN and the infinities, the latter by the dtype's extremes by default.
+Array nan_to_num(const Array& x, const Operand& nan = 0, const std::optional<Operand>& posinf = {},
+                 const std::optional<Operand>& neginf = {});
 
 namespace detail {
 

@@ -30,6 +30,11 @@ struct AxisError : ValueError {
   using ValueError::ValueError;
 };
 
+/// A matrix that is singular or not positive definite, or a factorisation that did not converge.
+struct LinAlgError : ValueError {
+  using ValueError::ValueError;
+};
+
 /// A scalar that does not fit the array's dtype.
 struct OverflowError : Error {
   using Error::Error;

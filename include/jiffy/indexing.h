@@ -51,4 +51,7 @@ Array scatter_add(const Array& x, const Array& indices, const Operand& values, i
 /// The coordinates of the nonzero elements, one int64 vector per axis.
 std::vector<Array> nonzero(const Array& x);
 
+/// Their positions in the flattened array.
+Array flatnonzero(const Array& x);
+
 }  // namespace jiffy

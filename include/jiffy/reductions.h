@@ -25,8 +25,11 @@ Array all(const Array& x, const Axes& axes = {}, bool keepdims = false);
 Array argmax(const Array& x, std::optional<int64_t> axis = {}, bool keepdims = false);
 Array argmin(const Array& x, std::optional<int64_t> axis = {}, bool keepdims = false);
 
-/// Running totals; of the flattened array if there is no axis.
+/// Running totals and products; of the flattened array if there is no axis.
 Array cumsum(const Array& x, std::optional<int64_t> axis = {}, std::optional<DType> dtype = {});
+Array cumprod(const Array& x, std::optional<int64_t> axis = {}, std::optional<DType> dtype = {});
+
+Array count_nonzero(const Array& x, const Axes& axes = {}, bool keepdims = false);
 
 /// Integers and bools give float32.
 Array mean(const Array& x, const Axes& axes = {}, bool keepdims = false,

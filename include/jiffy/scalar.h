@@ -10,8 +10,8 @@
 
 namespace jiffy {
 
-/// A bool, an integer or a float. Beside an array it adopts the array's dtype within its kind:
-/// `x * 2.0` does not widen a float32 `x`.
+/// A bool, an integer, a float or a complex number. Beside an array it adopts the array's dtype
+/// within its kind: `x * 2.0` does not widen a float32 `x`.
 class Scalar {
  public:
   Scalar() : Scalar(0) {}
@@ -28,7 +28,17 @@ class Scalar {
   template <std::floating_point T>
   Scalar(T value) : real_(static_cast<double>(value)), form_(Form::real), dtype_(float32) {}
 
-  /// The dtype it takes when no array is involved: bool, int64 or float32 by default.
+  template <detail::StandardComplex T>
+  Scalar(T value) : Scalar(complex(value.real(), value.imag())) {}
+
+  static Scalar complex(double real, double imaginary) {
+    Scalar result(real);
+    result.imaginary_ = imaginary;
+    result.dtype_ = complex64;
+    return result;
+  }
+
+  /// The dtype it takes when no array is involved: bool, int64, float32 or complex64 by default.
   DType dtype() const { return dtype_; }
 
   /// The same value with another default dtype. A float given an integer dtype stands for an
@@ -39,13 +49,21 @@ class Scalar {
     return result;
   }
 
-  /// The value, converted as `static_cast` would.
+  /// The value, converted as `static_cast` would. A real type gets the real part.
   template <class T>
   T as() const {
-    if (form_ == Form::real) return static_cast<T>(real_);
-    if (form_ == Form::integer) return static_cast<T>(integer_);
-    return static_cast<T>(static_cast<uint64_t>(integer_));
+    if constexpr (detail::StandardComplex<T>) {
+      using Part = typename T::value_type;
+      return T(as<Part>(), static_cast<Part>(imaginary_));
+    } else {
+      if (std::is_same_v<T, bool> && imaginary_ != 0) return static_cast<T>(true);
+      if (form_ == Form::real) return static_cast<T>(real_);
+      if (form_ == Form::integer) return static_cast<T>(integer_);
+      return static_cast<T>(static_cast<uint64_t>(integer_));
+    }
   }
+
+  double imag() const { return imaginary_; }
 
   /// Whether the integer type `T` holds the value, once any fraction is dropped.
   template <std::integral T>
@@ -68,6 +86,7 @@ class Scalar {
     int64_t integer_;
     double real_;
   };
+  double imaginary_ = 0;
   Form form_;
   DType dtype_;
 };

@@ -1,6 +1,4 @@
 // The Array type: its life cycle, attributes, and conversions to Python's own types.
-#include <cstring>
-
 #include "binder.h"
 #include "core/transform.h"
 #include "foreign.h"
@@ -79,12 +77,6 @@ Shape byte_strides(const Array& x) {
   return strides;
 }
 
-Ref to_bytes(const Array& x) {
-  before_export("tobytes", x);
-  const Array packed = x.is_contiguous() ? x : copy(x);
-  return Ref::steal(PyBytes_FromStringAndSize(elements_of<char>(packed), x.size() * x.itemsize()));
-}
-
 void bind_attributes(const Scope& type) {
   type.property("dtype", "The type of the elements.", [](const Array& x) { return x.dtype(); });
   type.property("shape", "The length of each axis.",
@@ -161,30 +153,6 @@ void bind_numpy_hooks(const Scope& type) {
   check(PyDict_SetItemString(array_type.tp_dict, array_ufunc.ml_name, method.get()));
 }
 
-// Stored pickles name `_unpickle_array` and pass these three arguments. Both stay as they are.
-void bind_pickling(const Scope& module, const Scope& type) {
-  type.def("__copy__(self, /)", "A copy.", [](const Array& x) { return copy(x); });
-  type.def("__deepcopy__(self, memo, /)", "A copy.",
-           [](const Array& x, const Typed<"object">&) { return copy(x); });
-  type.def(
-      "__reduce__(self, /)", "Pickles the elements of this view alone.",
-      [](const Array& x) -> Typed<"tuple[Any, ...]"> {
-        return {pack(import_attribute("jiffy._core", "_unpickle_array"),
-                     pack(to_python(name_of(x.dtype())), to_python(x.shape()), to_bytes(x)))};
-      });
-  module.def(
-      "_unpickle_array(dtype, shape, data, /)", "Rebuilds a pickled array.",
-      [](DType dtype, Dims shape, const Typed<"bytes">& data) {
-        const int64_t size = checked_element_count("pickle", shape, dtype) * itemsize_of(dtype);
-        if (!PyBytes_Check(data.get()) || PyBytes_GET_SIZE(data.get()) != size) {
-          fail<ValueError>("pickle: expected ", size, " bytes for shape ", shape, " of ", dtype);
-        }
-        Array result = empty(shape, dtype);
-        std::memcpy(bytes_of(result), PyBytes_AS_STRING(data.get()), size);
-        return result;
-      });
-}
-
 }  // namespace
 
 void bind_array_type(PyObject* module) {
@@ -218,7 +186,6 @@ void bind_array_type(PyObject* module) {
   bind_attributes(scope);
   bind_conversions(scope);
   bind_numpy_hooks(scope);
-  bind_pickling(Scope(module), scope);
 }
 
 }  // namespace jiffy::python

@@ -5,7 +5,7 @@ namespace {
 
 struct Definition {
   Signature signature;
-  const PyTypeObject* type;
+  std::string owner;
   bool is_property;
   std::string docstring = {};
   PyMethodDef method = {};
@@ -24,7 +24,7 @@ PyObject* parse_default(std::string_view text) {
   if (text == "False") return Py_False;
   if (text.starts_with('\'')) return intern(std::string(text.substr(1, text.size() - 2)).c_str());
   const Ref literal = to_python(std::string(text));
-  const bool is_float = text.find('.') != std::string_view::npos;
+  const bool is_float = text.find_first_of(".e") != std::string_view::npos;
   return Ref::steal(is_float ? PyFloat_FromString(literal.get()) : PyNumber_Long(literal.get()))
       .release();
 }
@@ -53,6 +53,7 @@ Signature::Signature(std::string_view text, const char* doc,
       word.remove_prefix(1);
       if (word.empty()) continue;
       collects_ = true;
+      packs_ = annotations[names.size()].is_pack;
     }
     const size_t equals = word.find('=');
     names.push_back(intern(std::string(word.substr(0, equals)).c_str()));
@@ -86,7 +87,7 @@ void Signature::match(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
   Py_ssize_t used = 0;
   while (used < count && filled < positional_) matched[filled++] = arguments[used++];
   if (collects_ && filled == positional_) {
-    if (count - used != 1) {
+    if (count - used != 1 || packs_) {
       packed =
           make_tuple(count - used, [&](Py_ssize_t i) { return Ref::borrow(arguments[used + i]); });
     }
@@ -110,14 +111,25 @@ void Signature::match(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
   }
 }
 
+Scope Scope::submodule(PyObject* module, const char* name) {
+  PyObject* attribute = intern(join({"_", name}).c_str());
+  if (!find_attribute(module, attribute)) {
+    const Ref made = Ref::steal(PyModule_New(join({"jiffy.", name}).c_str()));
+    check(PyObject_SetAttr(module, attribute, made.get()));
+  }
+  return Scope(find_attribute(module, attribute).get());
+}
+
 const Signature& Scope::add(std::string_view text, const char* doc,
                             std::span<const Annotation> annotations, Entry entry,
                             std::initializer_list<const char*> aliases) const {
   for (const char* alias : aliases) {
     add(join({alias, text.substr(text.find('('))}), doc, annotations, entry, {});
   }
-  Definition& definition =
-      definitions().emplace_back(Definition{{text, doc, annotations}, type_, false});
+  const std::string home = type_ != nullptr ? type_->tp_name : PyModule_GetName(module_);
+  const bool is_top_level = home == "jiffy._core";
+  Definition& definition = definitions().emplace_back(
+      Definition{{text, doc, annotations}, is_top_level ? "" : home, false});
   const char* name = definition.signature.name.c_str();
   // This form of docstring is how `inspect` learns a built-in function's signature.
   definition.docstring =
@@ -127,10 +139,8 @@ const Signature& Scope::add(std::string_view text, const char* doc,
   if (type_ != nullptr) {
     add_to_type(type_, name, PyDescr_NewMethod(type_, &definition.method));
   } else {
-    static PyObject* const public_home = intern("jiffy");
-    static PyObject* const private_home = intern("jiffy._core");
-    const Ref function = Ref::steal(
-        PyCFunction_NewEx(&definition.method, module_, *name == '_' ? private_home : public_home));
+    PyObject* module_name = intern(is_top_level && *name != '_' ? "jiffy" : home.c_str());
+    const Ref function = Ref::steal(PyCFunction_NewEx(&definition.method, module_, module_name));
     check(PyModule_AddObjectRef(module_, name, function.get()));
   }
   return definition.signature;
@@ -139,7 +149,7 @@ const Signature& Scope::add(std::string_view text, const char* doc,
 void Scope::add_property(const char* name, const char* doc, std::span<const Annotation> annotations,
                          getter get) const {
   Definition& definition = definitions().emplace_back(
-      Definition{{join({name, "(self)"}), doc, annotations}, type_, true});
+      Definition{{join({name, "(self)"}), doc, annotations}, type_->tp_name, true});
   definition.property = {name, get, nullptr, doc, const_cast<char*>(name)};
   add_to_type(type_, name, PyDescr_NewGetSet(type_, &definition.property));
 }
@@ -152,9 +162,8 @@ Ref list_definitions() {
       const Annotation& annotation = signature.annotations[k];
       return to_python(join({annotation.name, annotation.or_none ? " | None" : ""}));
     });
-    return pack(to_python(definition.type != nullptr ? definition.type->tp_name : ""),
-                to_python(definition.is_property), to_python(signature.text),
-                to_python(signature.doc), annotations);
+    return pack(to_python(definition.owner), to_python(definition.is_property),
+                to_python(signature.text), to_python(signature.doc), annotations);
   });
 }
 

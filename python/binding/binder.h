@@ -21,13 +21,13 @@ class Signature {
   Signature(std::string_view text, const char* doc, std::span<const Annotation> annotations);
 
   /// Gives each parameter its argument or its default. A `*name` parameter takes a lone argument
-  /// as it is, and several as a tuple, which `packed` keeps alive.
+  /// as it is, and several as a tuple, which `packed` keeps alive. An `Each` always gets a tuple.
   void match(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords,
              PyObject** matched, Ref& packed) const;
 
   /// Whether `count` positional arguments, and defaults for the rest, are a whole call.
   bool is_satisfied_by(Py_ssize_t count) const {
-    return count >= required_ && count <= positional_ + (collects_ ? 1 : 0);
+    return count >= required_ && count <= positional_ + (collects_ ? 1 : 0) && !packs_;
   }
 
   /// A private function is named in messages as the public one that calls it.
@@ -49,6 +49,7 @@ class Signature {
   int positional_ = 0;
   int required_ = 0;
   bool collects_ = false;
+  bool packs_ = false;
 };
 
 /// A lambda without captures, as a function and as a method.
@@ -117,6 +118,9 @@ class Scope {
   explicit Scope(PyObject* module) : module_(module) {}
   explicit Scope(PyTypeObject* type) : type_(type) {}
 
+  /// The functions of `jiffy.<name>`. They are kept in the module's attribute `_<name>`.
+  static Scope submodule(PyObject* module, const char* name);
+
   /// In a type, the first parameter is the instance. `aliases` are other names for a function.
   template <class Lambda>
   void def(std::string_view text, const char* doc, Lambda /*lambda*/,
@@ -156,8 +160,8 @@ class Scope {
   PyTypeObject* type_ = nullptr;
 };
 
-/// For the stub generator: (type's name or "", is a property, text, doc, annotations) of each
-/// definition.
+/// For the stub generator: (the type's or submodule's name or "", is a property, text, doc,
+/// annotations) of each definition.
 Ref list_definitions();
 
 template <class Function>

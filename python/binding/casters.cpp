@@ -7,10 +7,10 @@ namespace jiffy::python {
 namespace {
 
 bool holds_float64(PyObject* object) {
-  if (is_array(object)) return array_in(object).dtype() == float64;
-  if (is_numpy_array(object)) return to_array(object).dtype() == float64;
-  return is_dtype(object, float64) || object == reinterpret_cast<PyObject*>(&PyFloat_Type) ||
-         (PyUnicode_Check(object) && find_dtype(object) == float64);
+  if (is_array(object) || is_numpy_array(object))
+    return real_dtype_of(to_array(object).dtype()) == float64;
+  if (!is_dtype(object) && !PyType_Check(object) && !PyUnicode_Check(object)) return false;
+  return real_dtype_of(find_dtype(object).value_or(bool_)) == float64;
 }
 
 std::string subject_of(const Argument& argument) {
@@ -83,7 +83,7 @@ Caster<DType>::Caster(const Argument& argument) {
   if (!dtype) {
     fail<TypeError>(argument.function, ": ", text_of(argument.object()),
                     " is not one of Jiffy's dtypes: bool, int8 to int64, uint8 to uint64, float16, "
-                    "bfloat16, float32 and float64");
+                    "bfloat16, float32, float64, complex64 and complex128");
   }
   value = *dtype;
 }
@@ -144,6 +144,13 @@ void Caster<Device>::check_is_cpu(const Argument& argument) {
   if (device != "cpu") {
     fail<ValueError>(argument.function, ": the only device is 'cpu', got '", device, "'");
   }
+}
+
+Ref make_named_tuple(const char* name, PyTypeObject*& type, const std::vector<Array>& arrays) {
+  if (type == nullptr) {
+    type = reinterpret_cast<PyTypeObject*>(import_attribute("jiffy._results", name).release());
+  }
+  return Ref::steal(PyTuple_Type.tp_new(type, pack(to_python(arrays)).get(), nullptr));
 }
 
 Ref to_python(const Shape& shape) {

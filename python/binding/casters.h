@@ -34,6 +34,7 @@ struct Argument {
 struct Annotation {
   const char* name;
   bool or_none = false;
+  bool is_pack = false;
 };
 
 template <size_t Size>
@@ -62,6 +63,23 @@ struct Out {
 
 /// A `device` parameter, which must name the CPU.
 struct Device {};
+
+/// A `*name` parameter that takes any number of arguments, each a `T`.
+template <class T>
+struct Each {
+  detail::SmallVector<T, 6> items;
+};
+
+/// A result that is a list, where a vector makes a tuple.
+struct ListOfArrays {
+  std::vector<Array> arrays;
+};
+
+/// A result that is one of the named tuples in jiffy/_results.py.
+template <Text Name>
+struct Named {
+  std::vector<Array> arrays;
+};
 
 /// A caster is made from an `Argument`, and lives until the call returns.
 template <class T>
@@ -214,6 +232,21 @@ struct Caster<std::optional<T>> {
   std::optional<Caster<T>> inner;
 };
 
+/// `T` is an Array, a Shape or a `Typed`.
+template <class T>
+struct Caster<Each<T>> {
+  using Item = Caster<std::conditional_t<std::is_same_v<T, Shape>, Dims, T>>;
+  static constexpr Annotation annotation{Item::annotation.name, false, true};
+  explicit Caster(const Argument& argument) {
+    const auto count = static_cast<size_t>(PyTuple_GET_SIZE(argument.object()));
+    const std::span<PyObject* const> all(PySequence_Fast_ITEMS(argument.object()), count);
+    for (size_t i = 0; i < count; ++i)
+      value.items.push_back(Item({argument.function, nullptr, all, i}).get());
+  }
+  const Each<T>& get() const { return value; }
+  Each<T> value;
+};
+
 // Results.
 
 inline Ref to_python(Array x) { return wrap(std::move(x)); }
@@ -225,6 +258,22 @@ inline Ref to_python(const char* text) { return Ref::steal(PyUnicode_FromString(
 inline Ref to_python(const std::string& text) { return to_python(text.c_str()); }
 Ref to_python(const Shape& shape);
 Ref to_python(const std::vector<Array>& arrays);
+inline Ref to_python(const std::pair<Array, Array>& both) {
+  return pack(wrap(both.first), wrap(both.second));
+}
+inline Ref to_python(const ListOfArrays& list) {
+  return Ref::steal(PySequence_List(to_python(list.arrays).get()));
+}
+
+/// `type` is found on first use.
+Ref make_named_tuple(const char* name, PyTypeObject*& type, const std::vector<Array>& arrays);
+
+template <Text Name>
+Ref to_python(const Named<Name>& result) {
+  static PyTypeObject* type = nullptr;
+  return make_named_tuple(Name.characters, type, result.arrays);
+}
+
 template <Text Name>
 Ref to_python(Typed<Name> result) {
   return std::move(result.object);
@@ -248,6 +297,12 @@ template <>
 inline constexpr Annotation result_annotation<Shape>{"tuple[int, ...]"};
 template <>
 inline constexpr Annotation result_annotation<std::vector<Array>>{"tuple[Array, ...]"};
+template <>
+inline constexpr Annotation result_annotation<std::pair<Array, Array>>{"tuple[Array, Array]"};
+template <>
+inline constexpr Annotation result_annotation<ListOfArrays>{"list[Array]"};
+template <Text Name>
+inline constexpr Annotation result_annotation<Named<Name>>{Name.characters};
 
 /// An array result that may be an object that exists already.
 using ArrayResult = Typed<"Array">;

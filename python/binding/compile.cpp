@@ -135,14 +135,15 @@ class Arguments {
     Scalar scalar;
     int overflow = 0;
     if (PyLong_CheckExact(value)) PyLong_AsLongLongAndOverflow(value, &overflow);
-    const bool is_number =
-        (PyFloat_CheckExact(value) || PyLong_CheckExact(value) || is_numpy_number(value)) &&
-        overflow == 0 && to_scalar(value, scalar);
+    const bool is_number = (PyFloat_CheckExact(value) || PyLong_CheckExact(value) ||
+                            PyComplex_CheckExact(value) || is_numpy_number(value)) &&
+                           overflow == 0 && to_scalar(value, scalar);
     if (is_number) {
       signature.add(number);
       signature.add(reinterpret_cast<int64_t>(Py_TYPE(value)));
-      signature.add(is_floating(scalar.dtype()) ? std::bit_cast<int64_t>(scalar.as<double>())
-                                                : scalar.as<int64_t>());
+      signature.add(is_inexact(scalar.dtype()) ? std::bit_cast<int64_t>(scalar.as<double>())
+                                               : scalar.as<int64_t>());
+      if (is_complex(scalar.dtype())) signature.add(std::bit_cast<int64_t>(scalar.imag()));
     } else if (PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value) <= longest_text) {
       signature.add(text);
       signature.add(PyUnicode_GET_LENGTH(value));

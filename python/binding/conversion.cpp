@@ -56,6 +56,7 @@ struct Element {
   Element(PyObject* object, DType python_float) {
     if (to_scalar(object, scalar)) {
       if (PyFloat_CheckExact(object)) scalar = scalar.with_dtype(python_float);
+      if (PyComplex_CheckExact(object)) scalar = scalar.with_dtype(complex_dtype_of(python_float));
       return;
     }
     bool copied = false;
@@ -209,6 +210,8 @@ bool to_scalar_slowly(PyObject* object, Scalar& scalar) {
     scalar = numpy_scalar_value(object);
   } else if (PyObject_CheckBuffer(object) == 0 && PyFloat_Check(object)) {
     scalar = PyFloat_AS_DOUBLE(object);
+  } else if (PyObject_CheckBuffer(object) == 0 && PyComplex_Check(object)) {
+    scalar = Scalar::complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object));
   } else {
     return false;
   }
@@ -218,7 +221,8 @@ bool to_scalar_slowly(PyObject* object, Scalar& scalar) {
 bool is_array_like(PyObject* object) {
   if (PyUnicode_Check(object) || PyBytes_Check(object)) return false;
   return is_list_or_tuple(object) || PyObject_CheckBuffer(object) != 0 || PyLong_Check(object) ||
-         PyFloat_Check(object) || PyRange_Check(object) || array_method_of(object);
+         PyFloat_Check(object) || PyComplex_Check(object) || PyRange_Check(object) ||
+         array_method_of(object);
 }
 
 Array to_array(PyObject* object, const Conversion& how) {
@@ -241,9 +245,17 @@ Array to_array(PyObject* object, const Conversion& how) {
 Ref to_number(const Scalar& scalar) {
   const DType dtype = scalar.dtype();
   if (is_floating(dtype)) return Ref::steal(PyFloat_FromDouble(scalar.as<double>()));
+  if (is_complex(dtype))
+    return Ref::steal(PyComplex_FromDoubles(scalar.as<double>(), scalar.imag()));
   if (dtype == bool_) return Ref::borrow(scalar.as<bool>() ? Py_True : Py_False);
   if (dtype == uint64) return Ref::steal(PyLong_FromUnsignedLongLong(scalar.as<uint64_t>()));
   return Ref::steal(PyLong_FromLongLong(scalar.as<int64_t>()));
+}
+
+Ref to_bytes(const Array& x) {
+  before_export("tobytes", x);
+  const Array packed = x.is_contiguous() ? x : copy(x);
+  return Ref::steal(PyBytes_FromStringAndSize(elements_of<char>(packed), x.size() * x.itemsize()));
 }
 
 Ref to_lists(const Array& x) {

@@ -28,8 +28,11 @@ inline bool to_scalar(PyObject* object, Scalar& scalar) {
   return true;
 }
 
-/// A Python bool, int or float.
+/// A Python bool, int, float or complex.
 Ref to_number(const Scalar& scalar);
+
+/// The elements' bytes, in row-major order.
+Ref to_bytes(const Array& x);
 
 /// Nested lists of them.
 Ref to_lists(const Array& x);

@@ -11,7 +11,7 @@ namespace {
 
 Array float_leaf(const char* operation, const Tree& tree, size_t leaf) {
   Array primal = tree.array(leaf);
-  if (!is_floating(primal.dtype())) {
+  if (!is_inexact(primal.dtype())) {
     fail<TypeError>(operation, ": cannot differentiate by the ", primal.dtype(), " at ",
                     tree.path_of_leaf(leaf),
                     " of an argument. Make it a float, or pass it as another argument");

@@ -15,11 +15,12 @@ using DTypeBox = Box<DType>;
 PyObject* dtype_objects[detail::dtype_count] = {};
 
 constexpr std::pair<std::string_view, DType> aliases[] = {
-    {"float", float64}, {"double", float64}, {"single", float32}, {"half", float16},
-    {"int", int64},     {"bool_", bool_},    {"?", bool_},        {"i1", int8},
-    {"i2", int16},      {"i4", int32},       {"i8", int64},       {"u1", uint8},
-    {"u2", uint16},     {"u4", uint32},      {"u8", uint64},      {"f2", float16},
-    {"f4", float32},    {"f8", float64},     {"f", float32},      {"d", float64}};
+    {"float", float64},      {"double", float64}, {"single", float32}, {"half", float16},
+    {"int", int64},          {"bool_", bool_},    {"?", bool_},        {"i1", int8},
+    {"i2", int16},           {"i4", int32},       {"i8", int64},       {"u1", uint8},
+    {"u2", uint16},          {"u4", uint32},      {"u8", uint64},      {"f2", float16},
+    {"f4", float32},         {"f8", float64},     {"f", float32},      {"d", float64},
+    {"complex", complex128}, {"c8", complex64},   {"c16", complex128}};
 
 std::optional<DType> dtype_named(PyObject* text) {
   const std::string name = text_of(text);
@@ -65,14 +66,13 @@ PyObject* make_array(PyObject* self, PyObject* arguments, PyObject* keywords) {
 
 Ref wrap(DType dtype) { return Ref::borrow(dtype_objects[detail::ordinal(dtype)]); }
 
-bool is_dtype(PyObject* object, DType dtype) {
-  return object == dtype_objects[detail::ordinal(dtype)];
-}
+bool is_dtype(PyObject* object) { return Py_IS_TYPE(object, DTypeBox::type); }
 
 std::optional<DType> find_dtype(PyObject* object) {
-  if (Py_IS_TYPE(object, DTypeBox::type)) return DTypeBox::value_in(object);
+  if (is_dtype(object)) return DTypeBox::value_in(object);
   if (PyUnicode_Check(object)) return dtype_named(object);
   if (object == reinterpret_cast<PyObject*>(&PyFloat_Type)) return float64;
+  if (object == reinterpret_cast<PyObject*>(&PyComplex_Type)) return complex128;
   if (object == reinterpret_cast<PyObject*>(&PyLong_Type)) return int64;
   if (object == reinterpret_cast<PyObject*>(&PyBool_Type)) return bool_;
   const Ref name = numpy_dtype_name(object);

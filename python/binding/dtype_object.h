@@ -10,9 +10,11 @@ namespace jiffy::python {
 
 Ref wrap(DType dtype);
 
-/// The dtype that an object names: one of ours, NumPy's, a name, or `bool`, `int` or `float`.
+/// The dtype that an object names: one of ours, NumPy's, a name, or `bool`, `int`, `float` or
+/// `complex`.
 std::optional<DType> find_dtype(PyObject* object);
 
-bool is_dtype(PyObject* object, DType dtype);
+/// Whether it is one of ours.
+bool is_dtype(PyObject* object);
 
 }  // namespace jiffy::python

@@ -11,9 +11,14 @@ namespace {
 constexpr std::pair<const char*, const char*> numpy_names[] = {
     {"absolute", "abs"},
     {"arccos", "acos"},
+    {"arccosh", "acosh"},
     {"arcsin", "asin"},
+    {"arcsinh", "asinh"},
     {"arctan", "atan"},
     {"arctan2", "atan2"},
+    {"arctanh", "atanh"},
+    {"conjugate", "conj"},
+    {"fix", "trunc"},
     {"invert", "bitwise_invert"},
     {"left_shift", "bitwise_left_shift"},
     {"mod", "remainder"},
@@ -58,10 +63,12 @@ void bind_elementwise(PyObject* module) {
 #define JIFFY_BIND(name, Definition) \
   def_unary<name, name>(scope, #name, kernels::baseline::Definition::doc);
   JIFFY_UNARY_OPS(JIFFY_BIND)
+  JIFFY_BIND(sign, Sign)
 #undef JIFFY_BIND
 #define JIFFY_BIND(name, Definition) \
   def_binary<name, name>(scope, #name, kernels::baseline::Definition::doc);
   JIFFY_BINARY_OPS(JIFFY_BIND)
+  JIFFY_BIND(nextafter, NextAfter)
 #undef JIFFY_BIND
   def_binary<pow, pow>(scope, "pow", "The power x1 ** x2.");
 

@@ -86,20 +86,23 @@ std::optional<DType> dtype_for_code(char code) {
     case 'e': return float16;
     case 'f': return float32;
     case 'd': return float64;
+    case 'F': return complex64;
+    case 'D': return complex128;
     default: return {};
   }
   // clang-format on
 }
 
 // In the order of DType. No code means bfloat16.
-constexpr const char* formats[] = {"?", "b", "h", "i", "l", "B", "H", "I", "L", "e", "", "f", "d"};
+constexpr const char* formats[] = {"?", "b", "h", "i", "l", "B",  "H", "I",
+                                   "L", "e", "",  "f", "d", "Zf", "Zd"};
 static_assert(sizeof(long) == 8 && std::endian::native == std::endian::little);
 
 // Converts to strides in elements. Fails if the elements are not all aligned.
 bool element_geometry(const void* data, int ndim, const Py_ssize_t* extents,
                       const Py_ssize_t* byte_strides, DType dtype, Shape& shape, Shape& strides) {
   const int shift = std::countr_zero(static_cast<uint64_t>(itemsize_of(dtype)));
-  auto bits = reinterpret_cast<uintptr_t>(data);
+  auto bits = reinterpret_cast<uintptr_t>(data) & (alignment_of(dtype) - 1);
   for (int i = 0; i < ndim; ++i) {
     shape.push_back(extents[i]);
     if (byte_strides == nullptr) continue;
@@ -130,6 +133,7 @@ struct HeldBuffer final : ForeignMemory {
   std::optional<DType> dtype() const {
     const std::string_view code = format().substr(format().find_first_of("@=<>!") == 0 ? 1 : 0);
     std::optional<DType> found = code.size() == 1 ? dtype_for_code(code[0]) : std::nullopt;
+    if (code == "Zf" || code == "Zd") found = code == "Zf" ? complex64 : complex128;
     if (view.itemsize == 4 && found == int64) found = int32;  // 'l' in standard sizes
     if (view.itemsize == 4 && found == uint64) found = uint32;
     return found && itemsize_of(*found) == view.itemsize ? found : std::nullopt;
@@ -178,8 +182,9 @@ Array import_buffer(PyObject* object, bool* copied) {
   Array result = allocate("asarray", *dtype, shape);
   std::byte* bytes = bytes_of(result);
   check(PyBuffer_ToContiguous(bytes, &view, result.size() * result.itemsize(), 'C'));
-  for (int64_t i = 0; held->is_big_endian() && i < result.size(); ++i, bytes += view.itemsize) {
-    std::reverse(bytes, bytes + view.itemsize);
+  const int64_t part = itemsize_of(real_dtype_of(*dtype));
+  for (int64_t at = 0; held->is_big_endian() && at < result.size() * view.itemsize; at += part) {
+    std::reverse(bytes + at, bytes + at + part);
   }
   *copied = true;
   return result;

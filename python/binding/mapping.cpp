@@ -77,11 +77,12 @@ Ref map_over(PyObject* function, PyObject* arguments, PyObject* in_axes, PyObjec
 Arrays first_carry(const Tree& carries, const Arrays& inputs) {
   DType dtype = bool_;
   for (const Array& x : inputs)
-    dtype = is_floating(x.dtype()) ? promote_types(dtype, x.dtype()) : dtype;
+    dtype = is_inexact(x.dtype()) ? promote_types(dtype, x.dtype()) : dtype;
   Arrays carry = carries.arrays(true);
-  for (size_t i = 0; i < carry.size() && is_floating(dtype); ++i) {
+  for (size_t i = 0; i < carry.size() && is_inexact(dtype); ++i) {
     PyObject* leaf = carries.leaves()[i].get();
-    if (PyFloat_CheckExact(leaf)) carry[i] = to_array(leaf, {dtype});
+    if (PyFloat_CheckExact(leaf)) carry[i] = to_array(leaf, {real_dtype_of(dtype)});
+    if (PyComplex_CheckExact(leaf)) carry[i] = to_array(leaf, {complex_dtype_of(dtype)});
   }
   return carry;
 }

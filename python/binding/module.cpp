@@ -42,10 +42,13 @@ Ref create_module() {
                                    nullptr,
                                    nullptr};
   Ref module = Ref::steal(PyModule_Create(&definition));
-  for (const auto bind : {bind_interpreter, bind_array_type, bind_dtypes, bind_creation,
-                          bind_elementwise, bind_reductions, bind_manipulation, bind_indexing,
-                          bind_random, bind_trees, bind_differentiation, bind_custom_vjp,
-                          bind_mapping, bind_compile, bind_training, bind_runtime}) {
+  for (const auto bind :
+       {bind_interpreter, bind_array_type,   bind_dtypes,    bind_creation,        bind_elementwise,
+        bind_reductions,  bind_manipulation, bind_indexing,  bind_linalg,          bind_sorting,
+        bind_sets,        bind_statistics,   bind_arranging, bind_products,        bind_convolution,
+        bind_dlpack,      bind_pickling,     bind_files,     bind_inspection,      bind_printing,
+        bind_predicates,  bind_random,       bind_trees,     bind_differentiation, bind_custom_vjp,
+        bind_mapping,     bind_compile,      bind_training,  bind_runtime}) {
     bind(module.get());
   }
   return module;

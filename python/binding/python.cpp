@@ -9,7 +9,6 @@
 namespace jiffy::python {
 namespace {
 
-PyObject* axis_error = nullptr;
 PyObject* transform_error = nullptr;
 
 // Before 3.14, Python ends a daemon thread at exit by unwinding its stack, without the lock. Our
@@ -25,34 +24,46 @@ class UnwindBarrier {
   bool passed_ = false;
 };
 
-// A program that uses NumPy may catch NumPy's AxisError, so ours then derives from it too.
-PyObject* axis_error_class() {
-  static PyObject* joint = nullptr;
-  try {
-    if (joint == nullptr && find_module("numpy.exceptions")) {
-      const Ref bases =
-          pack(Ref::borrow(axis_error), import_attribute("numpy.exceptions", "AxisError"));
-      joint = Ref::steal(PyErr_NewException("jiffy.AxisError", bases.get(), nullptr)).release();
-      // Pickle cannot find this class by its name, so it stores the plain one.
-      static PyMethodDef reduce = {"__reduce__",
-                                   [](PyObject* self, PyObject*) {
-                                     return Py_BuildValue("ON", axis_error,
-                                                          PyObject_GetAttrString(self, "args"));
-                                   },
-                                   METH_NOARGS, nullptr};
-      const Ref method =
-          Ref::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(joint), &reduce));
-      check(PyObject_SetAttrString(joint, "__reduce__", method.get()));
+// An exception that NumPy has too. A program that uses NumPy may catch NumPy's, so ours then
+// derives from that as well.
+struct SharedException {
+  PyObject* to_raise() {
+    try {
+      if (joint == nullptr && find_module(numpy_module)) {
+        const Ref bases = pack(Ref::borrow(plain), import_attribute(numpy_module, name));
+        const std::string qualified = join({"jiffy.", name});
+        joint = Ref::steal(PyErr_NewException(qualified.c_str(), bases.get(), nullptr)).release();
+        // Pickle cannot find this class by its name, so it stores the plain one, its first base.
+        static PyMethodDef reduce = {"__reduce__",
+                                     [](PyObject* self, PyObject*) {
+                                       return Py_BuildValue(
+                                           "ON", PyTuple_GET_ITEM(Py_TYPE(self)->tp_bases, 0),
+                                           PyObject_GetAttrString(self, "args"));
+                                     },
+                                     METH_NOARGS, nullptr};
+        const Ref method =
+            Ref::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(joint), &reduce));
+        check(PyObject_SetAttrString(joint, "__reduce__", method.get()));
+      }
+    } catch (const PythonError&) {
+      PyErr_Clear();
     }
-  } catch (const PythonError&) {
-    PyErr_Clear();
+    return joint != nullptr ? joint : plain;
   }
-  return joint != nullptr ? joint : axis_error;
-}
+
+  const char* name;
+  const char* numpy_module;
+  PyObject* plain = nullptr;
+  PyObject* joint = nullptr;
+};
+
+SharedException axis_error{"AxisError", "numpy.exceptions"};
+SharedException linalg_error{"LinAlgError", "numpy.linalg"};
 
 PyObject* class_for(const std::exception& error) {
   const auto is = [&]<class E>(E*) { return dynamic_cast<const E*>(&error) != nullptr; };
-  if (is(static_cast<AxisError*>(nullptr))) return axis_error_class();
+  if (is(static_cast<AxisError*>(nullptr))) return axis_error.to_raise();
+  if (is(static_cast<LinAlgError*>(nullptr))) return linalg_error.to_raise();
   if (is(static_cast<ValueError*>(nullptr))) return PyExc_ValueError;
   if (is(static_cast<TypeError*>(nullptr))) return PyExc_TypeError;
   if (is(static_cast<IndexError*>(nullptr))) return PyExc_IndexError;
@@ -137,7 +148,10 @@ void raise_current_exception() noexcept {
 
 void bind_interpreter(PyObject* module) {
   const Ref both = pack(Ref::borrow(PyExc_ValueError), Ref::borrow(PyExc_IndexError));
-  axis_error = add_exception(module, "AxisError", "An axis is out of range.", both.get());
+  axis_error.plain = add_exception(module, axis_error.name, "An axis is out of range.", both.get());
+  linalg_error.plain =
+      add_exception(module, linalg_error.name, "A matrix is singular, or cannot be factorised.",
+                    PyExc_ValueError);
   transform_error =
       add_exception(module, "TransformError", "A transform such as grad cannot do this correctly.",
                     PyExc_RuntimeError);

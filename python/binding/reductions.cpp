@@ -11,7 +11,7 @@ using MaybeDType = std::optional<DType>;
 
 // A result bound for a wide float array is computed in that dtype, not rounded on the way.
 MaybeDType working_dtype(const Array& x, MaybeDType dtype, Out out) {
-  if (dtype || !out || !is_floating(out.array().dtype())) return dtype;
+  if (dtype || !out || !is_inexact(out.array().dtype())) return dtype;
   return promote_types(floating(x.dtype()), out.array().dtype());
 }
 
@@ -47,11 +47,20 @@ void def_spread(const Scope& scope, const char* doc) {
         }
         dtype = working_dtype(x, dtype, out);
         const bool widens = dtype && is_floating(*dtype) && *dtype > floating(x.dtype());
-        const Array result =
-            Function(widens ? astype(x, float64) : x, axes, keepdims, ddof + correction);
+        const Array result = Function(widens ? astype(x, promote_types(x.dtype(), float64)) : x,
+                                      axes, keepdims, ddof + correction);
         return result_in(Name.characters, astype(result, dtype.value_or(result.dtype()), false),
                          out);
       });
+}
+
+template <Text Name, Array (*Function)(const Array&, std::optional<int64_t>, MaybeDType)>
+void def_scan(const Scope& scope, const char* doc) {
+  scope.def_with_method(join({Name.characters, "(x, /, axis=None, dtype=None, out=None)"}), doc,
+                        [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out) {
+                          return result_in(Name.characters,
+                                           Function(x, axis, working_dtype(x, dtype, out)), out);
+                        });
 }
 
 }  // namespace
@@ -72,19 +81,11 @@ void bind_reductions(PyObject* module) {
       scope, "The position of the first smallest element, or of the first NaN.");
   def_spread<"var", var>(scope, "The variance. The divisor is the count less ddof or correction.");
   def_spread<"std", stddev>(scope, "The standard deviation: the square root of var.");
-  scope.def_with_method("cumsum(x, /, axis=None, dtype=None, out=None)",
-                        "Running totals along an axis, or of the flattened array.",
-                        [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out) {
-                          return result_in("cumsum", cumsum(x, axis, working_dtype(x, dtype, out)),
-                                           out);
-                        });
+  def_scan<"cumsum", cumsum>(scope, "Running totals along an axis, or of the flattened array.");
+  def_scan<"cumprod", cumprod>(scope, "Running products along an axis, or of the flattened array.");
   scope.def(
       "logsumexp(x, /, axis=None, keepdims=False)", "log(sum(exp(x))), without overflow.",
       [](const Array& x, const Axes& axes, bool keepdims) { return logsumexp(x, axes, keepdims); });
-  scope.def("_vector_norm(x, axis, keepdims, ord, /)", "See linalg.vector_norm.",
-            [](const Array& x, const Axes& axes, bool keepdims, double order) {
-              return linalg::vector_norm(x, axes, keepdims, order);
-            });
   scope.def("softmax(x, /, axis=-1)", "exp(x), scaled to sum to 1. An entry of -inf gets 0.",
             [](const Array& x, const Axes& axes) { return softmax(x, axes); });
   scope.def("log_softmax(x, /, axis=-1)", "log(softmax(x)), without underflow.",

@@ -144,7 +144,7 @@ class Tree::Flattener {
       } else if (!is_array(object)) {
         if (!carries_values(object)) return;
         kind = Kind::closure;
-      } else if (!is_floating(array_in(object).dtype()) && tree_.which_ != Leaves::all_arrays) {
+      } else if (!is_inexact(array_in(object).dtype()) && tree_.which_ != Leaves::all_arrays) {
         return;
       } else if (place == Place::fixed || fixed_.contains(object)) {
         kind = Kind::fixed;

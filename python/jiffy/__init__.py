@@ -8,6 +8,7 @@ from jiffy import tree as tree
 from jiffy._compile import compile as compile
 from jiffy._core import *  # noqa: F403
 from jiffy._core import __version__ as __version__
+from jiffy._files import *  # noqa: F403
 from jiffy._transforms import custom_vjp as custom_vjp
 from jiffy._transforms import grad as grad
 from jiffy._transforms import hessian as hessian

@@ -1,19 +1,11 @@
-"""Linear algebra, with the names of the Array API standard."""
+"""Linear algebra: the Array API standard's extension, and NumPy's everyday names.
 
-from __future__ import annotations
+The functions are defined in C++, and linalg.pyi describes them.
+"""
 
-from jiffy import _core
+from jiffy._core import LinAlgError, _linalg
 
-__all__ = ["vector_norm"]
-
-
-def vector_norm(
-    x: _core._ArrayLike,
-    /,
-    *,
-    axis: _core._Shape | None = None,
-    keepdims: bool = False,
-    ord: float = 2,
-) -> _core.Array:
-    """The norm of order `ord` over these axes, or all. Its gradient at the origin is 0."""
-    return _core._vector_norm(x, axis, keepdims, ord)
+_functions = {name: value for name, value in vars(_linalg).items() if not name.startswith("_")}
+globals().update(_functions)
+__all__ = ["LinAlgError"]
+__all__ += sorted(_functions)

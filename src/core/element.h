@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/complex.h"
 #include "core/half.h"
 #include "jiffy/dtype.h"
 
@@ -14,6 +15,10 @@ template <>
 inline constexpr DType dtype_of<Float16> = float16;
 template <>
 inline constexpr DType dtype_of<BFloat16> = bfloat16;
+template <>
+inline constexpr DType dtype_of<Complex<float>> = complex64;
+template <>
+inline constexpr DType dtype_of<Complex<double>> = complex128;
 
 template <class T>
 concept Half = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
@@ -27,9 +32,9 @@ constexpr DType computed_as(DType dtype) {
   return dtype == float16 || dtype == bfloat16 ? float32 : dtype;
 }
 
-/// Calls `visitor.template operator()<T>()` with the dtype's type.
+/// Calls `visitor.template operator()<T>()` with the dtype's type, which is not complex.
 template <class Visitor>
-[[gnu::always_inline]] inline decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
+[[gnu::always_inline]] inline decltype(auto) visit_real_dtype(DType dtype, const Visitor& visitor) {
   // clang-format off
   switch (dtype) {
     case bool_: return visitor.template operator()<bool>();
@@ -45,9 +50,18 @@ template <class Visitor>
     case bfloat16: return visitor.template operator()<BFloat16>();
     case float32: return visitor.template operator()<float>();
     case float64: return visitor.template operator()<double>();
+    case complex64: case complex128: break;
   }
   // clang-format on
   __builtin_unreachable();
+}
+
+/// The same for any dtype.
+template <class Visitor>
+[[gnu::always_inline]] inline decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
+  if (dtype == complex64) return visitor.template operator()<Complex<float>>();
+  if (dtype == complex128) return visitor.template operator()<Complex<double>>();
+  return visit_real_dtype(dtype, visitor);
 }
 
 template <class Visitor>
@@ -73,6 +87,13 @@ template <class To, class From>
 [[gnu::always_inline]] inline To convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (ComplexNumber<From> && ComplexNumber<To>) {
+    return static_cast<To>(value);
+  } else if constexpr (ComplexNumber<To>) {
+    return {convert<typename To::Part>(value), 0};
+  } else if constexpr (ComplexNumber<From>) {
+    if constexpr (std::is_same_v<To, bool>) return value != From{};
+    return convert<To>(value.re);
   } else if constexpr (Half<From>) {
     return convert<To>(value.widen());
   } else if constexpr (Half<To>) {

@@ -25,6 +25,7 @@ using detail::kind_of;
 
 DType promote_types(DType a, DType b) {
   if (a == b) return a;
+  if (is_complex(a) || is_complex(b)) return std::max(complex_dtype_of(a), complex_dtype_of(b));
   if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
   if (is_floating(a)) return std::max({a, b, float32});
   if (kind_of(a) == kind_of(b)) return std::max(a, b);
@@ -36,12 +37,18 @@ DType promote_types(DType a, DType b) {
                                                       : int64);
 }
 
+DType promote_with_scalar(DType array, DType scalar) {
+  if (category_of(scalar) <= category_of(array)) return array;
+  return is_complex(scalar) ? complex_dtype_of(array) : is_floating(scalar) ? float32 : int64;
+}
+
 DType result_type(const Operand& x, const Operand& y) {
   if (x.is_array() == y.is_array()) return promote_types(x.dtype(), y.dtype());
-  const DType array = (x.is_array() ? x : y).dtype();
-  const DType scalar = (x.is_array() ? y : x).dtype();
-  if (category_of(scalar) <= category_of(array)) return array;
-  return is_floating(scalar) ? float32 : int64;
+  return promote_with_scalar((x.is_array() ? x : y).dtype(), (x.is_array() ? y : x).dtype());
+}
+
+void check_real(const char* operation, DType dtype) {
+  if (is_complex(dtype)) fail<TypeError>(operation, ": not defined for dtype ", dtype);
 }
 
 void check_same_kind(const char* operation, DType from, DType to) {
@@ -54,6 +61,7 @@ void check_same_kind(const char* operation, DType from, DType to) {
 }
 
 bool fits(const Scalar& value, DType dtype) {
+  if (is_complex(value.dtype())) return is_complex(dtype) || dtype == bool_;
   return visit_dtype(dtype, [&]<class T>() {
     if constexpr (is_integer(dtype_of<T>)) {
       return value.fits<T>();
@@ -64,9 +72,14 @@ bool fits(const Scalar& value, DType dtype) {
 }
 
 void store_scalar(const char* operation, const Scalar& value, DType dtype, void* element) {
+  if (is_complex(value.dtype()) && !fits(value, dtype)) {
+    fail<TypeError>(operation, ": cannot convert a complex number to ", dtype);
+  }
   visit_dtype(dtype, [&]<class T>() {
     T result;
-    if constexpr (Half<T>) {
+    if constexpr (ComplexNumber<T>) {
+      result = {value.as<typename T::Part>(), static_cast<typename T::Part>(value.imag())};
+    } else if constexpr (Half<T>) {
       result = convert<T>(value.as<double>());
     } else {
       if constexpr (is_integer(dtype_of<T>)) {
@@ -82,7 +95,9 @@ Scalar load_scalar(DType dtype, const void* element) {
   return visit_dtype(dtype, [&]<class T>() {
     Stored<T> value;
     std::memcpy(&value, element, sizeof value);
-    if constexpr (Half<T>) {
+    if constexpr (ComplexNumber<T>) {
+      return Scalar::complex(value.re, value.im).with_dtype(dtype);
+    } else if constexpr (Half<T>) {
       return Scalar(value.widen()).with_dtype(dtype);
     } else {
       return Scalar(static_cast<T>(value)).with_dtype(dtype);

@@ -7,22 +7,31 @@
 
 namespace jiffy {
 
-/// Orders the kinds: bool, then integer, then float.
-constexpr int category_of(DType dtype) { return is_floating(dtype) ? 2 : dtype != bool_ ? 1 : 0; }
+/// Orders the kinds: bool, then integer, then float, then complex.
+constexpr int category_of(DType dtype) {
+  return (dtype != bool_ ? 1 : 0) + (is_inexact(dtype) ? 1 : 0) + (is_complex(dtype) ? 1 : 0);
+}
+
+/// The dtype of an array after it meets a scalar.
+DType promote_with_scalar(DType array, DType scalar);
 
 /// The dtype of `x + y`. A scalar counts only when it is of a higher kind than the array.
 DType result_type(const Operand& x, const Operand& y);
 
-/// `dtype` if it is a float, and otherwise the default float.
-constexpr DType floating(DType dtype) { return is_floating(dtype) ? dtype : float32; }
+/// `dtype` if it is a float or complex, and otherwise the default float.
+constexpr DType floating(DType dtype) { return is_inexact(dtype) ? dtype : float32; }
 
 /// Throws unless a result of dtype `from` may be written to `to` by NumPy's "same_kind" rule.
 void check_same_kind(const char* operation, DType from, DType to);
 
+/// Throws if `dtype` is complex.
+void check_real(const char* operation, DType dtype);
+
 /// Whether `store_scalar` would succeed.
 bool fits(const Scalar& value, DType dtype);
 
-/// Writes one element. Throws if an integer dtype cannot hold the value.
+/// Writes one element. Throws if an integer dtype cannot hold the value, or a real one is given a
+/// complex value.
 void store_scalar(const char* operation, const Scalar& value, DType dtype, void* element);
 
 Scalar load_scalar(DType dtype, const void* element);

@@ -24,6 +24,11 @@ class ForeignMemory : public pool::Pooled {
 using detail::Block;
 using detail::ForeignMemory;
 
+inline constexpr int64_t max_itemsize = 16;
+
+/// What an element's address must be a multiple of.
+constexpr int64_t alignment_of(DType dtype) { return dtype == complex128 ? 8 : itemsize_of(dtype); }
+
 /// Counts the transforms started so far, on any thread.
 extern constinit std::atomic<uint64_t> current_epoch;
 

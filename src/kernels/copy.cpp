@@ -11,7 +11,7 @@ template <class From, class To>
   return convert<To>(static_cast<From>(value));
 }
 
-// Out of line and not vectorised: with 169 pairs of dtypes, code size is build time.
+// Out of line and not vectorised: with 225 pairs of dtypes, code size is build time.
 template <class From, class To>
 [[gnu::noinline]] void copy_strided(const CopyProblem& problem) {
   const auto [to, from, rows, columns, out_row, out_column, in_row, in_column] = problem;
@@ -49,14 +49,19 @@ void copy(const CopyProblem& problem) {
 
 // A copy within one dtype only moves bits, so one kernel serves each size.
 template <class T>
-using Bits =
-    std::conditional_t<sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
-                       std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+using Bits = std::conditional_t<
+    sizeof(T) <= 2, std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>,
+    std::conditional_t<sizeof(T) == 4, uint32_t, std::conditional_t<sizeof(T) == 8, uint64_t, T>>>;
 
 template <class From, class To>
 inline constexpr bool is_pair_built = (is_built<From> && is_built<To>) ||
                                       (std::is_same_v<From, float> && Half<To>) ||
                                       (std::is_same_v<To, float> && sizeof(From) <= 2);
+
+template <class From, class To>
+inline constexpr bool is_rare = (ComplexNumber<From> ||
+                                 ComplexNumber<To>)&&(dtype_of<From> < float32 ||
+                                                      dtype_of<To> < float32);
 
 }  // namespace
 
@@ -65,6 +70,8 @@ void install_copy(Table& table) {
     for_each_dtype([&]<class To>() {
       if constexpr (std::is_same_v<From, To>) {
         table.copy[slot<From>][slot<To>] = copy<Bits<From>, Bits<To>>;
+      } else if constexpr (is_pair_built<From, To> && is_rare<From, To>) {
+        table.copy[slot<From>][slot<To>] = copy_strided<From, To>;
       } else if constexpr (is_pair_built<From, To>) {
         table.copy[slot<From>][slot<To>] = copy<From, To>;
       }

@@ -33,6 +33,11 @@ using InputType = std::conditional_t<F::rule == DTypeRule::selection && Position
 template <class F, class T>
 inline constexpr bool takes_vectors = F::on_vectors&& Float<T>;
 
+template <class F>
+concept HasComplexForm = requires {
+  F::on_complex;
+};
+
 template <class F, class T, class... Sources>
 [[gnu::always_inline]] inline void sweep(void* destination, int64_t count, Sources... sources) {
   if constexpr (takes_vectors<F, T>) {
@@ -43,6 +48,11 @@ template <class F, class T, class... Sources>
     }
     if (const int64_t rest = count - i; rest > 0) {
       store_partial(out + i, F::compute(sources.partial(i, rest)...), rest);
+    }
+  } else if constexpr (ComplexNumber<T> && HasComplexForm<F>) {
+    auto* out = static_cast<T*>(destination);
+    for (int64_t i = 0; i < count; ++i) {
+      out[i] = convert<T>(F::on_complex(convert<complex_math::Wide>(sources.element(i))...));
     }
   } else {
     auto* out = static_cast<Stored<decltype(F::compute(sources.element(0)...))>*>(destination);
@@ -82,7 +92,9 @@ void loop(void* out, const void* const* in, int64_t count, unsigned scalars) {
 
 template <class F, class T, int... Positions>
 constexpr bool accepts(std::integer_sequence<int, Positions...>) {
-  if constexpr (F::rule == DTypeRule::floating || takes_vectors<F, T>) {
+  if constexpr (ComplexNumber<T> && (HasComplexForm<F> || F::on_vectors)) {
+    return HasComplexForm<F>;
+  } else if constexpr ((F::rule == DTypeRule::floating && !Inexact<T>) || takes_vectors<F, T>) {
     return Float<T>;
   } else {
     return requires { F::compute(InputType<F, T, Positions>()...); };

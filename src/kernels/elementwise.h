@@ -6,11 +6,15 @@
 #include "jiffy/detail/elementwise_list.h"
 
 // Ops that only the library's own functions call.
-#define JIFFY_PRIVATE_OPS(X)  \
-  X(huber, Huber)             \
-  X(interpolate, Interpolate) \
-  X(pow, Power)               \
-  X(where, Where)             \
+#define JIFFY_PRIVATE_OPS(X)                     \
+  X(huber, Huber)                                \
+  X(interpolate, Interpolate)                    \
+  X(nextafter, NextAfter)                        \
+  X(nextafter_bfloat16, NextHalfAfter<BFloat16>) \
+  X(nextafter_float16, NextHalfAfter<Float16>)   \
+  X(pow, Power)                                  \
+  X(sign, Sign)                                  \
+  X(where, Where)                                \
   X(where_positive, WherePositive)
 
 #define JIFFY_ELEMENTWISE_OPS(X) JIFFY_UNARY_OPS(X) JIFFY_BINARY_OPS(X) JIFFY_PRIVATE_OPS(X)
@@ -35,6 +39,9 @@ enum class DTypeRule : uint8_t {
   logical,     // It computes in bool.
   selection,   // The first operand is a condition, and the others promote.
 };
+
+/// Whether the result is real or complex.
+enum class Field : uint8_t { as_operands, real, complex };
 
 /// Computes `count` contiguous results. Input i is contiguous too, or a single value if bit i of
 /// `scalars` is set; at least one is contiguous. `out` may be an input, but not overlap one.

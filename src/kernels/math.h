@@ -15,6 +15,7 @@
 
 #include "kernels/math_erf.h"
 #include "kernels/math_exponential.h"
+#include "kernels/math_inverse_hyperbolic.h"
 #include "kernels/math_inverse_trigonometric.h"
 #include "kernels/math_logarithm.h"
 #include "kernels/math_power.h"

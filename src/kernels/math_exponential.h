@@ -1,4 +1,4 @@
-// exp, and the functions that are built on it: expm1, sigmoid, sinh, cosh and tanh.
+// exp, and the functions that are built on it: exp2, expm1, sigmoid, sinh, cosh and tanh.
 #pragma once
 
 #include <numbers>
@@ -39,6 +39,14 @@ JIFFY_MATH_INLINE Vector<T> power_of_two(Bits<T> exponent, int offset = 0) {
   return from_bits<T>((exponent + bias) << fraction_bits<T>);
 }
 
+/// x * 2^(exponent + offset). The power may be out of range while the result is not, so it is
+/// applied in two steps.
+template <class T>
+JIFFY_MATH_INLINE Vector<T> times_power_of_two(Vector<T> x, Integer<T> exponent, int offset = 0) {
+  const Bits<T> half = Integer<T>(exponent.value(), T(0.5)).low_bits();
+  return x * power_of_two<T>(half) * power_of_two<T>(exponent.low_bits() - half, offset);
+}
+
 /// exp(x) * 2^offset, for |x| <= exp_normal_limit and an offset of 0 or -1.
 template <class T>
 JIFFY_MATH_INLINE Vector<T> normal_exp(Vector<T> x, int offset = 0) {
@@ -65,10 +73,8 @@ JIFFY_MATH_INLINE Vector<T> general_exp(Vector<T> x, int offset = 0) {
   const Mask<T> vanishes = x < zero_below;
   const Vector<T> bounded = where(vanishes, T(0), at_most(x, infinite_above));
   const Integer<T> exponent = exp_exponent(bounded);
-  // 2^exponent may be out of range while the result is not, so it is applied in two steps.
-  const Bits<T> half = Integer<T>(exponent.value(), T(0.5)).low_bits();
-  const Vector<T> result = (exp_excess(bounded, exponent.value()) + T(1)) * power_of_two<T>(half) *
-                           power_of_two<T>(exponent.low_bits() - half, offset);
+  const Vector<T> result =
+      times_power_of_two(exp_excess(bounded, exponent.value()) + T(1), exponent, offset);
   // Clearing the sign keeps a NaN's bits independent of how the compiler arranged the arithmetic.
   return where(vanishes, T(0), xsimd::abs(result));
 }
@@ -87,6 +93,17 @@ JIFFY_MATH_INLINE Vector<T> scaled_exp(Vector<T> x, int offset) {
 template <class T>
 JIFFY_MATH_INLINE Vector<T> exp(Vector<T> x) {
   return detail::scaled_exp(x, 0);
+}
+
+/// Exact at whole numbers.
+template <class T>
+JIFFY_MATH_INLINE Vector<T> exp2(Vector<T> x) {
+  using namespace detail;
+  constexpr T limit = by_type<T>(160, 1090);  // Results are 0 or infinite well inside it.
+  const Vector<T> bounded = at_least(at_most(x, limit), -limit);
+  const Integer<T> exponent(bounded, T(1));
+  const Vector<T> rest = (bounded - exponent.value()) * std::numbers::ln2_v<T>;
+  return xsimd::abs(times_power_of_two(exp_excess(rest, Vector<T>(0)) + T(1), exponent));
 }
 
 template <class T>

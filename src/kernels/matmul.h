@@ -31,4 +31,7 @@ using MatmulKernel = void (*)(const MatmulProblem&);
 /// Indexed by dtype. Null for the half-precision types, which are multiplied as float32.
 using MatmulKernels = MatmulKernel[detail::dtype_count];
 
+/// Adds the complex kernels, which call the real ones in use.
+void install_complex_matmul(MatmulKernels& kernels);
+
 }  // namespace jiffy::kernels

@@ -1,4 +1,4 @@
-// Reductions, arg-reductions and prefix sums along one axis.
+// Reductions, arg-reductions and prefix scans along one axis.
 #include "kernels/functions/logic.h"
 #include "kernels/install.h"
 #include "kernels/simd.h"
@@ -8,7 +8,7 @@ namespace {
 
 // Signed totals are kept unsigned too: the bits are the same, and overflow is defined.
 template <class T>
-using Total = std::conditional_t<Float<T>, T, uint64_t>;
+using Total = std::conditional_t<Inexact<T>, T, uint64_t>;
 
 struct Sum {
   template <class T>
@@ -82,6 +82,18 @@ template <class R, class T>
   return total;
 }
 
+// Complex numbers have no vector lanes to spread a long sum over.
+template <class R, class T>
+auto reduce_by_halves(const Stored<T>* in, int64_t length) -> typename R::template Result<T> {
+  if constexpr (ComplexNumber<T>) {
+    if (const int64_t half = length / 2; half >= 32) {
+      return R::combine(reduce_by_halves<R, T>(in, half),
+                        reduce_by_halves<R, T>(in + half, length - half));
+    }
+  }
+  return reduce_row<R, T>(in, length);
+}
+
 template <class R, class T, class Result>
 void reduce_strip(Result* __restrict out, const Stored<T>* __restrict in, int64_t length,
                   int64_t width, int64_t stride) {
@@ -126,7 +138,10 @@ void reduce(const ReduceProblem& problem) {
   using Result = typename R::template Result<T>;
   const int64_t length = problem.length;
   for_each_lane<Result, T>(
-      problem, [&](Result* out, const Stored<T>* in) { *out = reduce_row<R, T>(in, length); },
+      problem,
+      [&](Result* out, const Stored<T>* in) {
+        *out = ComplexNumber<T> ? reduce_by_halves<R, T>(in, length) : reduce_row<R, T>(in, length);
+      },
       [&](Result* out, const Stored<T>* in, int64_t width) {
         reduce_strip<R, T>(out, in, length, width, problem.in_length_stride);
       });
@@ -187,26 +202,33 @@ void locate(const ReduceProblem& problem) {
       });
 }
 
-template <class T>
-void cumulative_sum(const ReduceProblem& problem) {
+template <class R, class T>
+void scan(const ReduceProblem& problem) {
   // A running float32 total would stop growing at 2^24 ones.
-  using Running = std::conditional_t<Float<T>, double, uint64_t>;
+  using Running = std::conditional_t<ComplexNumber<T>, Complex<double>,
+                                     std::conditional_t<Float<T>, double, uint64_t>>;
   const int64_t length = problem.length;
   const int64_t stride = problem.in_length_stride;
   for_each_lane<Total<T>, T>(
       problem,
       [&](Total<T>* out, const Stored<T>* in) {
-        Running total = 0;
-        for (int64_t i = 0; i < length; ++i) {
-          out[i] = static_cast<Total<T>>(total += load<Running, T>(in, i));
+        auto total = load<Running, T>(in, 0);
+        out[0] = static_cast<Total<T>>(total);
+        for (int64_t i = 1; i < length; ++i) {
+          total = R::combine(total, load<Running, T>(in, i));
+          out[i] = static_cast<Total<T>>(total);
         }
       },
       [&](Total<T>* __restrict out, const Stored<T>* __restrict in, int64_t width) {
         Running totals[strip_width];
-        for (int64_t j = 0; j < width; ++j) totals[j] = 0;
-        for (int64_t at = 0; at < length * stride; at += stride) {
+        for (int64_t j = 0; j < width; ++j) {
+          totals[j] = load<Running, T>(in, j);
+          out[j] = static_cast<Total<T>>(totals[j]);
+        }
+        for (int64_t at = stride; at < length * stride; at += stride) {
           for (int64_t j = 0; j < width; ++j) {
-            out[at + j] = static_cast<Total<T>>(totals[j] += load<Running, T>(in, at + j));
+            totals[j] = R::combine(totals[j], load<Running, T>(in, at + j));
+            out[at + j] = static_cast<Total<T>>(totals[j]);
           }
         }
       });
@@ -226,7 +248,8 @@ void install_reduce(Table& table) {
       entry(Reduction::min) = reduce<Extreme<false>, T>;
       entry(Reduction::argmax) = locate<Extreme<true>, T>;
       entry(Reduction::argmin) = locate<Extreme<false>, T>;
-      entry(Reduction::cumulative_sum) = cumulative_sum<T>;
+      entry(Reduction::cumulative_sum) = scan<Sum, T>;
+      entry(Reduction::cumulative_product) = scan<Product, T>;
     }
   });
 }

@@ -70,6 +70,7 @@ const char* chosen_name = nullptr;
   }
   baseline::install(table);
   if (chosen->install != baseline::install) chosen->install(table);
+  install_complex_matmul(table.matmul);
   chosen_name = chosen->name;
 }
 

@@ -39,7 +39,19 @@ struct ReduceProblem {
 using ReduceKernel = void (*)(const ReduceProblem&);
 
 /// Sums and products of integers and bools are 64 bits wide, and positions are int64.
-enum class Reduction : uint8_t { sum, prod, max, min, argmax, argmin, cumulative_sum, count };
+enum class Reduction : uint8_t {
+  sum,
+  prod,
+  max,
+  min,
+  argmax,
+  argmin,
+  cumulative_sum,
+  cumulative_product,
+  count
+};
+
+constexpr bool is_scan(Reduction kind) { return kind >= Reduction::cumulative_sum; }
 
 /// Writes Philox4x32-10's four words for each of `blocks` counters, starting at
 /// (low and high half of `position`, low and high half of `stream`).

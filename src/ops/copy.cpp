@@ -81,6 +81,9 @@ const Array& value_to_write(const char* operation, const Operand& value, Dims sh
                             Array& spare) {
   if (!value.is_array()) return spare = scalar_array(operation, value.scalar(), dtype);
   const Array& array = value.array();
+  if (is_complex(array.dtype()) && !is_complex(dtype) && dtype != bool_) {
+    check_same_kind(operation, array.dtype(), dtype);
+  }
   const int ndim = array.ndim();
   int extra = 0;
   while (ndim - extra > shape.size() && array.shape()[extra] == 1) ++extra;

@@ -22,7 +22,7 @@ namespace {
 }
 
 Array filled(const char* operation, Dims shape, DType dtype, const Scalar& value) {
-  alignas(8) std::byte element[8];
+  alignas(8) std::byte element[max_itemsize];
   store_scalar(operation, value, dtype, element);
   Array result = fresh(operation, dtype, shape);
   fill_elements(result, element);
@@ -57,7 +57,7 @@ Array integer_range(int64_t start, int64_t stop, int64_t step, DType dtype) {
   if (count > INT64_MAX) refuse_length();
   if (count > 0) {
     for (const int64_t end : {start, static_cast<int64_t>(start + (count - 1) * step)}) {
-      alignas(8) std::byte element[8];
+      alignas(8) std::byte element[max_itemsize];
       store_scalar("arange", end, dtype, element);  // so that nothing wraps
     }
   }
@@ -119,6 +119,7 @@ Array full_like(const Array& x, const Operand& value, std::optional<DType> dtype
 Array arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::optional<DType> dtype) {
   const Scalar end = stop.value_or(start);
   if (!stop) start = 0;
+  for (const Scalar& given : {start, end, step}) check_real("arange", given.dtype());
   if (step.as<double>() == 0) fail<ValueError>("arange: the step must not be zero");
   if (dtype == bool_) fail<TypeError>("arange: the dtype must be numeric, not bool");
   if (!is_floating(start.dtype()) && !is_floating(end.dtype()) && !is_floating(step.dtype())) {
@@ -166,7 +167,7 @@ Array from_buffer(void* data, DType dtype, Dims shape, Dims strides, std::functi
   if (!strides.empty() && strides.size() != shape.size()) {
     fail<ValueError>("from_buffer: strides ", strides, " do not match shape ", shape);
   }
-  if (reinterpret_cast<uintptr_t>(data) % itemsize_of(dtype) != 0) {
+  if (reinterpret_cast<uintptr_t>(data) % alignment_of(dtype) != 0) {
     fail<ValueError>("from_buffer: the address is not aligned for ", dtype);
   }
   const Shape steps = strides.empty() ? contiguous_strides(shape) : Shape(strides);

@@ -15,7 +15,8 @@ namespace {
 
 template <class F>
 constexpr ElementwiseOp describe(const char* name, kernels::Elementwise kernel) {
-  ElementwiseOp::Description description{name, kernel, F::arity, F::rule, F::on_vectors, {}, {}};
+  ElementwiseOp::Description description{name,     kernel,        F::arity, F::rule,
+                                         F::field, F::on_vectors, {},       {}};
   // Naming the instantiation for arrays is what compiles a derivative.
   if constexpr (requires { &F::template by_x<Array, Primals>; }) {
     description.partials[0] = &F::template by_x<Array, Primals>;
@@ -39,8 +40,21 @@ JIFFY_ELEMENTWISE_OPS(JIFFY_DESCRIBE)
 // A bound beyond an integer dtype's range limits nothing, and so is no error.
 bool binds(const std::optional<Operand>& bound, const Operand& x, double direction) {
   if (!bound) return false;
-  if (bound->is_array() || is_floating(bound->dtype())) return true;
+  if (bound->is_array() || is_inexact(bound->dtype())) return true;
   return fits(bound->scalar(), x.dtype()) || bound->scalar().as<double>() * direction < 0;
+}
+
+const ElementwiseOp& nextafter_for(const Operand& x, const Operand& y) {
+  const DType dtype = result_type(x, y);
+  return dtype == float16    ? nextafter_float16_op
+         : dtype == bfloat16 ? nextafter_bfloat16_op
+                             : nextafter_op;
+}
+
+// Writes a finished result as the family would have: broadcast to `out`.
+void deliver_broadcast(const char* operation, const Array& result, const Array& out) {
+  const bool widens = broadcasts_to(result.shape(), out.shape());
+  deliver(operation, widens ? broadcast_to(result, out.shape()) : result, out);
 }
 
 }  // namespace
@@ -58,7 +72,8 @@ JIFFY_BINARY_OPS(JIFFY_DEFINE)
 #undef JIFFY_DEFINE
 
 Array pow(const Operand& x, const Operand& y) {
-  if (x.is_array() && !y.is_array() && is_floating(x.dtype())) {  // exact, and much cheaper
+  if (x.is_array() && !y.is_array() && is_floating(x.dtype()) &&
+      !is_complex(y.dtype())) {  // exact, and much cheaper
     const auto exponent = y.scalar().as<double>();
     if (exponent == 2) return square(x);
     if (exponent == 1) return positive(x);
@@ -70,9 +85,27 @@ Array pow(const Operand& x, const Operand& y) {
 
 // Not in place, because the integer kernel may throw part of the way through.
 void pow(const Operand& x, const Operand& y, const Array& out) {
-  const Array result = pow(x, y);
-  const bool widens = broadcasts_to(result.shape(), out.shape());
-  deliver("pow", widens ? broadcast_to(result, out.shape()) : result, out);
+  deliver_broadcast("pow", pow(x, y), out);
+}
+
+Array nextafter(const Operand& x, const Operand& y) { return nextafter_for(x, y)(x, y, nullptr); }
+
+void nextafter(const Operand& x, const Operand& y, const Array& out) {
+  deliver_broadcast("nextafter", nextafter(x, y), out);
+}
+
+// The complex one is a composite, since it has a derivative and the real one has none.
+Array sign(const Operand& x) {
+  if (!is_complex(x.dtype())) return sign_op(x, nullptr);
+  const Array size = abs(x);
+  const Array is_zero = size == 0;
+  const Array divisor = where(is_zero, 1, size);
+  return where(is_zero, 0, complex(real(x) / divisor, imag(x) / divisor));
+}
+
+void sign(const Operand& x, const Array& out) {
+  if (is_complex(x.dtype())) return deliver_broadcast("sign", sign(x), out);
+  sign_op(x, &out);
 }
 
 Array where(const Operand& condition, const Operand& x, const Operand& y) {
@@ -85,6 +118,7 @@ Array clip(const Operand& x, const std::optional<Operand>& min, const std::optio
 }
 
 Array round(const Array& x, int64_t decimals) {
+  if (is_complex(x.dtype())) return complex(round(real(x), decimals), round(imag(x), decimals));
   if (!is_floating(x.dtype()) && decimals >= 0) return copy(x);
   if (decimals == 0) return rint(x);
   const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));

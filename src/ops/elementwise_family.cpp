@@ -24,6 +24,7 @@ bool is_dense_and_plain(const Array& x) { return x.is_contiguous() && !is_traced
 // Puts a scalar in `element`, if it adopts `dtype` without fuss.
 [[gnu::always_inline]] inline bool store_immediate(const Scalar& value, DType dtype,
                                                    void* element) {
+  if (is_complex(value.dtype()) && !is_complex(dtype)) return false;
   if (dtype == float32) {
     *static_cast<float*>(element) = value.as<float>();
   } else if (dtype == float64) {
@@ -60,7 +61,7 @@ template <int Arity>
   if (loop == nullptr) return false;
 
   const void* in[Arity];
-  alignas(8) std::byte immediates[Arity][8];
+  alignas(8) std::byte immediates[Arity][max_itemsize];
   unsigned scalars = 0;
 #pragma GCC unroll 3
   for (int i = 0; i < Arity; ++i) {
@@ -81,7 +82,7 @@ template <int Arity>
     in[i] = bytes_of(x);
   }
 
-  const DType result_dtype = op.is.rule == DTypeRule::comparison ? bool_ : dtype;
+  const DType result_dtype = op.result_dtype(dtype);
   if (out == nullptr) {
     const int64_t bytes = model->size() * itemsize_of(result_dtype);
     result = Array(new_storage(result_dtype, model->shape(), bytes));
@@ -110,8 +111,8 @@ DType operand_dtype(DTypeRule rule, Operands operands) {
     case DTypeRule::comparison:
       // In float32, 16777217 would equal 16777216.0.
       for (const Operand* operand : operands) {
-        const bool is_counted = operand->is_array() && !is_floating(operand->dtype());
-        if (is_floating(common) && is_counted) return float64;
+        const bool is_counted = operand->is_array() && !is_inexact(operand->dtype());
+        if (is_inexact(common) && is_counted) return promote_types(common, float64);
       }
       return common;
     default:
@@ -122,8 +123,8 @@ DType operand_dtype(DTypeRule rule, Operands operands) {
 // Integers that no one dtype holds are replaced by operands that compare the same way.
 bool try_exact_comparison(const ElementwiseOp& op, Operands operands, DType common,
                           const Array* out, Array& result) {
-  if (operands.size() != 2 || is_floating(operands[0]->dtype()) ||
-      is_floating(operands[1]->dtype())) {
+  if (operands.size() != 2 || is_inexact(operands[0]->dtype()) ||
+      is_inexact(operands[1]->dtype())) {
     return false;
   }
   for (int i = 0; i < 2; ++i) {
@@ -185,7 +186,7 @@ Shape broadcast_shape(const ElementwiseOp& op, Operands operands, const Array* o
   }
   Call call{op,
             {inputs, op.is.arity},
-            compares ? bool_ : common,
+            op.result_dtype(common),
             shape,
             {detail::ordinal(computed_as(common))}};
   if (out == nullptr) return apply(call);
@@ -230,6 +231,13 @@ Array ElementwiseOp::batch(const Batch& batch) const {
   detail::SmallVector<Array, max_arity> inputs;
   for (int i = 0; i < is.arity; ++i) inputs.push_back(batch.aligned(i, batch.row.shape.size()));
   return batch.apply(inputs, batch.row.params);
+}
+
+Array ElementwiseOp::push_forward(const Primals& at, int i, const Array& tangent) const {
+  const DType result = at.output().dtype();
+  // A rule may convert the other operands to its tangent's dtype.
+  const bool widens = is_complex(result) && is.field == kernels::Field::as_operands;
+  return is.partials[i](widens ? astype(tangent, result, false) : tangent, at);
 }
 
 void ElementwiseOp::pull_back(Backward& call, const Array& cotangent) const {

@@ -21,13 +21,22 @@ class ElementwiseOp final : public Op {
     kernels::Elementwise kernel;
     int arity;
     kernels::DTypeRule rule;
+    kernels::Field field;
     bool is_costly;
     Partial partials[kernels::max_arity];
     Reads reads[kernels::max_arity];
   };
 
   constexpr explicit ElementwiseOp(const Description& description)
-      : Op(description.name), is(description) {}
+      : Op(description.name), is(description) {
+    for (int i = 0; i < detail::dtype_count; ++i) {
+      const auto dtype = static_cast<DType>(i);
+      results_[i] = is.rule == kernels::DTypeRule::comparison ? bool_
+                    : is.field == kernels::Field::real        ? real_dtype_of(dtype)
+                    : is.field == kernels::Field::complex     ? complex_dtype_of(dtype)
+                                                              : dtype;
+    }
+  }
 
   /// Each writes to `out` and returns no array if `out` is given.
   Array operator()(const Operand& x, const Array* out) const;
@@ -40,18 +49,18 @@ class ElementwiseOp final : public Op {
   Reads reads(int i) const override { return is.reads[i]; }
   void pull_back(Backward& call, const Array& cotangent) const override;
 
-  Array push_forward(const Primals& at, int i, const Array& tangent) const override {
-    return is.partials[i](tangent, at);
-  }
+  Array push_forward(const Primals& at, int i, const Array& tangent) const override;
   Array batch(const Batch& batch) const override;
   bool may_fail(DType result) const override {
-    return is.kernel == kernels::Elementwise::pow && !is_floating(result);
+    return is.kernel == kernels::Elementwise::pow && !is_inexact(result);
   }
+
+  DType result_dtype(DType operands) const { return results_[detail::ordinal(operands)]; }
 
   /// The dtype in which the kernel takes an operand: 0 is the output, and the inputs follow.
   DType kernel_dtype(DType computed, int operand) const {
-    const auto rule = operand == 0 ? kernels::DTypeRule::comparison : kernels::DTypeRule::selection;
-    return operand <= 1 && is.rule == rule ? bool_ : computed;
+    if (operand == 0) return result_dtype(computed);
+    return operand == 1 && is.rule == kernels::DTypeRule::selection ? bool_ : computed;
   }
 
   /// A shorter row costs less to copy into a tile than to call the kernel for.
@@ -63,6 +72,9 @@ class ElementwiseOp final : public Op {
   }
 
   const Description is;
+
+ private:
+  DType results_[detail::dtype_count] = {};
 };
 
 }  // namespace jiffy

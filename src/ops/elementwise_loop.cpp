@@ -77,7 +77,7 @@ class TileRunner {
   }
 
   void run_buffered(const Offsets& offsets, int64_t rows, int64_t columns) const {
-    alignas(64) std::byte buffers[max_arity + 1][buffered_tile * sizeof(double)];
+    alignas(64) std::byte buffers[max_arity + 1][buffered_tile * max_itemsize];
     const auto lies_flat = [&](int i) {
       return !converts(i) && loop_.column_stride(i) == 1 &&
              (rows == 1 || loop_.row_stride(i) == columns);

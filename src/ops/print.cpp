@@ -31,7 +31,7 @@ double shortest(double value, DType dtype) {
     const std::string text = digits_of(value, std::chars_format::scientific, decimals);
     double parsed = 0;
     std::from_chars(text.data(), text.data() + text.size(), parsed);
-    alignas(8) std::byte element[8];
+    alignas(8) std::byte element[max_itemsize];
     store_scalar("repr", parsed, dtype, element);
     if (load_scalar(dtype, element).as<double>() == value) return parsed;
   }

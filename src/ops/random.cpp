@@ -200,7 +200,7 @@ constexpr DrawOp normal_op("normal", [](DType dtype) -> Sampler {
 });
 
 constexpr DrawOp integers_op("integers", [](DType dtype) {
-  return visit_dtype(dtype, []<class T>() -> Sampler {
+  return visit_real_dtype(dtype, []<class T>() -> Sampler {
     if constexpr (std::is_integral_v<T>) return sample_integers<T>;
     return nullptr;
   });

@@ -21,11 +21,10 @@ constexpr int64_t column_piece = 256;
 constexpr int64_t grain = 2 * cheap_grain;
 
 bool locates(Reduction kind) { return kind == Reduction::argmax || kind == Reduction::argmin; }
-bool scans(Reduction kind) { return kind == Reduction::cumulative_sum; }
 
 DType result_dtype(Reduction kind, DType input) {
   if (locates(kind)) return int64;
-  if (is_floating(input) || kind == Reduction::max || kind == Reduction::min) return input;
+  if (is_inexact(input) || kind == Reduction::max || kind == Reduction::min) return input;
   return detail::kind_of(input) == detail::Kind::unsigned_integer ? uint64 : int64;
 }
 
@@ -49,11 +48,11 @@ class Pass {
 
   void run(int64_t outer, int64_t length, int64_t inner) const {
     const int64_t piece = inner == 1 ? row_piece : column_piece;
-    if (length > piece && !locates(kind_) && !scans(kind_)) {
+    if (length > piece && !locates(kind_) && !is_scan(kind_)) {
       return run_in_pieces(outer, length, inner, piece);
     }
     const int64_t in_step = length * inner;
-    const int64_t out_step = scans(kind_) ? in_step : inner;
+    const int64_t out_step = is_scan(kind_) ? in_step : inner;
     const auto run_part = [&](int64_t first, int64_t count, int64_t column, int64_t width) {
       kernel_({at(out_, first * out_step + column), at(in_, first * in_step + column), count,
                length, width, in_step, inner, out_step});
@@ -114,7 +113,7 @@ Array ReductionOp::operator()(const Array& x, const Axes& axes, bool keepdims) c
   if (x.size() == 0 && !is_.identity && reduced_count(x.shape(), mask) == 0) {
     fail<ValueError>(name, ": cannot reduce an empty axis of shape ", x.shape());
   }
-  const Shape shape = reduced_shape(x.shape(), scans(is_.kernel) ? 0 : mask, keepdims);
+  const Shape shape = reduced_shape(x.shape(), is_scan(is_.kernel) ? 0 : mask, keepdims);
   return apply(
       {*this, {&x}, result_dtype(is_.kernel, x.dtype()), shape, {static_cast<int64_t>(mask)}});
 }
@@ -123,7 +122,7 @@ Array ReductionOp::operator()(const Array& x, const Axes& axes, bool keepdims) c
 void ReductionOp::run(const Call& call, const Array& out) const {
   const Array& x = call.inputs[0];
   if (x.size() == 0) {
-    alignas(8) std::byte identity[8];
+    alignas(8) std::byte identity[max_itemsize];
     store_scalar(name, is_.identity.value_or(0), out.dtype(), identity);
     return fill_elements(out, identity);
   }
@@ -148,13 +147,16 @@ void ReductionOp::run(const Call& call, const Array& out) const {
 }
 
 void ReductionOp::pull_back(Backward& call, const Array& cotangent) const {
-  call.add(
-      0, is_.derivative(scans(is_.kernel) ? cotangent : with_reduced_axes(cotangent, call), call));
+  call.add(0, is_.derivative(is_scan(is_.kernel) ? cotangent : with_reduced_axes(cotangent, call),
+                             call));
 }
 
-bool ReductionOp::is_linear() const { return is_.kernel == Reduction::sum || scans(is_.kernel); }
+bool ReductionOp::is_linear() const {
+  return is_.kernel == Reduction::sum || is_.kernel == Reduction::cumulative_sum;
+}
 
 Array ReductionOp::push_forward(const Primals& at, int /*i*/, const Array& tangent) const {
+  if (is_.forward != nullptr) return is_.forward(tangent, at);
   return sum(is_.derivative(ones({}, tangent.dtype()), at) * tangent, reduced_axes(at));
 }
 

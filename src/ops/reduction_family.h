@@ -20,6 +20,7 @@ class ReductionOp final : public Op {
     std::optional<int> identity = {};  // the result for no elements; an error without one
     Derivative derivative = nullptr;
     Reads reads = reads_nothing;
+    Derivative forward = nullptr;  // from a tangent, for a scan that is not linear
   };
 
   constexpr explicit ReductionOp(const Description& description)

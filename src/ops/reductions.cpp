@@ -12,19 +12,25 @@ Array sum_derivative(const Array& g, const Primals& at) {
   return broadcast_to(g, at.input_shape(0));
 }
 
-// The product of the elements before each one along the last axis, by repeated doubling.
-Array product_of_earlier(const Array& x) {
-  const auto shifted = [](const Array& values, int64_t distance) {
-    Shape padding = values.shape();
-    padding.back() = distance;
-    return concat({ones(padding, values.dtype()), index(values, {ellipsis, Slice{0, -distance}})},
-                  -1);
-  };
-  Array product = shifted(x, 1);
-  for (int64_t distance = 1; distance < x.shape().back(); distance *= 2) {
-    product = product * shifted(product, distance);
+// Moves the elements `distance` places up the last axis, which is at least that long.
+Array shifted(const Array& x, int64_t distance, int filler) {
+  Shape padding = x.shape();
+  padding.back() = distance;
+  return concat({full(padding, filler, x.dtype()), index(x, {ellipsis, Slice{0, -distance}})}, -1);
+}
+
+Array product_of_earlier(const Array& x) { return shifted(cumprod(x, -1), 1, 1); }
+
+// Solves s[i] = factors[i] * s[i - 1] + terms[i] along the last axis, by repeated doubling.
+Array solve_recurrence(Array factors, Array terms) {
+  factors = concat(
+      {zeros_like(index(factors, {ellipsis, Slice{0, 1}})), index(factors, {ellipsis, Slice{1}})},
+      -1);
+  for (int64_t distance = 1; distance < terms.shape().back(); distance *= 2) {
+    terms = terms + factors * shifted(terms, distance, 0);
+    factors = factors * shifted(factors, distance, 0);
   }
-  return product;
+  return terms;
 }
 
 // The product of all the others. Dividing the total instead would fail at zeros.
@@ -51,6 +57,22 @@ Array cumsum_derivative(const Array& g, const Primals& at) {
   return flip(cumsum(flip(g, axis), axis), axis);
 }
 
+// Neither rule divides, so both are right at zeros.
+Array cumprod_derivative(const Array& g, const Primals& at) {
+  if (g.size() == 0) return g;
+  const auto swapped = [&](const Array& x) { return swapaxes(x, reduced_axes(at).list()[0], -1); };
+  const Array x = swapped(at.x());
+  const Array later = solve_recurrence(shifted(flip(x, -1), 1, 0), flip(swapped(g), -1));
+  return swapped(product_of_earlier(x) * flip(later, -1));
+}
+
+Array cumprod_tangent(const Array& tangent, const Primals& at) {
+  if (tangent.size() == 0) return tangent;
+  const auto swapped = [&](const Array& x) { return swapaxes(x, reduced_axes(at).list()[0], -1); };
+  const Array x = swapped(at.x());
+  return swapped(solve_recurrence(x, product_of_earlier(x) * swapped(tangent)));
+}
+
 constexpr ReductionOp sum_op({"sum", Reduction::sum, 0, sum_derivative});
 constexpr ReductionOp prod_op({"prod", Reduction::prod, 1, prod_derivative, reads_x});
 constexpr ReductionOp max_op(
@@ -62,11 +84,18 @@ constexpr ReductionOp all_op({"all", Reduction::min, 1});
 constexpr ReductionOp argmax_op({"argmax", Reduction::argmax});
 constexpr ReductionOp argmin_op({"argmin", Reduction::argmin});
 constexpr ReductionOp cumsum_op({"cumsum", Reduction::cumulative_sum, 0, cumsum_derivative});
+constexpr ReductionOp cumprod_op({"cumprod", Reduction::cumulative_product, 1, cumprod_derivative,
+                                  reads_x, cumprod_tangent});
 
 Array in_dtype(const ReductionOp& op, const Array& x, const Axes& axes, bool keepdims,
                std::optional<DType> dtype) {
   if (!dtype) return op(x, axes, keepdims);
   return astype(op(astype(x, *dtype, false), axes, keepdims), *dtype, false);
+}
+
+Array scanned(const ReductionOp& op, const Array& x, std::optional<int64_t> axis,
+              std::optional<DType> dtype) {
+  return in_dtype(op, axis && x.ndim() > 0 ? x : reshape(x, {-1}), axis.value_or(0), false, dtype);
 }
 
 Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(); }
@@ -101,8 +130,15 @@ Array argmin(const Array& x, std::optional<int64_t> axis, bool keepdims) {
 }
 
 Array cumsum(const Array& x, std::optional<int64_t> axis, std::optional<DType> dtype) {
-  return in_dtype(cumsum_op, axis && x.ndim() > 0 ? x : reshape(x, {-1}), axis.value_or(0), false,
-                  dtype);
+  return scanned(cumsum_op, x, axis, dtype);
+}
+
+Array cumprod(const Array& x, std::optional<int64_t> axis, std::optional<DType> dtype) {
+  return scanned(cumprod_op, x, axis, dtype);
+}
+
+Array count_nonzero(const Array& x, const Axes& axes, bool keepdims) {
+  return sum(astype(x, bool_, false), axes, keepdims);
 }
 
 }  // namespace jiffy

@@ -12,15 +12,19 @@ namespace {
 // `x` in a dtype fit for a chain of steps, so that the result is rounded only once. Integers go to
 // float64, which holds far more of them exactly.
 Array widened(const Array& x) {
-  return astype(x, is_floating(x.dtype()) ? computed_as(x.dtype()) : float64, false);
+  return astype(x, is_inexact(x.dtype()) ? computed_as(x.dtype()) : float64, false);
 }
 
 Array narrowed(const Array& result, const Array& x) {
-  return astype(result, floating(x.dtype()), false);
+  return astype(result, real_dtype_of(floating(x.dtype())), false);
 }
 
 int64_t count_along(const char* operation, const Array& x, const Axes& axes) {
   return reduced_count(x.shape(), checked_axes(operation, axes, x.ndim()));
+}
+
+Array squared_size(const Array& x) {
+  return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
 }
 
 // Two passes, since the mean of squares less the squared mean cancels away the answer.
@@ -28,7 +32,7 @@ Array wide_variance(const char* operation, const Array& x, const Axes& axes, boo
                     double correction) {
   const auto count = static_cast<double>(count_along(operation, x, axes));
   const Array wide = widened(x);
-  const Array squares = sum(square(wide - mean(wide, axes, true)), axes, keepdims);
+  const Array squares = sum(squared_size(wide - mean(wide, axes, true)), axes, keepdims);
   return squares / std::max(count - correction, 0.0);
 }
 
@@ -41,6 +45,7 @@ Array root(const Array& x, double degree) {
 
 // What to subtract before exponentiating. It cancels out, so it needs no gradient.
 Array shift_for(const char* operation, const Array& wide, const Axes& axes) {
+  check_real(operation, wide.dtype());
   if (count_along(operation, wide, axes) == 0) return sum(wide, axes, true);
   return stop_gradient(max(wide, axes, true));
 }
@@ -49,7 +54,9 @@ Array shift_for(const char* operation, const Array& wide, const Axes& axes) {
 
 Array mean(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
   const int64_t count = count_along("mean", x, axes);
-  const Array wide = dtype == float64 ? astype(x, float64, false) : widened(x);
+  const Array wide = dtype && real_dtype_of(*dtype) == float64
+                         ? astype(x, promote_types(x.dtype(), float64), false)
+                         : widened(x);
   return astype(sum(wide, axes, keepdims) / count, dtype.value_or(floating(x.dtype())), false);
 }
 
@@ -63,6 +70,7 @@ Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction)
 
 Array linalg::vector_norm(const Array& x, const Axes& axes, bool keepdims, double order) {
   const bool is_empty = count_along("vector_norm", x, axes) == 0;
+  if (order == 2) return narrowed(root(sum(squared_size(widened(x)), axes, keepdims), 2), x);
   const Array sizes = abs(widened(x));
   if (order == 0) return narrowed(sum(sizes != 0, axes, keepdims), x);
   if (order == -INFINITY) return narrowed(min(sizes, axes, keepdims), x);

@@ -23,7 +23,7 @@ class GradScope::Recorder final : public Transform {
   Array apply(const Call& call) override {
     const Unwrapped outer(*this, call);
     Array value = jiffy::apply(outer.call());
-    if (!outer.is_differentiated() || !is_floating(value.dtype())) return value;
+    if (!outer.is_differentiated() || !is_inexact(value.dtype())) return value;
     Tape::Node* node = record_inputs(call, outer, outer.reads());
     const Snapshot* saved = (outer.reads() & reads_output) != 0 ? tape_.save(value) : nullptr;
     Array result = make_tracer(new_trace(std::move(value)));
@@ -34,7 +34,7 @@ class GradScope::Recorder final : public Transform {
   }
 
   void apply_in_place(const Call& call, const Array& target) override {
-    if (!owns(target) && is_floating(target.dtype())) {
+    if (!owns(target) && is_inexact(target.dtype())) {
       adopt(*this, call.op.name, target, [&](const Array& old) { return new_trace(copy(old)); });
     }
     const Unwrapped outer(*this, call);
@@ -62,7 +62,7 @@ class GradScope::Recorder final : public Transform {
     call.backward = std::move(forward.backward);
     for (const Array& residual : forward.residuals) call.residuals.push_back(tape_.save(residual));
     for (Array& output : forward.outputs) {
-      if (is_floating(output.dtype())) output = make_tracer(new_trace(copy(output)));
+      if (is_inexact(output.dtype())) output = make_tracer(new_trace(copy(output)));
       call.outputs.push_back(tape_.use_of(output, slot_of(output)));
       call.output_dtypes.push_back(output.dtype());
     }

@@ -10,7 +10,9 @@ std::vector<Arrays> jacobians_of(const Arrays& outputs, const Tape& tape) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Array& output = outputs[i];
     if (!is_floating(output.dtype())) {
-      fail<TypeError>("jacobian: an output has dtype ", output.dtype(), ". Return it with has_aux");
+      fail<TypeError>("jacobian: an output has dtype ", output.dtype(),
+                      is_complex(output.dtype()) ? ". Return its real and imaginary parts"
+                                                 : ". Return it with has_aux");
     }
     const int64_t size = output.size();
     VmapScope scope(size, Randomness::same);

@@ -41,7 +41,7 @@ class JvpScope::Pusher final : public Transform {
   Array apply(const Call& call) override {
     const Unwrapped outer(*this, call);
     Array value = jiffy::apply(outer.call());
-    if (!outer.is_differentiated() || !is_floating(value.dtype())) return value;
+    if (!outer.is_differentiated() || !is_inexact(value.dtype())) return value;
     Array tangent = push_forward(call, outer, value);
     // It must be the storage's own, since a later write will change it.
     if (tangent.dtype() != value.dtype() || tangent.shape() != value.shape() ||
@@ -52,7 +52,7 @@ class JvpScope::Pusher final : public Transform {
   }
 
   void apply_in_place(const Call& call, const Array& target) override {
-    if (!owns(target) && is_floating(target.dtype())) {
+    if (!owns(target) && is_inexact(target.dtype())) {
       adopt(*this, call.op.name, target,
             [&](const Array& old) { return new_trace(copy(old), zeros_like(old)); });
     }
@@ -114,6 +114,9 @@ Array JvpScope::add_argument(const Array& primal, const Array& tangent) {
                      tangent.shape());
   }
   Array value = arguments_.hold(primal);
+  if (is_complex(tangent.dtype()) && !is_complex(primal.dtype())) {
+    fail<TypeError>("jvp: a primal has dtype ", primal.dtype(), ", but its tangent is complex");
+  }
   return make_tracer(
       pusher_->new_trace(std::move(value), astype(tangent, primal.dtype()), Trace::Role::argument));
 }

@@ -13,7 +13,7 @@ bool can_change_unseen(const Array& x) {
 }
 
 Array DifferentiatedArguments::hold(const Array& x) {
-  if (!is_floating(x.dtype())) {
+  if (!is_inexact(x.dtype())) {
     fail<TypeError>(transform_, ": cannot differentiate by an array of dtype ", x.dtype(),
                     ". Convert it with astype, or pass it as another argument");
   }

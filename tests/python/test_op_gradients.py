@@ -40,7 +40,7 @@ class Problem:
     def output(self, bases):
         views = map(Data.view, self.inputs, bases)
         arrays = [next(views) if x.dtype in FLOATS else x.jiffy() for x in self.sample.arrays]
-        return self.sample.call(self.op.function, arrays)
+        return self.sample.call(self.op.packed, arrays)
 
     def loss(self, bases):
         # Not linear, so that the second order also differentiates each rule by its cotangent.
@@ -192,12 +192,12 @@ def test_mixed_dtypes_in_other_ops(function):
 )
 def test_the_other_ops_are_constants(op):
     def total(bases, sample):
-        result = sample.call(op.function, bases)
-        parts = result if isinstance(result, tuple) else [result]
-        return sum(part.astype(jf.float64).sum() for part in parts) + sum(x.sum() for x in bases)
+        arrays = iter(bases)
+        given = [next(arrays) if x.dtype in FLOATS else x.jiffy() for x in sample.arrays]
+        return sample.call(op.packed, given).astype(jf.float64).sum() + sum(x.sum() for x in bases)
 
     for sample in op.samples("float64"):
-        point = [data.jiffy() for data in sample.arrays]
+        point = [data.jiffy() for data in sample.arrays if data.dtype in FLOATS]
         for x, gradient in zip(point, jf.grad(total)(point, sample), strict=True):
             assert_matches(gradient, np.ones(x.shape))
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("quiet_numpy")
 ROWS = 6
 CALLS_BEFORE_REPLAY = 3  # One runs eagerly and two are recorded.
 
-STATIC = [op for op in OPS if op.name != "nonzero"]
+STATIC = [op for op in OPS if op.static]
 MAPPABLE = [op for op in STATIC if op.samples(op.dtypes[-1])[-1].arrays]
 
 
@@ -38,7 +38,7 @@ class Call:
         self.rows = [[data.jiffy() for data in version.arrays] for version in versions]
 
     def __call__(self, *arrays):
-        return self.sample.call(self.op.function, arrays)
+        return self.sample.call(self.op.packed, arrays)
 
     def batch(self, position, shape, axis=0, layout="contiguous"):
         """An argument's first rows, arranged in `shape`, whose first axis is moved to `axis`."""

@@ -15,8 +15,9 @@ from op_table.data import (
     to_numpy,
 )
 from op_table.dtypes import DTYPES, FLOATS, SIGNED, rounded
-from op_table.entry import Sample
-from op_table.ops import ELEMENTWISE, NOT_OPS, OPS, REDUCTIONS
+from op_table.entry import Sample, find
+from op_table.ops import ELEMENTWISE, NOT_OPS, OPS
+from op_table.subjects.basics import REDUCTIONS
 
 import jiffy as jf
 
@@ -24,10 +25,10 @@ pytestmark = pytest.mark.usefixtures("quiet_numpy")
 
 # Each public function's parameter list, by name.
 PARAMETERS = {
-    name: parameters
+    f"{scope}.{name}".removeprefix("jiffy").lstrip("."): parameters
     for scope, _, signature, *_ in jf._core._definitions()
     for name, _, parameters in [signature.partition("(")]
-    if scope == "" and not name.startswith("_")
+    if scope in ("", "jiffy.linalg") and not name.startswith("_")
 }
 BY_NAME = {op.name: op for op in OPS}
 BINARY = [op for op in ELEMENTWISE if op.arity == 2]
@@ -101,7 +102,7 @@ def test_bad_input_raises_and_changes_nothing(op):
 
 
 def spellings(op):
-    found = [getattr(jf, alias) for alias in op.aliases]
+    found = [find(alias) for alias in op.aliases]
     return found + [way for way in (op.operator, getattr(jf.Array, op.name, None)) if way]
 
 
@@ -233,16 +234,17 @@ def test_large_broadcasts_whatever_the_thread_count(op, shape, set_num_threads):
 @each([op for op in OPS if op.generate_large])
 def test_large_samples_whatever_the_thread_count(op, set_num_threads):
     layouts = itertools.cycle(["contiguous", "transposed", "reversed"])
-    for dtype in ("int16", "float32", "float64"):
+    for dtype in some_dtypes(op, ["int16", "float32", "float64"]):
         for sample in op.large_samples(dtype):
             sample = sample.laid_out(next(layouts))
             set_num_threads(1)
-            alone = run(op, sample, dtype)
+            run(op, sample, dtype)
+            alone = sample.call(op.packed)
             arrays = [data.jiffy() for data in sample.arrays]
             for count in (2, 3):
                 set_num_threads(count)
                 with case(sample, count):
-                    assert sample.call(op.function, arrays).tobytes() == alone.tobytes()
+                    assert sample.call(op.packed, arrays).tobytes() == alone.tobytes()
 
 
 @each([op for op in REDUCTIONS if "soft" not in op.name])

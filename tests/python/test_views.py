@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pytest
 from op_table.data import LAYOUTS, Data, assert_matches, case, seeded
-from op_table.ops import OPS, VIEWS
+from op_table.subjects.basics import OPS, VIEWS
 
 import jiffy as jf
 

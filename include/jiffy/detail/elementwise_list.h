@@ -5,16 +5,24 @@
 #define JIFFY_UNARY_OPS(X)   \
   X(abs, Abs)                \
   X(acos, Acos)              \
+  X(acosh, Acosh)            \
+  X(angle, Angle)            \
   X(asin, Asin)              \
+  X(asinh, Asinh)            \
   X(atan, Atan)              \
+  X(atanh, Atanh)            \
   X(bitwise_invert, Invert)  \
+  X(cbrt, Cbrt)              \
   X(ceil, Ceil)              \
+  X(conj, Conjugate)         \
   X(cos, Cos)                \
   X(cosh, Cosh)              \
   X(erf, Erf)                \
   X(exp, Exp)                \
+  X(exp2, Exp2)              \
   X(expm1, Expm1)            \
   X(floor, Floor)            \
+  X(imag, ImaginaryPart)     \
   X(isfinite, IsFinite)      \
   X(isinf, IsInf)            \
   X(isnan, IsNan)            \
@@ -25,11 +33,12 @@
   X(logical_not, LogicalNot) \
   X(negative, Negative)      \
   X(positive, Positive)      \
+  X(real, RealPart)          \
   X(reciprocal, Reciprocal)  \
   X(relu, Relu)              \
   X(rint, Rint)              \
   X(sigmoid, Sigmoid)        \
-  X(sign, Sign)              \
+  X(signbit, SignBit)        \
   X(sin, Sin)                \
   X(sinh, Sinh)              \
   X(sqrt, Sqrt)              \
@@ -46,11 +55,19 @@
   X(bitwise_or, BitwiseOr)           \
   X(bitwise_right_shift, RightShift) \
   X(bitwise_xor, BitwiseXor)         \
+  X(complex, MakeComplex)            \
+  X(copysign, CopySign)              \
   X(divide, Divide)                  \
   X(equal, Equal)                    \
   X(floor_divide, FloorDivide)       \
+  X(fmax, Fmax)                      \
+  X(fmin, Fmin)                      \
+  X(fmod, Fmod)                      \
+  X(gcd, Gcd)                        \
   X(greater, Greater)                \
   X(greater_equal, GreaterEqual)     \
+  X(hypot, Hypot)                    \
+  X(lcm, Lcm)                        \
   X(less, Less)                      \
   X(less_equal, LessEqual)           \
   X(logaddexp, LogAddExp)            \

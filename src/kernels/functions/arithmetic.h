@@ -1,14 +1,9 @@
-// Arithmetic and rounding.
+// Arithmetic.
 #pragma once
 
 #include "kernels/functions/function.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
-
-// The <cmath> overloads for float are inline functions, which the instruction sets must not share.
-#define JIFFY_BUILTIN(name, x, ...)                                                             \
-  (sizeof(x) == 4 ? static_cast<decltype(x)>(__builtin_##name##f(x __VA_OPT__(, ) __VA_ARGS__)) \
-                  : static_cast<decltype(x)>(__builtin_##name(x __VA_OPT__(, ) __VA_ARGS__)))
 
 struct Add : Function<2> {
   static constexpr auto doc = "The sum x1 + x2.";
@@ -48,7 +43,7 @@ struct Multiply : Function<2> {
 struct Divide : Function<2, DTypeRule::floating> {
   static constexpr auto doc = "The quotient x1 / x2. Integers give float32.";
   static constexpr Reads reads[] = {reads_y, reads_y | reads_output};
-  template <Float T>
+  template <Inexact T>
   static T compute(T x, T y) {
     return x / y;
   }
@@ -107,6 +102,21 @@ struct FloorDivide : Function<2, DTypeRule::numeric> {
   }
 };
 
+struct Fmod : Function<2, DTypeRule::numeric> {
+  static constexpr auto doc = "The remainder of x1 / x2 with the sign of x1, as in C.";
+  static constexpr Reads reads[] = {reads_nothing, reads_xy | reads_output};
+  template <Integer T>
+  static T compute(T x, T y) {
+    return y == 0 || (std::is_signed_v<T> && y == static_cast<T>(-1)) ? T{0}
+                                                                      : static_cast<T>(x % y);
+  }
+  static auto compute(Float auto x, auto y) { return JIFFY_BUILTIN(fmod, x, y); }
+  static auto by_x(const auto& g, const auto&) { return g; }
+  static auto by_y(const auto& g, const auto& at) {
+    return g * rint((at.output() - at.x()) / at.y());
+  }
+};
+
 struct Negative : Function<1> {
   static constexpr auto doc = "The negation -x.";
   template <Number T>
@@ -125,12 +135,36 @@ struct Positive : Function<1> {
   static auto by_x(const auto& g, const auto&) { return g; }
 };
 
+struct Hypot : Function<2, DTypeRule::floating> {
+  static constexpr auto doc = "sqrt(x1 ** 2 + x2 ** 2), without overflow. Its gradient at 0 is 0.";
+  static constexpr Reads reads[] = {reads_x | reads_output, reads_y | reads_output};
+  template <Float T>
+  static T compute(T x, T y) {
+    const double a = __builtin_fabs(x);
+    const double b = __builtin_fabs(y);
+    double scale = 1;  // A power of two that keeps the squares in range.
+    if constexpr (sizeof(T) == 8)
+      scale = a + b > 0x1p500 ? 0x1p-600 : a + b < 0x1p-500 ? 0x1p600 : 1;
+    const double length = __builtin_sqrt(a * scale * (a * scale) + b * scale * (b * scale)) / scale;
+    const bool is_infinite = (a == __builtin_inf()) | (b == __builtin_inf());  // even beside NaN
+    return static_cast<T>(is_infinite ? __builtin_inf() : length);
+  }
+  static auto share(const auto& side, const auto& at) {
+    return side / where(at.output() == 0, 1, at.output());
+  }
+  static auto by_x(const auto& g, const auto& at) { return g * share(at.x(), at); }
+  static auto by_y(const auto& g, const auto& at) { return g * share(at.y(), at); }
+};
+
 struct Abs : Function<1> {
   static constexpr auto doc = "The absolute value. Its gradient at 0 is 0.";
+  static constexpr Field field = Field::real;
   static constexpr Reads reads[] = {reads_x};
   template <class T>
-  static T compute(T x) {
-    if constexpr (Float<T>) {
+  static auto compute(T x) {
+    if constexpr (ComplexNumber<T>) {
+      return Hypot::compute(x.re, x.im);
+    } else if constexpr (Float<T>) {
       return JIFFY_BUILTIN(copysign, x, 1);
     } else if constexpr (std::is_signed_v<T>) {
       return x < 0 ? Negative::compute(x) : x;
@@ -138,12 +172,15 @@ struct Abs : Function<1> {
       return x;
     }
   }
-  static auto by_x(const auto& g, const auto& at) { return g * sign(at.x()); }
+  static auto by_x(const auto& g, const auto& at) {
+    return g * (is_complex(at.x().dtype()) ? conj(sign(at.x())) : sign(at.x()));
+  }
 };
 
 struct Sign : Function<1> {
-  static constexpr auto doc = "-1, 0 or 1, by the sign of x. NaN stays NaN.";
-  template <Number T>
+  static constexpr auto doc =
+      "-1, 0 or 1, by the sign of x, or x / abs(x) if it is complex. NaN stays NaN.";
+  template <Real T>
   static T compute(T x) {
     const T unless_positive = x == 0 ? T{0} : x != x ? x : static_cast<T>(-1);
     return x > 0 ? T{1} : unless_positive;
@@ -162,6 +199,7 @@ struct Square : Function<1, DTypeRule::numeric> {
 
 struct Sqrt : Function<1, DTypeRule::floating> {
   static constexpr auto doc = "The square root.";
+  static constexpr auto on_complex = complex_math::sqrt;
   static constexpr Reads reads[] = {reads_output};
   template <Float T>
   static T compute(T x) {
@@ -173,36 +211,39 @@ struct Sqrt : Function<1, DTypeRule::floating> {
 struct Reciprocal : Function<1, DTypeRule::floating> {
   static constexpr auto doc = "The reciprocal 1 / x. Integers give float32.";
   static constexpr Reads reads[] = {reads_output};
-  template <Float T>
+  template <Inexact T>
   static T compute(T x) {
-    return 1 / x;
+    return convert<T>(1) / x;
   }
   static auto by_x(const auto& g, const auto& at) { return -g * square(at.output()); }
 };
 
-struct Floor : Function<1> {
-  static constexpr auto doc = "Rounds down to a whole number.";
-  static auto compute(std::integral auto x) { return x; }
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(floor, x); }
+struct Gcd : Function<2> {
+  static constexpr auto doc = "The greatest common divisor of integers.";
+  template <Integer T>
+  static auto size_of(T x) {
+    return static_cast<std::make_unsigned_t<T>>(Abs::compute(x));
+  }
+  template <Integer T>
+  static T compute(T x, T y) {
+    auto a = size_of(x);
+    for (auto b = size_of(y); b != 0;) {
+      const auto rest = static_cast<decltype(a)>(a % b);
+      a = b;
+      b = rest;
+    }
+    return static_cast<T>(a);
+  }
 };
 
-struct Ceil : Function<1> {
-  static constexpr auto doc = "Rounds up to a whole number.";
-  static auto compute(std::integral auto x) { return x; }
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(ceil, x); }
+struct Lcm : Function<2> {
+  static constexpr auto doc = "The least common multiple of integers.";
+  template <Integer T>
+  static T compute(T x, T y) {
+    const auto divisor = Gcd::size_of(Gcd::compute(x, y));
+    if (divisor == 0) return 0;
+    return static_cast<T>(wrapping(Gcd::size_of(x) / divisor) * wrapping(Gcd::size_of(y)));
+  }
 };
-
-struct Trunc : Function<1> {
-  static constexpr auto doc = "Rounds towards zero to a whole number.";
-  static auto compute(std::integral auto x) { return x; }
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(trunc, x); }
-};
-
-struct Rint : Function<1, DTypeRule::floating> {
-  static constexpr auto doc = "Rounds to the nearest whole number, and halves to the even one.";
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(nearbyint, x); }
-};
-
-#undef JIFFY_BUILTIN
 
 }  // namespace jiffy::kernels::JIFFY_ISA

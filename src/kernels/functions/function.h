@@ -4,6 +4,7 @@
 //
 //   doc       the docstring;
 //   compute   the function on elements, or on vectors if it derives from `VectorFunction`;
+//   on_complex  for an approximated function, its complex form from kernels/scalar/complex.h;
 //   by_x ...  for each input with a derivative, `g` times that derivative, where `at` gives the
 //             inputs and the output as arrays;
 //   reads     for each of those, the values that it asks `at` for.
@@ -17,9 +18,11 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/element.h"
 #include "core/reads.h"
 #include "kernels/elementwise.h"
 #include "kernels/isa.h"
+#include "kernels/scalar/complex.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 
@@ -30,7 +33,11 @@ concept Integer = std::integral<T> && !Bool<T>;
 template <class T>
 concept Float = std::floating_point<T>;
 template <class T>
-concept Number = Integer<T> || Float<T>;
+concept Real = Integer<T> || Float<T>;
+template <class T>
+concept Inexact = Float<T> || ComplexNumber<T>;
+template <class T>
+concept Number = Real<T> || ComplexNumber<T>;
 
 /// An op takes the dtypes for which its `compute` is callable. The compiler vectorises the loop,
 /// which is safe for exactly rounded operations: the vector and the scalar code give the same bits.
@@ -38,6 +45,7 @@ template <int Arity, DTypeRule Rule = DTypeRule::same>
 struct Function {
   static constexpr int arity = Arity;
   static constexpr DTypeRule rule = Rule;
+  static constexpr Field field = Field::as_operands;
   static constexpr bool on_vectors = false;
   static constexpr Reads reads[max_arity] = {};
 };
@@ -48,6 +56,11 @@ template <int Arity>
 struct VectorFunction : Function<Arity, DTypeRule::floating> {
   static constexpr bool on_vectors = true;
 };
+
+// The <cmath> overloads for float are inline functions, which the instruction sets must not share.
+#define JIFFY_BUILTIN(name, x, ...)                                                             \
+  (sizeof(x) == 4 ? static_cast<decltype(x)>(__builtin_##name##f(x __VA_OPT__(, ) __VA_ARGS__)) \
+                  : static_cast<decltype(x)>(__builtin_##name(x __VA_OPT__(, ) __VA_ARGS__)))
 
 /// Integer arithmetic wraps, as in NumPy. It is done in this type, where that is defined.
 template <class T>

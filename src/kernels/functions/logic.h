@@ -44,12 +44,14 @@ struct IsInf : Function<1, DTypeRule::comparison> {
   static constexpr auto doc = "Whether x is positive or negative infinity.";
   static bool compute(std::integral auto) { return false; }
   static bool compute(Float auto x) { return Abs::compute(x) == __builtin_inff(); }
+  static bool compute(ComplexNumber auto x) { return compute(x.re) || compute(x.im); }
 };
 
 struct IsFinite : Function<1, DTypeRule::comparison> {
   static constexpr auto doc = "Whether x is neither infinite nor NaN.";
   static bool compute(std::integral auto) { return true; }
   static bool compute(Float auto x) { return Abs::compute(x) < __builtin_inff(); }
+  static bool compute(ComplexNumber auto x) { return compute(x.re) && compute(x.im); }
 };
 
 struct LogicalNot : Function<1, DTypeRule::logical> {
@@ -133,6 +135,30 @@ struct Minimum : Function<2> {
   static auto compute(auto x, auto y) { return ((x < y) | (x != x)) ? x : y; }
   static auto by_x(const auto& g, const auto& at) { return Maximum::by_y(g, at); }
   static auto by_y(const auto& g, const auto& at) { return Maximum::by_x(g, at); }
+};
+
+struct Fmax : Function<2> {
+  static constexpr auto doc = "The larger of x1 and x2, ignoring a NaN.";
+  static constexpr Reads reads[] = {reads_xy, reads_xy};
+  static auto compute(auto x, auto y) { return ((x >= y) | (y != y)) ? x : y; }
+  static auto by_x(const auto& g, const auto& at) {
+    return where(isnan(at.y()), g, Maximum::by_x(g, at));
+  }
+  static auto by_y(const auto& g, const auto& at) {
+    return where(isnan(at.x()), g, Maximum::by_y(g, at));
+  }
+};
+
+struct Fmin : Function<2> {
+  static constexpr auto doc = "The smaller of x1 and x2, ignoring a NaN.";
+  static constexpr Reads reads[] = {reads_xy, reads_xy};
+  static auto compute(auto x, auto y) { return ((x <= y) | (y != y)) ? x : y; }
+  static auto by_x(const auto& g, const auto& at) {
+    return where(isnan(at.y()), g, Minimum::by_x(g, at));
+  }
+  static auto by_y(const auto& g, const auto& at) {
+    return where(isnan(at.x()), g, Minimum::by_y(g, at));
+  }
 };
 
 struct Where : Function<3, DTypeRule::selection> {

@@ -8,7 +8,7 @@ namespace jiffy::kernels::JIFFY_ISA {
 struct Relu : Function<1, DTypeRule::numeric> {
   static constexpr auto doc = "maximum(x, 0), except that the gradient at 0 is 0.";
   static constexpr Reads reads[] = {reads_output};
-  template <Number T>
+  template <Real T>
   static T compute(T x) {
     return x <= 0 ? T{0} : x;
   }

@@ -1,4 +1,4 @@
-// Exponentials, logarithms, powers and trigonometry. The approximations are in kernels/math.h.
+// Exponentials, logarithms and powers. The approximations are in kernels/math.h.
 #pragma once
 
 #include <numbers>
@@ -11,13 +11,23 @@ namespace jiffy::kernels::JIFFY_ISA {
 struct Exp : VectorFunction<1> {
   static constexpr auto doc = "The exponential e ** x.";
   static constexpr Reads reads[] = {reads_output};
+  static constexpr auto on_complex = complex_math::exp;
   static auto compute(auto x) { return math::exp(x); }
   static auto by_x(const auto& g, const auto& at) { return g * at.output(); }
+};
+
+struct Exp2 : VectorFunction<1> {
+  static constexpr auto doc = "The power 2 ** x.";
+  static constexpr Reads reads[] = {reads_output};
+  static constexpr auto on_complex = complex_math::exp2;
+  static auto compute(auto x) { return math::exp2(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * (at.output() * std::numbers::ln2); }
 };
 
 struct Expm1 : VectorFunction<1> {
   static constexpr auto doc = "exp(x) - 1, accurate near zero.";
   static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::expm1;
   static auto compute(auto x) { return math::expm1(x); }
   static auto by_x(const auto& g, const auto& at) { return g * exp(at.x()); }
 };
@@ -25,6 +35,7 @@ struct Expm1 : VectorFunction<1> {
 struct Log : VectorFunction<1> {
   static constexpr auto doc = "The natural logarithm.";
   static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log;
   static auto compute(auto x) { return math::log(x); }
   static auto by_x(const auto& g, const auto& at) { return g / at.x(); }
 };
@@ -32,6 +43,7 @@ struct Log : VectorFunction<1> {
 struct Log1p : VectorFunction<1> {
   static constexpr auto doc = "log(1 + x), accurate near zero.";
   static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log1p;
   static auto compute(auto x) { return math::log1p(x); }
   static auto by_x(const auto& g, const auto& at) { return g / (at.x() + 1); }
 };
@@ -39,6 +51,7 @@ struct Log1p : VectorFunction<1> {
 struct Log2 : VectorFunction<1> {
   static constexpr auto doc = "The logarithm to base 2.";
   static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log2;
   static auto compute(auto x) { return math::log2(x); }
   static auto by_x(const auto& g, const auto& at) { return g * std::numbers::log2e / at.x(); }
 };
@@ -46,6 +59,7 @@ struct Log2 : VectorFunction<1> {
 struct Log10 : VectorFunction<1> {
   static constexpr auto doc = "The logarithm to base 10.";
   static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log10;
   static auto compute(auto x) { return math::log10(x); }
   static auto by_x(const auto& g, const auto& at) { return g * std::numbers::log10e / at.x(); }
 };
@@ -64,6 +78,7 @@ struct LogAddExp : VectorFunction<2> {
 
 struct Power : Function<2, DTypeRule::numeric> {
   static constexpr bool on_vectors = true;
+  static constexpr auto on_complex = complex_math::pow;
   static constexpr Reads reads[] = {reads_xy, reads_x | reads_output};
   template <Float T>
   static auto compute(Vector<T> x, Vector<T> y) {
@@ -91,82 +106,17 @@ struct Power : Function<2, DTypeRule::numeric> {
   }
 };
 
-struct Sin : VectorFunction<1> {
-  static constexpr auto doc = "The sine of an angle in radians.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::sin(x); }
-  static auto by_x(const auto& g, const auto& at) { return g * cos(at.x()); }
-};
-
-struct Cos : VectorFunction<1> {
-  static constexpr auto doc = "The cosine of an angle in radians.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::cos(x); }
-  static auto by_x(const auto& g, const auto& at) { return -g * sin(at.x()); }
-};
-
-struct Tan : VectorFunction<1> {
-  static constexpr auto doc = "The tangent of an angle in radians.";
+struct Cbrt : Function<1, DTypeRule::floating> {
+  static constexpr auto doc = "The cube root.";
   static constexpr Reads reads[] = {reads_output};
-  static auto compute(auto x) { return math::tan(x); }
-  static auto by_x(const auto& g, const auto& at) { return g * (square(at.output()) + 1); }
-};
-
-struct Asin : VectorFunction<1> {
-  static constexpr auto doc = "The inverse sine, in radians.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::asin(x); }
-  static auto by_x(const auto& g, const auto& at) { return g / sqrt((1 - at.x()) * (1 + at.x())); }
-};
-
-struct Acos : VectorFunction<1> {
-  static constexpr auto doc = "The inverse cosine, in radians.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::acos(x); }
-  static auto by_x(const auto& g, const auto& at) { return -Asin::by_x(g, at); }
-};
-
-struct Atan : VectorFunction<1> {
-  static constexpr auto doc = "The inverse tangent, in radians.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::atan(x); }
-  static auto by_x(const auto& g, const auto& at) { return g / (square(at.x()) + 1); }
-};
-
-struct Atan2 : VectorFunction<2> {
-  static constexpr auto doc = "The angle of the point (x2, x1), in radians from -pi to pi.";
-  static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return math::atan2(x, y); }
-  // g * side / (x^2 + y^2), scaled so that the squares neither overflow nor vanish.
-  static auto over_radius_squared(const auto& g, const auto& side, const auto& at) {
-    const auto x = astype(at.x(), g.dtype(), false);
-    const auto y = astype(at.y(), g.dtype(), false);
-    const auto scale = stop_gradient(maximum(abs(x), abs(y)));
-    return g * (side / scale) / (square(x / scale) + square(y / scale)) / scale;
+  template <Float T>
+  static T compute(T x) {
+    const double root = __builtin_cbrt(x);
+    if (root == 0 || __builtin_isinf(root)) return x;
+    // The C library's is off by up to 4 ULP. One step of Newton's method removes that.
+    return static_cast<T>(root - (root - x / (root * root)) / 3);
   }
-  static auto by_x(const auto& g, const auto& at) { return over_radius_squared(g, at.y(), at); }
-  static auto by_y(const auto& g, const auto& at) { return -over_radius_squared(g, at.x(), at); }
-};
-
-struct Sinh : VectorFunction<1> {
-  static constexpr auto doc = "The hyperbolic sine.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::sinh(x); }
-  static auto by_x(const auto& g, const auto& at) { return g * cosh(at.x()); }
-};
-
-struct Cosh : VectorFunction<1> {
-  static constexpr auto doc = "The hyperbolic cosine.";
-  static constexpr Reads reads[] = {reads_x};
-  static auto compute(auto x) { return math::cosh(x); }
-  static auto by_x(const auto& g, const auto& at) { return g * sinh(at.x()); }
-};
-
-struct Tanh : VectorFunction<1> {
-  static constexpr auto doc = "The hyperbolic tangent.";
-  static constexpr Reads reads[] = {reads_output};
-  static auto compute(auto x) { return math::tanh(x); }
-  static auto by_x(const auto& g, const auto& at) { return g * (1 - square(at.output())); }
+  static auto by_x(const auto& g, const auto& at) { return g / (square(at.output()) * 3); }
 };
 
 struct Sigmoid : VectorFunction<1> {

@@ -100,7 +100,7 @@ std::optional<FusedChain::Link> FusedChain::reduction_link(const Listing& listin
                                                            const Instruction& instruction,
                                                            Domain& domain) {
   const auto* op = dynamic_cast<const ReductionOp*>(instruction.op);
-  if (op == nullptr || op->kernel() == kernels::Reduction::cumulative_sum) return {};
+  if (op == nullptr || is_scan(op->kernel())) return {};
   const Place& in = instruction.inputs[0];
   const Place& out = instruction.out;
   if (!in.is_contiguous() || in.size() == 0 || (domain.size != 0 && domain.size != in.size()))

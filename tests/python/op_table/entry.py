@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import warnings
 from collections.abc import Callable
 
@@ -19,6 +20,10 @@ from op_table.dtypes import (
     rounded,
     same,
 )
+
+
+def find(name):
+    return operator.attrgetter(name)(jf)
 
 
 def _map_arrays(function, value):
@@ -63,10 +68,11 @@ class Op:
     # Given `make(shape, domain=..., dtype=...)`, which draws a `Data`, yields `Sample`s.
     generate: Callable
     dtypes: tuple = DTYPES  # The others raise TypeError.
-    result: Callable = same
+    result: Callable = same  # It may give a tuple, with a dtype for each part of the result.
     ulps: float = 0
     signed_zeros: bool = True
     differentiable: bool = True
+    static: bool = True  # The shape of the result does not depend on the values.
     aliases: tuple = ()
     operator: Callable | None = None
     in_place: Callable | None = None
@@ -80,7 +86,12 @@ class Op:
 
     @property
     def function(self):
-        return getattr(jf, self.name)
+        return find(self.name)
+
+    def packed(self, *args, **kwargs):
+        """The function, with the parts of a tuple or list joined into one vector."""
+        result = self.function(*args, **kwargs)
+        return result if isinstance(result, jf.Array) else jf.concat(result or [[]], None)
 
     def maker(self, dtype, *salt):
         rng = seeded(self.name, dtype, *salt)
@@ -119,11 +130,12 @@ class Op:
     def check(self, actual, sample, dtype):
         """Asserts that `actual` is the result of `sample`."""
         expected, dtype = self.expect(sample, dtype)
-        if not isinstance(expected, tuple):
+        if not isinstance(expected, tuple | list):
             actual, expected = (actual,), (expected,)
-        # Half precision is computed in float32 and rounded once.
-        ulps = min(self.ulps, 1) if dtype in HALVES else self.ulps
-        for got, values in zip(actual, expected, strict=True):
+        dtypes = dtype if isinstance(dtype, tuple) else [dtype] * len(expected)
+        for got, values, dtype in zip(actual, expected, dtypes, strict=True):
+            # Half precision is computed in float32 and rounded once.
+            ulps = min(self.ulps, 1) if dtype in HALVES else self.ulps
             assert_matches(
                 got,
                 rounded(values, dtype),

@@ -1,0 +1,1 @@
+# Where LAPACK comes from.

@@ -1,0 +1,7 @@
+#include "subjects.h"
+
+namespace jiffy::python {
+
+void bind_statistics(PyObject* /*module*/) {}
+
+}  // namespace jiffy::python

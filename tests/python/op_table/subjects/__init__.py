@@ -1,0 +1,1 @@
+"""The entries. Each module has `OPS`, and may have `NOT_OPS`."""

@@ -1,0 +1,4 @@
+"""jiffy.linalg."""
+
+OPS = []
+NOT_OPS = {"linalg.vector_norm"}
