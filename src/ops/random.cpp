@@ -300,9 +300,10 @@ Array Generator::normal(const Operand& mean, const Operand& deviation, Dims shap
   return astype(add(multiply(noise, deviation), mean), dtype, false);
 }
 
-Array Generator::integers(Scalar low, Scalar high, Dims shape, DType dtype, bool endpoint) const {
-  const __int128 lowest = whole_number(low);
-  const __int128 highest = whole_number(high) - (endpoint ? 0 : 1);
+Array Generator::integers(const Operand& low, const Operand& high, Dims shape, DType dtype,
+                          bool endpoint) const {
+  const __int128 lowest = whole_number(low.scalar());
+  const __int128 highest = whole_number(high.scalar()) - (endpoint ? 0 : 1);
   if (lowest > highest || !holds(dtype, lowest) || !holds(dtype, highest)) {
     fail<ValueError>("integers: the range from ", static_cast<double>(lowest), " to ",
                      static_cast<double>(highest), " inclusive is ",
