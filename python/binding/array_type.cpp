@@ -29,12 +29,12 @@ PyObject* refuse_construction(PyTypeObject* /*type*/, PyObject* /*args*/, PyObje
   return nullptr;
 }
 
-Ref only_element(const char* operation, const Array& x) {
+Scalar only_element(const char* operation, const Array& x) {
   if (x.size() != 1) {
     fail<TypeError>(operation, ": only an array of one element converts, and this has shape ",
                     x.shape());
   }
-  return to_number(x.item());
+  return x.item();
 }
 
 int to_bool(PyObject* self) {
@@ -49,14 +49,15 @@ int to_bool(PyObject* self) {
 }
 
 PyObject* to_int(PyObject* self) {
-  return guarded(
-      [&] { return Ref::steal(PyNumber_Long(only_element("int", array_in(self)).get())); });
+  return guarded([&] {
+    return Ref::steal(PyNumber_Long(to_number(only_element("int", array_in(self))).get()));
+  });
 }
 
 PyObject* to_float(PyObject* self) {
   return guarded([&] {
     before_export("float", array_in(self));  // or math.exp(x) would silently drop a term
-    return Ref::steal(PyNumber_Float(only_element("float", array_in(self)).get()));
+    return Ref::steal(PyNumber_Float(to_number(only_element("float", array_in(self))).get()));
   });
 }
 
@@ -70,6 +71,20 @@ PyObject* to_index(PyObject* self) {
     return to_number(x.item());
   });
 }
+
+Scalar item_at(const Array& x, PyObject* position) {
+  if (PyTuple_Check(position) && PyTuple_GET_SIZE(position) == 0) return x.item();
+  const Shape numbers = Caster<Dims>({"item", nullptr, {&position, 1}, 0}).value;
+  if (numbers.size() == 1) return index(reshape(x, {-1}), {numbers[0]}).item();
+  if (numbers.size() != x.ndim()) {
+    fail<ValueError>("item: ", numbers.size(), " indices do not name an element of shape ",
+                     x.shape());
+  }
+  return index(x, std::vector<Index>(numbers.begin(), numbers.end())).item();
+}
+
+// Writing to a copy would lose the values silently.
+Array read_only(const Array& x) { return broadcast_to(x, x.shape()); }
 
 Shape byte_strides(const Array& x) {
   Shape strides = x.is_contiguous() ? contiguous_strides(x.shape()) : Shape(x.strides());
@@ -89,11 +104,33 @@ void bind_attributes(const Scope& type) {
   type.property("strides", "The step along each axis, in bytes.",
                 [](const Array& x) { return byte_strides(x); });
   type.property("device", "Always 'cpu'.", [](const Array&) { return "cpu"; });
+  type.property(
+      "real", "A view of a real array, or a read-only copy of the real parts.", [](const Array& x) {
+        return is_complex(x.dtype()) ? read_only(real(x)) : make_view(x, 0, x.shape(), x.strides());
+      });
+  type.property("imag", "A read-only copy of the imaginary parts.",
+                [](const Array& x) { return read_only(imag(x)); });
+  type.property("flat",
+                "The elements as a vector: a view if the strides allow one, or a read-only copy.",
+                [](const Array& x) {
+                  const Array flat = reshape(x, {-1});
+                  return &storage_of(flat) == &storage_of(x) ? flat : read_only(flat);
+                });
+  type.property(
+      "flags", "Its layout, and whether it may be written.", [](const Array& x) -> Typed<"Flags"> {
+        return {call(import_attribute("jiffy._results", "Flags").get(),
+                     pack(to_python(x.is_contiguous()), to_python(transpose(x).is_contiguous()),
+                          to_python(x.is_writable()))
+                         .get())};
+      });
 }
 
 void bind_conversions(const Scope& type) {
-  type.def("item(self, /)", "The one element as a Python number. No gradient flows through it.",
-           [](const Array& x) { return x.item(); });
+  type.def(
+      "item(self, /, *position)",
+      "The one element, or the one at a flat or a full position, as a Python number. No gradient "
+      "flows through it.",
+      [](const Array& x, const Typed<"_Shape">& position) { return item_at(x, position.get()); });
   type.def(
       "tolist(self, /)", "The elements as nested Python lists.",
       [](const Array& x) -> Typed<"Any"> { return {to_lists(x)}; });
@@ -101,11 +138,11 @@ void bind_conversions(const Scope& type) {
       "tobytes(self, /)", "The elements' bytes, in row-major order.",
       [](const Array& x) -> Typed<"bytes"> { return {to_bytes(x)}; });
   type.def(
-      "__format__(self, spec, /)", "Formats a 0-d array as its number.",
-      [](const Array& x, const std::string& spec) -> Typed<"str"> {
-        if (spec.empty()) return {to_python(to_string(x))};
-        const Ref number = only_element("format", x);
-        return {Ref::steal(PyObject_Format(number.get(), to_python(spec).get()))};
+      "__complex__(self, /)", "The one element as a complex number.",
+      [](const Array& x) -> Typed<"builtins.complex"> {
+        before_export("complex", x);
+        const Scalar value = only_element("complex", x);
+        return {Ref::steal(PyComplex_FromDoubles(value.as<double>(), value.imag()))};
       });
 }
 
@@ -172,14 +209,11 @@ void bind_array_type(PyObject* module) {
   type.tp_new = refuse_construction;
   type.tp_dealloc = destroy;
   type.tp_hash = PyObject_HashNotImplemented;
-  type.tp_repr = [](PyObject* x) { return guarded([&] { return to_python(repr(array_in(x))); }); };
-  type.tp_str = [](PyObject* x) {
-    return guarded([&] { return to_python(to_string(array_in(x))); });
-  };
   type.tp_as_number = &number;
   type.tp_as_buffer = &array_buffer;
   set_operator_slots(type, number);
   set_indexing_slots(type);
+  set_printing_slots(type);
   check(PyModule_AddType(module, &type));
 
   const Scope scope(&type);

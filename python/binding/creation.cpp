@@ -1,6 +1,9 @@
 // Making and copying arrays.
 #include "binder.h"
+#include "core/promotion.h"
+#include "core/transform.h"
 #include "jiffy/jiffy.h"
+#include "ops/reinterpret.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -15,6 +18,69 @@ ArrayResult converted(const Source& source, MaybeDType dtype, std::optional<bool
   return {is_same ? source.object : wrap(std::move(result))};
 }
 
+ArrayResult with_axes(ArrayResult result, int64_t ndim) {
+  const Array& x = array_in(result.get());
+  if (x.ndim() >= ndim) return result;
+  if (ndim > max_ndim)
+    fail<ValueError>("array: ndmin exceeds the limit of ", max_ndim, " dimensions");
+  Shape ones;
+  ones.pad_to(static_cast<int>(ndim) - x.ndim(), 1);
+  return {wrap(reshape(x, concatenated(ones, x.shape())))};
+}
+
+Array from_iterable(PyObject* items, DType dtype, int64_t count) {
+  const Ref first =
+      call(import_attribute("itertools", "islice").get(),
+           pack(Ref::borrow(items), count < 0 ? Ref::borrow(Py_None) : to_python(count)).get());
+  const Ref list = Ref::steal(PySequence_List(first.get()));
+  if (PyList_GET_SIZE(list.get()) < count) {
+    fail<ValueError>("fromiter: expected ", count, " items, got ", PyList_GET_SIZE(list.get()));
+  }
+  return to_array(list.get(), {dtype});
+}
+
+Array from_bytes(PyObject* buffer, DType dtype, int64_t count, int64_t offset) {
+  const Ref memory = Ref::steal(PyMemoryView_FromObject(buffer));
+  const Array bytes =
+      to_array(Ref::steal(PyObject_CallMethod(memory.get(), "cast", "s", "B")).get());
+  if (offset < 0 || offset > bytes.size() || count > (bytes.size() - offset) / itemsize_of(dtype)) {
+    fail<ValueError>("frombuffer: the offset and count do not fit a buffer of ", bytes.size(),
+                     " bytes");
+  }
+  Array part =
+      index(bytes, {Slice{offset, count < 0 ? bytes.size() : offset + count * itemsize_of(dtype)}});
+  if (reinterpret_cast<uintptr_t>(bytes_of(part)) % alignment_of(dtype) != 0) part = copy(part);
+  return reinterpreted("frombuffer", part, dtype);
+}
+
+// The ends may be complex, arrays, or traced.
+Array spaced(const Operand& start, const Operand& stop, int64_t count, bool endpoint,
+             MaybeDType dtype) {
+  const auto is_number = [](const Operand& x) {
+    return !is_complex(x.dtype()) &&
+           (!x.is_array() || (x.shape().empty() && !is_traced(x.array())));
+  };
+  const auto number = [](const Operand& x) {
+    return (x.is_array() ? x.array().item() : x.scalar()).as<double>();
+  };
+  if (is_number(start) && is_number(stop)) {
+    return linspace(number(start), number(stop), count, dtype.value_or(float32), endpoint);
+  }
+  const DType common = floating(result_type(start, stop));
+  const Shape shape = broadcast_shapes(start.shape(), stop.shape());
+  const DType wide = promote_types(common, float64);
+  const Array first = full(shape, start, wide);
+  const Array last = full(shape, stop, wide);
+  Shape column = {count};
+  column.pad_to(shape.size() + 1, 1);
+  const Array fraction = reshape(linspace(0, 1, count, float64, endpoint), column);
+  const Array values =
+      where(fraction == 0, first, where(fraction == 1, last, first + fraction * (last - first)));
+  const DType by_default = !shape.empty() ? common : is_complex(common) ? complex64 : float32;
+  return astype(is_integer(dtype.value_or(common)) ? floor(values) : values,
+                dtype.value_or(by_default), false);
+}
+
 void bind_copies(const Scope& scope) {
   scope.def("asarray(obj, /, dtype=None, *, device=None, copy=None)",
             "An array from numbers, nested sequences or another library's array, whose memory it "
@@ -22,11 +88,40 @@ void bind_copies(const Scope& scope) {
             [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy) {
               return converted(source, dtype, copy);
             });
-  scope.def("array(obj, /, dtype=None, *, device=None, copy=True)",
-            "Like asarray, but it copies by default.",
-            [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy) {
-              return converted(source, dtype, copy);
+  scope.def("array(obj, /, dtype=None, *, device=None, copy=True, ndmin=0)",
+            "Like asarray, but it copies by default, and can add leading axes.",
+            [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy,
+               int64_t ndmin) { return with_axes(converted(source, dtype, copy), ndmin); });
+  scope.def("ascontiguousarray(a, dtype=None)",
+            "Like asarray, but row-major without gaps, and at least a vector.",
+            [](const Source& source, MaybeDType dtype) {
+              ArrayResult result = converted(source, dtype, {});
+              const Array& x = array_in(result.get());
+              return with_axes(x.is_contiguous() ? result : ArrayResult{wrap(copy(x))}, 1);
             });
+  scope.def("fromiter(iter, dtype, count=-1)",
+            "An array of an iterable's items, or of its first `count`.",
+            [](const Typed<"Iterable[Any]">& items, DType dtype, int64_t count) {
+              return from_iterable(items.get(), dtype, count);
+            });
+  scope.def("frombuffer(buffer, dtype=None, count=-1, offset=0)",
+            "A vector over a buffer's bytes. The dtype is float64 by default, as in NumPy.",
+            [](const Typed<"Any">& buffer, MaybeDType dtype, int64_t count, int64_t offset) {
+              return from_bytes(buffer.get(), dtype.value_or(float64), count, offset);
+            });
+  Scope(&array_type)
+      .def("view(self, /, dtype=None)",
+           "The same bytes as another dtype. If the sizes differ, the last axis changes length.",
+           [](const Array& x, MaybeDType dtype) {
+             return reinterpreted("view", x, dtype.value_or(x.dtype()));
+           });
+  Scope(&array_type)
+      .def("fill(self, value, /)", "Sets every element to a number.",
+           [](const Array& x, const Operand& value) {
+             if (!value.shape().empty())
+               fail<ValueError>("fill: the value must be a number, but has shape ", value.shape());
+             overwrite("fill", x, value);
+           });
   scope.def_with_method("astype(x, /, dtype, *, copy=True, device=None)",
                         "x converted to `dtype`. With copy=False, x itself if it has that dtype.",
                         [](const Source& x, DType dtype, bool copy, Device) {
@@ -38,6 +133,14 @@ void bind_copies(const Scope& scope) {
             [](const Typed<"Array">& destination, const Operand& source) {
               if (is_array(destination.get())) return copyto(array_in(destination.get()), source);
               copyto(to_array(destination.get(), {.copy = false}), source);
+            });
+}
+
+template <Array (*Function)(Dims, DType)>
+void def_like(const Scope& scope, const char* name, const char* doc) {
+  scope.def(join({name, "(x, /, dtype=None, *, device=None, shape=None)"}), doc,
+            [](const Array& x, MaybeDType dtype, Device, std::optional<Dims> shape) {
+              return Function(shape.value_or(x.shape()), dtype.value_or(x.dtype()));
             });
 }
 
@@ -55,15 +158,14 @@ void bind_filled(const Scope& scope) {
             [](Dims shape, const Operand& value, MaybeDType dtype, Device) {
               return full(shape, value, dtype);
             });
-  scope.def("empty_like(x, /, dtype=None, *, device=None)", "An unset array shaped like x.",
-            [](const Array& x, MaybeDType dtype, Device) { return empty_like(x, dtype); });
-  scope.def("zeros_like(x, /, dtype=None, *, device=None)", "Zeros shaped like x.",
-            [](const Array& x, MaybeDType dtype, Device) { return zeros_like(x, dtype); });
-  scope.def("ones_like(x, /, dtype=None, *, device=None)", "Ones shaped like x.",
-            [](const Array& x, MaybeDType dtype, Device) { return ones_like(x, dtype); });
-  scope.def("full_like(x, /, fill_value, dtype=None, *, device=None)", "A value, shaped like x.",
-            [](const Array& x, const Operand& value, MaybeDType dtype, Device) {
-              return full_like(x, value, dtype);
+  def_like<empty>(scope, "empty_like", "An unset array with x's shape and dtype.");
+  def_like<zeros>(scope, "zeros_like", "Zeros with x's shape and dtype.");
+  def_like<ones>(scope, "ones_like", "Ones with x's shape and dtype.");
+  scope.def("full_like(x, /, fill_value, dtype=None, *, device=None, shape=None)",
+            "A value, with x's shape and dtype.",
+            [](const Array& x, const Operand& value, MaybeDType dtype, Device,
+               std::optional<Dims> shape) {
+              return full(shape.value_or(x.shape()), value, dtype.value_or(x.dtype()));
             });
 }
 
@@ -74,10 +176,10 @@ void bind_patterns(const Scope& scope) {
               return arange(start, stop, step, dtype);
             });
   scope.def("linspace(start, stop, num=50, endpoint=True, *, dtype=None, device=None)",
-            "`num` evenly spaced values from `start` to `stop`.",
-            [](double start, double stop, int64_t count, bool endpoint, MaybeDType dtype, Device) {
-              return linspace(start, stop, count, dtype.value_or(float32), endpoint);
-            });
+            "`num` evenly spaced values from `start` to `stop`, along a new first axis if those "
+            "are arrays.",
+            [](const Operand& start, const Operand& stop, int64_t count, bool endpoint,
+               MaybeDType dtype, Device) { return spaced(start, stop, count, endpoint, dtype); });
   scope.def("eye(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)",
             "A matrix with ones on diagonal `k`: 0 is the main one, and positive is above it.",
             [](int64_t rows, std::optional<int64_t> columns, int64_t k, MaybeDType dtype, Device) {

@@ -86,6 +86,9 @@ void bind_dtypes(PyObject* module) {
        slot(Py_tp_repr, repr), slot(Py_tp_call, make_array)});
   type.property("name", "NumPy's name for it.", [](DType dtype) { return name_of(dtype); });
   type.property("itemsize", "Bytes per element.", [](DType dtype) { return itemsize_of(dtype); });
+  type.property("kind", "NumPy's letter for its kind: b, i, u, f or c.", [](DType dtype) {
+    return std::string(1, "biufc"[static_cast<int>(detail::kind_of(dtype))]);
+  });
   // NumPy takes any object with one of these attributes as a dtype.
   const auto as_numpy = [](DType dtype) -> Typed<"Any"> {
     if (dtype == bfloat16) {

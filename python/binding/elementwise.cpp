@@ -1,5 +1,7 @@
 // The elementwise functions, from the op lists, and matmul.
 #include "binder.h"
+#include "core/element.h"
+#include "core/promotion.h"
 #include "jiffy/jiffy.h"
 #include "kernels/functions/all.h"
 #include "subjects.h"
@@ -56,6 +58,44 @@ void def_binary(const Scope& scope, const char* name, const char* doc) {
                       });
 }
 
+constexpr double degree = std::numbers::pi / 180;
+
+// `function` of x as a float, with half precision rounded only once.
+template <class Function>
+Array in_floats(const Array& x, const Function& function) {
+  const DType dtype = floating(x.dtype());
+  return astype(function(astype(x, computed_as(dtype), false)), dtype, false);
+}
+
+// Near 0 the series stands in, where the quotient's derivatives would cancel.
+Array sinc(const Array& x) {
+  const Array angle = x * std::numbers::pi;
+  const Array is_small = abs(angle) < 0.03;
+  const Array safe = where(is_small, 1, angle);
+  const Array s = square(where(is_small, angle, 0));
+  return where(is_small, 1 - s / 6 * (1 - s / 20 * (1 - s / 42)), sin(safe) / safe);
+}
+
+void bind_conveniences(const Scope& scope) {
+  scope.def("deg2rad(x, /)", "Degrees to radians.",
+            [](const Array& x) { return in_floats(x, [](const Array& y) { return y * degree; }); },
+            {"radians"});
+  scope.def("rad2deg(x, /)", "Radians to degrees.",
+            [](const Array& x) { return in_floats(x, [](const Array& y) { return y / degree; }); },
+            {"degrees"});
+  scope.def("sinc(x, /)", "sin(pi x) / (pi x), and 1 at 0.",
+            [](const Array& x) { return in_floats(x, sinc); });
+  scope.def("fabs(x, /)", "The absolute value of a real number, as a float.",
+            [](const Operand& x) { return copysign(x, 1); });
+  scope.def("divmod(x1, x2, /)", "The pair x1 // x2, x1 % x2.",
+            [](const Operand& x, const Operand& y) {
+              return std::pair(floor_divide(x, y), remainder(x, y));
+            });
+  const Scope methods(&array_type);
+  const auto conjugate = [](const Array& x) { return conj(x); };
+  methods.def("conj(self, /)", kernels::baseline::Conjugate::doc, conjugate, {"conjugate"});
+}
+
 }  // namespace
 
 void bind_elementwise(PyObject* module) {
@@ -72,20 +112,32 @@ void bind_elementwise(PyObject* module) {
 #undef JIFFY_BIND
   def_binary<pow, pow>(scope, "pow", "The power x1 ** x2.");
 
-  scope.def("where(condition, x1, x2, /)", "x1 where the condition is true, and x2 elsewhere.",
-            [](const Operand& condition, const Operand& x, const Operand& y) {
-              return where(condition, x, y);
+  bind_conveniences(scope);
+
+  using Bound = std::optional<Operand>;
+  scope.def("where(condition, x1=None, x2=None, /)",
+            "x1 where the condition is true, and x2 elsewhere. With the condition alone, nonzero.",
+            [](const Operand& condition, const Bound& x, const Bound& y) -> ArrayResult {
+              if (x && y) return {wrap(where(condition, *x, *y))};
+              if (x || y) fail<TypeError>("where: give both x1 and x2, or neither");
+              return {to_python(
+                  nonzero(condition.is_array() ? condition.array() : array(condition.scalar())))};
             });
-  scope.def_with_method(
-      "clip(x, /, min=None, max=None, out=None)",
-      "x limited to [min, max]. On a bound, x and the bound share the gradient.",
-      [](const Operand& x, const std::optional<Operand>& min, const std::optional<Operand>& max,
-         Out out) { return result_in("clip", clip(x, min, max), out); });
+  scope.def_with_method("clip(x, /, min=None, max=None, out=None, *, a_min=None, a_max=None)",
+                        "x limited to [min, max]. On a bound, x and the bound share the gradient.",
+                        [](const Operand& x, const Bound& min, const Bound& max, Out out,
+                           const Bound& a_min, const Bound& a_max) {
+                          if ((min && a_min) || (max && a_max))
+                            fail<ValueError>("clip: a bound is given under both of its names");
+                          return result_in("clip", clip(x, min ? min : a_min, max ? max : a_max),
+                                           out);
+                        });
   scope.def_with_method("round(x, /, decimals=0, out=None)",
                         "Rounds to `decimals` places, and halves to the even neighbour.",
                         [](const Array& x, int64_t decimals, Out out) {
                           return result_in("round", round(x, decimals), out);
-                        });
+                        },
+                        {"around"});
   Scope(&array_type)
       .def(
           "__round__(self, ndigits=None, /)", "An int, or with `ndigits` an array.",

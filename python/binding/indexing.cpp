@@ -1,5 +1,6 @@
 // Subscripts, iteration, and the indexing functions.
 #include "binder.h"
+#include "core/shape.h"
 #include "foreign.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
@@ -51,6 +52,19 @@ Index to_index(PyObject* object) {
   }
   fail<IndexError>("index: expected integers, slices, ..., None, or integer or bool arrays, got ",
                    type_name(object));
+}
+
+Array in_range(const Array& indices, int64_t extent, const std::string& mode) {
+  if (mode != "raise" && mode != "wrap" && mode != "clip") {
+    fail<ValueError>("take: mode must be 'raise', 'wrap' or 'clip', got '", mode, "'");
+  }
+  if (mode == "raise" || !is_integer(indices.dtype()) || extent == 0) return indices;
+  const Array wide = indices.dtype() == uint64 ? indices : astype(indices, int64, false);
+  return mode == "wrap" ? wide % extent : clip(wide, 0, extent - 1);
+}
+
+Array argwhere(const Array& x) {
+  return x.ndim() == 0 ? zeros({flatnonzero(x).size(), 0}, int64) : stack(nonzero(x), 1);
 }
 
 // Calls `body` with the entries between the brackets.
@@ -129,10 +143,16 @@ void bind_indexing(PyObject* module) {
   const Scope scope(module);
   using Indices = Typed<"_ArrayLike">;
   scope.def_with_method(
-      "take(x, indices, /, axis=None, out=None)",
-      "The entries at `indices` along an axis, or of the flattened array.",
-      [](const Array& x, const Indices& indices, std::optional<int64_t> axis, Out out) {
-        return result_in("take", take(x, to_indices(indices.get()), axis), out);
+      "take(x, indices, /, axis=None, out=None, mode=None)",
+      "The entries at `indices` along an axis, or of the flattened array. Mode 'wrap' or 'clip' "
+      "brings an index into range.",
+      [](const Array& x, const Indices& given, std::optional<int64_t> axis, Out out,
+         const std::optional<std::string>& mode) {
+        Array indices = to_indices(given.get());
+        if (mode)
+          indices = in_range(
+              indices, axis ? x.shape()[checked_axis("take", *axis, x.ndim())] : x.size(), *mode);
+        return result_in("take", take(x, indices, axis), out);
       });
   scope.def("take_along_axis(x, indices, /, axis=-1)",
             "For each position of the other axes, the entries at `indices` along `axis`.",
@@ -146,6 +166,10 @@ void bind_indexing(PyObject* module) {
             });
   scope.def_with_method("nonzero(x, /)", "The coordinates of the nonzero elements, for each axis.",
                         [](const Array& x) { return nonzero(x); });
+  scope.def("flatnonzero(x, /)", "The positions of the nonzero elements in the flattened array.",
+            [](const Array& x) { return flatnonzero(x); });
+  scope.def("argwhere(x, /)", "The coordinates of the nonzero elements, a row for each.",
+            [](const Array& x) { return argwhere(x); });
 }
 
 }  // namespace jiffy::python

@@ -6,17 +6,37 @@
 namespace jiffy::python {
 namespace {
 
+using Order = Typed<"Literal['C', 'F'] | None">;
+
+bool is_fortran(const Order& order) {
+  if (order.get() == Py_None) return false;
+  const std::string letter = text_of(order.get());
+  if (letter != "C" && letter != "F")
+    fail<ValueError>("reshape: order must be 'C' or 'F', got ", letter);
+  return letter == "F";
+}
+
+Array reshape_in(const Order& order, const Array& x, Dims shape, std::optional<bool> copy) {
+  if (!is_fortran(order)) return reshape(x, shape, copy);
+  Shape reversed = shape;
+  std::ranges::reverse(reversed);
+  return transpose(reshape(transpose(x), reversed, copy));
+}
+
 void bind_reshaping(const Scope& scope, const Scope& methods) {
   constexpr auto reshape_doc = "A view of this shape if possible, or a copy. One extent may be -1.";
-  const auto reshaped = [](const Array& x, Dims shape, std::optional<bool> copy) {
-    return reshape(x, shape, copy);
-  };
-  scope.def("reshape(x, /, shape, *, copy=None)", reshape_doc, reshaped);
-  methods.def("reshape(self, /, *shape, copy=None)", reshape_doc, reshaped);
-  scope.def_with_method("ravel(x, /)", "The elements as a vector: a view if x is contiguous.",
-                        [](const Array& x) { return reshape(x, {-1}, !x.is_contiguous()); });
-  methods.def("flatten(self, /)", "The elements as a new vector.",
-              [](const Array& x) { return reshape(x, {-1}, true); });
+  const auto reshaped = [](const Array& x, Dims shape, const Order& order,
+                           std::optional<bool> copy) { return reshape_in(order, x, shape, copy); };
+  scope.def("reshape(x, /, shape, order=None, *, copy=None)", reshape_doc, reshaped);
+  methods.def("reshape(self, /, *shape, order=None, copy=None)", reshape_doc, reshaped);
+  scope.def_with_method("ravel(x, /, order=None)",
+                        "The elements as a vector: a view if x is contiguous.",
+                        [](const Array& x, const Order& order) {
+                          const Array source = is_fortran(order) ? transpose(x) : x;
+                          return reshape(source, {-1}, !source.is_contiguous());
+                        });
+  methods.def("flatten(self, /, order=None)", "The elements as a new vector.",
+              [](const Array& x, const Order& order) { return reshape_in(order, x, {-1}, true); });
   scope.def("expand_dims(x, /, axis=0)", "A view with new axes of length 1 at these positions.",
             [](const Array& x, Dims axes) { return expand_dims(x, Shape(axes)); });
   scope.def_with_method("squeeze(x, /, axis=None)", "A view without axes of length 1.",

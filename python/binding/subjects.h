@@ -36,5 +36,6 @@ void bind_training(PyObject* module);
 // Array's slots, which must be set before the type is made ready.
 void set_operator_slots(PyTypeObject& type, PyNumberMethods& number);
 void set_indexing_slots(PyTypeObject& type);
+void set_printing_slots(PyTypeObject& type);
 
 }  // namespace jiffy::python

@@ -5,6 +5,12 @@ from typing import NamedTuple
 from jiffy._core import Array
 
 
+class Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+
 class EigResult(NamedTuple):
     eigenvalues: Array
     eigenvectors: Array

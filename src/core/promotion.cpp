@@ -51,10 +51,14 @@ void check_real(const char* operation, DType dtype) {
   if (is_complex(dtype)) fail<TypeError>(operation, ": not defined for dtype ", dtype);
 }
 
-void check_same_kind(const char* operation, DType from, DType to) {
+bool is_same_kind(DType from, DType to) {
   const bool drops_sign =
       kind_of(from) == Kind::signed_integer && kind_of(to) == Kind::unsigned_integer;
-  if (category_of(from) > category_of(to) || drops_sign) {
+  return category_of(from) <= category_of(to) && !drops_sign;
+}
+
+void check_same_kind(const char* operation, DType from, DType to) {
+  if (!is_same_kind(from, to)) {
     fail<TypeError>(operation, ": cannot write ", from, " values into an array of dtype ", to,
                     "; convert them with astype first");
   }

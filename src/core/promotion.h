@@ -21,7 +21,8 @@ DType result_type(const Operand& x, const Operand& y);
 /// `dtype` if it is a float or complex, and otherwise the default float.
 constexpr DType floating(DType dtype) { return is_inexact(dtype) ? dtype : float32; }
 
-/// Throws unless a result of dtype `from` may be written to `to` by NumPy's "same_kind" rule.
+/// Whether a result of dtype `from` may be written to `to` by NumPy's "same_kind" rule.
+bool is_same_kind(DType from, DType to);
 void check_same_kind(const char* operation, DType from, DType to);
 
 /// Throws if `dtype` is complex.

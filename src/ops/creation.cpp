@@ -140,6 +140,7 @@ Array linspace(double start, double stop, int64_t count, DType dtype, bool endpo
   const auto gaps = static_cast<double>(endpoint ? count - 1 : count);
   const Array exact =
       progression("linspace", count, start, gaps > 0 ? (stop - start) / gaps : 0, float64);
+  if (count > 0) elements_of<double>(exact)[0] = start;  // even if the step is not finite
   if (endpoint && count > 1) elements_of<double>(exact)[count - 1] = stop;
   return astype(is_integer(dtype) ? floor(exact) : exact, dtype, false);
 }

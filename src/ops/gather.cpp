@@ -1,7 +1,5 @@
 #include "ops/gather.h"
 
-#include <cstring>
-
 #include "core/batch.h"
 #include "core/element.h"
 #include "core/op.h"
@@ -148,17 +146,6 @@ void for_each_run(const Call& call, const Array& indexed, bool any_order, const 
   });
 }
 
-// A call of memcpy costs more than moving one element.
-inline void copy_run(std::byte* to, const std::byte* from, int64_t bytes) {
-  if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else if (bytes == 8) {
-    std::memcpy(to, from, 8);
-  } else {
-    std::memcpy(to, from, bytes);
-  }
-}
-
 Picks saved_picks(const Backward& call) {
   Picks picks{{}, static_cast<int>(call.params()[0]), static_cast<AxisMask>(call.params()[1])};
   for (int i = 1; i < call.input_count(); ++i) picks.indices.push_back(call.input(i));
@@ -216,7 +203,7 @@ class GatherOp final : public IndexedOp {
     std::byte* to = bytes_of(out);
     const int64_t itemsize = out.itemsize();
     for_each_run(call, call.inputs[0], true, [=](int64_t strided, int64_t packed, int64_t length) {
-      copy_run(to + packed * itemsize, from + strided * itemsize, length * itemsize);
+      copy_bytes(to + packed * itemsize, from + strided * itemsize, length * itemsize);
     });
   }
 
@@ -262,7 +249,7 @@ class ScatterOp final : public ScatterFamily {
     std::byte* to = bytes_of(target);
     const int64_t itemsize = target.itemsize();
     for_each_run(call, target, false, [=](int64_t strided, int64_t packed, int64_t length) {
-      copy_run(to + strided * itemsize, from + packed * itemsize, length * itemsize);
+      copy_bytes(to + strided * itemsize, from + packed * itemsize, length * itemsize);
     });
   }
 

@@ -4,6 +4,7 @@
 #include "core/element.h"
 #include "core/promotion.h"
 #include "core/transform.h"
+#include "core/watcher.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
 #include "ops/gather.h"
@@ -214,10 +215,51 @@ Array leading_view(const Array& x, std::span<const Index> entries) {
   return make_view(x, sliced.offset, shape, strides);
 }
 
+// A short cut for one element of a plain array, named by integers. Null for anything else.
+std::byte* plain_element(const Array& x, std::span<const Index> entries) {
+  if (std::ssize(entries) != x.ndim() || is_traced(x) || is_observed()) return nullptr;
+  int64_t offset = 0;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const int64_t* position = std::get_if<int64_t>(&entries[axis]);
+    if (position == nullptr) return nullptr;
+    offset += offset_along(x, axis, *position);
+  }
+  return bytes_of(x) + offset * x.itemsize();
+}
+
+// The mask, if the entries are just one that matches the leading axes.
+const Array* lone_mask(const Array& x, std::span<const Index> entries) {
+  const Array* mask = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
+  const bool matches = mask != nullptr && mask->dtype() == bool_ && mask->ndim() <= x.ndim() &&
+                       mask->shape() == x.shape().slice(0, mask->ndim());
+  return matches ? mask : nullptr;
+}
+
+// A contiguous `x`, with the mask's axes as one.
+Array merged(const Array& x, const Array& mask) {
+  return make_reshaped_view(x, concatenated({mask.size()}, x.shape().slice(mask.ndim(), x.ndim())));
+}
+
+// `x[mask] = number` needs no positions, so its shapes do not depend on the mask's values, and
+// vmap and compile can take it.
+void fill_masked(const Array& x, const Array& mask, const Operand& value) {
+  Array spare;
+  const Array number =
+      astype(value_to_write("assignment", value, {}, x.dtype(), spare), x.dtype(), false);
+  Shape shape = mask.shape();
+  shape.pad_to(x.ndim(), 1);
+  overwrite("assignment", x, where(reshape(mask, shape), number, x));
+}
+
 [[gnu::noinline]] Array index_in_general(const Array& x, std::span<const Index> entries) {
   const Array* rows = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
   if (rows != nullptr && is_integer(rows->dtype()) && x.ndim() > 0) {
     return gather(x, along("index", x, *rows, 0));  // It needs no view.
+  }
+  if (const Array* mask = lone_mask(x, entries);
+      mask != nullptr && mask->ndim() > 0 && x.is_contiguous()) {
+    const Array flat = merged(x, *mask);
+    return gather(flat, along("index", flat, flatnonzero(*mask), 0));
   }
   const Selection selection(x, entries);
   if (selection.has_picks()) return gather(selection.view(), selection.picks());
@@ -227,14 +269,32 @@ Array leading_view(const Array& x, std::span<const Index> entries) {
 }  // namespace
 
 Array index(const Array& x, std::span<const Index> indices) {
+  if (const std::byte* element = plain_element(x, indices)) {
+    Array result(new_storage(x.dtype(), {}, x.itemsize()));
+    copy_bytes(bytes_of(result), element, x.itemsize());
+    return result;
+  }
   Array view = leading_view(x, indices);
   if (!view.defined()) return index_in_general(x, indices);
   return view.ndim() == 0 ? copy(view) : std::move(view);
 }
 
 void assign(const Array& x, std::span<const Index> indices, const Operand& value) {
+  // A watcher would want to know which part is written.
+  if (std::byte* element = plain_element(x, indices);
+      element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x)) {
+    return store_scalar("assignment", value.scalar(), x.dtype(), element);
+  }
   if (const Array view = leading_view(x, indices); view.defined()) {
     return overwrite("assignment", view, value);
+  }
+  const Array* mask = lone_mask(x, indices);
+  if (mask != nullptr && value.shape().empty() && (is_traced(*mask) || is_observed())) {
+    return fill_masked(x, *mask, value);
+  }
+  if (mask != nullptr && mask->ndim() > 1 && x.is_contiguous()) {
+    const Array flat = merged(x, *mask);
+    return scatter(flat, along("index", flat, flatnonzero(*mask), 0), value);
   }
   const Selection selection(x, indices);
   if (selection.has_picks()) return scatter(selection.view(), selection.picks(), value);
@@ -269,26 +329,6 @@ Array scatter_add(const Array& x, const Array& indices, const Operand& values, i
   const Array result = astype(x, computed_as(dtype));
   accumulate(result, picks, values);
   return astype(result, dtype, false);
-}
-
-std::vector<Array> nonzero(const Array& x) {
-  if (x.ndim() == 0) fail<ValueError>("nonzero: needs at least one dimension");
-  // Always a private copy: the flags are read twice, and must not change in between.
-  const Array mask = dense_copy(concrete("nonzero", x), bool_);
-  const auto* flags = elements_of<const uint8_t>(mask);
-  const int64_t count = mask.size() - std::count(flags, flags + mask.size(), 0);
-  std::vector<Array> coordinates;
-  coordinates.reserve(x.ndim());
-  for (int axis = 0; axis < x.ndim(); ++axis) coordinates.push_back(empty({count}, int64));
-  for (int64_t i = 0, found = 0; found < count; ++i) {
-    if (flags[i] == 0) continue;
-    int64_t rest = i;
-    for (int axis = x.ndim() - 1; axis > 0; rest /= x.shape()[axis--]) {
-      elements_of<int64_t>(coordinates[axis])[found] = rest % x.shape()[axis];
-    }
-    elements_of<int64_t>(coordinates[0])[found++] = rest;
-  }
-  return coordinates;
 }
 
 }  // namespace jiffy

@@ -13,6 +13,8 @@ from typing import Any
 WARM_UP_CALLS = 4
 """`jf.compile` runs a signature's first call eagerly, records the next two, and then replays."""
 
+_LONGEST_WHOLE_RUN_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class Program:
@@ -28,6 +30,13 @@ class Program:
     """The most calls that may follow each other before the state is made afresh."""
     shortest_lead_in: int = 1
     """The fewest untimed calls that bring fresh state up to speed."""
+    whole_runs: bool = False
+    """Whether the calls of a run differ in cost, so that every library should make them all."""
+
+
+def lead_in(run: int) -> int:
+    """How many untimed calls come before a run."""
+    return 1 + run // 10
 
 
 def time_block(program: Program, calls: int) -> float:
@@ -41,7 +50,7 @@ def time_block(program: Program, calls: int) -> float:
         setup = "\n".join(f"{name} = _variables[{name!r}]" for name in variables)
         timer = timeit.Timer(program.statement, setup or "pass", globals={"_variables": variables})
         # Untimed: the caches are cold after another library's turn, and so is fresh state.
-        timer.timeit(max(program.shortest_lead_in, 1 + run // 10))
+        timer.timeit(max(program.shortest_lead_in, lead_in(run)))
         seconds += timer.timeit(run)
     return seconds / calls
 
@@ -53,8 +62,12 @@ def calibrate(program: Program, block_seconds: float) -> int:
         # The better of two, or one preemption would leave this library with tiny blocks.
         per_call = min(time_block(program, calls), time_block(program, calls))
         if per_call * calls >= block_seconds / 8:
-            return math.ceil(block_seconds / per_call)
+            break
         calls *= 4
+    calls = math.ceil(block_seconds / per_call)
+    if program.whole_runs and per_call * program.longest_run < _LONGEST_WHOLE_RUN_SECONDS:
+        return math.ceil(calls / program.longest_run) * program.longest_run
+    return calls
 
 
 # The kernel adds up other threads' time at its tick, which can be as long as 10 ms.

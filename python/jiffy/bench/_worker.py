@@ -23,7 +23,9 @@ class _Server:
         return loaded.description
 
     def prepare(self, suite: str, case: str, inputs: dict[str, Any]) -> dict[str, Any]:
-        self.program = _suites.load(suite).program(self.adapter, case, inputs)
+        loaded = _suites.load(suite)
+        self.adapter.set_float64(loaded.float64)
+        self.program = loaded.program(self.adapter, case, inputs)
         return self.program.results()
 
     def prepare_empty_loop(self) -> None:

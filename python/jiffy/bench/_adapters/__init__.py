@@ -70,6 +70,9 @@ class Adapter:
     """By a case's name, how this library's users write it where NumPy's users differ."""
     set_training: Callable[[bool], None] = lambda training: None
     """Told, before a case's arrays are made, whether it takes gradients."""
+    set_float64: Callable[[bool], None] = lambda wanted: None
+    forget_shapes: Callable[[], None] = lambda: None
+    """Drops whatever was prepared for the shapes seen so far."""
     agent: Callable[[list[Any], Hyperparameters], Agent] | None = None
     compile: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function
     """Applied to the functions of the Transforms suite."""

@@ -112,6 +112,8 @@ def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
 ADAPTER = Adapter(
     description=f"{jax.__version__} (asynchronous dispatch off)",
     namespace=jnp,
+    set_float64=functools.partial(jax.config.update, "jax_enable_x64"),
+    forget_shapes=jax.clear_caches,
     array=lambda value: jnp.array(value).block_until_ready(),
     to_numpy=np.asarray,
     force="({}).block_until_ready()",

@@ -10,7 +10,7 @@ from typing import Any
 from .._adapters import Adapter
 from .._timing import Program
 
-NAMES = ("overhead", "dqn", "transforms")
+NAMES = ("overhead", "dqn", "irregular", "transforms")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Suite:
     """Whether a mean over its cases says anything."""
     fixed_costs: bool = False
     """Whether to time `import` and the empty loop too."""
+    float64: bool = False
+    """Whether its arrays are float64, which JAX must be told."""
     notes: tuple[str, ...] = ()
 
 
