@@ -1,0 +1,147 @@
+// Diagonals and triangles.
+#include <cstring>
+
+#include "core/batch.h"
+#include "jiffy/arranging.h"
+#include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
+#include "ops/copy.h"
+#include "ops/strided.h"
+
+namespace jiffy {
+
+using namespace arranging;
+
+namespace {
+
+// Its parameter is the column at which the first row changes between kept and zero.
+class TriangleOp final : public Op {
+ public:
+  constexpr TriangleOp(const char* name, bool keeps_left) : Op(name), keeps_left_(keeps_left) {}
+
+  Array operator()(const Array& x, int64_t k) const {
+    check_least_ndim(name, x, 1);
+    if (x.ndim() == 1) {
+      checked_element_count(name, {x.size(), x.size()}, x.dtype());
+      return (*this)(broadcast_to(x, {x.size(), x.size()}), k);
+    }
+    k = std::clamp(k, -x.shape()[x.ndim() - 2], x.shape().back());
+    return apply({*this, {&x}, x.dtype(), x.shape(), {keeps_left_ ? k + 1 : k}});
+  }
+
+  void run(const Call& call, const Array& out) const override {
+    const Array& x = call.inputs[0];
+    const bool copies_rows = x.is_contiguous();
+    if (!copies_rows) copy_elements(out, x);
+    const int64_t height = out.shape()[out.ndim() - 2];
+    const int64_t width = out.shape().back();
+    const int64_t row_bytes = width * out.itemsize();
+    const int64_t grain = std::max<int64_t>(1, cheap_grain / width);
+    parallel_ranges(out.size() / width, grain, [&](int64_t row, int64_t end) {
+      for (int64_t i = row % height; row < end; ++row, i = i + 1 == height ? 0 : i + 1) {
+        const int64_t left = std::clamp<int64_t>(i + call.params[0], 0, width) * out.itemsize();
+        const int64_t kept = keeps_left_ ? left : row_bytes - left;
+        const int64_t first_kept = row * row_bytes + (keeps_left_ ? 0 : left);
+        if (copies_rows) std::memcpy(bytes_of(out) + first_kept, bytes_of(x) + first_kept, kept);
+        std::memset(bytes_of(out) + row * row_bytes + (keeps_left_ ? left : 0), 0,
+                    row_bytes - kept);
+      }
+    });
+  }
+
+  bool differentiable(int /*i*/) const override { return true; }
+  bool is_linear() const override { return true; }
+
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    call.add(0, apply({*this, {&cotangent}, cotangent.dtype(), cotangent.shape(), call.params()}));
+  }
+
+  Array batch(const Batch& batch) const override {
+    return batch.apply({&batch.inputs[0], 1}, batch.row.params);
+  }
+
+ private:
+  bool keeps_left_;
+};
+
+constexpr TriangleOp tril_op("tril", true);
+constexpr TriangleOp triu_op("triu", false);
+
+Array diagonal_view(const char* operation, const Array& x, int64_t offset, int64_t axis1,
+                    int64_t axis2, bool writable) {
+  check_least_ndim(operation, x, 2);
+  const int down = checked_axis(operation, axis1, x.ndim());
+  const int across = checked_axis(operation, axis2, x.ndim());
+  if (down == across) fail<ValueError>(operation, ": axis1 and axis2 are both axis ", down);
+  Shape shape;
+  Shape strides;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (axis == down || axis == across) continue;
+    shape.push_back(x.shape()[axis]);
+    strides.push_back(x.strides()[axis]);
+  }
+  offset = std::clamp(offset, -x.shape()[down], x.shape()[across]);
+  const int64_t row = std::max<int64_t>(-offset, 0);
+  const int64_t column = std::max<int64_t>(offset, 0);
+  shape.push_back(std::min(x.shape()[down] - row, x.shape()[across] - column));
+  strides.push_back(x.strides()[down] + x.strides()[across]);
+  return make_view(x, row * x.strides()[down] + column * x.strides()[across], shape, strides,
+                   writable);
+}
+
+Array matrix_with_diagonal(const char* operation, const Array& x, int64_t k) {
+  const int64_t side = extent_sum(operation, x.size(), std::abs(std::max(k, -INT64_MAX)));
+  checked_element_count(operation, {side, side}, x.dtype());
+  Array result = zeros({side, side}, x.dtype());
+  overwrite(operation, diagonal_view(operation, result, k, 0, 1, true), flattened(x));
+  return result;
+}
+
+}  // namespace
+
+Array tril(const Array& x, int64_t k) { return tril_op(x, k); }
+Array triu(const Array& x, int64_t k) { return triu_op(x, k); }
+
+Array tri(int64_t rows, std::optional<int64_t> columns, int64_t k, DType dtype) {
+  const Shape shape = {rows, columns.value_or(rows)};
+  checked_element_count("tri", shape, dtype);
+  return tril(broadcast_to(ones({}, dtype), shape), k);
+}
+
+Array diagonal(const Array& x, int64_t offset, int64_t axis1, int64_t axis2) {
+  return diagonal_view("diagonal", x, offset, axis1, axis2, false);
+}
+
+Array trace(const Array& x, int64_t offset, int64_t axis1, int64_t axis2,
+            std::optional<DType> dtype) {
+  return sum(diagonal_view("trace", x, offset, axis1, axis2, false), -1, false, dtype);
+}
+
+Array diagflat(const Array& x, int64_t k) { return matrix_with_diagonal("diagflat", x, k); }
+
+Array diag(const Array& x, int64_t k) {
+  if (x.ndim() == 1) return matrix_with_diagonal("diag", x, k);
+  if (x.ndim() != 2) fail<ValueError>("diag: needs a vector or a matrix, got shape ", x.shape());
+  return diagonal(x, k);
+}
+
+void fill_diagonal(const Array& x, const Operand& values, bool wrap) {
+  constexpr auto name = "fill_diagonal";
+  check_least_ndim(name, x, 2);
+  const Dims shape = x.shape();
+  if (x.ndim() == 2 && wrap && shape[0] > shape[1]) {
+    return put(x, arange(0, x.size(), shape[1] + 1), values);
+  }
+  int64_t step = 0;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (x.ndim() > 2 && shape[axis] != shape[0]) {
+      fail<ValueError>(name, ": more than two axes must all have one length, got shape ", shape);
+    }
+    step += x.strides()[axis];
+  }
+  const int64_t length = std::min(shape[0], shape[1]);
+  const Array source = cycled(name, values, length, x.dtype());
+  if (source.defined()) overwrite(name, make_view(x, 0, {length}, {step}), source);
+}
+
+}  // namespace jiffy

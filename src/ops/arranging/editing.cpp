@@ -1,0 +1,250 @@
+// Adding, removing, choosing and replacing entries.
+#include "jiffy/editing.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "core/element.h"
+#include "core/promotion.h"
+#include "core/storage.h"
+#include "jiffy/grids.h"
+#include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
+#include "ops/copy.h"
+#include "ops/gather.h"
+
+namespace jiffy {
+
+using namespace arranging;
+
+namespace {
+
+// Joining a slice costs about as much as gathering this many elements.
+constexpr int64_t elements_per_slice = 64;
+
+bool is_worth_slicing(int64_t cuts, const Lanes& lanes) {
+  return cuts <= 2 || cuts * elements_per_slice <= lanes.array.size();
+}
+
+int64_t checked_position(const char* operation, int64_t position, const Lanes& lanes,
+                         bool may_be_end) {
+  const int64_t length = lanes.length();
+  if (position < -length || position > length || (position == length && !may_be_end)) {
+    fail<IndexError>(operation, ": ", position, " is out of bounds for axis ", lanes.axis,
+                     " with size ", length);
+  }
+  return position < 0 ? position + length : position;
+}
+
+// `values` in the dtype of `x`, with at least its axes.
+Array values_to_insert(const Operand& values, const Array& x) {
+  const Array given = values.is_array() ? astype(values.array(), x.dtype(), false)
+                                        : scalar_array("insert", values.scalar(), x.dtype());
+  return reshape(given, left_padded(given.shape(), x.ndim(), 1));
+}
+
+Array inserted(const Lanes& lanes, Dims positions, const Array& values) {
+  const auto& [x, axis] = lanes;
+  // The position and number of each new entry, in the result's order.
+  std::vector<std::pair<int64_t, int64_t>> places;
+  places.reserve(positions.size());
+  for (const int64_t position : positions) {
+    places.emplace_back(checked_position("insert", position, lanes, true), places.size());
+  }
+  if (!std::ranges::is_sorted(places)) std::ranges::sort(places);
+
+  const int64_t each = positions.size() == 1 ? values.shape()[axis] : 1;
+  const Shape shape = with_extent(x.shape(), axis, each * positions.size());
+  Array spare;
+  const Array entries =
+      broadcast_to(value_to_write("insert", values, shape, x.dtype(), spare), shape);
+  int64_t done = 0;
+  if (x.size() == 0 || is_worth_slicing(2 * std::ssize(places), lanes)) {
+    ArrayList parts;
+    for (const auto& [position, number] : places) {
+      parts.push_back(part_of(x, axis, done, position - done));
+      parts.push_back(part_of(entries, axis, number, each));
+      done = position;
+    }
+    parts.push_back(part_of(x, axis, done, lanes.length() - done));
+    return concat(parts, axis);
+  }
+  const Array sources = unset_positions("insert", lanes.length() + positions.size());
+  auto* next = elements_of<int64_t>(sources);
+  for (const auto& [position, number] : places) {
+    while (done < position) *next++ = done++;
+    *next++ = lanes.length() + number;
+  }
+  while (done < lanes.length()) *next++ = done++;
+  return take(concat({x, entries}, axis), sources, axis);
+}
+
+void check_indices(const char* operation, const Array& indices) {
+  if (!is_integer(indices.dtype())) {
+    fail<IndexError>(operation, ": an array of indices must hold integers, not ", indices.dtype());
+  }
+}
+
+// Writes at positions in row-major order, even where no view shows the elements as a vector.
+void scatter_flat(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
+  const bool is_vector = x.ndim() == 1 || x.is_contiguous();
+  const bool is_ready = is_vector && mode == IndexMode::raise;
+  const Array positions = is_ready ? indices : positions_to_put(indices, x.size(), mode);
+  Picks picks{{}, 0, is_vector ? 1 : checked_axes("put", {}, x.ndim())};
+  if (is_vector) {
+    picks.indices.push_back(positions);
+    return scatter(flattened(x), picks, values);
+  }
+  for (Array& along : unravel_index(positions, x.shape()))
+    picks.indices.push_back(std::move(along));
+  scatter(x, picks, values);
+}
+
+// The dtype of a sum of them all.
+DType common_dtype(std::span<const Operand> choices, const Operand& last) {
+  Array model;
+  for (const bool arrays : {true, false}) {  // A scalar adopts what the arrays settle on.
+    for (size_t i = 0; i <= choices.size(); ++i) {
+      const Operand& choice = i < choices.size() ? choices[i] : last;
+      if (choice.is_array() != arrays) continue;
+      const DType dtype = model.defined() ? result_type(model, choice) : choice.dtype();
+      if (!model.defined() || model.dtype() != dtype) model = zeros({}, dtype);
+    }
+  }
+  return model.dtype();
+}
+
+}  // namespace
+
+Array append(const Array& x, const Operand& values, std::optional<int64_t> axis) {
+  return concat({x, array_beside("append", values, x)}, axis);
+}
+
+Array insert(const Array& x, int64_t position, const Operand& values, std::optional<int64_t> axis) {
+  const Lanes lanes("insert", x, axis);
+  return inserted(lanes, {position},
+                  moveaxis(values_to_insert(values, lanes.array), {0}, {lanes.axis}));
+}
+
+Array insert_at(const Array& x, Dims positions, const Operand& values,
+                std::optional<int64_t> axis) {
+  const Lanes lanes("insert", x, axis);
+  return inserted(lanes, positions, values_to_insert(values, lanes.array));
+}
+
+Array erase(const Array& x, Dims positions, std::optional<int64_t> axis) {
+  const Lanes lanes("delete", x, axis);
+  Shape gone = positions;
+  for (int64_t& position : gone) position = checked_position("delete", position, lanes, false);
+  if (x.size() == 0 || is_worth_slicing(gone.size(), lanes)) {
+    std::ranges::sort(gone);
+    ArrayList parts;
+    int64_t done = 0;
+    for (const int64_t position : gone) {
+      if (position > done) parts.push_back(part_of(lanes.array, lanes.axis, done, position - done));
+      done = position + 1;
+    }
+    parts.push_back(part_of(lanes.array, lanes.axis, done, lanes.length() - done));
+    return concat(parts, lanes.axis);
+  }
+  std::vector<uint8_t> is_kept(lanes.length(), 1);
+  for (const int64_t position : gone) is_kept[position] = 0;
+  const Array sources = unset_positions("delete", std::ranges::count(is_kept, 1));
+  auto* kept = elements_of<int64_t>(sources);
+  for (int64_t i = 0, found = 0, count = sources.size(); found < count; found += is_kept[i++]) {
+    kept[found] = i;
+  }
+  return take(lanes.array, sources, lanes.axis);
+}
+
+Array compress(const Array& condition, const Array& x, std::optional<int64_t> axis) {
+  if (condition.ndim() != 1) {
+    fail<ValueError>("compress: the condition must be a vector, got shape ", condition.shape());
+  }
+  const Lanes lanes("compress", x, axis);
+  return take(lanes.array, nonzero(condition)[0], lanes.axis);
+}
+
+Array select(std::span<const Array> conditions, std::span<const Operand> choices,
+             const Operand& otherwise) {
+  if (conditions.size() != choices.size() || conditions.empty()) {
+    fail<ValueError>("select: needs as many choices as conditions, and at least one; got ",
+                     choices.size(), " and ", conditions.size());
+  }
+  Shape shape = otherwise.shape();
+  for (size_t i = 0; i < conditions.size(); ++i) {
+    if (conditions[i].dtype() != bool_) {
+      fail<TypeError>("select: condition ", i, " must be bool, not ", conditions[i].dtype());
+    }
+    for (const Dims other : {conditions[i].shape(), choices[i].shape()}) {
+      if (broadcast_with(shape, other)) continue;
+      fail<ValueError>("select: cannot broadcast shapes ", shape, " and ", other);
+    }
+  }
+  const DType dtype = common_dtype(choices, otherwise);
+  Array result = otherwise.is_array() ? astype(otherwise.array(), dtype, false)
+                                      : scalar_array("select", otherwise.scalar(), dtype);
+  for (size_t i = conditions.size(); i-- > 0;) result = where(conditions[i], choices[i], result);
+  return result;
+}
+
+void put(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
+  if (!is_integer(indices.dtype())) {
+    fail<TypeError>("put: the indices must be integers, not ", indices.dtype());
+  }
+  const Array source = cycled("put", values, indices.size(), x.dtype());
+  if (source.defined()) scatter_flat(x, flattened(indices), source, mode);
+}
+
+void put_along_axis(const Array& x, const Array& indices, const Operand& values,
+                    std::optional<int64_t> axis) {
+  constexpr auto name = "put_along_axis";
+  check_indices(name, indices);
+  const int ndim = axis ? x.ndim() : 1;
+  const int chosen = checked_axis(name, axis.value_or(0), ndim);
+  if (indices.ndim() != ndim) {
+    fail<ValueError>(name, ": indices of shape ", indices.shape(), " must have ", ndim,
+                     " dimensions, for an array of shape ", x.shape());
+  }
+  if (!axis) return scatter_flat(x, indices, values, IndexMode::raise);
+  Picks picks{{}, 0, checked_axes(name, {}, ndim)};
+  for (int i = 0; i < ndim; ++i) {
+    picks.indices.push_back(i == chosen ? indices : along_axis(arange(x.shape()[i]), i, ndim));
+  }
+  scatter(x, picks, values);
+}
+
+Array diff(const Array& x, int64_t order, int64_t axis, const std::optional<Operand>& before,
+           const std::optional<Operand>& after) {
+  if (order < 0) fail<ValueError>("diff: the order is negative: ", order);
+  check_least_ndim("diff", x, 1);
+  const int along = checked_axis("diff", axis, x.ndim());
+  Array result = x;
+  if (before || after) {
+    ArrayList parts;
+    const auto add = [&](const Operand& end) {
+      const Array part = array_beside("diff", end, x);
+      parts.push_back(part.ndim() > 0 ? part
+                                      : broadcast_to(part, with_extent(x.shape(), along, 1)));
+    };
+    if (before) add(*before);
+    parts.push_back(x);
+    if (after) add(*after);
+    result = concat(parts, along);
+  }
+  const DType dtype = result.dtype();
+  const int64_t final_length = std::max<int64_t>(result.shape()[along] - order, 0);
+  if (final_length == 0 || result.size() == 0) {
+    return zeros(with_extent(result.shape(), along, final_length), dtype);
+  }
+  if (order > 1) result = astype(result, computed_as(dtype), false);
+  for (int64_t length = result.shape()[along] - 1; length >= final_length; --length) {
+    const Array later = part_of(result, along, 1, length);
+    const Array earlier = part_of(result, along, 0, length);
+    result = dtype == bool_ ? later != earlier : later - earlier;
+  }
+  return astype(result, dtype, false);
+}
+
+}  // namespace jiffy

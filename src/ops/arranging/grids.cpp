@@ -1,0 +1,281 @@
+// Grids of coordinates, and conversion between coordinates and flat positions.
+#include "jiffy/grids.h"
+
+#include "core/batch.h"
+#include "core/promotion.h"
+#include "jiffy/arranging.h"
+#include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
+#include "ops/copy.h"
+#include "ops/strided.h"
+
+namespace jiffy {
+
+using namespace arranging;
+
+namespace {
+
+// Brings integers into [0, size). It is an op so that the check is made under every transform. The
+// parameters are the size and the mode.
+class BoundOp final : public Op {
+ public:
+  // A subscript may count from the end, and is refused with an IndexError.
+  constexpr BoundOp(const char* name, bool takes_subscripts)
+      : Op(name), takes_subscripts_(takes_subscripts) {}
+
+  Array operator()(const Array& given, int64_t size, IndexMode mode) const {
+    if (is_inexact(given.dtype())) {
+      fail<TypeError>(name, ": the indices must be integers, not ", given.dtype());
+    }
+    return apply({*this, {&given}, int64, given.shape(), {size, static_cast<int64_t>(mode)}});
+  }
+
+  void run(const Call& call, const Array& out) const override {
+    Array spare;
+    const auto* given = elements_of<const int64_t>(dense(call.inputs[0], int64, spare));
+    auto* positions = elements_of<int64_t>(out);
+    const auto size = static_cast<uint64_t>(call.params[0]);
+    for (int64_t i = 0, count = out.size(); i < count; ++i) {
+      const int64_t index = given[i];
+      positions[i] = static_cast<uint64_t>(index) < size ? index : brought_in(call, index);
+    }
+  }
+
+  bool may_fail(DType /*result*/) const override { return true; }
+
+  Array batch(const Batch& batch) const override {
+    return batch.apply({&batch.inputs[0], 1}, batch.row.params);
+  }
+
+ private:
+  int64_t brought_in(const Call& call, int64_t index) const {
+    const int64_t size = call.params[0];
+    const auto mode = static_cast<IndexMode>(call.params[1]);
+    const bool is_negative = index < 0 && call.inputs[0].dtype() != uint64;
+    const auto magnitude = static_cast<uint64_t>(index);
+    if (size > 0 && mode == IndexMode::clip) return is_negative ? 0 : size - 1;
+    if (size > 0 && mode == IndexMode::wrap) {
+      return is_negative ? size - 1 + (index + 1) % size : static_cast<int64_t>(magnitude % size);
+    }
+    if (takes_subscripts_ && is_negative && index >= -size) return index + size;
+    const std::string message = join({name, ": ", is_negative ? MessagePart(index) : magnitude,
+                                      " is out of bounds for size ", size});
+    if (takes_subscripts_) fail<IndexError>(message);
+    fail<ValueError>(message);
+  }
+
+  bool takes_subscripts_;
+};
+
+constexpr BoundOp put_bound("put", true);
+constexpr BoundOp unravel_bound("unravel_index", false);
+constexpr BoundOp ravel_bound("ravel_multi_index", false);
+
+int checked_ndim(const char* operation, size_t count) {
+  if (count > max_ndim) {
+    fail<ValueError>(operation, ": ", count, " dimensions exceed the limit of ", max_ndim);
+  }
+  return static_cast<int>(count);
+}
+
+// How many elements the first `rows` rows have left of a staircase that starts at `first_step`.
+int64_t count_left_of(int64_t first_step, int64_t rows, int64_t columns) {
+  const auto before = [&](__int128 step) {  // The sum of clamp(s, 0, columns) for s below it.
+    const __int128 rising = std::clamp<__int128>(step - 1, 0, columns);
+    return rising * (rising + 1) / 2 + std::max<__int128>(step - 1 - columns, 0) * columns;
+  };
+  return static_cast<int64_t>(before(__int128{first_step} + rows) - before(first_step));
+}
+
+std::pair<Array, Array> triangle_indices(const char* operation, int64_t rows, int64_t k,
+                                         int64_t columns, bool lower) {
+  const int64_t size = checked_element_count(operation, {rows, columns}, int64);
+  const int64_t first_step = std::clamp(k, -rows, columns) + (lower ? 1 : 0);
+  const int64_t left = count_left_of(first_step, rows, columns);
+  const int64_t count = lower ? left : size - left;
+  std::pair result(unset_positions(operation, count), unset_positions(operation, count));
+  auto* row_of = elements_of<int64_t>(result.first);
+  auto* column_of = elements_of<int64_t>(result.second);
+  int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;
+  for (int64_t done = 0; done < count; ++row) {
+    const int64_t step = std::clamp<int64_t>(first_step + row, 0, columns);
+    for (int64_t column = lower ? 0 : step; column < (lower ? step : columns); ++column, ++done) {
+      row_of[done] = row;
+      column_of[done] = column;
+    }
+  }
+  return result;
+}
+
+// Samples are worked out in double precision, along a new first axis.
+class Spacing {
+ public:
+  Spacing(const char* operation, std::initializer_list<Operand> arguments, int64_t count,
+          const SpacingOptions& options)
+      : count_(count), endpoint_(options.endpoint) {
+    if (count < 0) fail<ValueError>(operation, ": the number of samples is negative: ", count);
+    const DType common = result_type(arguments.begin()[0], arguments.begin()[1]);
+    dtype_ = options.dtype.value_or(floating(common));
+    wide_ = promote_types(promote_types(common, dtype_), float64);
+    Shape shape;
+    for (const Operand& argument : arguments) {
+      if (broadcast_with(shape, argument.shape())) continue;
+      fail<ValueError>(operation, ": cannot broadcast shapes ", shape, " and ", argument.shape());
+    }
+    checked_element_count(operation, concatenated({count}, shape), wide_);
+    ndim_ = shape.size() + 1;
+    axis_ = checked_axis(operation, options.axis, ndim_);
+  }
+
+  Array widened(const Operand& x) const { return full(x.shape(), x, wide_); }
+
+  Array evenly(const Array& start, const Array& stop) const {
+    const Array step = (stop - start) / std::max<int64_t>(endpoint_ ? count_ - 1 : count_, 1);
+    return with_ends(along_axis(arange(count_, {}, 1, float64), 0, ndim_) * step + start, start,
+                     stop);
+  }
+
+  Array with_ends(Array samples, const Array& start, const Array& stop) const {
+    if (count_ > 0) assign(samples, {0}, start);
+    if (count_ > 1 && endpoint_) assign(samples, {-1}, stop);
+    return samples;
+  }
+
+  Array finished(const Array& samples) const {
+    return astype(moveaxis(samples, {0}, {axis_}), dtype_, axis_ != 0);
+  }
+
+ private:
+  int64_t count_;
+  bool endpoint_;
+  DType dtype_;
+  DType wide_;
+  int ndim_;
+  int axis_;
+};
+
+}  // namespace
+
+Array arranging::positions_to_put(const Array& indices, int64_t size, IndexMode mode) {
+  return put_bound(indices, size, mode);
+}
+
+std::vector<Array> meshgrid(std::span<const Array> vectors, const MeshOptions& options) {
+  const int ndim = checked_ndim("meshgrid", vectors.size());
+  std::vector<Array> grids;
+  grids.reserve(ndim);
+  for (int i = 0; i < ndim; ++i) {
+    const int axis = options.cartesian && ndim > 1 && i < 2 ? 1 - i : i;
+    grids.push_back(along_axis(flattened(vectors[i]), axis, ndim));
+  }
+  if (!options.sparse) grids = broadcast_arrays(grids);
+  if (options.copy) {
+    for (Array& grid : grids) grid = copy(grid);
+  }
+  return grids;
+}
+
+std::vector<Array> sparse_indices(Dims shape, DType dtype) {
+  const int ndim = checked_ndim("indices", shape.size());
+  for (const int64_t extent : shape) checked_element_count("indices", {extent}, int64);
+  std::vector<Array> grids;
+  grids.reserve(ndim);
+  for (int axis = 0; axis < ndim; ++axis) {
+    grids.push_back(along_axis(astype(arange(shape[axis]), dtype, false), axis, ndim));
+  }
+  return grids;
+}
+
+Array indices(Dims shape, DType dtype) {
+  const Shape stacked = concatenated({shape.size()}, shape);
+  if (checked_element_count("indices", stacked, dtype) == 0) return zeros(stacked, dtype);
+  return stack(broadcast_arrays(sparse_indices(shape, dtype)));
+}
+
+std::vector<Array> open_mesh(std::span<const Array> vectors) {
+  const int ndim = checked_ndim("ix_", vectors.size());
+  std::vector<Array> grids;
+  grids.reserve(ndim);
+  for (int axis = 0; axis < ndim; ++axis) {
+    const Array& x = vectors[axis];
+    if (x.ndim() != 1) fail<ValueError>("ix_: needs vectors, got shape ", x.shape());
+    grids.push_back(along_axis(x.dtype() == bool_ ? nonzero(x)[0] : x, axis, ndim));
+  }
+  return grids;
+}
+
+std::pair<Array, Array> tril_indices(int64_t rows, int64_t k, std::optional<int64_t> columns) {
+  return triangle_indices("tril_indices", rows, k, columns.value_or(rows), true);
+}
+
+std::pair<Array, Array> triu_indices(int64_t rows, int64_t k, std::optional<int64_t> columns) {
+  return triangle_indices("triu_indices", rows, k, columns.value_or(rows), false);
+}
+
+std::vector<Array> diag_indices(int64_t length, int64_t ndim) {
+  const int count = checked_ndim("diag_indices", std::max<int64_t>(ndim, 0));
+  return std::vector<Array>(count, arange(length));
+}
+
+std::vector<Array> unravel_index(const Array& positions, Dims shape, bool column_major) {
+  const int64_t size = checked_element_count("unravel_index", shape, bool_);
+  if (shape.empty() && positions.ndim() > 0) {
+    fail<ValueError>("unravel_index: a 0-d shape takes one index, got shape ", positions.shape());
+  }
+  Array rest = unravel_bound(positions, size, IndexMode::raise);
+  std::vector<Array> coordinates(shape.size());
+  for (int remaining = shape.size() - 1; remaining >= 0; --remaining) {
+    const int axis = column_major ? shape.size() - 1 - remaining : remaining;
+    coordinates[axis] = rest;
+    if (remaining == 0) break;
+    rest = floor_divide(rest, shape[axis]);
+    coordinates[axis] = coordinates[axis] - rest * shape[axis];
+  }
+  return coordinates;
+}
+
+Array ravel_multi_index(std::span<const Array> coordinates, Dims shape,
+                        std::span<const IndexMode> modes, bool column_major) {
+  constexpr auto name = "ravel_multi_index";
+  checked_element_count(name, shape, bool_);
+  if (std::ssize(coordinates) != shape.size()) {
+    fail<ValueError>(name, ": there are ", coordinates.size(), " coordinates for shape ", shape);
+  }
+  if (modes.size() > 1 && std::ssize(modes) != shape.size()) {
+    fail<ValueError>(name, ": there are ", modes.size(), " modes for shape ", shape);
+  }
+  if (shape.empty()) return zeros({}, int64);
+  Array positions;
+  for (int i = 0; i < shape.size(); ++i) {
+    const int axis = column_major ? shape.size() - 1 - i : i;
+    const IndexMode mode = modes.empty() ? IndexMode::raise : modes[modes.size() == 1 ? 0 : axis];
+    Array along = ravel_bound(coordinates[axis], shape[axis], mode);
+    positions = i == 0 ? std::move(along) : positions * shape[axis] + along;
+  }
+  return positions;
+}
+
+Array logspace(const Operand& start, const Operand& stop, int64_t count, const Operand& base,
+               const SpacingOptions& options) {
+  const Spacing spacing("logspace", {start, stop, base}, count, options);
+  return spacing.finished(
+      pow(spacing.widened(base), spacing.evenly(spacing.widened(start), spacing.widened(stop))));
+}
+
+Array geomspace(const Operand& start, const Operand& stop, int64_t count,
+                const SpacingOptions& options) {
+  for (const Operand* end : {&start, &stop}) {
+    if (!end->is_array() && !end->scalar().as<bool>()) {
+      fail<ValueError>("geomspace: a geometric sequence cannot start or end at zero");
+    }
+  }
+  const Spacing spacing("geomspace", {start, stop}, count, options);
+  const Array first = spacing.widened(start);
+  const Array last = spacing.widened(stop);
+  // Turning the start onto the positive axis keeps a negative sequence real.
+  const Array direction = first / abs(first);
+  const Array exponents = spacing.evenly(log10(first / direction), log10(last / direction));
+  return spacing.finished(spacing.with_ends(pow(10, exponents) * direction, first, last));
+}
+
+}  // namespace jiffy

@@ -1,0 +1,154 @@
+// Repeating and rolling.
+#include <algorithm>
+
+#include "core/storage.h"
+#include "jiffy/arranging.h"
+#include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
+#include "ops/copy.h"
+
+namespace jiffy {
+
+using namespace arranging;
+
+namespace {
+
+// A view in which some axes repeat. It leaves out those of length 1, and so cannot have too many if
+// the result's size is valid and not zero.
+class Repetition {
+ public:
+  void add_axis(int64_t extent, int64_t stride) {
+    if (extent == 1) return;
+    shape_.push_back(extent);
+    strides_.push_back(stride);
+  }
+
+  Array copy_of(const char* operation, const Array& x, Dims shape) const {
+    if (checked_element_count(operation, shape, x.dtype()) == 0) return zeros(shape, x.dtype());
+    return make_reshaped_view(copy(make_view(x, 0, shape_, strides_, false)), shape);
+  }
+
+ private:
+  Shape shape_;
+  Shape strides_;
+};
+
+void check_count(const char* operation, int64_t count) {
+  if (count < 0) fail<ValueError>(operation, ": a count is negative: ", count);
+}
+
+// Each position, as often as its count says.
+Array repeated_positions(Dims counts, int64_t total) {
+  // Writing a fixed number ahead spares most short runs a mispredicted branch.
+  constexpr int64_t ahead = 4;
+  const Array positions = unset_positions("repeat", extent_sum("repeat", total, ahead));
+  auto* next = elements_of<int64_t>(positions);
+  for (int i = 0; i < counts.size(); next += counts[i++]) {
+    std::fill_n(next, ahead, i);
+    for (int64_t done = ahead; done < counts[i]; ++done) next[done] = i;
+  }
+  std::fill_n(next, ahead, 0);  // Two recordings of a function must agree even here.
+  return part_of(positions, 0, 0, total);
+}
+
+// Writes `from` into `to`, rolled along `axis` and those after it.
+void roll_into(const Array& to, const Array& from, Dims shifts, int axis) {
+  while (axis < shifts.size() && shifts[axis] == 0) ++axis;
+  if (axis == shifts.size()) return overwrite("roll", to, from);
+  const int64_t shift = shifts[axis];
+  const int64_t rest = from.shape()[axis] - shift;
+  roll_into(part_of(to, axis, 0, shift), part_of(from, axis, rest, shift), shifts, axis + 1);
+  roll_into(part_of(to, axis, shift, rest), part_of(from, axis, 0, rest), shifts, axis + 1);
+}
+
+}  // namespace
+
+std::vector<Array> broadcast_arrays(std::span<const Array> arrays) {
+  Shape shape;
+  for (const Array& x : arrays) {
+    if (!broadcast_with(shape, x.shape())) {
+      fail<ValueError>("broadcast_arrays: cannot broadcast shapes ", shape, " and ", x.shape());
+    }
+  }
+  std::vector<Array> views;
+  views.reserve(arrays.size());
+  for (const Array& x : arrays) views.push_back(x.shape() == shape ? x : broadcast_to(x, shape));
+  return views;
+}
+
+Array repeat(const Array& x, int64_t count, std::optional<int64_t> axis) {
+  check_count("repeat", count);
+  const int last = x.ndim() - 1;
+  const int along = axis ? checked_axis("repeat", *axis, std::max(x.ndim(), 1)) : last;
+  Repetition repetition;
+  for (int i = 0; i <= last; ++i) {
+    repetition.add_axis(x.shape()[i], x.strides()[i]);
+    if (i == along) repetition.add_axis(count, 0);
+  }
+  if (last < 0) repetition.add_axis(count, 0);
+  if (!axis || last < 0) {
+    return repetition.copy_of("repeat", x, {extent_product("repeat", x.size(), count)});
+  }
+  const int64_t length = extent_product("repeat", x.shape()[along], count);
+  return repetition.copy_of("repeat", x, with_extent(x.shape(), along, length));
+}
+
+Array repeat(const Array& x, Dims counts, std::optional<int64_t> axis) {
+  if (counts.size() == 1) return repeat(x, counts[0], axis);
+  const Lanes lanes("repeat", x, axis);
+  if (counts.size() != lanes.length()) {
+    fail<ValueError>("repeat: there are ", counts.size(), " counts for axis ", lanes.axis,
+                     " of shape ", lanes.array.shape());
+  }
+  int64_t total = 0;
+  for (const int64_t count : counts) {
+    check_count("repeat", count);
+    total = extent_sum("repeat", total, count);
+  }
+  const Shape shape = with_extent(lanes.array.shape(), lanes.axis, total);
+  if (checked_element_count("repeat", shape, x.dtype()) == 0) return zeros(shape, x.dtype());
+  return take(lanes.array, repeated_positions(counts, total), lanes.axis);
+}
+
+Array tile(const Array& x, Dims counts) {
+  const int ndim = std::max(x.ndim(), counts.size());
+  const Shape all_counts = left_padded(counts, ndim, 1);
+  const Shape strides = left_padded(x.strides(), ndim, 0);
+  Shape shape = left_padded(x.shape(), ndim, 1);
+  Repetition repetition;
+  for (int axis = 0; axis < ndim; ++axis) {
+    check_count("tile", all_counts[axis]);
+    repetition.add_axis(all_counts[axis], 0);
+    repetition.add_axis(shape[axis], strides[axis]);
+    shape[axis] = extent_product("tile", shape[axis], all_counts[axis]);
+  }
+  return repetition.copy_of("tile", x, shape);
+}
+
+Array roll(const Array& x, Dims shifts, std::optional<Dims> axes) {
+  if (!axes) return reshape(roll(flattened(x), shifts, Dims{0}), x.shape());
+  if (shifts.size() != axes->size() && shifts.size() != 1 && axes->size() != 1) {
+    fail<ValueError>("roll: shifts ", shifts, " do not match axes ", *axes);
+  }
+  Shape totals = left_padded({}, x.ndim(), 0);
+  for (int i = 0; i < (shifts.size() == 1 ? axes->size() : shifts.size()); ++i) {
+    const int axis = checked_axis("roll", (*axes)[axes->size() == 1 ? 0 : i], x.ndim());
+    const int64_t length = x.shape()[axis];
+    if (x.size() == 0) continue;
+    const __int128 total = __int128{totals[axis]} + shifts[shifts.size() == 1 ? 0 : i] % length;
+    totals[axis] = static_cast<int64_t>((total + length) % length);
+  }
+  const auto moves = [](int64_t shift) { return shift != 0; };
+  const auto moved_axes = std::ranges::count_if(totals, moves);
+  if (moved_axes == 0) return copy(x);
+  if (moved_axes == 1) {  // One op, which transforms take faster than they do writes.
+    const auto axis = static_cast<int>(std::ranges::find_if(totals, moves) - totals.begin());
+    const int64_t rest = x.shape()[axis] - totals[axis];
+    return concat({part_of(x, axis, rest, totals[axis]), part_of(x, axis, 0, rest)}, axis);
+  }
+  Array result = empty(x.shape(), x.dtype());
+  roll_into(result, x, totals, 0);
+  return result;
+}
+
+}  // namespace jiffy

@@ -1,0 +1,57 @@
+// Small steps that the functions which arrange arrays have in common.
+#pragma once
+
+#include <optional>
+
+#include "core/shape.h"
+#include "jiffy/array.h"
+#include "jiffy/editing.h"
+
+namespace jiffy::arranging {
+
+using ArrayList = detail::SmallVector<Array, 6>;
+
+/// The view of `length` entries from `start` along an axis. Nothing is checked.
+Array part_of(const Array& x, int axis, int64_t start, int64_t length);
+
+Shape with_extent(Dims shape, int axis, int64_t extent);
+
+/// `dims` after as many `filler`s as make `count` entries.
+Shape left_padded(Dims dims, int count, int64_t filler);
+
+/// A vector as axis `axis` of `ndim`, the others having length 1.
+Array along_axis(const Array& vector, int axis, int ndim);
+
+/// The elements as a vector: a view if the strides allow.
+Array flattened(const Array& x);
+
+/// An array and a checked axis of it. With no axis, the flattened array and 0.
+struct Lanes {
+  Lanes(const char* operation, const Array& x, std::optional<int64_t> given);
+  int64_t length() const { return array.shape()[axis]; }
+
+  Array array;
+  int axis;
+};
+
+/// `value` itself, or a scalar as a 0-d array in the dtype that it takes beside `other`.
+Array array_beside(const char* operation, const Operand& value, const Operand& other);
+
+/// Something to write to a vector of `count` elements: the first elements of `values`, starting
+/// again when they run out. No array if there are none.
+Array cycled(const char* operation, const Operand& values, int64_t count, DType dtype);
+
+/// An int64 vector for the caller to fill through `elements_of` before any op sees it.
+Array unset_positions(const char* operation, int64_t count);
+
+void check_least_ndim(const char* operation, const Array& x, int ndim);
+
+/// Throws if the sum or product does not fit.
+int64_t extent_sum(const char* operation, int64_t a, int64_t b);
+int64_t extent_product(const char* operation, int64_t a, int64_t b);
+
+/// Integers as int64 positions in [0, size), for `put`. A negative one counts from the end, unless
+/// it is clipped.
+Array positions_to_put(const Array& indices, int64_t size, IndexMode mode);
+
+}  // namespace jiffy::arranging
