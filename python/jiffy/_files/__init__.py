@@ -1,0 +1,139 @@
+"""Saving and loading arrays. The modules that do the work are imported on first use."""
+
+from __future__ import annotations
+
+from jiffy import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any, Literal, overload
+
+    from jiffy._core import Array, _ArrayLike
+    from jiffy._files._streams import MapMode, Readable, Writable
+
+__all__ = ["load", "load_safetensors", "save", "save_safetensors", "savez", "savez_compressed"]
+
+
+def save(file: Writable, arr: _ArrayLike, allow_pickle: bool = False) -> None:
+    """Writes an array in NumPy's .npy format, to a path or a binary file object.
+
+    A path gets the suffix ".npy" if it lacks it, and its file is replaced in one step. Nothing is
+    ever pickled, whatever `allow_pickle` says.
+    """
+    from jiffy._files._streams import write_file
+
+    array = _core.asarray(arr)
+    write_file("save", file, ".npy", lambda output: _core._write_npy(output, array))
+
+
+def savez(
+    file: Writable, *args: _ArrayLike, allow_pickle: bool = False, **kwds: _ArrayLike
+) -> None:
+    """Writes arrays to a .npz archive, under their keywords, or as "arr_0", "arr_1" and so on."""
+    from jiffy._files._npz import save_archive
+
+    save_archive("savez", file, args, kwds, compress=False)
+
+
+def savez_compressed(
+    file: Writable, *args: _ArrayLike, allow_pickle: bool = False, **kwds: _ArrayLike
+) -> None:
+    """Like `savez`, with each array compressed."""
+    from jiffy._files._npz import save_archive
+
+    save_archive("savez_compressed", file, args, kwds, compress=True)
+
+
+def save_safetensors(
+    file: Writable,
+    arrays: Mapping[str, _ArrayLike] | Iterable[tuple[str, _ArrayLike]],
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Writes named arrays, and any metadata, in the safetensors format. No suffix is added."""
+    from jiffy._files._streams import write_file
+
+    def write(output: Any) -> None:
+        named, notes = _named_items(arrays), _named_items(metadata or {})
+        for key, value in notes:
+            if not isinstance(value, str):
+                raise TypeError(
+                    f"save_safetensors: metadata must be strings, but {key!r} is {value!r}"
+                )
+        _core._write_safetensors(output, named, notes)
+
+    write_file("save_safetensors", file, "", write)
+
+
+def _named_items(given: Any) -> tuple[tuple[str, Any], ...]:
+    expected = "save_safetensors: expected a mapping, or pairs, with strings for names"
+    if hasattr(given, "shape") or isinstance(given, str):
+        raise TypeError(f"{expected}, got {type(given).__name__}")
+    items = tuple(given.items() if hasattr(given, "items") else given)
+    for item in items:
+        if not isinstance(item, tuple | list) or len(item) != 2:
+            raise TypeError(f"{expected}, got an item of type {type(item).__name__}")
+        if not isinstance(item[0], str):
+            raise TypeError(f"{expected}, got the name {item[0]!r}")
+    return tuple(map(tuple, items))
+
+
+def load(
+    file: Readable,
+    mmap_mode: MapMode | None = None,
+    allow_pickle: bool = False,
+    *,
+    max_header_size: int = 10_000,
+    max_expansion: float | None = 100,
+) -> Any:
+    """Reads a path or a binary file object, and tells its format from its content.
+
+    A .npy file gives an array, a .npz archive a mapping that reads each array when asked for it,
+    and a safetensors file a dict. Nothing is ever unpickled, whatever `allow_pickle` says.
+
+    With `mmap_mode` the arrays of a .npy or safetensors file are the file's own pages: read-only
+    ("r"), copied when written ("c"), or written through ("r+").
+
+    `max_header_size` limits a .npy header, in bytes. An archive that unpacks to over 1 GiB may
+    expand to `max_expansion` times its own size; None lifts the limit.
+    """
+    from jiffy._files._streams import open_input
+
+    with open_input("load", file, mmap_mode) as source:
+        kind = source.find_format()
+        if kind == "npy":
+            return _core._read_npy(source, max_header_size)
+        if kind == "safetensors":
+            return _core._read_safetensors(source, source.owns_file)[0]
+        from jiffy._files._npz import NpzFile
+
+        return NpzFile(source, max_header_size, max_expansion)
+
+
+if TYPE_CHECKING:
+
+    @overload
+    def load_safetensors(
+        file: Readable, mmap_mode: MapMode | None = None, *, return_metadata: Literal[False] = False
+    ) -> dict[str, Array]: ...
+
+    @overload
+    def load_safetensors(
+        file: Readable, mmap_mode: MapMode | None = None, *, return_metadata: Literal[True]
+    ) -> tuple[dict[str, Array], dict[str, str]]: ...
+
+
+def load_safetensors(
+    file: Readable, mmap_mode: MapMode | None = None, *, return_metadata: bool = False
+) -> dict[str, Array] | tuple[dict[str, Array], dict[str, str]]:
+    """The arrays of a safetensors file by name, and with `return_metadata` its metadata too.
+
+    `mmap_mode` is as for `load`.
+    """
+    from jiffy._files._streams import open_input
+
+    with open_input("load_safetensors", file, mmap_mode) as source:
+        if (kind := source.find_format()) != "safetensors":
+            raise ValueError(f"{source.label}: this is a .{kind} file; use load")
+        arrays, metadata = _core._read_safetensors(source, source.owns_file)
+    return (arrays, metadata) if return_metadata else arrays
