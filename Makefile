@@ -7,6 +7,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 VENV := .venv
 BIN := $(VENV)/bin
 BUILD := build/dev
+PEERS := build/peers
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
@@ -18,7 +19,7 @@ ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/cpp/*.h)
 FOLDERS := $(shell find src python/binding -type d)
 INSTALLED := $(BUILD)/installed
 
-.PHONY: build demo bench test test-cpp test-python lint tidy format stubs clean
+.PHONY: build demo bench test test-cpp test-python test-interop lint tidy format stubs clean
 
 build: $(INSTALLED)
 
@@ -37,6 +38,9 @@ test-cpp: build
 
 test-python: build $(VENV)/has-test
 	$(BIN)/python -m pytest
+
+test-interop: build $(PEERS)/ready
+	$(PEERS)/bin/python -m pytest tests/interop
 
 lint: build $(VENV)/has-lint
 	clang-format --dry-run --Werror $(ALL_CPP)
@@ -63,6 +67,10 @@ $(VENV)/has-pip:
 
 $(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
 	$(BIN)/python -m pip install --quiet --group $*
+	@touch $@
+
+$(PEERS)/ready: tools/install_peers.sh pyproject.toml $(VENV)/has-pip
+	tools/install_peers.sh $(BIN)/python
 	@touch $@
 
 $(INSTALLED): $(VENV)/has-build CMakeLists.txt $(wildcard cmake/*) $(HEADERS) $(SOURCES) $(FOLDERS)

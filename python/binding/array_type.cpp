@@ -175,9 +175,7 @@ void bind_numpy_hooks(const Scope& type) {
       "__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
       [](const Typed<"Array">& self, const Typed<"Any">& dtype,
          const Typed<"builtins.bool | None">& copy) -> Typed<"Any"> {
-        const Ref memory = Ref::steal(PyMemoryView_FromObject(self.get()));
-        return {call(import_attribute("jiffy._numpy", "from_memory").get(),
-                     pack(memory, dtype, copy).get())};
+        return {to_numpy(self.get(), dtype.get(), copy.get())};
       });
   type.property(
       "__numpy_dtype__", "NumPy's equivalent of the dtype.", [](const Array& x) -> Typed<"Any"> {

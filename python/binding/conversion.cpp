@@ -1,12 +1,15 @@
 #include "conversion.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "foreign.h"
 #include "jiffy/creation.h"
 #include "ops/copy.h"
+#include "ops/strided.h"
+#include "sharing.h"
 
 namespace jiffy::python {
 namespace {
@@ -37,11 +40,7 @@ Scalar integer_value(PyObject* object) {
   return Scalar(nearest).with_dtype(int64);
 }
 
-// An object that is an array already, of ours or of another library; or none.
-Array existing_array(PyObject* object, bool* copied) {
-  if (is_array(object)) return array_in(object);
-  if (is_list_or_tuple(object)) return {};
-  if (Array shared = import_memory(object, copied); shared.defined()) return shared;
+Array import_by_array_method(PyObject* object, bool* copied) {
   const Ref method = array_method_of(object);
   if (!method) return {};
   const Ref converted = call(method.get(), pack().get());
@@ -49,6 +48,38 @@ Array existing_array(PyObject* object, bool* copied) {
     fail<TypeError>("asarray: ", type_name(object), ".__array__ did not return a NumPy array");
   }
   return import_memory(converted.get(), copied);
+}
+
+// In order of preference. The first two tell PyTorch and JAX not to move or reuse the memory, and
+// tell us whether it may be written.
+constexpr Array (*import_protocols[])(PyObject*, bool*) = {import_memory, import_by_array_method,
+                                                           import_by_dlpack};
+
+// Each protocol has dtypes that it cannot carry, so an object that fails in one may do in a later
+// one. If it does not, the first error stands.
+Array import_foreign(PyObject* object, bool* copied, size_t protocol = 0) {
+  for (; protocol < std::size(import_protocols); ++protocol) {
+    try {
+      if (Array found = import_protocols[protocol](object, copied); found.defined()) return found;
+    } catch (const PythonError&) {
+      if (PyErr_ExceptionMatches(PyExc_Exception) == 0 || is_numpy_array(object)) throw;
+      SavedException first;
+      if (!has_dlpack(object)) throw;
+      Array found = import_foreign(object, copied, protocol + 1);
+      if (!found.defined()) throw;
+      first.forget();
+      return found;
+    }
+  }
+  return {};
+}
+
+// An object that is an array already, of ours or of another library; or none.
+Array existing_array(PyObject* object, bool* copied) {
+  if (is_array(object)) return array_in(object);
+  const bool is_builtin = is_list_or_tuple(object) || PyFloat_CheckExact(object) ||
+                          PyLong_CheckExact(object) || PyBool_Check(object);
+  return is_builtin ? Array() : import_foreign(object, copied);
 }
 
 // An element of nested sequences is exactly one of these three.
@@ -159,10 +190,24 @@ class NestedReader {
       PyObject* item = element.item(i);
       if (takes_floats && PyFloat_CheckExact(item) && takes_raw_writes_) {
         store_float(result, offset, PyFloat_AS_DOUBLE(item));
-      } else if (!fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
+      } else if (!try_copy_numpy(item, depth + 1, offset) &&
+                 !fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
         return false;
       }
     }
+    return true;
+  }
+
+  // A short cut for a batch of small NumPy arrays, which makes no array of ours for each.
+  bool try_copy_numpy(PyObject* item, int depth, int64_t offset) {
+    const int64_t count = result.strides()[depth - 1];
+    if (PyObject_CheckBuffer(item) == 0 || count > cheap_grain || !takes_raw_writes_ ||
+        is_observed())
+      return false;
+    const void* elements =
+        packed_numpy_elements(item, dtype_, result.shape().slice(depth, result.ndim()));
+    if (elements == nullptr) return false;
+    std::memcpy(bytes_of(result) + offset * result.itemsize(), elements, count * result.itemsize());
     return true;
   }
 
@@ -222,7 +267,7 @@ bool is_array_like(PyObject* object) {
   if (PyUnicode_Check(object) || PyBytes_Check(object)) return false;
   return is_list_or_tuple(object) || PyObject_CheckBuffer(object) != 0 || PyLong_Check(object) ||
          PyFloat_Check(object) || PyComplex_Check(object) || PyRange_Check(object) ||
-         array_method_of(object);
+         array_method_of(object) || has_dlpack(object);
 }
 
 Array to_array(PyObject* object, const Conversion& how) {

@@ -90,13 +90,7 @@ void bind_dtypes(PyObject* module) {
     return std::string(1, "biufc"[static_cast<int>(detail::kind_of(dtype))]);
   });
   // NumPy takes any object with one of these attributes as a dtype.
-  const auto as_numpy = [](DType dtype) -> Typed<"Any"> {
-    if (dtype == bfloat16) {
-      PyErr_SetString(PyExc_AttributeError, "NumPy has no bfloat16");
-      throw PythonError();
-    }
-    return {call(import_attribute("numpy", "dtype").get(), pack(to_python(name_of(dtype))).get())};
-  };
+  const auto as_numpy = [](DType dtype) -> Typed<"Any"> { return {numpy_dtype(dtype)}; };
   type.property("dtype", "NumPy's equivalent.", as_numpy);
   type.property("__numpy_dtype__", "NumPy's equivalent.", as_numpy);
   type.def("__reduce__(self, /)", "Pickles by name.", [](DType dtype) { return name_of(dtype); });

@@ -1,14 +1,13 @@
 #include "foreign.h"
 
-#include <algorithm>
 #include <bit>
-#include <cstring>
 #include <string_view>
 
 #include "array_object.h"
 #include "core/promotion.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "jiffy/creation.h"
+#include "sharing.h"
 
 namespace jiffy::python {
 namespace {
@@ -58,6 +57,7 @@ struct NumPyDescriptor {
 };
 
 struct NumPyArray {
+  static constexpr int row_major = 0x1;
   static constexpr int writeable = 0x400;
 
   PyObject base;
@@ -98,48 +98,42 @@ constexpr const char* formats[] = {"?", "b", "h", "i", "l", "B",  "H", "I",
                                    "L", "e", "",  "f", "d", "Zf", "Zd"};
 static_assert(sizeof(long) == 8 && std::endian::native == std::endian::little);
 
-// Converts to strides in elements. Fails if the elements are not all aligned.
-bool element_geometry(const void* data, int ndim, const Py_ssize_t* extents,
-                      const Py_ssize_t* byte_strides, DType dtype, Shape& shape, Shape& strides) {
-  const int shift = std::countr_zero(static_cast<uint64_t>(itemsize_of(dtype)));
-  auto bits = reinterpret_cast<uintptr_t>(data) & (alignment_of(dtype) - 1);
-  for (int i = 0; i < ndim; ++i) {
-    shape.push_back(extents[i]);
-    if (byte_strides == nullptr) continue;
-    const int64_t stride = extents[i] > 1 ? byte_strides[i] : 0;
-    strides.push_back(stride >> shift);
-    bits |= static_cast<uintptr_t>(stride);
-  }
-  if (byte_strides == nullptr) strides = contiguous_strides(shape);
-  return (bits & (itemsize_of(dtype) - 1)) == 0;
+// NumPy has no bfloat16. The ml_dtypes package, which JAX uses, adds one.
+bool is_bfloat16_type(const PyTypeObject* scalar_type) {
+  return std::string_view(scalar_type->tp_name) == "ml_dtypes.bfloat16";
 }
 
-// Arrays are freed only with the interpreter's lock held: it is released just for kernels, whose
-// operands their caller keeps alive.
+// Other packages' types reuse NumPy's codes, but are of kind 'V'.
+std::optional<DType> dtype_for(const NumPyDescriptor& descriptor) {
+  if (descriptor.kind != 'V') return dtype_for_code(descriptor.code);
+  return is_bfloat16_type(descriptor.scalar_type) ? std::optional(bfloat16) : std::nullopt;
+}
+
+std::string_view format_of(const Py_buffer& view) {
+  return view.format != nullptr ? view.format : "B";
+}
+
+std::optional<DType> dtype_for(const Py_buffer& view) {
+  const std::string_view format = format_of(view);
+  const std::string_view code = format.substr(format.find_first_of("@=<>!") == 0 ? 1 : 0);
+  std::optional<DType> found = code.size() == 1 ? dtype_for_code(code[0]) : std::nullopt;
+  if (code == "Zf" || code == "Zd") found = code == "Zf" ? complex64 : complex128;
+  if (view.itemsize == 4 && found == int64) found = int32;  // 'l' in standard sizes
+  if (view.itemsize == 4 && found == uint64) found = uint32;
+  return found && itemsize_of(*found) == view.itemsize ? found : std::nullopt;
+}
+
+const int64_t* as_extents(const Py_ssize_t* values) {
+  return reinterpret_cast<const int64_t*>(values);
+}
+
+Dims as_shape(const Py_ssize_t* extents, int ndim) {
+  return {as_extents(extents), as_extents(extents) + ndim};
+}
+
 struct HeldObject final : ForeignMemory {
   explicit HeldObject(PyObject* held) : object(Ref::borrow(held)) {}
   Ref object;
-};
-
-struct HeldBuffer final : ForeignMemory {
-  explicit HeldBuffer(PyObject* object) {
-    check(PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO));
-  }
-  ~HeldBuffer() override { PyBuffer_Release(&view); }
-
-  std::string_view format() const { return view.format != nullptr ? view.format : "B"; }
-  bool is_big_endian() const { return format().starts_with('>') || format().starts_with('!'); }
-
-  std::optional<DType> dtype() const {
-    const std::string_view code = format().substr(format().find_first_of("@=<>!") == 0 ? 1 : 0);
-    std::optional<DType> found = code.size() == 1 ? dtype_for_code(code[0]) : std::nullopt;
-    if (code == "Zf" || code == "Zd") found = code == "Zf" ? complex64 : complex128;
-    if (view.itemsize == 4 && found == int64) found = int32;  // 'l' in standard sizes
-    if (view.itemsize == 4 && found == uint64) found = uint32;
-    return found && itemsize_of(*found) == view.itemsize ? found : std::nullopt;
-  }
-
-  Py_buffer view;
 };
 
 [[noreturn]] void refuse_elements(PyObject* object, std::string_view format) {
@@ -149,45 +143,47 @@ struct HeldBuffer final : ForeignMemory {
                   dtype ? text_of(dtype.get()) : std::string(format));
 }
 
-Array try_numpy_fields(PyObject* object) {
+Array import_numpy(PyObject* object, bool* copied) {
   const auto& fields = *reinterpret_cast<NumPyArray*>(object);
-  const std::optional<DType> dtype = dtype_for_code(fields.descriptor->code);
-  if (!dtype || fields.descriptor->kind == 'V') refuse_elements(object, "");
-  Shape shape;
-  Shape strides;
-  if (fields.descriptor->byte_order == '>' ||
-      !element_geometry(fields.data, fields.ndim, fields.shape, fields.strides, *dtype, shape,
-                        strides)) {
-    return {};
-  }
-  return wrap_foreign(fields.data, *dtype, shape, strides,
-                      (fields.flags & NumPyArray::writeable) != 0,
-                      std::make_unique<HeldObject>(object));
+  const std::optional<DType> dtype = dtype_for(*fields.descriptor);
+  if (!dtype) refuse_elements(object, "");
+  return import_elements(
+      {fields.data, *dtype, as_shape(fields.shape, fields.ndim), as_extents(fields.strides),
+       (fields.flags & NumPyArray::writeable) != 0, fields.descriptor->byte_order == '>'},
+      std::make_unique<HeldObject>(object), copied);
 }
 
 Array import_buffer(PyObject* object, bool* copied) {
-  auto held = std::make_unique<HeldBuffer>(object);
+  auto held = std::make_unique<HeldBuffer>(object, PyBUF_RECORDS_RO);
   const Py_buffer& view = held->view;
-  const std::optional<DType> dtype = held->dtype();
-  if (!dtype) refuse_elements(object, held->format());
-  Shape shape;
-  Shape strides;
-  if (element_geometry(view.buf, view.ndim, view.shape, view.strides, *dtype, shape, strides) &&
-      !held->is_big_endian()) {
-    void* data = view.buf;
-    const bool writable = view.readonly == 0;
-    return wrap_foreign(data, *dtype, shape, strides, writable, std::move(held));
+  const std::string_view format = format_of(view);
+  const std::optional<DType> dtype = dtype_for(view);
+  if (!dtype) refuse_elements(object, format);
+  return import_elements(
+      {view.buf, *dtype, as_shape(view.shape, view.ndim), as_extents(view.strides),
+       view.readonly == 0, format.starts_with('>') || format.starts_with('!')},
+      std::move(held), copied);
+}
+
+// None unless the program has imported the package.
+Ref bfloat16_for_numpy() {
+  static PyObject* const name = intern("bfloat16");
+  const Ref module = find_module("ml_dtypes");
+  return module ? find_attribute(module.get(), name) : Ref();
+}
+
+// Something that NumPy can make an array from.
+Ref memory_for_numpy(PyObject* object, bool will_convert) {
+  const Array& x = array_in(object);
+  if (x.dtype() != bfloat16) return Ref::steal(PyMemoryView_FromObject(object));
+  before_export("__array__", x);
+  if (const Ref type = bfloat16_for_numpy()) {
+    const Ref bits = call(import_attribute("numpy", "asarray").get(),
+                          pack(wrap(lend_as(x, uint16, x.shape(), x.strides()))).get());
+    return Ref::steal(PyObject_CallMethod(bits.get(), "view", "O", type.get()));
   }
-  note_read("asarray of misaligned or big-endian data");
-  Array result = allocate("asarray", *dtype, shape);
-  std::byte* bytes = bytes_of(result);
-  check(PyBuffer_ToContiguous(bytes, &view, result.size() * result.itemsize(), 'C'));
-  const int64_t part = itemsize_of(real_dtype_of(*dtype));
-  for (int64_t at = 0; held->is_big_endian() && at < result.size() * view.itemsize; at += part) {
-    std::reverse(bytes + at, bytes + at + part);
-  }
-  *copied = true;
-  return result;
+  if (will_convert) return wrap(astype(x, float32));
+  fail<TypeError>("__array__: NumPy has no bfloat16; use astype first, or import ml_dtypes");
 }
 
 void check_layout_request(const Py_buffer& view, int flags) {
@@ -210,7 +206,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
     const Array& x = array_in(self);
     before_export("buffer", x);
     if (x.dtype() == bfloat16) {
-      fail<TypeError>("buffer: NumPy and the buffer protocol have no bfloat16; use astype first");
+      fail<TypeError>("buffer: the buffer protocol has no bfloat16; use astype first");
     }
     const int ndim = x.ndim();
     auto dims = std::make_unique<Py_ssize_t[]>(2 * static_cast<size_t>(ndim));
@@ -265,14 +261,18 @@ bool is_numpy_scalar(PyObject* object) {
 
 bool is_numpy_number(PyObject* object) {
   if (!is_numpy_scalar(object)) return false;
-  const HeldBuffer held(object);
-  return held.view.ndim == 0 && held.dtype();
+  if (is_bfloat16_type(Py_TYPE(object))) return true;
+  const HeldBuffer held(object, PyBUF_RECORDS_RO);
+  return held.view.ndim == 0 && dtype_for(held.view);
 }
 
 Scalar numpy_scalar_value(PyObject* object) {
-  const HeldBuffer held(object);
-  const std::optional<DType> dtype = held.dtype();
-  if (!dtype || held.view.ndim != 0) refuse_elements(object, held.format());
+  if (is_bfloat16_type(Py_TYPE(object))) {
+    return Scalar(PyFloat_AS_DOUBLE(Ref::steal(PyNumber_Float(object)).get())).with_dtype(bfloat16);
+  }
+  const HeldBuffer held(object, PyBUF_RECORDS_RO);
+  const std::optional<DType> dtype = dtype_for(held.view);
+  if (!dtype || held.view.ndim != 0) refuse_elements(object, format_of(held.view));
   return load_scalar(*dtype, held.view.buf);
 }
 
@@ -287,9 +287,7 @@ Ref numpy_dtype_name(PyObject* object) {
   if (!PyObject_TypeCheck(dtype.get(), types->dtype)) return {};
   // Its `name` is computed in Python, and takes microseconds.
   if (types->has_known_layout) {
-    const auto& fields = *reinterpret_cast<NumPyDescriptor*>(dtype.get());
-    const std::optional<DType> known =
-        fields.kind == 'V' ? std::nullopt : dtype_for_code(fields.code);
+    const std::optional<DType> known = dtype_for(*reinterpret_cast<NumPyDescriptor*>(dtype.get()));
     if (known) return Ref::steal(PyUnicode_FromString(name_of(*known)));
   }
   return Ref::steal(PyObject_GetAttrString(dtype.get(), "name"));
@@ -297,10 +295,33 @@ Ref numpy_dtype_name(PyObject* object) {
 
 Array import_memory(PyObject* object, bool* copied) {
   if (PyObject_CheckBuffer(object) == 0 || PyBytes_Check(object)) return {};
-  if (is_numpy_array(object) && numpy()->has_known_layout) {
-    if (Array shared = try_numpy_fields(object); shared.defined()) return shared;
-  }
+  if (is_numpy_array(object) && numpy()->has_known_layout) return import_numpy(object, copied);
   return import_buffer(object, copied);
+}
+
+const void* packed_numpy_elements(PyObject* object, DType dtype, Dims shape) {
+  if (!is_numpy_array(object) || !numpy()->has_known_layout) return nullptr;
+  const auto& fields = *reinterpret_cast<NumPyArray*>(object);
+  const bool matches =
+      (fields.flags & NumPyArray::row_major) != 0 && fields.descriptor->byte_order != '>' &&
+      dtype_for(*fields.descriptor) == dtype && as_shape(fields.shape, fields.ndim) == shape;
+  return matches ? fields.data : nullptr;
+}
+
+Ref to_numpy(PyObject* array, PyObject* dtype, PyObject* copy) {
+  const Ref memory = memory_for_numpy(array, dtype != Py_None && copy != Py_False);
+  return call(import_attribute("jiffy._numpy", "from_memory").get(),
+              pack(memory, Ref::borrow(dtype), Ref::borrow(copy)).get());
+}
+
+Ref numpy_dtype(DType dtype) {
+  const Ref type =
+      dtype == bfloat16 ? bfloat16_for_numpy() : Ref::steal(PyUnicode_FromString(name_of(dtype)));
+  if (!type) {
+    PyErr_SetString(PyExc_AttributeError, "NumPy has no bfloat16");
+    throw PythonError();
+  }
+  return call(import_attribute("numpy", "dtype").get(), pack(type).get());
 }
 
 }  // namespace jiffy::python

@@ -13,6 +13,16 @@ namespace jiffy::python {
 /// misaligned or of the other byte order is copied, and `*copied` is then set.
 Array import_memory(PyObject* object, bool* copied);
 
+/// The elements of a row-major NumPy array of just this dtype and shape, which may be misaligned.
+/// Null for any other object.
+const void* packed_numpy_elements(PyObject* object, DType dtype, Dims shape);
+
+/// `Array.__array__`.
+Ref to_numpy(PyObject* array, PyObject* dtype, PyObject* copy);
+
+/// NumPy's equivalent. For bfloat16 it raises AttributeError, unless ml_dtypes has been imported.
+Ref numpy_dtype(DType dtype);
+
 bool is_numpy_array(PyObject* object);
 bool is_numpy_scalar(PyObject* object);
 

@@ -8,31 +8,24 @@ import hashlib
 import io
 import operator
 import pickle
+import sys
 import weakref
 
 import numpy as np
 import pytest
+from exchanged import (
+    ALL_DTYPES,
+    NUMPY_DTYPES,
+    address,
+    described,
+    each_view,
+    jiffy_sample,
+    numpy_sample,
+)
 from subprocesses import output_of
 
 import jiffy as jf
 from jiffy import nn
-
-DTYPES = ["bool", "float16", "float32", "float64"]
-DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-
-VIEWS = {
-    "whole": lambda x: x,
-    "transposed": lambda x: x.T,
-    "reversed": lambda x: x[::-1, 3::-2],
-    "column": lambda x: x[:, 1],
-    "0-d": lambda x: x[1, 2, ...],
-    "empty": lambda x: x[:0],
-}
-each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
-
-
-def address(x):
-    return np.asarray(x).ctypes.data
 
 
 class TestImport:
@@ -50,7 +43,7 @@ class TestImport:
 
     @each_view
     def test_every_dtype_and_layout_goes_in_and_out_without_a_copy(self, view):
-        for dtype in DTYPES:
+        for dtype in NUMPY_DTYPES:
             n = view((np.arange(12) % 5).astype(dtype).reshape(3, 4))
             for source in (n, memoryview(n)):
                 x = jf.asarray(source, copy=False)
@@ -72,14 +65,17 @@ class TestImport:
             assert not np.asarray(x).flags.writeable
             assert jf.array(source).__iadd__(1).tolist() == [2, 2, 2]
 
-    @pytest.mark.parametrize("dtype", [">i2", ">u4", ">f2", ">f8", "misaligned", "packed"])
+    @pytest.mark.parametrize(
+        "dtype", [">i2", ">u4", ">f2", ">f8", ">c8", ">c16", "misaligned", "packed"]
+    )
     def test_what_cannot_be_shared_is_copied(self, dtype):
         if dtype == "misaligned":
             n = np.zeros(49, np.uint8)[1:].view(np.float64)
         else:
             n = np.zeros(6, "f4,u1")["f0"] if dtype == "packed" else np.zeros(6, dtype)
         n[:] = range(1, 7)
-        assert jf.asarray(n.reshape(2, 3).T[::-1]).tolist() == [[3, 6], [2, 5], [1, 4]]
+        for wrap in (np.asarray, memoryview):
+            assert jf.asarray(wrap(n.reshape(2, 3).T[::-1])).tolist() == [[3, 6], [2, 5], [1, 4]]
         with pytest.raises(ValueError, match="without a copy"):
             jf.asarray(n, copy=False)
 
@@ -165,9 +161,41 @@ class TestExport:
             hashlib.sha256(x[::-1])
         assert memoryview(jf.broadcast_to(x, (2,))).readonly
 
-    def test_bfloat16_is_refused(self):
-        with pytest.raises(TypeError, match="bfloat16"):
-            np.asarray(jf.ones(2, jf.bfloat16))
+    def test_bfloat16_needs_another_dtype(self, monkeypatch):
+        monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+        x = jf.ones(2, jf.bfloat16)
+        for convert in (np.asarray, memoryview):
+            with pytest.raises(TypeError, match="bfloat16"):
+                convert(x)
+        assert described(np.asarray(x, np.float64)) == ("float64", (2,), [1, 1])
+
+
+@pytest.mark.parametrize("convert", [jf.asarray, jf.array, jf.stack])
+class TestListsOfNumPyArrays:
+    @each_view
+    def test_every_dtype_and_layout(self, convert, view):
+        for dtype in NUMPY_DTYPES:
+            n = view(numpy_sample(dtype))
+            parts = [n.copy(), n, n.astype(n.dtype.newbyteorder()), n.copy("F"), n.copy()]
+            assert described(convert(parts)) == (dtype, (5, *n.shape), [n.tolist()] * 5)
+
+    @pytest.mark.parametrize("size", [2, 100_000])
+    def test_the_result_is_a_copy(self, convert, size):
+        parts = [np.arange(size), np.arange(size) * 2]
+        x, expected = convert(parts), np.stack(parts)
+        parts[0][:] = parts[1][:] = -1
+        np.testing.assert_array_equal(x, expected, strict=True)
+
+    def test_dtypes_are_promoted_and_shapes_checked(self, convert):
+        parts = [np.ones(1, np.int32), np.full(1, 0.5, np.float32), np.ones(1, np.uint32)]
+        assert described(convert(parts)) == ("float32", (3, 1), [[1], [0.5], [1]])
+        with pytest.raises(ValueError, match="shape"):
+            convert([np.ones((2, 3)), np.ones((3, 2))])
+
+    def test_beside_a_tracer(self, convert):
+        n = np.full(2, 3, np.float32)
+        value, gradient = jf.value_and_grad(lambda x: convert([n, x, n]).prod())(jf.ones(2))
+        assert (value.item(), gradient.tolist()) == (81, [81, 81])
 
 
 class TestNumPyOperands:
@@ -211,21 +239,65 @@ class TestNumPyOperands:
         assert output_of(script) == ["False", "True", "float32"]
 
 
+def dump_out_of_band(x):
+    buffers = []
+    return pickle.dumps(x, 5, buffer_callback=buffers.append), buffers
+
+
 class TestPickles:
     @each_view
     def test_round_trips(self, view):
-        for i, dtype in enumerate([*DTYPES, "bfloat16"]):
-            x = view(
-                jf.broadcast_to(jf.arange(4), (3, 4)) if i % 2 else jf.arange(12).reshape(3, 4)
-            )
-            x = x if dtype == "int64" else x.astype(dtype)
-            loaded = pickle.loads(pickle.dumps(x, i % (pickle.HIGHEST_PROTOCOL + 1)))
-            assert (loaded.dtype, loaded.shape, loaded.tolist()) == (x.dtype, x.shape, x.tolist())
-            loaded[...] = 0
-            assert pickle.loads(pickle.dumps(x.dtype)) is x.dtype
+        for dtype in ALL_DTYPES:
+            whole = jiffy_sample(dtype)
+            for x in (view(whole), view(jf.broadcast_to(whole[0], (3, 4)))):
+                for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
+                    loaded = pickle.loads(pickle.dumps(x, protocol))
+                    assert described(loaded) == described(x)
+                    loaded[...] = 0
+            assert pickle.loads(pickle.dumps(whole.dtype)) is whole.dtype
 
-    def test_a_view_leaves_its_base_behind(self):
-        assert len(pickle.dumps(jf.zeros((5000, 8))[17])) < 1000
+    @each_view
+    def test_round_trips_out_of_band(self, view):
+        for x in map(view, map(jiffy_sample, ALL_DTYPES)):
+            data, buffers = dump_out_of_band(x)
+            assert [buffer.raw().tobytes() for buffer in buffers] == [x.tobytes()]
+            assert described(pickle.loads(data, buffers=buffers)) == described(x)
+
+    @pytest.mark.parametrize("dtype", ALL_DTYPES)
+    def test_out_of_band_there_is_no_copy(self, dtype):
+        x = jf.zeros((3, 1000), dtype)[1:]
+        data, buffers = dump_out_of_band(x)
+        loaded = pickle.loads(data, buffers=buffers)
+        loaded[1, 2] = 1
+        assert (len(data) < 200, x[1, 2].item()) == (True, 1)
+        del x, buffers
+        assert (loaded != 0).sum().item() == 1
+
+    def test_buffers_from_elsewhere(self):
+        data, [buffer] = dump_out_of_band(jf.arange(3))
+        raw = buffer.raw().tobytes()
+        for given, is_shared, is_writable in (
+            (memoryview(bytearray(raw)), True, True),
+            (memoryview(raw), True, False),
+            (memoryview(bytearray(1) + raw)[1:], False, True),
+            (raw, False, True),
+        ):
+            x = pickle.loads(data, buffers=[given])
+            assert (x.tolist(), memoryview(x).readonly) == ([0, 1, 2], not is_writable)
+            assert np.shares_memory(x, np.frombuffer(given, np.uint8)) == is_shared
+        with pytest.raises(ValueError, match="24 bytes"):
+            pickle.loads(data, buffers=[memoryview(raw)[8:]])
+        with pytest.raises(BufferError):
+            pickle.loads(data, buffers=[memoryview(raw * 2)[::2]])
+
+    @pytest.mark.parametrize("protocol", [4, 5])
+    def test_a_tracer_is_refused(self, protocol):
+        with pytest.raises(jf.TransformError):
+            jf.grad(lambda x: pickle.loads(pickle.dumps(x, protocol)))(jf.asarray(1.0))
+
+    @pytest.mark.parametrize("protocol", [4, 5])
+    def test_a_view_leaves_its_base_behind(self, protocol):
+        assert len(pickle.dumps(jf.zeros((5000, 8))[17], protocol)) < 1000
 
     def test_data_of_the_wrong_length_is_refused(self):
         rebuild, (dtype, shape, data) = jf.ones(4).__reduce__()
@@ -237,6 +309,12 @@ class TestPickles:
     def test_a_stored_array(self):
         x = pickle.loads(base64.b64decode(STORED_ARRAY))
         assert (x.dtype, x.tolist()) == (jf.int16, [[1, -2], [300, 4]])
+
+    def test_stored_arrays_of_protocol_5(self):
+        in_band, out_of_band = map(base64.b64decode, [STORED_IN_BAND, STORED_OUT_OF_BAND])
+        assert described(pickle.loads(in_band)) == ("complex64", (1,), [1 - 2j])
+        x = pickle.loads(out_of_band, buffers=[memoryview(b"\x80\x3f\x00\xc0")])
+        assert described(x) == ("bfloat16", (2, 1), [[1], [-2]])
 
     def test_a_stored_generator(self):
         expected = jf.random.default_rng(42).integers(1000, size=6)[3:]
@@ -259,6 +337,15 @@ class TestPickles:
 STORED_ARRAY = """
 gASVQAAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX3VucGlja2xlX2FycmF5lJOUjAVpbnQxNpRLAksChpRDCAEA/v8sAQQAlIeU
 UpQu
+"""
+
+STORED_IN_BAND = """
+gAWVSQAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX3VucGlja2xlX2FycmF5lJOUjAljb21wbGV4NjSUSwGFlJYIAAAAAAAAAAAA
+gD8AAADAlIeUUpQu
+"""
+
+STORED_OUT_OF_BAND = """
+gAWVOQAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX3VucGlja2xlX2FycmF5lJOUjAhiZmxvYXQxNpRLAksBhpSXh5RSlC4=
 """
 
 STORED_GENERATOR = """
