@@ -1,0 +1,218 @@
+#include "kernels/scalar/lapack_library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "core/fail.h"
+
+namespace jiffy::kernels::lapack {
+namespace {
+
+struct Names {
+  const char* real;
+  const char* complex;
+};
+
+// In the order of `Routine`.
+constexpr Names routine_names[] = {{"getrf", "getrf"}, {"trsm", "trsm"},   {"potrf", "potrf"},
+                                   {"geqrf", "geqrf"}, {"orgqr", "ungqr"}, {"syevd", "heevd"},
+                                   {"gesdd", "gesdd"}, {"geev", "geev"}};
+
+// Where cmake/openblas.cmake installs our copy, from the folder of the extension module.
+#ifdef __APPLE__
+constexpr auto bundled_path = "/_openblas/libjiffy_openblas.dylib";
+constexpr const char* system_names[] = {"libopenblas.dylib", "liblapack.dylib"};
+#else
+constexpr auto bundled_path = "/_openblas/libjiffy_openblas.so";
+constexpr const char* system_names[] = {"libopenblas.so.0", "liblapack.so.3"};
+#endif
+
+struct Library {
+  void* routines[std::size(routine_names)][4];
+  int (*get_threads)();  // Both are null unless it is OpenBLAS.
+  void (*set_threads)(int);
+};
+
+// Our copy must call its own functions, even if another library has put their names into the
+// global scope, as importing scipy_openblas32 does. The sanitizers forbid asking for that.
+#if defined(RTLD_DEEPBIND) && !defined(JIFFY_NO_POOLS)
+constexpr int own_symbols_first = RTLD_DEEPBIND;
+#else
+constexpr int own_symbols_first = 0;
+#endif
+
+// As it loads, OpenBLAS starts a spinning thread for every further CPU that the loading thread may
+// use. Its environment variable would prevent that too, but other threads and libraries read it.
+class ConfinedToOneCpu {
+#ifdef __linux__
+ public:
+  ConfinedToOneCpu() {
+    const int cpu = sched_getcpu();
+    if (cpu < 0 || sched_getaffinity(0, sizeof allowed_, &allowed_) != 0) return;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    is_confined_ = sched_setaffinity(0, sizeof one, &one) == 0;
+  }
+  ~ConfinedToOneCpu() {
+    if (is_confined_) sched_setaffinity(0, sizeof allowed_, &allowed_);
+  }
+
+ private:
+  cpu_set_t allowed_;
+  bool is_confined_ = false;
+#endif
+};
+
+class Search {
+ public:
+  Library run() {
+    if (const char* chosen = std::getenv("JIFFY_LAPACK"); chosen != nullptr && *chosen != '\0') {
+      if (try_shared(chosen)) return library_;
+      fail<Error>("linalg: cannot use the library that JIFFY_LAPACK names:", failures_);
+    }
+    Dl_info self;
+    if (dladdr(routine_names, &self) != 0 && self.dli_fname[0] == '/') {
+      const std::string path = self.dli_fname;
+      if (try_private(path.substr(0, path.rfind('/')) + bundled_path)) return library_;
+    }
+#ifdef JIFFY_BUILT_OPENBLAS
+    if (try_private(JIFFY_BUILT_OPENBLAS)) return library_;
+#endif
+    for (const char* name : system_names) {
+      if (try_shared(name)) return library_;
+    }
+    fail<Error>(
+        "linalg: this needs LAPACK, and none was found. Install OpenBLAS, or set JIFFY_LAPACK to "
+        "the path of a LAPACK with 32-bit integers. The attempts:",
+        failures_);
+  }
+
+ private:
+  bool try_private(const std::string& path) {
+    [[maybe_unused]] const ConfinedToOneCpu confined;
+    if (!try_open(path.c_str(), own_symbols_first)) return false;
+    if (library_.set_threads != nullptr) library_.set_threads(1);
+    return true;
+  }
+
+  bool try_shared(const char* path) { return try_open(path, 0); }
+
+  bool try_open(const char* path, int flags) {
+    void* handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | flags);
+    if (handle == nullptr) {
+      failures_ += join({"\n  ", dlerror()});
+      return false;
+    }
+    const char* prefix = dlsym(handle, "scipy_dgetrf_") != nullptr ? "scipy_" : "";
+    const auto find = [&](const std::string& name) {
+      return dlsym(handle, join({prefix, name}).c_str());
+    };
+    for (size_t routine = 0; routine < std::size(routine_names); ++routine) {
+      for (int type = 0; type < 4; ++type) {
+        const Names& names = routine_names[routine];
+        const std::string name = join(
+            {std::string_view("sdcz").substr(type, 1), type < 2 ? names.real : names.complex, "_"});
+        library_.routines[routine][type] = find(name);
+        if (library_.routines[routine][type] != nullptr) continue;
+        failures_ += join({"\n  ", path, ": it has no ", name});
+        dlclose(handle);
+        return false;
+      }
+    }
+    library_.get_threads = reinterpret_cast<int (*)()>(find("openblas_get_num_threads"));
+    library_.set_threads = reinterpret_cast<void (*)(int)>(find("openblas_set_num_threads"));
+    return true;
+  }
+
+  Library library_{};
+  std::string failures_;
+};
+
+std::atomic<const Library*> loaded_library{nullptr};
+
+// It takes no lock, which a fork could leave held. Threads that race open the same library.
+const Library& library() {
+  const Library* existing = loaded_library.load(std::memory_order_acquire);
+  if (existing != nullptr) return *existing;
+  auto found = std::make_unique<const Library>(Search().run());
+  return loaded_library.compare_exchange_strong(existing, found.get()) ? *found.release()
+                                                                       : *existing;
+}
+
+// Counts the threads that are inside the library.
+class Gate {
+ public:
+  void enter(const Library& lapack) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return closures_ == 0 && inside_ < most_inside; });
+    // The program may share a system's OpenBLAS, so that gets its threads back between our calls.
+    if (inside_++ == 0 && lapack.get_threads != nullptr) {
+      their_threads_ = lapack.get_threads();
+      if (their_threads_ != 1) lapack.set_threads(1);
+    }
+  }
+
+  void leave(const Library& lapack) {
+    const std::lock_guard lock(mutex_);
+    if (--inside_ == 0 && their_threads_ != 1) lapack.set_threads(their_threads_);
+    changed_.notify_all();
+  }
+
+  void close() {
+    std::unique_lock lock(mutex_);
+    ++closures_;
+    changed_.wait(lock, [&] { return inside_ == 0; });
+  }
+
+  void reopen() {
+    const std::lock_guard lock(mutex_);
+    --closures_;
+    changed_.notify_all();
+  }
+
+ private:
+  // Callers take buffers from a table in OpenBLAS that is sized for the threads it was built for.
+  static constexpr int most_inside = 64;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int inside_ = 0;
+  int closures_ = 0;
+  int their_threads_ = 1;
+};
+
+// Never destroyed, as threads may outlive `main`. A fork waits until nobody is inside, or the child
+// could inherit a lock of the library's that is held. The child leaves the old waiters behind.
+Gate*& gate() {
+  static Gate* current = [] {
+    pthread_atfork([] { gate()->close(); }, [] { gate()->reopen(); }, [] { gate() = new Gate; });
+    return new Gate;
+  }();
+  return current;
+}
+
+// Made as the program starts, so that no fork can interrupt the making.
+[[maybe_unused]] const Gate* const first_gate = gate();
+
+}  // namespace
+
+void load() { library(); }
+void stop() { gate()->close(); }
+
+Turn::Turn() { gate()->enter(library()); }
+Turn::~Turn() { gate()->leave(*loaded_library.load(std::memory_order_acquire)); }
+
+void* Turn::address(Routine routine, int type) const {
+  return library().routines[static_cast<int>(routine)][type];
+}
+
+}  // namespace jiffy::kernels::lapack

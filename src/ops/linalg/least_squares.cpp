@@ -1,0 +1,176 @@
+// What comes of dropping the smallest singular values: pinv, matrix_rank and lstsq.
+#include <cfloat>
+
+#include "core/batch.h"
+#include "core/transform.h"
+#include "jiffy/jiffy.h"
+#include "jiffy/linalg.h"
+#include "ops/linalg/matrix_family.h"
+#include "ops/strided.h"
+
+namespace jiffy::linalg {
+namespace {
+
+// Which singular values count.
+Array significant(const char* operation, const Array& x, const Array& s,
+                  const std::optional<Operand>& tolerance, bool is_relative = true) {
+  const Array largest = first_columns(s, std::min<int64_t>(1, s.shape().back()));
+  if (!tolerance) {
+    const double epsilon = s.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON;
+    return s > largest * (epsilon * static_cast<double>(std::max(rows_of(x), columns_of(x))));
+  }
+  if (is_complex(tolerance->dtype())) {
+    fail<TypeError>(operation, ": the tolerance must be real, not ", tolerance->dtype());
+  }
+  if (!tolerance->is_array()) return is_relative ? s > largest * *tolerance : s > *tolerance;
+  if (Shape stack = stack_of(x.shape()); !broadcast_with(stack, tolerance->shape())) {
+    fail<ValueError>(operation, ": tolerances of shape ", tolerance->shape(),
+                     " do not broadcast with a stack of shape ", x.shape());
+  }
+  const Array each = as_column(tolerance->array());
+  return s > (is_relative ? largest * each : each);
+}
+
+// A reduced singular value decomposition, as the factors of a pseudo-inverse.
+struct InverseFactors {
+  InverseFactors(const Factors& factors, const Array& kept)
+      : left(adjoint(factors[2])),
+        reciprocals(where(kept, 1 / where(kept, factors[0], 1), 0)),
+        right(adjoint(factors[1])) {}
+
+  Array product() const { return matmul(left * as_row(reciprocals), right); }
+
+  Array left;
+  Array reciprocals;
+  Array right;
+};
+
+// Copies a pseudo-inverse, and gives it derivatives that, unlike those of its factors, exist at
+// repeated singular values. The inputs are the matrices, the pseudo-inverses, and which singular
+// values were kept. The parameter says whether the others may be more than rounding error.
+class PseudoInverseOp final : public Op {
+ public:
+  constexpr PseudoInverseOp() : Op("pinv") {}
+
+  Array operator()(const Array& x, const Array& inverse, const Array& kept, bool truncates) const {
+    const Array stack =
+        broadcast_to(x, concatenated(stack_of(inverse.shape()), {rows_of(x), columns_of(x)}));
+    return apply({*this, {&stack, &inverse, &kept}, x.dtype(), inverse.shape(), {truncates}});
+  }
+
+  void run(const Call& call, const Array& out) const override {
+    copy_elements(out, call.inputs[1]);
+  }
+
+  bool differentiable(int i) const override { return i == 0; }
+  Reads reads(int /*i*/) const override { return reads_x | reads_rest | reads_output; }
+
+  // The adjoint of the derivative is the derivative at the adjoint.
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    call.add(0, conjugated(derivative(call, adjoint(call.x()), adjoint(call.output()),
+                                      conjugated(cotangent))));
+  }
+
+  Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
+    return derivative(at, at.x(), at.output(), tangent);
+  }
+
+  Array batch(const Batch& batch) const override {
+    const Array inputs[] = {batch.expanded(0), batch.expanded(1), batch.expanded(2)};
+    return batch.apply(inputs, batch.row.params);
+  }
+
+ private:
+  // Golub and Pereyra's formula for a constant rank, arranged to make no matrix larger than `a`.
+  static Array derivative(const Primals& at, const Array& a, const Array& x, const Array& change) {
+    if (rows_of(a) < columns_of(a)) {
+      return adjoint(derivative(at, adjoint(a), adjoint(x), adjoint(change)));
+    }
+    const Array moved = matmul(x, change);
+    const Array outside = adjoint(change) - matmul(matmul(adjoint(change), a), x);
+    const Array inside = adjoint(moved) - matmul(matmul(x, a), adjoint(moved));
+    const Array result = matmul(inside - moved, x) + matmul(matmul(x, adjoint(x)), outside);
+    return at.params()[0] != 0 ? result + truncation_term(a, at.input(2), change) : result;
+  }
+
+  // What that formula misses if the dropped singular values are not 0. It couples each of them to
+  // each that is kept.
+  static Array truncation_term(const Array& a, const Array& kept, const Array& change) {
+    const Factors factors = singular_factors(a, kernels::linalg::reduced_vectors);
+    const InverseFactors inverse(factors, kept);
+    const Array s = factors[0];
+    const Array is_coupled = as_column(kept) & ~as_row(kept);
+    const Array large = as_column(s);
+    const Array small = as_row(s);
+    const Array weight = where(is_coupled, small * as_column(square(inverse.reciprocals)), 0);
+    const auto symmetric = [&](const Array& divisor) {
+      return plus_adjoint(weight / where(is_coupled, divisor, 1));
+    };
+    const Array p = matmul(inverse.right, matmul(change, inverse.left));
+    const Array middle =
+        symmetric(large - small) * plus_adjoint(p) + symmetric(large + small) * (p - adjoint(p));
+    return matmul(matmul(inverse.left, middle / 2), inverse.right);
+  }
+};
+
+constexpr PseudoInverseOp pseudo_inverse_op;
+
+}  // namespace
+
+Array pinv(const Array& x, const std::optional<Operand>& rtol) {
+  check_matrices("pinv", x);
+  const Array a = widened(x);
+  const Factors factors = singular_factors(a, kernels::linalg::reduced_vectors).constant();
+  const Array kept = significant("pinv", a, factors[0], rtol);
+  Array inverse = InverseFactors(factors, kept).product();
+  if (is_traced(a)) inverse = pseudo_inverse_op(a, inverse, kept, rtol.has_value());
+  return narrowed(std::move(inverse), x.dtype());
+}
+
+Array matrix_rank(const Array& x, const std::optional<Operand>& rtol,
+                  const std::optional<Operand>& tol) {
+  if (rtol && tol) fail<ValueError>("matrix_rank: give tol or rtol, not both");
+  if (x.ndim() < 2) return astype(any(x), int64);
+  const Array s = singular_factors(widened(x), kernels::linalg::no_vectors).constant()[0];
+  return sum(significant("matrix_rank", x, s, tol ? tol : rtol, !tol), -1);
+}
+
+LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol) {
+  check_matrices("lstsq", a);
+  const bool is_vector = b.ndim() == 1;
+  Shape stack = stack_of(a.shape());
+  if (b.ndim() == 0 || (is_vector ? b.size() : rows_of(b)) != rows_of(a) ||
+      (!is_vector && !broadcast_with(stack, stack_of(b.shape())))) {
+    fail<LinAlgError>("lstsq: right sides of shape ", b.shape(), " do not fit matrices of shape ",
+                      a.shape());
+  }
+  // In float32 the default tolerance for 100,000 rows would be a hundredth.
+  const DType dtype = promote_types(a.dtype(), b.dtype());
+  const DType wide = is_complex(dtype) ? complex128 : float64;
+  const Array matrix = astype(a, wide, false);
+  const Array target = astype(is_vector ? as_column(b) : b, wide, false);
+  std::optional<Operand> tolerance;
+  if (rtol) tolerance = *rtol < 0 ? DBL_EPSILON / 2 : *rtol;  // as LAPACK reads a negative one
+
+  const Factors factors = singular_factors(matrix, kernels::linalg::reduced_vectors);
+  const Array s = factors[0];
+  const Array kept = significant("lstsq", matrix, s, tolerance);
+  const InverseFactors inverse(factors.constant(), kept);
+  // Factor by factor, since multiplying by their product would leave a larger residual.
+  Array x = matmul(inverse.left, as_column(inverse.reciprocals) * matmul(inverse.right, target));
+  if (is_traced(matrix)) {  // This adds zeros, and the derivatives by the matrix.
+    const Array product = inverse.product();
+    x = x + matmul(pseudo_inverse_op(matrix, product, kept, rtol > 0) - product, target);
+  }
+  Array residuals;
+  if (rows_of(a) > columns_of(a)) {
+    const Array errors = matmul(matrix, x) - target;
+    residuals = sum(real_part(errors * conjugated(errors)), -2);
+  } else {
+    residuals = zeros(concatenated(stack, {0}), float64);
+  }
+  return {narrowed(is_vector ? squeeze(x, -1) : x, dtype), narrowed(residuals, dtype),
+          sum(kept, -1), narrowed(s, dtype)};
+}
+
+}  // namespace jiffy::linalg

@@ -1,0 +1,54 @@
+// Checks, dtypes and small formulas that the functions of linear algebra share.
+#pragma once
+
+#include "core/shape.h"
+#include "jiffy/array.h"
+
+namespace jiffy::linalg {
+
+inline int64_t rows_of(const Array& x) { return x.shape()[x.ndim() - 2]; }
+inline int64_t columns_of(const Array& x) { return x.shape().back(); }
+
+/// All but the last two of a shape or of strides.
+inline Dims stack_of(Dims dims) { return dims.slice(0, dims.size() - 2); }
+
+void check_matrices(const char* operation, const Array& x);
+void check_square(const char* operation, const Array& x);
+
+/// The dtype that the kernels get. Integers go to float64, which holds far more of them exactly.
+DType working_dtype(DType dtype);
+
+/// `x` in its working dtype.
+Array widened(const Array& x);
+
+/// A result rounded to the precision that is due for an argument of dtype `source`.
+Array narrowed(Array result, DType source);
+
+/// These make no copy of a real array.
+Array conjugated(const Array& x);
+Array real_part(const Array& x);
+
+/// The conjugate transpose.
+Array adjoint(const Array& x);
+
+/// A view of the first columns.
+Array first_columns(const Array& x, int64_t count);
+
+/// A stack of vectors as a stack of rows, which scale the columns of matrices.
+Array as_row(const Array& x);
+Array as_column(const Array& x);
+
+/// The lower triangle, with the diagonal halved: half of a Hermitian matrix.
+Array lower_half(const Array& x);
+
+/// `x` plus its adjoint.
+Array plus_adjoint(const Array& x);
+
+/// The Hermitian matrix that has the lower triangle of `x`, and the adjoint of that map.
+inline Array hermitian_from_lower(const Array& x) { return plus_adjoint(lower_half(x)); }
+inline Array folded_into_lower(const Array& x) { return lower_half(plus_adjoint(x)); }
+
+/// Element (i, j) is 1 / (values[j] - values[i]), and the diagonal is 0.
+Array reciprocal_gaps(const Array& values);
+
+}  // namespace jiffy::linalg

@@ -1,0 +1,90 @@
+// The norms of matrices, and condition numbers.
+#include <cmath>
+
+#include "jiffy/jiffy.h"
+#include "jiffy/linalg.h"
+#include "ops/linalg/matrix_family.h"
+
+namespace jiffy::linalg {
+namespace {
+
+bool is_number(Order order, double size) {
+  return order.kind == Order::Kind::number && std::abs(order.number) == size;
+}
+
+void check_matrix_order(const char* operation, Order order) {
+  if (order.kind == Order::Kind::number && !is_number(order, 1) && !is_number(order, 2) &&
+      !is_number(order, INFINITY)) {
+    fail<ValueError>(operation, ": matrices have no norm of order ", order.number,
+                     ". Use 'fro', 'nuc', 1, 2, inf or the negative of a number among them");
+  }
+}
+
+// For a working dtype and a valid order.
+Array norm_of_matrices(const char* operation, const Array& x, Order order) {
+  if (order.kind == Order::Kind::frobenius) return vector_norm(x, {-2, -1});
+  if (order.kind == Order::Kind::nuclear) return sum(svdvals(x), -1);
+  const Array sizes = is_number(order, 2) ? svdvals(x) : sum(abs(x), is_number(order, 1) ? -2 : -1);
+  if (sizes.shape().back() != 0) return order.number > 0 ? max(sizes, -1) : min(sizes, -1);
+  if (order.number > 0) return sum(sizes, -1);
+  fail<ValueError>(operation, ": empty matrices of shape ", x.shape(), " have no norm of order ",
+                   order.number);
+}
+
+Array checked_matrix_norm(const char* operation, const Array& x, Order order) {
+  check_matrix_order(operation, order);
+  return narrowed(norm_of_matrices(operation, widened(x), order), x.dtype());
+}
+
+}  // namespace
+
+Array matrix_norm(const Array& x, Order order, bool keepdims) {
+  checked_axis("matrix_norm", -2, x.ndim());
+  const Array result = checked_matrix_norm("matrix_norm", x, order);
+  return keepdims ? expand_dims(result, {-2, -1}) : result;
+}
+
+Array norm(const Array& x, std::optional<Order> order, const Axes& axes, bool keepdims) {
+  if (!order && axes.is_all()) return vector_norm(x, axes, keepdims);
+  const AxisMask chosen = checked_axes("norm", axes, x.ndim());
+  const Shape along = axes.is_all() ? list_axes(chosen) : Shape(axes.list());
+  if (along.size() == 1) {
+    if (order && order->kind != Order::Kind::number) {
+      fail<ValueError>("norm: the order of a vector's norm must be a number");
+    }
+    return vector_norm(x, axes, keepdims, order ? order->number : 2);
+  }
+  if (along.size() != 2) {
+    fail<ValueError>("norm: needs one axis or two, got axes ", along, " of shape ", x.shape());
+  }
+  const Array result =
+      checked_matrix_norm("norm", moveaxis(x, along, {-2, -1}), order.value_or(frobenius));
+  return keepdims ? expand_dims(result, along) : result;
+}
+
+Array cond(const Array& x, Order order) {
+  check_matrices("cond", x);
+  check_matrix_order("cond", order);
+  if (rows_of(x) == 0 || columns_of(x) == 0) {
+    fail<LinAlgError>("cond: empty matrices of shape ", x.shape(), " have no condition number");
+  }
+  const Array a = widened(x);
+  Array ratio;
+  if (is_number(order, 2)) {
+    const Array s = svdvals(a);
+    ratio = order.number > 0 ? max(s, -1) / min(s, -1) : min(s, -1) / max(s, -1);
+  } else {
+    check_square("cond", x);
+    if (order.kind == Order::Kind::nuclear) {  // No SVD would take a singular matrix's inverse.
+      const Array s = svdvals(a);
+      ratio = sum(s, -1) * sum(1 / s, -1);
+    } else {
+      ratio =
+          norm_of_matrices("cond", a, order) * norm_of_matrices("cond", inverse_or_nan(a), order);
+    }
+  }
+  const Array is_singular = isnan(ratio) & ~any(isnan(a), {-2, -1});
+  return narrowed(where(is_singular, INFINITY, ratio), x.dtype());
+}
+
+}  // namespace jiffy::linalg
