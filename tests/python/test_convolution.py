@@ -1,0 +1,106 @@
+"""Convolutions on every path through their tiles. The op table has the dtypes and transforms."""
+
+import numpy as np
+import pytest
+from op_table.data import case
+from op_table.subjects.convolution import convolved
+
+import jiffy as jf
+
+# The shapes of x and w, and the settings.
+PATHS = {
+    "windows": ((2, 700, 30), (9, 5, 30), {"stride": 2}),
+    "padded windows": ((2, 500, 40), (3, 4, 40), {"padding": 600}),
+    "windows on rows": ((2, 5, 80, 3), (4, 1, 3, 3), {"stride": (2, 1), "padding": (0, 2)}),
+    "a long window": ((1, 3002, 1), (1, 3000, 1), {}),
+    "single pixels": ((3, 20, 21, 70), (33, 1, 1, 70), {}),
+    "patches": ((3, 33, 35, 16), (20, 3, 3, 16), {"padding": 1}),
+    "many small images": ((301, 4, 4, 8), (16, 3, 3, 8), {}),
+    "dilated patches": ((2, 40, 41, 5), (7, 3, 2, 5), {"dilation": (2, 3), "stride": (1, 2)}),
+    "wide groups": ((2, 30, 30, 24), (18, 3, 3, 8), {"groups": 3, "padding": 2}),
+    "depthwise": ((3, 29, 30, 37), (37, 3, 3, 1), {"groups": 37, "padding": 1}),
+    "thin groups": ((2, 25, 25, 10), (10, 3, 2, 2), {"groups": 5, "stride": 2, "padding": 3}),
+}
+
+
+def whole_numbers(rng, shape, dtype="float64"):
+    """Every sum of their products is exact, in whatever order."""
+    parts = rng.integers(-3, 4, (2, *shape))
+    return (parts[0] + 1j * parts[1] if "complex" in dtype else parts[0]).astype(dtype)
+
+
+def convolution(settings):
+    return lambda x, w: (jf.conv1d if x.ndim == 3 else jf.conv2d)(x, w, **settings)
+
+
+def check_with_transposes(rng, x_shape, w_shape, settings, dtype):
+    x, w, other_x, other_w = (whole_numbers(rng, s, dtype) for s in (x_shape, w_shape) * 2)
+    y, pull = jf.vjp(convolution(settings), jf.asarray(x), jf.asarray(w))
+    np.testing.assert_array_equal(y, convolved(x, w, **settings), strict=True)
+    cotangent = whole_numbers(rng, y.shape, dtype)
+    by_x, by_w = pull(jf.asarray(cotangent))
+
+    def dot(a, b):
+        return np.sum(np.asarray(a, np.complex128) * b)
+
+    assert dot(by_x, other_x) == dot(cotangent, convolved(other_x, w, **settings))
+    assert dot(by_w, other_w) == dot(cotangent, convolved(x, other_w, **settings))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+@pytest.mark.parametrize("path", PATHS)
+def test_values_and_transposes(path, dtype):
+    check_with_transposes(np.random.default_rng(0), *PATHS[path], dtype)
+
+
+def test_random_geometries():
+    rng = np.random.default_rng(1)
+    for _ in range(300):
+        axes = rng.integers(1, 3)
+        taps, stride, dilation = rng.integers(1, [[5], [4], [3]], (3, axes))
+        padding = rng.choice([0, 0, 1, 5], axes)
+        sizes = np.maximum((taps - 1) * dilation + 1 - 2 * padding, 0) + rng.integers(0, 6, axes)
+        images, channels, outputs = rng.integers(1, 4, 3)
+        groups = rng.choice([1, 1, 2, 5])
+        shapes = (images, *sizes, groups * channels), (groups * outputs, *taps, channels)
+        settings = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        with case(shapes, settings):
+            check_with_transposes(rng, *shapes, settings, "float32")
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_the_bits_do_not_depend_on_the_threads(path, set_num_threads):
+    x_shape, w_shape, settings = PATHS[path]
+    rng = jf.random.default_rng(2)
+    x, w = rng.standard_normal(x_shape), rng.standard_normal(w_shape)
+    results = set()
+    for threads in (1, 2, 5):
+        set_num_threads(threads)
+        y, pull = jf.vjp(convolution(settings), x, w)
+        results.add(tuple(part.tobytes() for part in (y, *pull(y))))
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("in_axes", [(0, None), (None, 0), (0, 0)])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_gradients_for_each_row(in_axes, groups):
+    rng = np.random.default_rng(3)
+    xs = jf.asarray(whole_numbers(rng, (3, 2, 5, 4, 2 * groups)))
+    ws = jf.asarray(whole_numbers(rng, (3, 3 * groups, 2, 3, 2)))
+    conv = convolution({"groups": groups, "padding": 1, "stride": (2, 1)})
+    linear = jf.grad(lambda x, w: conv(x, w).sum(), (0, 1))
+    quadratic = jf.grad(lambda x, w: (conv(x, w) ** 2).sum(), (0, 1))
+
+    def pick(i):
+        return [a[0 if axis is None else i] for a, axis in zip((xs, ws), in_axes, strict=True)]
+
+    for gradients in (linear, quadratic):
+        mapped = jf.vmap(gradients, in_axes)(*pick(...))
+        for row in range(3):
+            assert [g[row].tolist() for g in mapped] == [g.tolist() for g in gradients(*pick(row))]
+
+
+def test_padding_that_is_stepped_over_takes_no_memory():
+    far = 2**31 - 1
+    y = jf.conv2d(jf.full((1, 1, 1, 1), 2.0), jf.full((1, 1, 1, 1), 3.0), stride=far, padding=far)
+    assert y[0, :, :, 0].tolist() == [[0, 0, 0], [0, 6, 0], [0, 0, 0]]
