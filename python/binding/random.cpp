@@ -1,30 +1,33 @@
-// The Generator type.
-#include "jiffy/random.h"
-
-#include "binder.h"
+// The Generator type: its state, and its ways to choose and to shuffle.
+#include "core/transform.h"
+#include "foreign.h"
+#include "generator.h"
+#include "jiffy/creation.h"
 #include "subjects.h"
 
 namespace jiffy::python {
 
-using random::Generator;
-using GeneratorBox = Box<Generator>;
+Caster<Size>::Caster(const Argument& argument) {
+  if (argument.object() != Py_None) value = Caster<Dims>(argument).value;
+}
 
-// Only ever the instance of a method, whose type Python has checked.
-template <>
-struct Caster<Generator> {
-  static constexpr Annotation annotation{"Generator"};
-  explicit Caster(const Argument& argument) : object(argument.object()) {}
-  const Generator& get() const { return GeneratorBox::value_in(object); }
-  PyObject* object;
-};
+Caster<Exact>::Caster(const Argument& argument) {
+  PyObject* object = argument.object();
+  if (is_array(object)) {
+    array = array_in(object);
+  } else if (PyList_Check(object) || PyTuple_Check(object)) {
+    array = to_array(object, {.python_float = float64});
+  } else if (!to_scalar(object, scalar)) {
+    array = argument.converted(object);
+  }
+}
+
+Array Exact::as_array() const { return is_array() ? array() : jiffy::array(scalar()); }
 
 namespace {
 
-using Size = std::optional<Dims>;
-using MaybeDType = std::optional<DType>;
-
 uint64_t to_word(const char* what, const Scalar& value) {
-  if (is_floating(value.dtype())) {
+  if (is_inexact(value.dtype())) {
     fail<TypeError>("random: the ", what, " must be an integer, got ", value.as<double>());
   }
   if (!value.fits<uint64_t>()) {
@@ -34,50 +37,57 @@ uint64_t to_word(const char* what, const Scalar& value) {
   return value.as<uint64_t>();
 }
 
-using Bound = Typed<"SupportsIndex">;
-
-// An excluded bound is made inclusive in Python's integers, since 2**64 fits no Scalar exactly.
-Scalar to_integer(const Bound& bound, bool inclusive) {
-  if (PyIndex_Check(bound.get()) == 0) {
-    fail<TypeError>("integers: the bounds must be integers, got ", type_name(bound.get()));
+// A list keeps its own objects.
+void shuffle_sequence(const Generator& generator, PyObject* sequence) {
+  const Ref items = Ref::steal(PySequence_Tuple(sequence));
+  const Py_ssize_t count = PyTuple_GET_SIZE(items.get());
+  const Array order = concrete("shuffle", generator.permutation(count));
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    const int64_t from = elements_of<int64_t>(order)[i];
+    check(PySequence_SetItem(sequence, i, PyTuple_GET_ITEM(items.get(), from)));
   }
-  Ref integer = Ref::steal(PyNumber_Index(bound.get()));
-  if (!inclusive)
-    integer = Ref::steal(PyNumber_Subtract(integer.get(), to_python(int64_t{1}).get()));
-  Scalar scalar;
-  to_scalar(integer.get(), scalar);
-  return scalar;
 }
 
-void bind_draws(const Scope& type) {
-  type.def("random(self, /, size=None, dtype=None)", "Uniform in [0, 1).",
-           [](const Generator& self, Size size, MaybeDType dtype) {
-             return self.random(size.value_or(Dims()), dtype.value_or(float32));
+void shuffle(const Generator& generator, PyObject* object, int64_t axis) {
+  if (is_array(object) || is_numpy_array(object)) {
+    return generator.shuffle(to_array(object, {.copy = false}), axis);
+  }
+  // Another library's array may hand out views of its rows, which would overwrite each other.
+  const Ref mutable_sequence = import_attribute("collections.abc", "MutableSequence");
+  if (check(PyObject_IsInstance(object, mutable_sequence.get())) == 0) {
+    fail<TypeError>("shuffle: expected a Jiffy or NumPy array or a list, got ", type_name(object));
+  }
+  checked_axis("shuffle", axis, 1);
+  shuffle_sequence(generator, object);
+}
+
+void bind_choosing(const Scope& type) {
+  type.def("choice(self, /, a, size=None, replace=True, p=None, axis=0, shuffle=True)",
+           "Entries of `a` along `axis`, or of `arange(a)`, with probabilities `p` or equal ones.",
+           [](const Generator& self, const Operand& from, Size size, bool replace,
+              const std::optional<Exact>& p, int64_t axis, bool /*shuffle*/) {
+             return self.choice(from, size, replace,
+                                p ? std::optional(p->as_array()) : std::nullopt, axis);
            });
-  type.def("standard_normal(self, /, size=None, dtype=None)",
-           "Normal, with mean 0 and deviation 1.",
-           [](const Generator& self, Size size, MaybeDType dtype) {
-             return self.standard_normal(size.value_or(Dims()), dtype.value_or(float32));
+  type.def("categorical(self, /, logits, axis=-1, size=None)",
+           "Positions along `axis`, with probabilities `softmax(logits, axis)`.",
+           [](const Generator& self, const Exact& logits, int64_t axis, Size size) {
+             return self.categorical(logits.as_array(), axis, size);
            });
-  type.def("uniform(self, /, low=0.0, high=1.0, size=None, *, dtype=None)",
-           "Uniform between `low` and `high`, which may be arrays.",
-           [](const Generator& self, const Operand& low, const Operand& high, Size size,
-              MaybeDType dtype) {
-             return self.uniform(low, high, size.value_or(Dims()), dtype.value_or(float32));
+  type.def("permutation(self, /, x, axis=0)",
+           "A copy of `x`, or `arange(x)`, with the entries along `axis` in a random order.",
+           [](const Generator& self, const Operand& x, int64_t axis) {
+             return self.permutation(x, axis);
            });
-  type.def("normal(self, /, loc=0.0, scale=1.0, size=None, *, dtype=None)",
-           "Normal, with mean `loc` and deviation `scale`, which may be arrays.",
-           [](const Generator& self, const Operand& mean, const Operand& scale, Size size,
-              MaybeDType dtype) {
-             return self.normal(mean, scale, size.value_or(Dims()), dtype.value_or(float32));
+  type.def("permuted(self, /, x, *, axis=None, out=None)",
+           "A copy in which each line along `axis` is shuffled separately, or else all elements.",
+           [](const Generator& self, const Array& x, std::optional<int64_t> axis, Out out) {
+             return result_in("permuted", self.permuted(x, axis), out);
            });
-  type.def("integers(self, /, low, high=None, size=None, dtype=None, endpoint=False)",
-           "Uniform integers in [low, high), or in [0, low) if there is no `high`.",
-           [](const Generator& self, const Bound& low, const std::optional<Bound>& high, Size size,
-              MaybeDType dtype, bool endpoint) {
-             const Scalar highest = to_integer(high.value_or(low), endpoint);
-             return self.integers(high ? to_integer(low, true) : Scalar(0), highest,
-                                  size.value_or(Dims()), dtype.value_or(int64), true);
+  type.def("shuffle(self, /, x, axis=0)",
+           "Puts the entries of an array or a list in a random order, in place.",
+           [](const Generator& self, const Typed<"Any">& x, int64_t axis) {
+             shuffle(self, x.get(), axis);
            });
 }
 
@@ -87,7 +97,16 @@ void bind_random(PyObject* module) {
   const Scope type = GeneratorBox::define(
       module, "jiffy.random.Generator",
       "A stream of random numbers, made by default_rng. Draws are float32 or int64 by default.");
-  bind_draws(type);
+  bind_distributions(type);
+  bind_choosing(type);
+  type.def(
+      "spawn(self, /, n_children)", "Independent generators, seeded from this one's stream.",
+      [](const Generator& self, int64_t count) -> Typed<"list[Generator]"> {
+        const std::vector<Generator> children = self.spawn(count);
+        const Ref boxes =
+            make_tuple(count, [&](Py_ssize_t i) { return GeneratorBox::make(children[i]); });
+        return {Ref::steal(PySequence_List(boxes.get()))};
+      });
   type.def("_reseed(self, seed, /)", "Starts the stream of another seed.",
            [](const Generator& self, std::optional<Scalar> seed) {
              self.reseed(seed ? std::optional(to_word("seed", *seed)) : std::nullopt);

@@ -1,7 +1,6 @@
 """Random numbers, with the interface of NumPy's `Generator`.
 
-The module's own `random`, `uniform`, `normal`, `standard_normal` and `integers` draw from a default
-generator, which `seed` restarts.
+The module's own functions are the methods of a default generator, which `seed` restarts.
 """
 
 from __future__ import annotations
@@ -11,13 +10,46 @@ from jiffy._core import Generator
 
 __all__ = [
     "Generator",
+    "bernoulli",
+    "beta",
+    "binomial",
+    "categorical",
+    "chisquare",
+    "choice",
     "default_rng",
+    "dirichlet",
+    "exponential",
+    "gamma",
+    "geometric",
+    "gumbel",
     "integers",
+    "laplace",
+    "logistic",
+    "lognormal",
+    "multinomial",
+    "negative_binomial",
     "normal",
+    "pareto",
+    "permutation",
+    "permuted",
+    "poisson",
+    "rand",
+    "randint",
+    "randn",
     "random",
+    "rayleigh",
     "seed",
+    "shuffle",
+    "spawn",
+    "standard_cauchy",
+    "standard_exponential",
+    "standard_gamma",
     "standard_normal",
+    "standard_t",
+    "triangular",
+    "truncated_normal",
     "uniform",
+    "weibull",
 ]
 
 
@@ -34,8 +66,43 @@ def seed(seed: int | None = None) -> None:
     _default._reseed(seed)
 
 
+bernoulli = _default.bernoulli
+beta = _default.beta
+binomial = _default.binomial
+categorical = _default.categorical
+chisquare = _default.chisquare
+choice = _default.choice
+dirichlet = _default.dirichlet
+exponential = _default.exponential
+gamma = _default.gamma
+geometric = _default.geometric
+gumbel = _default.gumbel
 integers = _default.integers
+laplace = _default.laplace
+logistic = _default.logistic
+lognormal = _default.lognormal
+multinomial = _default.multinomial
+negative_binomial = _default.negative_binomial
 normal = _default.normal
+pareto = _default.pareto
+permutation = _default.permutation
+permuted = _default.permuted
+poisson = _default.poisson
 random = _default.random
+rayleigh = _default.rayleigh
+shuffle = _default.shuffle
+spawn = _default.spawn
+standard_cauchy = _default.standard_cauchy
+standard_exponential = _default.standard_exponential
+standard_gamma = _default.standard_gamma
 standard_normal = _default.standard_normal
+standard_t = _default.standard_t
+triangular = _default.triangular
+truncated_normal = _default.truncated_normal
 uniform = _default.uniform
+weibull = _default.weibull
+
+# The spellings of NumPy's older interface.
+rand = _default._rand
+randint = _default._randint
+randn = _default._randn
