@@ -4,27 +4,14 @@
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
+#include "ops/moments.h"
 #include "ops/reduction_family.h"
 
 namespace jiffy {
 namespace {
 
-// `x` in a dtype fit for a chain of steps, so that the result is rounded only once. Integers go to
-// float64, which holds far more of them exactly.
-Array widened(const Array& x) {
-  return astype(x, is_inexact(x.dtype()) ? computed_as(x.dtype()) : float64, false);
-}
-
-Array narrowed(const Array& result, const Array& x) {
-  return astype(result, real_dtype_of(floating(x.dtype())), false);
-}
-
 int64_t count_along(const char* operation, const Array& x, const Axes& axes) {
   return reduced_count(x.shape(), checked_axes(operation, axes, x.ndim()));
-}
-
-Array squared_size(const Array& x) {
-  return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
 }
 
 // Two passes, since the mean of squares less the squared mean cancels away the answer.
@@ -34,13 +21,6 @@ Array wide_variance(const char* operation, const Array& x, const Axes& axes, boo
   const Array wide = widened(x);
   const Array squares = sum(squared_size(wide - mean(wide, axes, true)), axes, keepdims);
   return squares / std::max(count - correction, 0.0);
-}
-
-// A root's slope at 0 is infinite, and would turn the gradient there to NaN.
-Array root(const Array& x, double degree) {
-  if (degree < 0) return pow(x, 1 / degree);
-  const Array is_zero = x == 0;
-  return where(is_zero, 0, pow(where(is_zero, 1, x), 1 / degree));
 }
 
 // What to subtract before exponentiating. It cancels out, so it needs no gradient.

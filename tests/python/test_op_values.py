@@ -103,7 +103,8 @@ def test_bad_input_raises_and_changes_nothing(op):
 
 def spellings(op):
     found = [find(alias) for alias in op.aliases]
-    return found + [way for way in (op.operator, getattr(jf.Array, op.name, None)) if way]
+    method = op.has_method and getattr(jf.Array, op.name, None)
+    return found + [way for way in (op.operator, method) if way]
 
 
 @each([op for op in OPS if spellings(op)])

@@ -74,6 +74,7 @@ class Op:
     differentiable: bool = True
     static: bool = True  # The shape of the result does not depend on the values.
     aliases: tuple = ()
+    has_method: bool = True  # Array's attribute of this name, if there is one, does the same.
     operator: Callable | None = None
     in_place: Callable | None = None
     # Given `make`, yields (exception, Sample) pairs.

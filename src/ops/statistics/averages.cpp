@@ -1,0 +1,144 @@
+// Weighted means, covariances and correlations.
+#include "ops/statistics/averages.h"
+#include "core/promotion.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
+#include "jiffy/statistics.h"
+#include "ops/moments.h"
+#include "ops/reduction_family.h"
+#include "ops/requirement.h"
+
+namespace jiffy {
+namespace {
+
+constexpr Requirement<ZeroWeights> average_has_weight("average", "the weights sum to zero");
+constexpr Requirement<ZeroWeights> cov_has_weight("cov", "the weights sum to zero");
+constexpr Requirement<> is_not_negative("cov", "a weight is negative");
+constexpr Requirement<TypeError> is_whole("cov", "fweights must be whole numbers");
+
+// A view of weights that were given for some axes, with length 1 along the others.
+Array aligned_weights(const Array& x, const Axes& axes, const Array& weights) {
+  if (weights.shape() == x.shape()) return weights;
+  if (axes.is_all()) {
+    fail<TypeError>("average: weights of shape ", weights.shape(),
+                    " need an axis, since the array has shape ", x.shape());
+  }
+  Shape shape;
+  Shape strides;
+  shape.pad_to(x.ndim(), 1);
+  strides.pad_to(x.ndim(), 0);
+  bool fits = weights.ndim() == axes.list().size();
+  for (int i = 0; fits && i < weights.ndim(); ++i) {
+    const int axis = checked_axis("average", axes.list()[i], x.ndim());
+    shape[axis] = weights.shape()[i];
+    strides[axis] = weights.strides()[i];
+    fits = shape[axis] == x.shape()[axis];
+  }
+  if (!fits) {
+    fail<ValueError>("average: weights of shape ", weights.shape(), " do not fit axes ",
+                     axes.list(), " of shape ", x.shape());
+  }
+  return make_view(weights, 0, shape, strides);
+}
+
+// One row for each variable.
+Array variables_in(const char* operation, const Array& x, bool rowvar) {
+  if (x.ndim() > 2) {
+    fail<ValueError>(operation, ": needs at most two dimensions, got shape ", x.shape());
+  }
+  if (x.ndim() < 2) return reshape(x, {1, x.size()});
+  return rowvar ? x : transpose(x);
+}
+
+Array observations(const char* operation, const Array& x, const std::optional<Array>& y,
+                   bool rowvar) {
+  const Array first = variables_in(operation, x, rowvar);
+  if (!y) return first;
+  const Array second = variables_in(operation, *y, rowvar);
+  if (first.shape()[1] != second.shape()[1]) {
+    fail<ValueError>(operation, ": shapes ", x.shape(), " and ", y->shape(),
+                     " have different numbers of observations");
+  }
+  return concat({first, second});
+}
+
+Array checked_weights(const char* name, const Array& weights, const Array& rows) {
+  check_real("cov", weights.dtype());
+  if (weights.shape() != Dims{rows.shape()[1]}) {
+    fail<Error>("cov: ", name, " has shape ", weights.shape(), ", but there are ", rows.shape()[1],
+                " observations");
+  }
+  is_not_negative(~(weights < 0));
+  return astype(weights, real_dtype_of(rows.dtype()), false);
+}
+
+// Always a matrix, and not yet rounded.
+Array wide_covariance(const Array& given, const CovarianceOptions& options) {
+  const Array rows = widened(given);
+  const auto adjoint = [](const Array& x) {
+    return transpose(is_complex(x.dtype()) ? conj(x) : x);
+  };
+  if (!options.fweights && !options.aweights) {
+    const Array offsets = rows - mean(rows, 1, true);
+    const double freedom = static_cast<double>(rows.shape()[1]) - options.correction;
+    return matmul(offsets, adjoint(offsets)) / std::max(freedom, 0.0);
+  }
+  Array importances = ones({}, real_dtype_of(rows.dtype()));
+  if (options.aweights) importances = checked_weights("aweights", *options.aweights, rows);
+  Array weights = importances;
+  if (options.fweights) {
+    weights = weights * checked_weights("fweights", *options.fweights, rows);
+    is_whole(*options.fweights == floor(*options.fweights));
+  }
+  const Array total = sum(weights);
+  cov_has_weight(total != 0);
+  const Array offsets = rows - sum(rows * weights, 1, true) / total;
+  const Array freedom = total - options.correction * sum(weights * importances) / total;
+  return matmul(offsets, adjoint(offsets * weights)) / maximum(freedom, 0);
+}
+
+Array narrowed_matrix(const Array& matrix, DType input) {
+  return astype(matrix.size() == 1 ? reshape(matrix, {}) : matrix, floating(input), false);
+}
+
+}  // namespace
+
+std::pair<Array, Array> average(const Array& x, const Axes& axes,
+                                const std::optional<Array>& weights, bool keepdims) {
+  const AxisMask reduced = checked_axes("average", axes, x.ndim());
+  if (!weights) {
+    const Array means = mean(x, axes, keepdims);
+    return {means, full_like(means, reduced_count(x.shape(), reduced))};
+  }
+  const DType common = promote_types(x.dtype(), weights->dtype());
+  const Array wide = astype(aligned_weights(x, axes, *weights), chained_as(common), false);
+  const Array totals = sum(wide, axes, keepdims);
+  average_has_weight(totals != 0);
+  const Array means = sum(x * wide, axes, keepdims) / totals;
+  return {astype(means, floating(common), false), full_like(means, totals, floating(common))};
+}
+
+Array cov(const Array& x, const std::optional<Array>& y, const CovarianceOptions& options) {
+  const Array rows = observations("cov", x, y, options.rowvar);
+  return narrowed_matrix(wide_covariance(rows, options), rows.dtype());
+}
+
+Array corrcoef(const Array& x, const std::optional<Array>& y, bool rowvar) {
+  const Array rows = observations("corrcoef", x, y, rowvar);
+  const Array covariance = wide_covariance(rows, {});
+  const int64_t count = rows.shape()[0];
+  const Array diagonal = make_view(covariance, 0, {count}, {count + 1});
+  const Array spreads = sqrt(real(diagonal));
+  const Array ratios = covariance / reshape(spreads, {count, 1}) / spreads;
+  // Only rounding takes one past 1.
+  const auto bounded = [](const Array& part) { return clip(part, -1, 1); };
+  return narrowed_matrix(is_complex(ratios.dtype())
+                             ? complex(bounded(real(ratios)), bounded(imag(ratios)))
+                             : bounded(ratios),
+                         rows.dtype());
+}
+
+}  // namespace jiffy

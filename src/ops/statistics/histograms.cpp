@@ -1,0 +1,171 @@
+// bincount and histogram.
+#include <cstring>
+
+#include "core/op.h"
+#include "core/promotion.h"
+#include "core/transform.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/indexing.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
+#include "jiffy/statistics.h"
+#include "ops/ordering/ordering.h"
+#include "ops/requirement.h"
+
+namespace jiffy {
+namespace {
+
+// The inputs are the bins' numbers, and perhaps weights of the same shape. The parameters are the
+// number of the result's first bin, and its length. Other numbers are left out.
+class TallyOp final : public Op {
+ public:
+  constexpr TallyOp() : Op("bincount") {}
+
+  // Sums are in 64 bits, and are made in order.
+  Array operator()(const Array& bins, const std::optional<Array>& weights, int64_t first,
+                   int64_t length) const {
+    if (!weights) return apply({*this, {&bins}, int64, {length}, {first, length}});
+    if (is_complex(weights->dtype())) {
+      return complex((*this)(bins, real(*weights), first, length),
+                     (*this)(bins, imag(*weights), first, length));
+    }
+    const DType dtype = is_floating(weights->dtype()) ? float64
+                        : weights->dtype() == uint64  ? uint64
+                                                      : int64;
+    return apply({*this, {&bins, &*weights}, dtype, {length}, {first, length}});
+  }
+
+  void run(const Call& call, const Array& out) const override {
+    std::memset(bytes_of(out), 0, out.size() * out.itemsize());
+    if (call.inputs.size() == 1) return add_up<uint64_t>(call, out, [](int64_t) { return 1; });
+    Array spare;
+    const Array& weights = dense(call.inputs[1], out.dtype(), spare);
+    if (out.dtype() == float64) {
+      add_up<double>(call, out, [at = elements_of<double>(weights)](int64_t i) { return at[i]; });
+    } else {
+      add_up<uint64_t>(call, out,
+                       [at = elements_of<uint64_t>(weights)](int64_t i) { return at[i]; });
+    }
+  }
+
+  bool differentiable(int i) const override { return i == 1; }
+  bool is_linear() const override { return true; }
+  Reads reads(int /*i*/) const override { return reads_x; }
+
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    const int64_t length = call.params()[1];
+    const Array bins = call.x() - call.params()[0];
+    const Array padded = concat({cotangent, zeros({1}, cotangent.dtype())});
+    call.add(1, take(padded, where((bins >= 0) & (bins < length), bins, length), 0));
+  }
+
+ private:
+  template <class Sum, class Weight>
+  static void add_up(const Call& call, const Array& out, const Weight& weight) {
+    Array spare;
+    const auto* bins = elements_of<const uint64_t>(dense(call.inputs[0], int64, spare));
+    const int64_t count = call.inputs[0].size();
+    const auto first = static_cast<uint64_t>(call.params[0]);
+    const auto length = static_cast<uint64_t>(out.size());
+    auto* sums = elements_of<Sum>(out);
+    for (int64_t i = 0; i < count; ++i) {
+      // Read once, since another thread may write to it after the check.
+      const uint64_t bin = __atomic_load_n(bins + i, __ATOMIC_RELAXED) - first;
+      if (bin < length) sums[bin] += weight(i);
+    }
+  }
+};
+
+constexpr TallyOp tally;
+
+void check_weights(const char* operation, const Array& x, const std::optional<Array>& weights) {
+  if (weights && weights->shape() != x.shape()) {
+    fail<ValueError>(operation, ": the weights have shape ", weights->shape(),
+                     ", but the array has shape ", x.shape());
+  }
+}
+
+constexpr Requirement<> has_finite_range("histogram", "the range is not finite");
+constexpr Requirement<> has_ascending_range("histogram", "the range must not end below its start");
+
+// The two ends, as float64 vectors of one element.
+std::pair<Array, Array> range_of(const Array& x, const std::optional<Array>& given) {
+  if (given) check_real("histogram", given->dtype());
+  if (given && given->shape() != Dims{2}) {
+    fail<ValueError>("histogram: the range must be two numbers, got shape ", given->shape());
+  }
+  const Array ends = astype(given           ? *given
+                            : x.size() == 0 ? arange(2)
+                                            : stack({min(x), max(x)}),
+                            float64, false);
+  const Array low = index(ends, {Slice{0, 1}});
+  const Array high = index(ends, {Slice{1, 2}});
+  has_finite_range(isfinite(high - low));
+  has_ascending_range(low <= high);
+  const Array margin = astype(low == high, float64) / 2;
+  return {low - margin, high + margin};
+}
+
+// `dtype` is the one that a density has without weights.
+Array contents(const Array& x, const Array& edges, const HistogramOptions& options, DType dtype) {
+  const Array bins = histogram_bins(x, edges);
+  const std::optional<Array>& weights = options.weights;
+  const Array sums = tally(bins, weights, 1, std::max<int64_t>(0, edges.size() - 1));
+  if (!options.density) {
+    return weights && is_inexact(weights->dtype()) ? astype(sums, weights->dtype(), false) : sums;
+  }
+  const Array wide = astype(edges, float64, false);
+  const Array widths = index(wide, {Slice{1}}) - index(wide, {Slice{{}, -1}});
+  return astype(sums / widths / sum(sums),
+                floating(weights ? promote_types(dtype, weights->dtype()) : dtype), false);
+}
+
+}  // namespace
+
+Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minlength) {
+  if (x.ndim() != 1) fail<ValueError>("bincount: needs a vector, got shape ", x.shape());
+  // An empty list makes a float array.
+  if (is_inexact(x.dtype()) && x.size() > 0) {
+    fail<TypeError>("bincount: needs integers, got ", x.dtype());
+  }
+  if (minlength < 0) fail<ValueError>("bincount: minlength is negative: ", minlength);
+  check_weights("bincount", x, weights);
+  const Array plain = concrete("bincount", x);
+  Array spare;
+  const Array& bins = dense(plain, int64, spare);
+  uint64_t largest = 0;  // A negative number is larger than any other.
+  for (const uint64_t bin : std::span(elements_of<const uint64_t>(bins), bins.size())) {
+    largest = std::max(largest, bin);
+  }
+  if (largest > INT64_MAX && x.dtype() != uint64) {
+    fail<ValueError>("bincount: the array has a negative element, ", static_cast<int64_t>(largest));
+  }
+  if (largest >= INT64_MAX) fail<ValueError>("bincount: ", largest, " is too big to count up to");
+  const int64_t needed = x.size() == 0 ? 0 : static_cast<int64_t>(largest) + 1;
+  const Array sums = tally(bins, weights, 0, std::max(needed, minlength));
+  return weights ? astype(sums, floating(weights->dtype()), false) : sums;
+}
+
+std::pair<Array, Array> histogram(const Array& x, int64_t bins, const HistogramOptions& options) {
+  check_real("histogram", x.dtype());
+  if (bins < 1) fail<ValueError>("histogram: the number of bins must be positive, got ", bins);
+  check_weights("histogram", x, options.weights);
+  const auto [low, high] = range_of(x, options.range);
+  const Array exact = concat({arange(0, bins, 1, float64) * ((high - low) / bins) + low, high});
+  const Array edges = astype(exact, floating(x.dtype()), false);
+  // Large integers would fall outside edges that were rounded to float32.
+  const bool is_float = is_floating(x.dtype());
+  return {contents(is_float ? x : astype(x, float64), is_float ? edges : exact, options, x.dtype()),
+          edges};
+}
+
+std::pair<Array, Array> histogram(const Array& x, const Array& edges,
+                                  const HistogramOptions& options) {
+  check_real("histogram", x.dtype());
+  check_real("histogram", edges.dtype());
+  check_weights("histogram", x, options.weights);
+  return {contents(x, edges, options, promote_types(x.dtype(), edges.dtype())), copy(edges)};
+}
+
+}  // namespace jiffy

@@ -1,0 +1,325 @@
+"""Sorting and searching against NumPy, on both sides of every size at which the method changes."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+from op_table.data import assert_matches, case, seeded, special_values, to_jiffy, to_numpy
+from op_table.dtypes import DTYPES, NUMPY_DTYPES
+from op_table.subjects.sorting import argpartition, argsort
+
+import jiffy as jf
+
+pytestmark = pytest.mark.usefixtures("quiet_numpy")
+
+NAN, INF = np.nan, np.inf
+
+# Networks take 4, 8 and 16 elements and quicksort 128. The radix sort's digits widen from 512 to
+# 2048 elements, a block of rows holds 4096, and a row of more than 131072 is split first.
+SHORT = [*range(1, 19), 127, 128, 129, 511, 512, 1024, 2047, 2048, 4097]
+LONG = [131072, 131073]
+
+
+def patterns(rng, dtype, length):
+    """Rows that lead the sort down each of its paths."""
+    bits = rng.integers(0, 256, length * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    normal = (rng.standard_normal(length) * 50).astype(dtype)
+    # Neighbours share all their leading bits, and an outlier stretches the range.
+    close = np.ones(length, dtype).view(f"u{bits.itemsize}")
+    close = (close + rng.integers(0, 99, length).astype(close.dtype)).view(dtype)
+    close[:1] = special_values(dtype).astype(dtype)[-2]
+    yield from (bits, normal, close, np.sort(normal), np.sort(normal)[::-1])
+    yield rng.choice(special_values(dtype), length)
+    yield rng.choice(special_values(dtype)[:3], length)
+
+
+def assert_picked(actual, values, positions):
+    """The very elements, down to the signs of zeros and the payloads of NaNs."""
+    assert actual.tobytes() == np.take_along_axis(values, positions, -1).tobytes()
+
+
+def descending_positions(values):
+    """NaN goes last in this direction too."""
+    order = argsort(values, descending=True)
+    is_nan = np.take_along_axis(values != values, order, -1)
+    return np.take_along_axis(order, argsort(is_nan), -1)
+
+
+def check_sorts(values):
+    x = jf.array(values)
+    for descending, order in [(False, argsort(values)), (True, descending_positions(values))]:
+        assert_matches(jf.argsort(x, descending=descending), order)
+        assert_picked(jf.sort(x, descending=descending), values, order)
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in NUMPY_DTYPES if dtype != "bool"])
+def test_sorts_of_short_rows(dtype):
+    rng = seeded(dtype)
+    for length in SHORT:
+        for number, values in enumerate(patterns(rng, dtype, length)):
+            with case(length, number):
+                check_sorts(values)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint64", "float32", "float64"])
+def test_sorts_of_long_rows(dtype, set_num_threads):
+    rng, threads = seeded(dtype), itertools.cycle([1, 2, 3])
+    for length in LONG:
+        for number, values in enumerate(patterns(rng, dtype, length)):
+            set_num_threads(next(threads))
+            with case(length, number):
+                order = argsort(values)
+                assert_matches(jf.argsort(values), order)
+                assert_picked(jf.sort(values), values, order)
+
+
+def test_a_bucket_that_must_be_split_again():
+    values = seeded().integers(0, 2**30, 300000)
+    values[::50] <<= 32
+    assert_matches(jf.sort(values), np.sort(values))
+
+
+@pytest.mark.parametrize("size", [4, 8, 16])
+def test_the_networks_sort_every_row_of_zeros_and_ones(size):
+    values = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(np.uint8)
+    assert_matches(jf.sort(values), np.sort(values))
+
+
+def test_nan_comes_last_and_zeros_tie():
+    x = jf.array([4, NAN, -1, INF, 0])
+    assert_matches(jf.sort(x), np.float32([-1, 0, 4, INF, NAN]))
+    assert jf.argsort(x).tolist() == [2, 4, 0, 3, 1]
+    assert_matches(jf.sort(x, descending=True), np.float32([INF, 4, 0, -1, NAN]))
+    assert_matches(jf.sort([0.0, -0.0, -1, 0.0]), np.float32([-1, 0.0, -0.0, 0.0]))
+
+
+def test_bfloat16_at_its_limits():
+    values = seeded().choice(special_values("bfloat16"), 300)
+    x = to_jiffy(values, "bfloat16")
+    assert_matches(jf.argsort(x), argsort(values))
+    assert_matches(jf.sort(x), np.sort(values, kind="stable"), "bfloat16")
+
+
+def test_any_byte_but_zero_is_true():
+    x = jf.asarray(np.array([7, 0, 1, 0, 200], np.uint8).view(bool))
+    assert jf.argsort(x).tolist() == [1, 3, 0, 2, 4]
+    assert jf.sort(x).tobytes() == bytes([0, 0, 1, 1, 1])
+
+
+def complex_values(rng, dtype, shape):
+    values = np.empty(shape, dtype)
+    values.real, values.imag = rng.choice([-INF, -1, -0.0, 0, 2, INF, NAN], (2, *values.shape))
+    return values
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_numbers_go_by_real_and_then_imaginary_part(dtype):
+    rng = seeded(dtype)
+    for shape in [(1,), (3, 9), (300,)]:
+        values = complex_values(rng, dtype, shape)
+        order = argsort(values)
+        assert_matches(jf.argsort(values), order)
+        assert_picked(jf.sort(values), values, order)
+        assert_matches(jf.argsort(values, descending=True), argsort(-values))
+        assert_picked(jf.partition(values, 0)[..., :1], values, order[..., :1])
+        assert_matches(jf.topk(values, 1)[1], argsort(values, descending=True)[..., :1])
+    haystack, needles = np.sort(values), complex_values(rng, dtype, 99)
+    for side, sought in itertools.product(["left", "right"], [needles, needles[:1], needles.real]):
+        assert_matches(
+            jf.searchsorted(haystack, sought, side), np.searchsorted(haystack, sought, side)
+        )
+
+
+def test_the_gradient_of_a_complex_sort():
+    def loss(x):
+        return jf.real(jf.sort(x * (1 + 1j)) * jf.array([1, 2j])).sum()
+
+    assert jf.grad(loss)(jf.array([5.0, 3.0])).tolist() == [-2, 1]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "float32", "float64"])
+def test_selections(dtype):
+    rng = seeded(dtype)
+    for length in (2, 16, 17, 32, 33, 128, 129, 3000):
+        for number, values in enumerate(patterns(rng, dtype, length)):
+            x, order = jf.array(values), argsort(values, descending=True)
+            ranks = np.unique(values, return_inverse=True)[1]  # They compare where NaN does not.
+            for k in {1, 2, length // 3, length // 3 + 1, length - 1} - {0}:
+                with case(length, number, k):
+                    largest, positions = jf.topk(x, k)
+                    assert_matches(positions, order[:k])
+                    assert_picked(largest, values, order[:k])
+                    expected = argpartition(ranks, k - 1)
+                    assert_matches(jf.argpartition(x, k - 1), expected)
+                    assert_picked(jf.partition(x, k - 1), values, expected)
+
+
+def test_selection_from_a_row_that_keeps_the_pivots_poor():
+    # The nine places that a pivot is drawn from get the least values left, again and again.
+    length = 3000
+    places, values = list(range(length)), np.full(length, length)
+    least = itertools.count()
+    for _ in range(40):
+        step = len(places) // 10
+        for place in places[step : 10 * step : step]:
+            values[place] = min(values[place], next(least))
+        pivot = np.median(np.median(values[places[step : 10 * step : step]].reshape(3, 3), 1))
+        below = 0
+        for i, place in enumerate(list(places)):
+            places[i], places[below] = places[below], place
+            below += values[place] < pivot
+        del places[:below]
+    values[values == length] += seeded().permutation(np.sum(values == length))
+    assert jf.partition(values, 2000)[2000].item() == np.sort(values)[2000]
+
+
+def test_kth_may_be_any_sequence():
+    values = seeded().permutation(200)
+    for kth in (range(100), list(range(100)), np.arange(100), jf.arange(100), (0, 99)):
+        assert jf.partition(values, kth)[99].item() == 99
+    assert jf.partition(values, np.int32(-1))[-1].item() == 199
+    assert jf.partition(values, jf.array(3))[3].item() == 3
+
+
+def test_the_methods_work_in_place_through_a_view():
+    values = seeded().random((5, 6))
+    x = jf.array(values)
+    assert x[1:, ::-2].sort(0) is None
+    values[1:, ::-2].sort(0)
+    assert_matches(x, values)
+    assert x.partition(2) is None
+    assert_matches(x[:, 2], np.sort(values)[:, 2])
+    with pytest.raises(ValueError, match="read-only"):
+        jf.broadcast_to(x, (2, 5, 6)).sort()
+
+
+def test_the_gradient_of_a_sort_in_place():
+    def loss(x):
+        y = x * 1
+        y.sort()
+        return (y * jf.array([1, 10, 100])).sum()
+
+    assert jf.grad(loss)(jf.array([3.0, 1, 2])).tolist() == [100, 1, 10]
+
+
+def test_every_kind_is_stable():
+    x = jf.arange(40) % 2
+    for keywords in [{"kind": kind} for kind in ("quicksort", "heapsort", "stable", None)]:
+        assert jf.argsort(x, **keywords).tolist() == [*range(0, 40, 2), *range(1, 40, 2)]
+    assert jf.argsort(x, stable=False)[:2].tolist() == [0, 2]
+
+
+def test_0d_arrays_are_treated_as_numpy_does():
+    assert jf.argsort(jf.array(3)).tolist() == [0]
+    with pytest.raises(jf.AxisError):
+        jf.sort(jf.array(3))
+
+
+def test_lexsort_of_an_array_and_of_mixed_dtypes():
+    rng = seeded()
+    keys = rng.integers(0, 4, (3, 500))
+    assert_matches(jf.lexsort(jf.array(keys)), np.lexsort(keys))
+    mixed = (rng.choice([NAN, 0.0, -0.0, 1], 500), keys[0].astype(bool), keys[1] + 2**62)
+    assert_matches(jf.lexsort(mixed), np.lexsort(mixed))
+
+
+def exact_places(haystack, needles, side):
+    """Python compares an int with a float exactly."""
+
+    def keys(values):
+        return [(True, 0) if v != v else (False, v) for v in to_numpy(values).tolist()]
+
+    elements = keys(haystack)
+    if side == "left":
+        return [sum(element < needle for element in elements) for needle in keys(needles)]
+    return [sum(element <= needle for element in elements) for needle in keys(needles)]
+
+
+def awkward_values(dtype):
+    values = special_values(dtype)
+    if dtype[-2:] in ("32", "64"):
+        limits = [2**24, 2**31, 2**53, 2**63] if dtype.endswith("64") else [2**24, 2**30]
+        close = [limit + step for limit in limits for step in (-1, 0, 1)]
+        values = np.append(values, np.array(close, np.uint64).astype(dtype))
+    return to_jiffy(values, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_searches_compare_any_two_dtypes_exactly(dtype):
+    haystack = jf.sort(awkward_values(dtype))
+    for other, side in itertools.product(DTYPES, ["left", "right"]):
+        needles = awkward_values(other)
+        expected = exact_places(haystack, needles, side)
+        with case(other, side):
+            assert jf.searchsorted(haystack, needles, side).tolist() == expected
+            assert [
+                jf.searchsorted(haystack, needle, side).item() for needle in needles
+            ] == expected
+            members = set(to_numpy(haystack).tolist())
+            is_member = [needle in members for needle in to_numpy(needles).tolist()]
+            assert jf.isin(needles, haystack).tolist() == is_member
+
+
+def test_scalar_needles():
+    small = jf.array([0, 200, 255], jf.uint8)
+    needles = [-1, 200, 199.5, 200.5, 300, 2**64, -(2**70), NAN, True]
+    assert [small.searchsorted(v).item() for v in needles] == [0, 1, 1, 2, 3, 3, 0, 3, 1]
+    assert jf.searchsorted(jf.array([2**53, 2**53 + 1]), 2**53 + 1).item() == 1
+    assert jf.searchsorted(jf.array([2**24, 2**24 + 1]), 2**24 + 0.5).item() == 1
+    # A Python float adopts the dtype of a float array, as it does in a comparison.
+    assert jf.searchsorted(jf.array([0.1, 0.2]), 0.1, "right").item() == 1
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+def test_searches_around_the_thresholds(dtype):
+    """A few needles probe, and the rest go in lanes of 8, tiles of 512 and tasks of 4096."""
+    rng = seeded(dtype)
+    for length, count in itertools.product([1, 2, 7, 1000], [1, 2, 8, 9, 512, 513, 4097]):
+        values = rng.integers(0, 300, length).astype(dtype)
+        needles = rng.integers(-5, 305, count).astype(dtype)
+        order, ordered = np.argsort(values), np.sort(values)
+        for side in ("left", "right"):
+            expected = np.searchsorted(ordered, needles, side)
+            with case(length, count, side):
+                assert_matches(jf.searchsorted(ordered, needles, side), expected)
+                assert_matches(jf.searchsorted(ordered.repeat(2)[::2], needles, side), expected)
+                assert_matches(jf.searchsorted(values, needles, side, order), expected)
+                for bins in (ordered, ordered[::-1]):
+                    right = side == "right"
+                    assert_matches(
+                        jf.digitize(needles, bins, right), np.digitize(needles, bins, right)
+                    )
+
+
+def test_a_sorter_under_vmap():
+    rows = seeded().random((3, 7))
+    search = jf.vmap(lambda row: jf.searchsorted(row, 0.5, sorter=jf.argsort(row)))
+    assert_matches(search(jf.array(rows)), (rows < 0.5).sum(1))
+
+
+def test_writes_from_another_thread_keep_positions_in_range():
+    rng = seeded()
+    versions = rng.choice([NAN, -0.0, 1, 2, 1e30], (2, 40000))
+    shared, sorter = versions[0].copy(), np.arange(40000)
+    done = threading.Event()
+
+    def scribble():
+        for version in itertools.cycle(versions):
+            if done.is_set():
+                return
+            shared[:] = version
+
+    writer = threading.Thread(target=scribble)
+    writer.start()
+    try:
+        x = jf.asarray(shared)
+        for _ in range(5):
+            for positions in (jf.argsort(x), jf.argpartition(x, 999)):
+                assert_matches(jf.sort(positions), sorter)
+            assert jf.topk(x, 99)[1].max() < x.size
+            assert jf.searchsorted(x, x).max() <= x.size
+            assert jf.sort(x).shape == x.shape
+    finally:
+        done.set()
+        writer.join()
