@@ -30,6 +30,38 @@ void bind_runtime(PyObject* module) {
   check(PyModule_AddStringConstant(module, "__version__", JIFFY_VERSION));
 }
 
+constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
+    {"Types", bind_interpreter},
+    {"Types", bind_array_type},
+    {"Types", bind_dtypes},
+    {"Dtypes", bind_inspection},
+    {"Creation", bind_creation},
+    {"Elementwise", bind_elementwise},
+    {"Elementwise", bind_predicates},
+    {"Reductions", bind_reductions},
+    {"Statistics", bind_statistics},
+    {"Arranging", bind_manipulation},
+    {"Arranging", bind_arranging},
+    {"Indexing", bind_indexing},
+    {"Sorting and sets", bind_sorting},
+    {"Sorting and sets", bind_sets},
+    {"Products", bind_products},
+    {"Products", bind_convolution},
+    {"Products", bind_linalg},
+    {"Exchange and files", bind_dlpack},
+    {"Exchange and files", bind_pickling},
+    {"Exchange and files", bind_files},
+    {"Printing", bind_printing},
+    {"Transforms", bind_random},
+    {"Transforms", bind_trees},
+    {"Transforms", bind_differentiation},
+    {"Transforms", bind_custom_vjp},
+    {"Transforms", bind_mapping},
+    {"Transforms", bind_compile},
+    {"Transforms", bind_training},
+    {"Runtime", bind_runtime},
+};
+
 Ref create_module() {
   // The types are process-wide, so the module cannot be made twice.
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
@@ -42,15 +74,14 @@ Ref create_module() {
                                    nullptr,
                                    nullptr};
   Ref module = Ref::steal(PyModule_Create(&definition));
-  for (const auto bind :
-       {bind_interpreter, bind_array_type,   bind_dtypes,    bind_creation,        bind_elementwise,
-        bind_reductions,  bind_manipulation, bind_indexing,  bind_linalg,          bind_sorting,
-        bind_sets,        bind_statistics,   bind_arranging, bind_products,        bind_convolution,
-        bind_dlpack,      bind_pickling,     bind_files,     bind_inspection,      bind_printing,
-        bind_predicates,  bind_random,       bind_trees,     bind_differentiation, bind_custom_vjp,
-        bind_mapping,     bind_compile,      bind_training,  bind_runtime}) {
+  // For the reference page: each title, and how many of the module's names are defined by its end.
+  const Ref sections = Ref::steal(PyList_New(0));
+  for (const auto& [title, bind] : subjects) {
     bind(module.get());
+    const int64_t names = PyDict_Size(PyModule_GetDict(module.get()));
+    check(PyList_Append(sections.get(), pack(to_python(title), to_python(names)).get()));
   }
+  check(PyModule_AddObjectRef(module.get(), "_sections", sections.get()));
   return module;
 }
 

@@ -7,6 +7,7 @@
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
 #include "ops/strided.h"
+#include "ops/take_rows.h"
 
 namespace jiffy {
 namespace {
@@ -199,6 +200,10 @@ class GatherOp final : public IndexedOp {
   int64_t work(const Call& /*call*/, const Array& out) const override { return out.size(); }
 
   void run(const Call& call, const Array& out) const override {
+    // The general way also reports an index that is out of range.
+    if (call.inputs.size() == 2 &&
+        try_take_rows(call.inputs[0], call.inputs[1], static_cast<int>(call.params[0]), out))
+      return;
     const std::byte* from = bytes_of(call.inputs[0]);
     std::byte* to = bytes_of(out);
     const int64_t itemsize = out.itemsize();

@@ -163,7 +163,7 @@ Words format_elements(const std::vector<Scalar>& values, DType dtype, const Prin
   std::ranges::transform(values, parts.begin(), &Scalar::imag);
   Words imaginary = format_floats(parts, real_dtype_of(dtype), options, '+');
   for (size_t i = 0; i < words.size(); ++i) {
-    words[i] += imaginary[i].insert(imaginary[i].find_last_not_of(' ') + 1, "j");
+    words[i] += imaginary[i].insert(imaginary[i].find_last_not_of(' ') + 1, 1, 'j');
   }
   return words;
 }

@@ -17,6 +17,7 @@ SAMPLE_COUNT = 4000
 
 UNARY = {
     "exp": np.exp,
+    "exp2": np.exp2,
     "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,
@@ -31,11 +32,16 @@ UNARY = {
     "sinh": np.sinh,
     "cosh": np.cosh,
     "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+    "sqrt": np.sqrt,
+    "cbrt": np.cbrt,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     # For float64 this oracle is no wider than the result, and its own error uses up to 1 ULP.
     "erf": lambda x: np.array([math.erf(value) for value in x.astype(float).tolist()], x.dtype),
 }
-BINARY = {"pow": np.power, "atan2": np.arctan2, "logaddexp": np.logaddexp}
+BINARY = {"pow": np.power, "atan2": np.arctan2, "logaddexp": np.logaddexp, "hypot": np.hypot}
 ORACLES = UNARY | BINARY
 
 every_function = pytest.mark.parametrize("name", ORACLES)
@@ -114,6 +120,7 @@ def unary_samples(dtype):
     # Where the implementations change formula.
     seams = [math.log(2) / 4, math.log(2) / 2, 0.5**0.5, 2**0.5, math.pi / 4, 2**17, 2**20]
     seams += [0.5, 1, 2, 4, 6, 10, 20, 40, 86, 90, 104, 707, 711, 746]
+    seams += [2**13, 2**28, info.maxexp, -info.minexp, info.nmant - info.minexp + 1]
     parts = [
         any_magnitude(rng, dtype),
         rng.uniform(-1, 1, SAMPLE_COUNT),
@@ -224,6 +231,9 @@ def test_exact_results_are_exact(dtype):
     exponents = np.arange(info.minexp - info.nmant, info.maxexp)
     powers_of_two = np.ldexp(dtype(1), exponents)
     np.testing.assert_array_equal(compute("log2", powers_of_two), exponents)
+    np.testing.assert_array_equal(compute("exp2", exponents.astype(dtype)), powers_of_two)
+    roots = np.arange(-200, 200).astype(dtype)
+    np.testing.assert_array_equal(compute("cbrt", roots**3), roots)
 
     exponents = range(math.ceil(math.log10(info.tiny)), math.ceil(math.log10(info.max)))
     powers_of_ten = np.array([float(f"1e{exponent}") for exponent in exponents], dtype)

@@ -344,8 +344,10 @@ def test_in_place_matmul():
 @pytest.mark.parametrize("dtype", ["int32", "float64"])
 def test_divmod(dtype):
     x, y = np.meshgrid(special_values(dtype), special_values(dtype))
-    for actual, expected in zip(divmod(jf.array(x), jf.array(y)), divmod(x, y), strict=True):
-        assert_matches(actual, expected)
+    for function in (divmod, jf.divmod):
+        quotient, remainder = function(jf.array(x), jf.array(y))
+        assert_matches(quotient, BY_NAME["floor_divide"].reference(x, y))
+        assert_matches(remainder, x % y)
 
 
 @pytest.mark.parametrize("dtype", SIGNED)

@@ -1,9 +1,11 @@
 """`str` is NumPy's, and `repr` differs only in its name and in always giving the dtype."""
 
+import itertools
+
 import numpy as np
 import pytest
 from op_table.data import LAYOUTS, Data, case, seeded, special_values
-from op_table.dtypes import FLOATS, NUMPY_DTYPES
+from op_table.dtypes import COMPLEXES, FLOATS, NUMPY_DTYPES
 
 import jiffy as jf
 
@@ -90,6 +92,64 @@ def test_repr_by_example(x, text):
 def test_a_huge_view_prints_only_its_edges():
     values = np.broadcast_to(np.float32(1), (10**9, 10**9))
     assert str(jf.broadcast_to(jf.array(1.0), values.shape)) == str(values)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"precision": 3},
+        {"precision": 0},
+        {"suppress": True, "precision": 4},
+        {"threshold": 5, "edgeitems": 1},
+        {"threshold": np.inf, "linewidth": 200},
+        {"linewidth": 20},
+        {"sign": "+"},
+        {"floatmode": "fixed", "precision": 2},
+        {"floatmode": "maxprec_equal", "precision": 3},
+    ],
+    ids=str,
+)
+def test_print_options(options):
+    before = jf.get_printoptions()
+    with jf.printoptions(**options), np.printoptions(**options):
+        for dtype in ("int16", "float64"):
+            for data in itertools.islice(random_arrays(dtype), 0, None, 3):
+                with case(data):
+                    assert str(data.jiffy()) == str(data.values)
+    assert jf.get_printoptions() == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"precision": -1},
+        {"precision": 10**6},
+        {"threshold": np.nan},
+        {"sign": "x"},
+        {"floatmode": ""},
+    ],
+    ids=str,
+)
+def test_a_bad_option_changes_nothing(options):
+    before = jf.get_printoptions()
+    with pytest.raises(ValueError, match=next(iter(options))):
+        jf.set_printoptions(linewidth=9, **options)
+    assert jf.get_printoptions() == before
+
+
+def test_array2string():
+    values = np.linspace(0, 1, 24).reshape(2, 12)
+    options = {"precision": 2, "separator": "; ", "prefix": "x = ", "max_line_width": 40}
+    assert jf.array2string(values, **options) == np.array2string(values, **options)
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+def test_str_of_complex_arrays(dtype):
+    rng = seeded("printing", dtype)
+    for shape in SHAPES * 20:
+        values = np.empty(shape, dtype)
+        values.real, values.imag = (random_values(rng, "float32", shape) for _ in range(2))
+        assert str(jf.array(values)) == str(values)
 
 
 def test_format():

@@ -93,7 +93,7 @@ struct FloorDivide : Function<2, DTypeRule::numeric> {
   // exact remainder settles it.
   template <Float T>
   static T compute(T x, T y) {
-    if (y == 0) return x / y;
+    if (y == 0 || __builtin_isinf(x)) return x / y;
     const T rest = JIFFY_BUILTIN(fmod, x, y);
     const T nearly_whole = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0) ? 1 : 0);
     if (nearly_whole == 0) return JIFFY_BUILTIN(copysign, nearly_whole, x / y);

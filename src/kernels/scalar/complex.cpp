@@ -36,7 +36,13 @@ Wide sin(Wide z) { return ours(__builtin_csin(native(z))); }
 Wide sinh(Wide z) { return ours(__builtin_csinh(native(z))); }
 Wide sqrt(Wide z) { return ours(__builtin_csqrt(native(z))); }
 Wide tan(Wide z) { return ours(__builtin_ctan(native(z))); }
-Wide tanh(Wide z) { return ours(__builtin_ctanh(native(z))); }
+
+Wide tanh(Wide z) {
+  // C gives this zero the sign of sin(2 y), and the Array API standard that of y.
+  if (std::isinf(z.re) && std::isfinite(z.im))
+    return {std::copysign(1.0, z.re), std::copysign(0.0, z.im)};
+  return ours(__builtin_ctanh(native(z)));
+}
 
 Wide log2(Wide z) { return scaled(log(z), std::numbers::log2e); }
 Wide log10(Wide z) { return scaled(log(z), std::numbers::log10e); }

@@ -10,6 +10,7 @@ INTEGERS = SIGNED + UNSIGNED
 INTEGRAL = ("bool", *INTEGERS)
 NUMBERS = INTEGERS + FLOATS
 DTYPES = INTEGRAL + FLOATS
+COMPLEXES = ("complex64", "complex128")  # test_complex.py tries the table on these.
 NUMPY_DTYPES = tuple(dtype for dtype in DTYPES if dtype != "bfloat16")
 
 EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}

@@ -53,8 +53,6 @@ from op_table.samples import (
 )
 
 NOT_OPS = {
-    "complex",
-    "nextafter",
     "copyto",
     "empty",
     "empty_like",
@@ -73,6 +71,11 @@ def erf(x):
 def sigmoid(x):
     small = np.exp(-np.abs(x))
     return np.where(x < 0, small, 1) / (1 + small)
+
+
+def floor_divide(x, y):
+    # The standard divides an infinity, where NumPy gives NaN.
+    return np.where(np.isinf(x), x / y, x // y) if x.dtype.kind == "f" else x // y
 
 
 def relu(x):
@@ -173,7 +176,7 @@ ELEMENTWISE = [
     binary("hypot", **APPROXIMATE),
     binary("lcm", dtypes=INTEGERS, **CONSTANT),
     binary("equal", symbol="eq", **PREDICATE),
-    binary("floor_divide", symbol="floordiv", result=numeric),
+    binary("floor_divide", floor_divide, symbol="floordiv", result=numeric),
     binary("greater", symbol="gt", **PREDICATE),
     binary("greater_equal", symbol="ge", **PREDICATE),
     binary("less", symbol="lt", **PREDICATE),
@@ -193,6 +196,7 @@ ELEMENTWISE = [
 
 NONEMPTY = ALL_AXES + ONE_AXIS + MANY_AXES
 EVERY_AXIS = NONEMPTY + EMPTY_AXES
+EXTREMES = along(NONEMPTY, KEEP, {"initial": 1})
 SPREADS = along(EVERY_AXIS, KEEP, {"ddof": 1}, {"correction": 0.5})
 LARGE_SUMS = along(LARGE_AXES, domain=(-1, 3))  # A sum that cancels would hide a lost piece.
 
@@ -217,8 +221,8 @@ REDUCTIONS = [
     reduction("mean", accumulating(EVERY_AXIS, KEEP), REPEATED_AXIS, **STATISTIC),
     reduction("var", SPREADS, REPEATED_AXIS, **STATISTIC),
     reduction("std", SPREADS, REPEATED_AXIS, **STATISTIC),
-    reduction("max", along(NONEMPTY, KEEP), REPEATED_AXIS, *NO_IDENTITY, signed_zeros=False),
-    reduction("min", along(NONEMPTY, KEEP), REPEATED_AXIS, *NO_IDENTITY, signed_zeros=False),
+    reduction("max", EXTREMES, REPEATED_AXIS, *NO_IDENTITY, signed_zeros=False, aliases=("amax",)),
+    reduction("min", EXTREMES, REPEATED_AXIS, *NO_IDENTITY, signed_zeros=False, aliases=("amin",)),
     reduction("any", along(EVERY_AXIS, KEEP), large=samples.large_truths(0), **PREDICATE),
     reduction("all", along(EVERY_AXIS, KEEP), large=samples.large_truths(1), **PREDICATE),
     reduction("argmax", along(ALL_AXES + ONE_AXIS, KEEP), *NO_IDENTITY, **LOCATING),
@@ -370,6 +374,7 @@ OTHERS = [
         calls(((9,),), ((), 1), ((2, 9), 2), ((9,), -1), ((0,), 1)),
         refusals((TypeError, (2,), 1.5)),
         reference=rounding,
+        aliases=("around",),
     ),
     op(
         "matmul",
