@@ -22,15 +22,25 @@ REAL_ONLY = {
     *("atan2", "cbrt", "copysign", "erf", "fabs", "hypot", "isneginf", "isposinf", "signbit"),
     *("ceil", "floor", "floor_divide", "fmod", "remainder", "trunc"),
     *("log_softmax", "logaddexp", "logsumexp", "relu", "sigmoid", "softmax"),
+    *("digitize", "histogram", "interp", "nanpercentile", "nanquantile", "percentile", "quantile"),
 }
 # The table's oracles for these are written for real numbers.
 ORACLES = {
-    "deg2rad": lambda x: x * (np.pi / 180),
-    "rad2deg": lambda x: x * (180 / np.pi),
-    "sinc": np.sinc,
-    "logspace": np.logspace,
-    "geomspace": np.geomspace,
-}
+    name: getattr(np, name)
+    for name in [
+        "average",
+        "corrcoef",
+        "geomspace",
+        "gradient",
+        "logspace",
+        "median",
+        "nanmedian",
+        "sinc",
+        "trapezoid",
+    ]
+} | {"deg2rad": lambda x: x * (np.pi / 180), "rad2deg": lambda x: x * (180 / np.pi)}
+# Their samples need more care than an added imaginary part, and their own tests take it.
+APART = ("astype", "argpartition", "cov", "partition", "linalg.")
 
 
 def takes_floats(sample):
@@ -41,8 +51,7 @@ CANDIDATES = [
     op
     for op in OPS
     if "float64" in op.dtypes
-    and op.name != "astype"
-    and not op.name.startswith("linalg.")  # test_linalg.py has complex matrices of the right kinds.
+    and not op.name.startswith(APART)
     and any(map(takes_floats, op.samples("float64")))
 ]
 SUPPORTED = [op for op in CANDIDATES if op.name not in REAL_ONLY]
