@@ -170,6 +170,20 @@ void bind_discrete(const Scope& type) {
                                      "The trials up to the first success, which is counted.");
 }
 
+random::Factoring to_factoring(const std::string& method, const std::string& check_valid) {
+  if (check_valid != "warn" && check_valid != "raise" && check_valid != "ignore") {
+    fail<ValueError>("multivariate_normal: check_valid must be 'warn', 'raise' or 'ignore', got '",
+                     check_valid, "'");
+  }
+  if (method == "cholesky") return random::Factoring::cholesky;
+  if (method != "svd" && method != "eigh") {
+    fail<ValueError>("multivariate_normal: method must be 'svd', 'eigh' or 'cholesky', got '",
+                     method, "'");
+  }
+  return check_valid == "ignore" ? random::Factoring::symmetric_unchecked
+                                 : random::Factoring::symmetric;
+}
+
 void bind_vectors(const Scope& type) {
   type.def("multinomial(self, /, n, pvals, size=None)",
            "How many of `n` trials fall in each class. The last takes what probability is left.",
@@ -181,6 +195,17 @@ void bind_vectors(const Scope& type) {
            [](const Generator& self, const Exact& alpha, Size size, MaybeDType dtype) {
              return self.dirichlet(alpha.as_array(), size, dtype.value_or(float32));
            });
+  type.def(
+      "multivariate_normal(self, /, mean, cov, size=None, check_valid='warn', tol=1.0e-8, *, "
+      "method='svd', dtype=None)",
+      "Normal vectors. A `cov` that is no covariance raises, unless `check_valid` is 'ignore'.",
+      [](const Generator& self, const Exact& mean, const Exact& covariance, Size size,
+         const std::string& check_valid, double tolerance, const std::string& method,
+         MaybeDType dtype) {
+        return self.multivariate_normal(mean.as_array(), covariance.as_array(), size,
+                                        dtype.value_or(float32), to_factoring(method, check_valid),
+                                        tolerance);
+      });
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ __all__ = [
     "logistic",
     "lognormal",
     "multinomial",
+    "multivariate_normal",
     "negative_binomial",
     "normal",
     "pareto",
@@ -82,6 +83,7 @@ laplace = _default.laplace
 logistic = _default.logistic
 lognormal = _default.lognormal
 multinomial = _default.multinomial
+multivariate_normal = _default.multivariate_normal
 negative_binomial = _default.negative_binomial
 normal = _default.normal
 pareto = _default.pareto

@@ -269,6 +269,47 @@ class TestVectors:
         assert default_rng(16).dirichlet(jf.ones((4, 3))).shape == (4, 3)
 
 
+class TestMultivariateNormal:
+    COV = np.array([[4, 1.5, -1], [1.5, 2, 0], [-1, 0, 1]])
+
+    @pytest.mark.parametrize("method", ["svd", "eigh", "cholesky"])
+    def test_every_projection_is_normal(self, method):
+        mean = np.array([1, -2, 3])
+        draws = default_rng(23).multivariate_normal(mean, self.COV, COUNT, method=method)
+        assert (draws.dtype, draws.shape) == (jf.float32, (COUNT, 3))
+        for v in np.array([[1, 0, 0], [0, 0, 1], [1, -1, 1], [1, 2, -3]]):
+            assert_uniform(normal_cdf((np.asarray(draws) - mean) @ v / np.sqrt(v @ self.COV @ v)))
+
+    def test_singular_covariances_and_stacks(self):
+        v = jf.array([0.1, 0.7, -0.3])
+        stack = jf.stack([v[:, None] * v, jf.zeros((3, 3))])
+        draws = default_rng(24).multivariate_normal(v, stack, (500, 2))
+        np.testing.assert_allclose(draws[:, 0], draws[:, 0, 1:2] / 0.7 * v, atol=2e-3)
+        assert draws[:, 0, 1].std().item() == pytest.approx(0.7, rel=0.1)
+        assert (draws[:, 1] == v).all()
+
+    def test_the_check_can_be_waived(self):
+        draws = default_rng(25).multivariate_normal([0, 0], [[1, 2], [2, 1]], 9, "ignore")
+        np.testing.assert_allclose(draws[:, 0], draws[:, 1], rtol=1e-5)
+
+    @pytest.mark.parametrize("method", ["svd", "cholesky"])
+    @pytest.mark.parametrize("cov", [COV, np.eye(3)], ids=["distinct", "repeated"])
+    def test_gradients_exist_whatever_the_eigenvalues(self, cov, method):
+        def loss(t):
+            moved = cov + t * jf.asarray(self.COV[::-1, ::-1])
+            rng = default_rng(26)
+            draws = rng.multivariate_normal(t * np.ones(3), moved, 4, method=method, dtype=float)
+            return jf.sin(draws).sum()
+
+        zero = jf.zeros((), jf.float64)
+        expected = pytest.approx((loss(zero + 1e-6) - loss(zero - 1e-6)).item() / 2e-6, rel=1e-6)
+        assert jf.grad(loss)(zero).item() == expected
+        assert jf.jvp(loss, (zero,), (zero + 1,))[1].item() == expected
+        if cov is self.COV:
+            bend = (jf.grad(loss)(zero + 1e-6) - jf.grad(loss)(zero - 1e-6)).item() / 2e-6
+            assert jf.grad(jf.grad(loss))(zero).item() == pytest.approx(bend, rel=1e-6)
+
+
 class TestGradients:
     @each([case for case in CONTINUOUS if case[1] and case[0] != "truncated_normal"][:8])
     def test_they_are_those_of_the_draws(self, method, parameters, oracle):

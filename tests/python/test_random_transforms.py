@@ -19,6 +19,7 @@ DRAWS = {
     "beta": lambda rng, p, n: rng.beta(p[0], p, (n, 3)),
     "standard_t": lambda rng, p, n: rng.standard_t(p * 9, (n, 3)),
     "dirichlet": lambda rng, p, n: rng.dirichlet(p, n),
+    "multivariate_normal": lambda rng, p, n: rng.multivariate_normal(p, jf.eye(3) * p, n),
     "integers": lambda rng, p, n: rng.integers((p * 999).astype(int), size=(n, 3)),
     "bernoulli": lambda rng, p, n: rng.bernoulli(p, (n, 3)),
     "poisson": lambda rng, p, n: rng.poisson(p * 40, (n, 3)),
@@ -174,7 +175,10 @@ REFUSALS = {
         choice(2, p=[1]); choice(2, p=[0.5, 0.6]); choice(2, p=[1.5, -0.5]); choice([1], axis=1)
         choice(2, p=[jf.nan, 1]); choice(2, 2, False, [1, 0]); permutation(-1); permutation(2**62)
         shuffle(jf.broadcast_to(1, 3)); shuffle(jf.array(3)); shuffle([1], 1); spawn(-1)
-        permuted([1], axis=1); random(2, out=jf.zeros(3))
+        permuted([1], axis=1); random(2, out=jf.zeros(3)); multivariate_normal([0], jf.eye(2))
+        multivariate_normal([0, 0], [[1, 2], [2, 1]]); multivariate_normal([0], [[jf.nan]])
+        multivariate_normal([0, 0], [[1, 0], [0.5, 1]]); multivariate_normal([0], [[1]], method='')
+        multivariate_normal([0], [[0]], method='cholesky'); multivariate_normal([0], [1])
     """,
     TypeError: """
         gamma(1, dtype='int32'); exponential(1j); poisson([1j]); beta(1, 1, dtype='float16')

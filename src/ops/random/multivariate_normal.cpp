@@ -1,0 +1,91 @@
+// The multivariate normal.
+#include "core/batch.h"
+#include "jiffy/jiffy.h"
+#include "jiffy/linalg.h"
+#include "ops/random/parameters.h"
+#include "ops/strided.h"
+
+namespace jiffy::random {
+namespace {
+
+constexpr auto operation = "multivariate_normal";
+
+Array in_basis(const Array& basis, const Array& x) {
+  return matmul(matmul(matrix_transpose(basis), x), basis);
+}
+
+// Its inputs are a symmetric matrix and its symmetric square root, which it returns. It is there
+// for its derivative, which unlike that of the eigenvectors exists where eigenvalues repeat, as
+// they do in the identity.
+class SquareRootOp final : public Op {
+ public:
+  constexpr SquareRootOp() : Op("matrix_square_root") {}
+
+  void run(const Call& call, const Array& out) const override {
+    copy_elements(out, call.inputs[1]);
+  }
+
+  bool differentiable(int i) const override { return i == 0; }
+  Reads reads(int /*i*/) const override { return reads_x; }
+
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    call.add(0, push_forward(call, 0, cotangent));
+  }
+
+  // Solves `root @ change + change @ root == tangent`, and leaves a null space as it is.
+  Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
+    const auto [values, vectors] = linalg::eigh(at.x());
+    const Array roots = sqrt(maximum(values, 0));
+    const Array sums = expand_dims(roots, -1) + expand_dims(roots, -2);
+    return in_basis(matrix_transpose(vectors),
+                    in_basis(vectors, tangent) / where(sums > 0, sums, infinity));
+  }
+
+  Array batch(const Batch& batch) const override {
+    const Array inputs[] = {batch.expanded(0), batch.expanded(1)};
+    return batch.apply(inputs, {});
+  }
+};
+
+constexpr SquareRootOp square_root_op;
+
+// An R for which `R.T @ R` is the covariance.
+Array root_of(const Array& covariance, Factoring factoring, double tolerance) {
+  const Array given = astype(covariance, float64, false);
+  const Array symmetric = (given + matrix_transpose(given)) * 0.5;
+  const bool is_rounded = is_floating(covariance.dtype()) && covariance.dtype() != float64;
+  const double relative = tolerance + (is_rounded ? rounding_of_total(covariance.dtype()) : 0);
+  const Array slack = max(abs(symmetric), {-2, -1}, true) * relative + tolerance;
+  if (factoring != Factoring::symmetric_unchecked) {
+    require(operation, "cov is not symmetric and finite", abs(given - symmetric) <= slack);
+  }
+  if (factoring == Factoring::cholesky) return matrix_transpose(linalg::cholesky(symmetric));
+  const auto [values, vectors] = linalg::eigh(stop_gradient(symmetric));
+  const Array row = expand_dims(values, -2);
+  if (factoring == Factoring::symmetric) {
+    require(operation, "cov is not positive semidefinite", row >= -slack);
+  }
+  const Array root = matmul(vectors * sqrt(maximum(row, 0)), matrix_transpose(vectors));
+  return apply({square_root_op, {&symmetric, &root}, float64, root.shape()});
+}
+
+}  // namespace
+
+Array Generator::multivariate_normal(const Array& mean, const Array& covariance, Dims shape,
+                                     DType dtype, Factoring factoring, double tolerance) const {
+  const Dims means = batch_of_vectors(operation, "mean", mean);
+  const int64_t length = mean.shape().back();
+  const int axes = covariance.ndim() - 2;
+  if (axes < 0 || covariance.shape().slice(axes, axes + 2) != Dims{length, length}) {
+    fail<ValueError>(operation, ": cov has shape ", covariance.shape(), ", but mean has shape ",
+                     mean.shape());
+  }
+  check_real(operation, covariance);
+  check_float(operation, dtype);
+  const Shape size = fitted_shape(operation, {means, covariance.shape().slice(0, axes)}, shape);
+  const Array root = astype(root_of(covariance, factoring, tolerance), dtype, false);
+  const Array noise = standard_normal(concatenated(size, {1, length}), dtype);
+  return astype(squeeze(matmul(noise, root), -2) + mean, dtype, false);
+}
+
+}  // namespace jiffy::random
