@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/promotion.h"
+#include "core/scratch.h"
 #include "core/transform.h"
 #include "foreign.h"
 #include "jiffy/creation.h"
@@ -140,6 +141,39 @@ Array try_list_of_floats(PyObject* object, DType dtype) {
   return result;
 }
 
+// A short cut for a batch of NumPy arrays, all row-major and of one dtype and shape. It makes no
+// array of ours for each, and wakes the threads once for them all.
+Array try_list_of_numpy_arrays(PyObject* object, std::optional<DType> dtype) {
+  if (!is_list_or_tuple(object) || PySequence_Fast_GET_SIZE(object) == 0 || is_observed() ||
+      !is_numpy_array(PySequence_Fast_GET_ITEM(object, 0))) {
+    return {};
+  }
+  const Ref items = Ref::steal(PySequence_Tuple(object));  // Another thread may change a list.
+  bool copied = false;
+  const Array first = import_memory(item(items.get(), 0).get(), &copied);
+  if (first.size() == 0 || first.dtype() != dtype.value_or(first.dtype())) return {};
+  const Py_ssize_t count = PyTuple_GET_SIZE(items.get());
+  const Scratch scratch(count * sizeof(void*));
+  auto* parts = scratch.as<const std::byte*>();
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    parts[i] = static_cast<const std::byte*>(
+        packed_numpy_elements(PyTuple_GET_ITEM(items.get(), i), first.dtype(), first.shape()));
+    if (parts[i] == nullptr) return {};
+  }
+  Array result = allocate("asarray", first.dtype(), concatenated({count}, first.shape()));
+  const int64_t part_bytes = first.size() * first.itemsize();
+  const int64_t grain = 8 * cheap_grain;
+  const HostLockScope unlocked(count * part_bytes > grain);
+  parallel_ranges(count * part_bytes, grain, [&](int64_t at, int64_t end) {
+    for (int64_t part = at / part_bytes, skip = at % part_bytes; at < end; ++part, skip = 0) {
+      const int64_t length = std::min(part_bytes - skip, end - at);
+      std::memcpy(bytes_of(result) + at, parts[part] + skip, length);
+      at += length;
+    }
+  });
+  return result;
+}
+
 // Builds an array from nested sequences in one pass. The first element gives the shape and a guess
 // at the dtype, and the pass starts again if a later one needs a wider dtype.
 class NestedReader {
@@ -190,24 +224,10 @@ class NestedReader {
       PyObject* item = element.item(i);
       if (takes_floats && PyFloat_CheckExact(item) && takes_raw_writes_) {
         store_float(result, offset, PyFloat_AS_DOUBLE(item));
-      } else if (!try_copy_numpy(item, depth + 1, offset) &&
-                 !fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
+      } else if (!fill(Element(Ref::borrow(item).get(), how_.python_float), depth + 1, offset)) {
         return false;
       }
     }
-    return true;
-  }
-
-  // A short cut for a batch of small NumPy arrays, which makes no array of ours for each.
-  bool try_copy_numpy(PyObject* item, int depth, int64_t offset) {
-    const int64_t count = result.strides()[depth - 1];
-    if (PyObject_CheckBuffer(item) == 0 || count > cheap_grain || !takes_raw_writes_ ||
-        is_observed())
-      return false;
-    const void* elements =
-        packed_numpy_elements(item, dtype_, result.shape().slice(depth, result.ndim()));
-    if (elements == nullptr) return false;
-    std::memcpy(bytes_of(result) + offset * result.itemsize(), elements, count * result.itemsize());
     return true;
   }
 
@@ -275,6 +295,7 @@ Array to_array(PyObject* object, const Conversion& how) {
   Array result = is_numpy_scalar(object) ? Array() : existing_array(object, &copied);
   if (!result.defined()) {
     result = try_list_of_floats(object, how.dtype.value_or(how.python_float));
+    if (!result.defined()) result = try_list_of_numpy_arrays(object, how.dtype);
     if (!result.defined()) result = NestedReader(Element(object, how.python_float), how).result;
     copied = true;
   }

@@ -33,6 +33,14 @@ def test_jax_takes_views_without_gaps(name):
     assert described(jnp.from_dlpack(x)) == described(x)
 
 
+@pytest.mark.parametrize("convert", [jnp.asarray, jnp.array])
+def test_jax_keeps_the_values_that_it_converted(convert):
+    x = jf.ones(2**22)
+    j = convert(x)
+    x[...] = 0
+    assert j.all()
+
+
 def test_jax_takes_a_broadcast_view():
     assert jnp.from_dlpack(jf.broadcast_to(jf.arange(2), (2, 2))).tolist() == [[0, 1], [0, 1]]
 
@@ -63,7 +71,7 @@ def test_pending_donated_and_deleted_arrays(convert):
     jax.jit(lambda a: a * 0, donate_argnums=0)(j).block_until_ready()
     j.delete()
     assert (x == 300).all()
-    with pytest.raises((RuntimeError, BufferError), match="deleted|null"):
+    with pytest.raises((RuntimeError, BufferError), match=r"deleted|null"):
         convert(j)
 
 

@@ -84,6 +84,17 @@ class TestPaths:
                 load(file)
 
 
+def test_what_is_no_array_is_named():
+    with pytest.raises(TypeError, match="save: expected a path or a file object, got Array"):
+        jf.save(jf.ones(1), "x.npy")
+    for save in (jf.save, jf.savez):
+        with pytest.raises(TypeError, match=r"savez\(file, \*\*arrays\)"):
+            save("x", {"a": [1]})
+    with pytest.raises(TypeError, match="cannot save 'bias'"):
+        jf.save_safetensors("x", {"bias": None})
+    assert os.listdir() == []
+
+
 class TestFileObjects:
     @each_format
     def test_short_reads_and_writes(self, suffix, save):

@@ -176,12 +176,13 @@ class TestListsOfNumPyArrays:
     def test_every_dtype_and_layout(self, convert, view):
         for dtype in NUMPY_DTYPES:
             n = view(numpy_sample(dtype))
-            parts = [n.copy(), n, n.astype(n.dtype.newbyteorder()), n.copy("F"), n.copy()]
-            assert described(convert(parts)) == (dtype, (5, *n.shape), [n.tolist()] * 5)
+            for other in (n, n.copy(), n.copy("F"), n.astype(n.dtype.newbyteorder(), "C")):
+                for parts in ([n.copy(), other], (other, n.copy())):
+                    assert described(convert(parts)) == (dtype, (2, *n.shape), [n.tolist()] * 2)
 
-    @pytest.mark.parametrize("size", [2, 100_000])
+    @pytest.mark.parametrize("size", [2, 20_001, 100_000])
     def test_the_result_is_a_copy(self, convert, size):
-        parts = [np.arange(size), np.arange(size) * 2]
+        parts = [np.arange(size), np.arange(size) * 2, np.arange(size) * 3]
         x, expected = convert(parts), np.stack(parts)
         parts[0][:] = parts[1][:] = -1
         np.testing.assert_array_equal(x, expected, strict=True)

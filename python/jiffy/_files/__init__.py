@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any, Literal, overload
 
     from jiffy._core import Array, _ArrayLike
-    from jiffy._files._streams import MapMode, Readable, Writable
+    from jiffy._files._streams import MapMode, Output, Readable, Writable
 
 __all__ = ["load", "load_safetensors", "save", "save_safetensors", "savez", "savez_compressed"]
 
@@ -21,10 +21,12 @@ def save(file: Writable, arr: _ArrayLike, allow_pickle: bool = False) -> None:
     A path gets the suffix ".npy" if it lacks it, and its file is replaced in one step. Nothing is
     ever pickled, whatever `allow_pickle` says.
     """
-    from jiffy._files._streams import write_file
+    from jiffy._files._streams import to_array, write_file
 
-    array = _core.asarray(arr)
-    write_file("save", file, ".npy", lambda output: _core._write_npy(output, array))
+    def write(output: Output) -> None:
+        _core._write_npy(output, to_array("save", "arr", arr))
+
+    write_file("save", file, ".npy", write)
 
 
 def savez(
@@ -51,10 +53,13 @@ def save_safetensors(
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Writes named arrays, and any metadata, in the safetensors format. No suffix is added."""
-    from jiffy._files._streams import write_file
+    from jiffy._files._streams import to_array, write_file
 
-    def write(output: Any) -> None:
-        named, notes = _named_items(arrays), _named_items(metadata or {})
+    def write(output: Output) -> None:
+        named = tuple(
+            (name, to_array("save_safetensors", name, x)) for name, x in _named_items(arrays)
+        )
+        notes = _named_items(metadata or {})
         for key, value in notes:
             if not isinstance(value, str):
                 raise TypeError(
@@ -67,7 +72,7 @@ def save_safetensors(
 
 def _named_items(given: Any) -> tuple[tuple[str, Any], ...]:
     expected = "save_safetensors: expected a mapping, or pairs, with strings for names"
-    if hasattr(given, "shape") or isinstance(given, str):
+    if hasattr(given, "shape") or isinstance(given, str) or not hasattr(given, "__iter__"):
         raise TypeError(f"{expected}, got {type(given).__name__}")
     items = tuple(given.items() if hasattr(given, "items") else given)
     for item in items:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from jiffy import _core
-from jiffy._files._streams import Input, read_fully, write_file
+from jiffy._files._streams import Input, read_fully, to_array, write_file
 
 if TYPE_CHECKING:
     from jiffy._files._streams import Output, Writable
@@ -53,7 +53,7 @@ def save_archive(
     for name in named:
         if "\0" in name:  # zipfile would cut it short.
             raise ValueError(f"{operation}: the name {name!r} holds a null character")
-    arrays = {name: _core.asarray(value) for name, value in named.items()}
+    arrays = {name: to_array(operation, name, value) for name, value in named.items()}
 
     def write_members(stream: Any) -> None:
         method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED

@@ -170,6 +170,14 @@ def write_fully(file: Any, data: bytes) -> int:
     return size
 
 
+def to_array(operation: str, name: str, value: Any) -> _core.Array:
+    try:
+        return _core.asarray(value)
+    except TypeError as error:
+        advice = "; to save several, use savez(file, **arrays)" if isinstance(value, dict) else ""
+        raise TypeError(f"{operation}: cannot save {name!r}: {error}{advice}") from None
+
+
 def write_file(operation: str, file: Any, suffix: str, write: Callable[[Output], object]) -> None:
     """Calls `write` with a new regular file's descriptor, or else a function that takes bytes."""
     path = path_of(operation, file, "write")
