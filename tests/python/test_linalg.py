@@ -9,8 +9,21 @@ import jiffy as jf
 from jiffy import linalg
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
-SIDES = [1, 2, 3, 4, 5, 7, 16, 17, 40]  # Our own code ends at 4 or at 16.
-OBLONG = [(1, 1), (3, 3), (5, 2), (2, 5), (16, 9), (9, 16), (17, 3), (3, 17), (40, 33), (20, 70)]
+SIDES = [1, 2, 3, 4, 5, 7, 16, 17, 32, 40]  # Our own code ends at 4 or at 16.
+OBLONG = [
+    (1, 1),
+    (3, 3),
+    (5, 2),
+    (2, 5),
+    (16, 9),
+    (9, 16),
+    (17, 3),
+    (3, 17),
+    (32, 32),
+    (32, 16),
+    (40, 33),
+    (20, 70),
+]
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 

@@ -38,14 +38,20 @@ int reported_length(T element) {
       std::clamp<double>(linalg::real_part(element) * (1 + 0x1p-22), 1, INT_MAX));
 }
 
-/// Calls `run(work, length, info)` to ask for the length, and then for real. Returns whether it
-/// succeeded.
+/// Calls `run(work, length, info)` with a workspace for a matrix whose longer side is `side`.
+/// Returns whether it succeeded.
 template <class T, class Run>
-bool with_workspace(const Run& run) {
-  T wanted = {};
+bool with_workspace(int64_t side, const Run& run) {
   int info = 0;
-  run(&wanted, -1, &info);
-  const int length = reported_length(wanted);
+  // Asking for the length takes a sixth of the time of a 3 x 3 SVD. Up to this side no routine
+  // works in blocks, and the greediest needs 5 n^2 + 7 n.
+  int length = 8192;
+  if (side > 32) {
+    T wanted = {};
+    run(&wanted, -1, &info);
+    // For QR of a very wide matrix the report overflows, but one row's length is enough.
+    length = std::max(reported_length(wanted), static_cast<int>(side));
+  }
   run(Buffer<T>(length).data(), length, &info);
   return info == 0;
 }
@@ -83,7 +89,7 @@ bool factor_cholesky(int n, T* a) {
 /// Overwrites `a` with R, and below that with Householder's reflectors.
 template <class T>
 void factor_qr(int rows, int columns, T* a, T* scales) {
-  with_workspace<T>([&](T* work, int length, int* info) {
+  with_workspace<T>(std::max(rows, columns), [&](T* work, int length, int* info) {
     call<T>(Routine::geqrf, rows, columns, a, rows, scales, work, length, info);
   });
 }
@@ -91,7 +97,7 @@ void factor_qr(int rows, int columns, T* a, T* scales) {
 /// Overwrites the reflectors with the first `columns` columns of their product.
 template <class T>
 void form_q(int rows, int columns, int reflectors, T* a, const T* scales) {
-  with_workspace<T>([&](T* work, int length, int* info) {
+  with_workspace<T>(rows, [&](T* work, int length, int* info) {
     call<T>(Routine::orgqr, rows, columns, reflectors, a, rows, scales, work, length, info);
   });
 }
@@ -107,12 +113,12 @@ bool eigh(int n, T* a, Real<T>* values, bool with_vectors) {
   if constexpr (ComplexNumber<T>) {
     const int real_count = with_vectors ? 1 + 5 * n + 2 * n * n : n;
     const Buffer<Real<T>> reals(real_count);
-    return with_workspace<T>([&](T* work, int length, int* info) {
+    return with_workspace<T>(n, [&](T* work, int length, int* info) {
       call<T>(Routine::syevd, job, 'L', n, a, n, values, work, length, reals.data(), real_count,
               integers.data(), integer_count, info);
     });
   } else {
-    return with_workspace<T>([&](T* work, int length, int* info) {
+    return with_workspace<T>(n, [&](T* work, int length, int* info) {
       call<T>(Routine::syevd, job, 'L', n, a, n, values, work, length, integers.data(),
               integer_count, info);
     });
@@ -129,12 +135,12 @@ bool svd(char job, int rows, int columns, T* a, Real<T>* values, T* u, T* vh) {
   if constexpr (ComplexNumber<T>) {
     const Buffer<Real<T>> reals(
         shorter * (job == 'N' ? 7 : std::max(5 * shorter + 7, 2 * longer + 2 * shorter + 1)));
-    return with_workspace<T>([&](T* work, int length, int* info) {
+    return with_workspace<T>(longer, [&](T* work, int length, int* info) {
       call<T>(Routine::gesdd, job, rows, columns, a, rows, values, u, rows, vh, vh_rows, work,
               length, reals.data(), integers.data(), info);
     });
   } else {
-    return with_workspace<T>([&](T* work, int length, int* info) {
+    return with_workspace<T>(longer, [&](T* work, int length, int* info) {
       call<T>(Routine::gesdd, job, rows, columns, a, rows, values, u, rows, vh, vh_rows, work,
               length, integers.data(), info);
     });
@@ -148,13 +154,13 @@ bool eig(int n, T* a, Complex<Real<T>>* values, Complex<Real<T>>* vectors, bool 
   T unused = {};
   const Buffer<Real<T>> reals(2 * n);
   if constexpr (ComplexNumber<T>) {
-    return with_workspace<T>([&](T* work, int length, int* info) {
+    return with_workspace<T>(n, [&](T* work, int length, int* info) {
       call<T>(Routine::geev, 'N', job, n, a, n, values, &unused, 1, vectors, n, work, length,
               reals.data(), info);
     });
   } else {
     const Buffer<T> parts(with_vectors ? n * n : 1);
-    const bool converged = with_workspace<T>([&](T* work, int length, int* info) {
+    const bool converged = with_workspace<T>(n, [&](T* work, int length, int* info) {
       call<T>(Routine::geev, 'N', job, n, a, n, &reals[0], &reals[n], &unused, 1, parts.data(), n,
               work, length, info);
     });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <type_traits>
 
 #include "core/complex.h"
@@ -81,7 +82,9 @@ T over(T x, double divisor) {
 
 template <class T>
 T times_power_of_two(T x, int exponent) {
-  if (exponent == 0) return x;
+  if (exponent == 0) [[likely]] {
+    return x;
+  }
   return from_parts<T>(std::ldexp(real_part(x), exponent), std::ldexp(imaginary_part(x), exponent));
 }
 
@@ -119,16 +122,23 @@ inline int excess_exponent(double size) {
   return std::ilogb(size);
 }
 
-/// Uninitialised elements.
+/// Uninitialised elements. They are always aligned alike, since OpenBLAS's bits can depend on that.
 template <class T>
 class Buffer {
  public:
-  explicit Buffer(int64_t count) : memory_(static_cast<size_t>(count) * sizeof(T)) {}
-  T* data() const { return memory_.as<T>(); }
-  T& operator[](int64_t i) const { return data()[i]; }
+  explicit Buffer(int64_t count) : data_(nearby_) {
+    if (count > nearby_count) data_ = pooled_.emplace(count * sizeof(T)).template as<T>();
+  }
+  T* data() const { return data_; }
+  T& operator[](int64_t i) const { return data_[i]; }
 
  private:
-  Scratch memory_;
+  static constexpr int nearby_count = 16;
+
+  alignas(
+      64) T nearby_[nearby_count];  // The pools cost as much as the arithmetic of a 3 x 3 matrix.
+  T* data_;
+  std::optional<Scratch> pooled_;
 };
 
 inline bool is_single(DType dtype) { return dtype == float32 || dtype == complex64; }
@@ -152,6 +162,15 @@ Outcome visit_working_type(const Problem& problem, const Visitor& visitor) {
 template <class To, class From>
 [[gnu::noinline]] void copy_matrix(To* to, int64_t step, int64_t rows, int64_t columns,
                                    const MatrixOperand& from) {
+  if (columns <= 4) {  // Preparing to vectorise would take longer than such rows do.
+    for (int64_t i = 0; i < rows; ++i) {
+      const From* row = static_cast<const From*>(from.data) + i * from.row_stride;
+      for (int j = 0; j < 4; ++j) {
+        if (j < columns) to[i * step + j] = as<To>(row[j * from.column_stride]);
+      }
+    }
+    return;
+  }
   // A transposition goes in strips, so that each cache line is used up before it is evicted.
   const int64_t strip = from.column_stride == 1 ? columns : 16;
   for (int64_t first = 0; first < columns; first += strip) {

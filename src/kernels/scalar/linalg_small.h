@@ -8,8 +8,19 @@
 
 namespace jiffy::kernels::linalg::small {
 
+/// Calls `body(n)`, with a constant for the commonest real sizes, so that its loops unroll.
+template <class T, class Body>
+auto with_side(int n, const Body& body) {
+  if constexpr (!ComplexNumber<T>) {
+    if (n == 2) return body(std::integral_constant<int, 2>());
+    if (n == 3) return body(std::integral_constant<int, 3>());
+    if (n == 4) return body(std::integral_constant<int, 4>());
+  }
+  return body(n);
+}
+
 template <class T>
-bool factor_lu(int n, T* a, int* pivots) {
+bool factor_lu(auto n, T* a, int* pivots) {
   bool is_regular = true;
   for (int j = 0; j < n; ++j) {
     T* column = a + j * n;
@@ -39,7 +50,7 @@ bool factor_lu(int n, T* a, int* pivots) {
 
 /// Solves for `Width` adjacent columns of `b`, which stay in registers.
 template <int Width, class T>
-void substitute_columns(int n, const T* a, bool lower, bool unit, T* b, int step) {
+void substitute_columns(auto n, const T* a, bool lower, bool unit, T* b, int step) {
   for (int solved = 0; solved < n; ++solved) {
     const int i = lower ? solved : n - 1 - solved;
     T row[Width];
@@ -53,7 +64,7 @@ void substitute_columns(int n, const T* a, bool lower, bool unit, T* b, int step
 }
 
 template <class T>
-void substitute(int n, const T* a, bool lower, bool unit, T* b, int width) {
+void substitute(auto n, const T* a, bool lower, bool unit, T* b, int width) {
   int done = 0;
   if constexpr (!ComplexNumber<T>) {
     for (; done + 4 <= width; done += 4) substitute_columns<4>(n, a, lower, unit, b + done, width);
@@ -63,7 +74,7 @@ void substitute(int n, const T* a, bool lower, bool unit, T* b, int width) {
 }
 
 template <class T>
-bool factor_cholesky(int n, T* a) {
+bool factor_cholesky(auto n, T* a) {
   for (int j = 0; j < n; ++j) {
     T* top = a + j * n;
     double remainder = real_part(top[j]);

@@ -14,7 +14,10 @@ constexpr int64_t right_sides_per_task = 256;
 template <class T>
 void substitute(int n, const T* a, bool lower, bool unit, T* b, int width) {
   if constexpr (DoublePrecision<T>) {
-    if (n <= small_side) return small::substitute(n, a, lower, unit, b, width);
+    if (n <= small_side) {
+      return small::with_side<T>(
+          n, [&](auto side) { small::substitute(side, a, lower, unit, b, width); });
+    }
   }
   lapack::substitute(n, a, lower, unit, b, width);
 }
@@ -106,7 +109,10 @@ class Triangles {
 
   bool factor() {
     if constexpr (DoublePrecision<T>) {
-      if (n_ <= small_side) return small::factor_lu(n_, a_.data(), pivots_.data());
+      if (n_ <= small_side) {
+        return small::with_side<T>(
+            n_, [&](auto side) { return small::factor_lu(side, a_.data(), pivots_.data()); });
+      }
     }
     return lapack::factor_lu(n_, a_.data(), pivots_.data());
   }
@@ -192,7 +198,9 @@ Outcome cofactors_as(const Problem& problem) {
 template <class T>
 bool factor_cholesky(int n, T* a) {
   if constexpr (DoublePrecision<T>) {
-    if (n <= small_side) return small::factor_cholesky(n, a);
+    if (n <= small_side) {
+      return small::with_side<T>(n, [&](auto side) { return small::factor_cholesky(side, a); });
+    }
   }
   return lapack::factor_cholesky(n, a);
 }
