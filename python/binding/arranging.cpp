@@ -104,7 +104,7 @@ ListOfArrays parts_of(const char* operation, const Array& x, const IntegersLike&
                       int64_t axis,
                       std::vector<Array> (*divide)(const Array&, int64_t, int64_t) = split) {
   const Integers given(operation, where.get());
-  if (given.shape.empty()) return {divide(x, given.values[0], axis)};
+  if (given.shape().empty()) return {divide(x, given.values()[0], axis)};
   return {split_at(x, given.list(operation), axis)};
 }
 

@@ -11,15 +11,22 @@ void bind_grids(const Scope& scope);
 
 /// Counts, widths or positions, whose values decide a result's shape. Those that are written as
 /// Python numbers do not keep `compile` from replaying.
-struct Integers {
+class Integers {
+ public:
   Integers(const char* operation, PyObject* object);
+
+  /// In row-major order.
+  Dims values() const;
+  Dims shape() const { return copy_.defined() ? copy_.shape() : Dims(); }
+  bool are_bools() const { return are_bools_; }
 
   /// The values, which must be a number or a vector.
   Dims list(const char* operation) const;
 
-  Shape values;  // in row-major order
-  Shape shape;
-  bool are_bools = false;
+ private:
+  int64_t lone_ = 0;
+  Array copy_;  // private, so that no other thread changes it between a check and a use
+  bool are_bools_ = false;
 };
 
 /// The most of them that one call takes.

@@ -24,7 +24,7 @@ Integers::Integers(const char* operation, PyObject* object) {
   if (PyLong_CheckExact(object)) {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
-    values.push_back(overflow == 0 ? value : overflow * INT64_MAX);
+    lone_ = overflow == 0 ? value : overflow * INT64_MAX;
     return;
   }
   const Array x = is_literal(object, 2) ? to_array(object) : concrete(operation, to_array(object));
@@ -32,21 +32,24 @@ Integers::Integers(const char* operation, PyObject* object) {
     fail<TypeError>(operation, ": expected integers, got dtype ", x.dtype());
   }
   check_integer_count(operation, x.size());
-  Array spare;
-  const auto* first = elements_of<const int64_t>(dense(x, int64, spare));
-  values.append(first, first + x.size());
-  if (x.dtype() == uint64) {  // One that has wrapped must stay out of range.
-    for (int64_t& value : values) value = value < 0 ? INT64_MAX : value;
+  copy_ = dense_copy(x, int64);
+  are_bools_ = x.dtype() == bool_;
+  if (x.dtype() != uint64) return;
+  for (int64_t& value : std::span(elements_of<int64_t>(copy_), x.size())) {
+    if (value < 0) value = INT64_MAX;  // It has wrapped, and must stay out of range.
   }
-  shape = x.shape();
-  are_bools = x.dtype() == bool_;
+}
+
+Dims Integers::values() const {
+  if (!copy_.defined()) return {&lone_, &lone_ + 1};
+  return {elements_of<int64_t>(copy_), elements_of<int64_t>(copy_) + copy_.size()};
 }
 
 Dims Integers::list(const char* operation) const {
-  if (shape.size() > 1) {
-    fail<ValueError>(operation, ": expected an integer or a vector of them, got shape ", shape);
+  if (shape().size() > 1) {
+    fail<ValueError>(operation, ": expected an integer or a vector of them, got shape ", shape());
   }
-  return values;
+  return values();
 }
 
 void check_integer_count(const char* operation, int64_t count) {

@@ -1,5 +1,6 @@
 // Padding, and adding, removing, choosing and replacing entries.
 #include "arranging.h"
+#include "core/scratch.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
@@ -50,16 +51,17 @@ struct Ends {
 
 Ends ends_in(PyObject* object, int ndim) {
   const Integers given("pad", object);
-  if (given.values.size() == 1) return {given.values, given.values};
-  if (!broadcasts_to(given.shape, {ndim, 2}) && Dims(given.shape) != Dims{1, 2}) {
-    fail<ValueError>("pad: integers of shape ", given.shape,
+  const Dims values = given.values();
+  if (values.size() == 1) return {values, values};
+  if (!broadcasts_to(given.shape(), {ndim, 2}) && given.shape() != Dims{1, 2}) {
+    fail<ValueError>("pad: integers of shape ", given.shape(),
                      " do not broadcast to a pair for each of ", ndim, " axes");
   }
   Ends ends;
-  const int64_t each = Dims(given.shape).back();
-  for (int64_t i = 0; i < given.values.size(); i += each) {
-    ends.before.push_back(given.values[i]);
-    ends.after.push_back(given.values[i + each - 1]);
+  const auto each = static_cast<int>(given.shape().back());
+  for (int i = 0; i < values.size(); i += each) {
+    ends.before.push_back(values[i]);
+    ends.after.push_back(values[i + each - 1]);
   }
   return ends;
 }
@@ -116,40 +118,50 @@ Array padded(const Array& x, const Widths& widths, const std::string& mode,
 }
 
 // The positions along an axis that a slice, a mask or integers name.
-struct Positions {
-  Positions(const char* operation, PyObject* object, const Array& x, MaybeAxis axis) {
-    const bool is_flat = !axis || x.ndim() == 0;
-    length = is_flat ? x.size() : x.shape()[checked_axis(operation, *axis, x.ndim())];
+class Positions {
+ public:
+  Positions(const char* operation, PyObject* object, const Array& x, MaybeAxis axis)
+      : length(!axis || x.ndim() == 0 ? x.size()
+                                      : x.shape()[checked_axis(operation, *axis, x.ndim())]) {
     if (PySlice_Check(object)) {
-      Py_ssize_t start = 0;
-      Py_ssize_t stop = 0;
-      Py_ssize_t step = 0;
-      check(PySlice_Unpack(object, &start, &stop, &step));
-      const int64_t count = PySlice_AdjustIndices(length, &start, &stop, step);
-      check_integer_count(operation, count);
-      for (int64_t i = 0; i < count; ++i) values.push_back(start + i * step);
-      return;
-    }
-    Integers given(operation, object);
-    shape = given.shape;
-    is_mask = given.are_bools;
-    is_number = shape.empty();
-    if (!is_mask) {
-      values = std::move(given.values);
-      return;
-    }
-    if (shape.size() != 1)
-      fail<ValueError>(operation, ": a mask must be a vector, got shape ", shape);
-    for (int i = 0; i < given.values.size(); ++i) {
-      if (given.values[i] != 0) values.push_back(i);
+      read_slice(operation, object);
+    } else if (given.emplace(operation, object).are_bools()) {
+      read_mask(operation);
+    } else {
+      values = given->values();
     }
   }
+  Positions(const Positions&) = delete;
 
-  int64_t length;  // of the axis
-  Shape values;
-  Shape shape;  // as given
-  bool is_mask = false;
-  bool is_number = false;
+  int64_t length;                 // of the axis
+  std::optional<Integers> given;  // unless it is a slice
+  Dims values;
+
+ private:
+  void read_slice(const char* operation, PyObject* slice) {
+    Py_ssize_t start = 0;
+    Py_ssize_t stop = 0;
+    Py_ssize_t step = 0;
+    check(PySlice_Unpack(slice, &start, &stop, &step));
+    const int64_t count = PySlice_AdjustIndices(length, &start, &stop, step);
+    check_integer_count(operation, count);
+    auto* found = scratch_.emplace(count * sizeof(int64_t)).as<int64_t>();
+    for (int64_t i = 0; i < count; ++i) found[i] = start + i * step;
+    values = {found, found + count};
+  }
+
+  void read_mask(const char* operation) {
+    if (given->shape().size() != 1) {
+      fail<ValueError>(operation, ": a mask must be a vector, got shape ", given->shape());
+    }
+    const Dims flags = given->values();
+    auto* found = scratch_.emplace(flags.size() * sizeof(int64_t)).as<int64_t>();
+    int64_t count = 0;
+    for (int i = 0; i < flags.size(); count += flags[i++]) found[count] = i;
+    values = {found, found + count};
+  }
+
+  std::optional<Scratch> scratch_;
 };
 
 void bind_resizing(const Scope& scope) {
@@ -181,10 +193,9 @@ void bind_resizing(const Scope& scope) {
       "integer, the first axis of `values` runs over the new entries.",
       [](const Array& x, const Places& where, const Operand& values, MaybeAxis axis) {
         const Positions positions("insert", where.get(), x, axis);
-        if (positions.is_number) return insert(x, positions.values[0], values, axis);
-        if (positions.shape.size() > 1) {
-          fail<ValueError>("insert: the positions must be a vector, got shape ", positions.shape);
-        }
+        const int ndim = positions.given ? positions.given->shape().size() : 1;
+        if (ndim == 0) return insert(x, positions.values[0], values, axis);
+        if (ndim > 1) fail<ValueError>("insert: the positions have ", ndim, " axes, not 1");
         return insert_at(x, positions.values, values, axis);
       });
   scope.def(
@@ -193,8 +204,9 @@ void bind_resizing(const Scope& scope) {
       "integers, a slice or a mask.",
       [](const Array& x, const Places& where, MaybeAxis axis) {
         const Positions positions("delete", where.get(), x, axis);
-        if (positions.is_mask && positions.shape[0] != positions.length) {
-          fail<ValueError>("delete: a mask of shape ", positions.shape,
+        const std::optional<Integers>& given = positions.given;
+        if (given && given->are_bools() && given->shape()[0] != positions.length) {
+          fail<ValueError>("delete: a mask of shape ", given->shape(),
                            " does not match an axis of length ", positions.length);
         }
         return erase(x, positions.values, axis);
@@ -231,8 +243,10 @@ void bind_choosing(const Scope& scope) {
       "Writes `values`, repeated if they are too few, at `indices` into x's elements in row-major "
       "order. An index out of range raises, or with mode 'wrap' or 'clip' is brought into range.",
       [](const Typed<"Array">& x, const Array& indices, const Operand& values,
-         const std::string& mode) {
-        put(writable_array("put", x.get()), as_indices(indices), values, index_mode("put", mode));
+         const Typed<"str">& mode) {
+        static PyObject* const usual = intern("raise");
+        put(writable_array("put", x.get()), as_indices(indices), values,
+            mode.get() == usual ? IndexMode::raise : index_mode("put", text_of(mode.get())));
       });
   scope.def(
       "put_along_axis(x, /, indices, values, axis=-1)",

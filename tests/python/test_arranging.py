@@ -200,6 +200,17 @@ def test_compress():
     assert jf.grad(lambda x: x.compress([1, 0, 1]).sum())(jf.ones(4)).tolist() == [1, 0, 1, 0]
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "int64", "complex128"])
+def test_uneven_repeats_of_entries_of_every_size(dtype):
+    rng = seeded("repeat", dtype)
+    for shape, axis in [((90,), 0), ((900, 50), 1), ((40, 3), 0), ((2, 40, 2), 1)]:
+        x = rng.integers(0, 99, shape).astype(dtype)
+        counts = rng.integers(0, 7, shape[axis]).astype(np.uint8)
+        assert np.array_equal(jf.repeat(x, counts, axis), np.repeat(x, counts, axis))
+        # These bools are bytes other than 0 and 1.
+        assert np.array_equal(jf.compress(counts.view(bool), x, axis), np.compress(counts, x, axis))
+
+
 def test_open_meshes_and_sparse_indices():
     x = np.arange(24).reshape(2, 3, 4)
     for picks in [([1, 0], [2], [3, 3, 0]), ([True, False], [], [1])]:

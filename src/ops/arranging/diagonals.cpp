@@ -26,6 +26,11 @@ class TriangleOp final : public Op {
       return (*this)(broadcast_to(x, {x.size(), x.size()}), k);
     }
     k = std::clamp(k, -x.shape()[x.ndim() - 2], x.shape().back());
+    const Dims matrix = x.shape().slice(x.ndim() - 2, x.ndim());
+    // In a tall stack of narrow matrices, calls of memcpy and memset would be most of the cost.
+    if (x.size() > 0 && x.size() / 64 >= element_count(matrix) && matrix[1] * x.itemsize() < 32) {
+      return where((*this)(ones(matrix, bool_), k), x, zeros({}, x.dtype()));
+    }
     return apply({*this, {&x}, x.dtype(), x.shape(), {keeps_left_ ? k + 1 : k}});
   }
 

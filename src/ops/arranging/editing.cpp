@@ -2,12 +2,13 @@
 #include "jiffy/editing.h"
 
 #include <algorithm>
-#include <numeric>
+
 #include <vector>
 
 #include "core/element.h"
 #include "core/promotion.h"
 #include "core/storage.h"
+#include "core/transform.h"
 #include "jiffy/grids.h"
 #include "jiffy/jiffy.h"
 #include "ops/arranging/support.h"
@@ -70,7 +71,7 @@ Array inserted(const Lanes& lanes, Dims positions, const Array& values) {
     parts.push_back(part_of(x, axis, done, lanes.length() - done));
     return concat(parts, axis);
   }
-  const Array sources = unset_positions("insert", lanes.length() + positions.size());
+  const Array sources = unset_integers("insert", lanes.length() + positions.size());
   auto* next = elements_of<int64_t>(sources);
   for (const auto& [position, number] : places) {
     while (done < position) *next++ = done++;
@@ -78,6 +79,16 @@ Array inserted(const Lanes& lanes, Dims positions, const Array& values) {
   }
   while (done < lanes.length()) *next++ = done++;
   return take(concat({x, entries}, axis), sources, axis);
+}
+
+// Counts by the test that `repeat_unevenly` makes, since another library's true may be any byte.
+int64_t count_true(const Array& mask) {
+  const auto* flags = elements_of<const uint8_t>(mask);
+  const int64_t size = mask.size();
+  int64_t count = 0;
+#pragma omp simd reduction(+ : count)
+  for (int64_t i = 0; i < size; ++i) count += flags[i] != 0;
+  return count;
 }
 
 void check_indices(const char* operation, const Array& indices) {
@@ -89,13 +100,13 @@ void check_indices(const char* operation, const Array& indices) {
 // Writes at positions in row-major order, even where no view shows the elements as a vector.
 void scatter_flat(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
   const bool is_vector = x.ndim() == 1 || x.is_contiguous();
-  const bool is_ready = is_vector && mode == IndexMode::raise;
-  const Array positions = is_ready ? indices : positions_to_put(indices, x.size(), mode);
   Picks picks{{}, 0, is_vector ? 1 : checked_axes("put", {}, x.ndim())};
   if (is_vector) {
-    picks.indices.push_back(positions);
+    picks.indices.push_back(mode == IndexMode::raise ? indices
+                                                     : positions_to_put(indices, x.size(), mode));
     return scatter(flattened(x), picks, values);
   }
+  const Array positions = positions_to_put(indices, x.size(), mode);
   for (Array& along : unravel_index(positions, x.shape()))
     picks.indices.push_back(std::move(along));
   scatter(x, picks, values);
@@ -135,9 +146,12 @@ Array insert_at(const Array& x, Dims positions, const Operand& values,
 
 Array erase(const Array& x, Dims positions, std::optional<int64_t> axis) {
   const Lanes lanes("delete", x, axis);
-  Shape gone = positions;
-  for (int64_t& position : gone) position = checked_position("delete", position, lanes, false);
-  if (x.size() == 0 || is_worth_slicing(gone.size(), lanes)) {
+  const auto checked = [&](int64_t given) {
+    return checked_position("delete", given, lanes, false);
+  };
+  if (x.size() == 0 || is_worth_slicing(positions.size(), lanes)) {
+    Shape gone;
+    for (const int64_t position : positions) gone.push_back(checked(position));
     std::ranges::sort(gone);
     ArrayList parts;
     int64_t done = 0;
@@ -148,14 +162,11 @@ Array erase(const Array& x, Dims positions, std::optional<int64_t> axis) {
     parts.push_back(part_of(lanes.array, lanes.axis, done, lanes.length() - done));
     return concat(parts, lanes.axis);
   }
-  std::vector<uint8_t> is_kept(lanes.length(), 1);
-  for (const int64_t position : gone) is_kept[position] = 0;
-  const Array sources = unset_positions("delete", std::ranges::count(is_kept, 1));
-  auto* kept = elements_of<int64_t>(sources);
-  for (int64_t i = 0, found = 0, count = sources.size(); found < count; found += is_kept[i++]) {
-    kept[found] = i;
-  }
-  return take(lanes.array, sources, lanes.axis);
+  const Array is_kept = ones({lanes.length()}, bool_);
+  auto* flags = elements_of<uint8_t>(is_kept);
+  int64_t count = lanes.length();
+  for (const int64_t position : positions) count -= std::exchange(flags[checked(position)], 0);
+  return repeat_unevenly(lanes.array, lanes.axis, is_kept, count);
 }
 
 Array compress(const Array& condition, const Array& x, std::optional<int64_t> axis) {
@@ -163,7 +174,14 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
     fail<ValueError>("compress: the condition must be a vector, got shape ", condition.shape());
   }
   const Lanes lanes("compress", x, axis);
-  return take(lanes.array, nonzero(condition)[0], lanes.axis);
+  const Array is_kept = copy(astype(concrete("compress", condition), bool_, false));
+  const int64_t length = std::min(is_kept.size(), lanes.length());
+  if (length < is_kept.size() && any(part_of(is_kept, 0, length, is_kept.size() - length)).item<bool>()) {
+    fail<IndexError>("compress: the condition holds beyond the end of axis ", lanes.axis,
+                     " of shape ", lanes.array.shape());
+  }
+  return repeat_unevenly(part_of(lanes.array, lanes.axis, 0, length), lanes.axis,
+                         part_of(is_kept, 0, 0, length), count_true(is_kept));
 }
 
 Array select(std::span<const Array> conditions, std::span<const Operand> choices,
@@ -192,6 +210,9 @@ Array select(std::span<const Array> conditions, std::span<const Operand> choices
 void put(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
   if (!is_integer(indices.dtype())) {
     fail<TypeError>("put: the indices must be integers, not ", indices.dtype());
+  }
+  if (indices.ndim() == 1 && values.shape() == indices.shape()) {
+    return scatter_flat(x, indices, values, mode);
   }
   const Array source = cycled("put", values, indices.size(), x.dtype());
   if (source.defined()) scatter_flat(x, flattened(indices), source, mode);

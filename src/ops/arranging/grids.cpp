@@ -93,7 +93,7 @@ std::pair<Array, Array> triangle_indices(const char* operation, int64_t rows, in
   const int64_t first_step = std::clamp(k, -rows, columns) + (lower ? 1 : 0);
   const int64_t left = count_left_of(first_step, rows, columns);
   const int64_t count = lower ? left : size - left;
-  std::pair result(unset_positions(operation, count), unset_positions(operation, count));
+  std::pair result(unset_integers(operation, count), unset_positions(operation, count));
   auto* row_of = elements_of<int64_t>(result.first);
   auto* column_of = elements_of<int64_t>(result.second);
   int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;

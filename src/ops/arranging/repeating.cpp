@@ -37,20 +37,6 @@ void check_count(const char* operation, int64_t count) {
   if (count < 0) fail<ValueError>(operation, ": a count is negative: ", count);
 }
 
-// Each position, as often as its count says.
-Array repeated_positions(Dims counts, int64_t total) {
-  // Writing a fixed number ahead spares most short runs a mispredicted branch.
-  constexpr int64_t ahead = 4;
-  const Array positions = unset_positions("repeat", extent_sum("repeat", total, ahead));
-  auto* next = elements_of<int64_t>(positions);
-  for (int i = 0; i < counts.size(); next += counts[i++]) {
-    std::fill_n(next, ahead, i);
-    for (int64_t done = ahead; done < counts[i]; ++done) next[done] = i;
-  }
-  std::fill_n(next, ahead, 0);  // Two recordings of a function must agree even here.
-  return part_of(positions, 0, 0, total);
-}
-
 // Writes `from` into `to`, rolled along `axis` and those after it.
 void roll_into(const Array& to, const Array& from, Dims shifts, int axis) {
   while (axis < shifts.size() && shifts[axis] == 0) ++axis;
@@ -100,14 +86,15 @@ Array repeat(const Array& x, Dims counts, std::optional<int64_t> axis) {
     fail<ValueError>("repeat: there are ", counts.size(), " counts for axis ", lanes.axis,
                      " of shape ", lanes.array.shape());
   }
-  int64_t total = 0;
+  const Array checked = unset_integers("repeat", counts.size());
+  auto* next = elements_of<int64_t>(checked);
+  uint64_t total = 0;
   for (const int64_t count : counts) {
     check_count("repeat", count);
-    total = extent_sum("repeat", total, count);
+    total += *next++ = count;
+    if (total > INT64_MAX) fail<ValueError>("repeat: the result is too big");
   }
-  const Shape shape = with_extent(lanes.array.shape(), lanes.axis, total);
-  if (checked_element_count("repeat", shape, x.dtype()) == 0) return zeros(shape, x.dtype());
-  return take(lanes.array, repeated_positions(counts, total), lanes.axis);
+  return repeat_unevenly(lanes.array, lanes.axis, checked, static_cast<int64_t>(total));
 }
 
 Array tile(const Array& x, Dims counts) {

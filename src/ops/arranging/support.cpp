@@ -51,10 +51,10 @@ Array cycled(const char* operation, const Operand& values, int64_t count, DType 
   return part_of(given > count ? vector : tile(vector, {(count - 1) / given + 1}), 0, 0, count);
 }
 
-Array unset_positions(const char* operation, int64_t count) {
-  Array positions = allocate(operation, int64, {count});
-  note_made(positions);
-  return positions;
+Array unset_integers(const char* operation, int64_t count) {
+  Array vector = allocate(operation, int64, {count});
+  note_made(vector);
+  return vector;
 }
 
 void check_least_ndim(const char* operation, const Array& x, int ndim) {

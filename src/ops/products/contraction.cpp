@@ -14,6 +14,9 @@ namespace {
 // kernel for each.
 constexpr int64_t least_for_kernel = 48;
 
+// The same for dot products along rows, which `short_dots` takes several terms at a time.
+constexpr int64_t least_row_for_kernel = 192;
+
 // The search for the best pair looks no further, so that its cost is linear in the operands.
 constexpr int most_candidates = 32;
 
@@ -190,13 +193,14 @@ class Contraction {
     const int64_t k = size_of(inner);
     if (!batch.empty() && columns.empty()) {
       const bool is_short = m * k < least_for_kernel;
-      if (is_short && is_floating(x.array.dtype())) {
+      // The kernel would take such sums one at a time, across the order of memory.
+      const bool runs_across = (x.set & y.set & kept & set_of(Dims(x.labels).back())) != 0;
+      const bool has_short_rows = rows.empty() && !runs_across && k < least_row_for_kernel;
+      if ((is_short || has_short_rows) && is_floating(x.array.dtype())) {
         return {
             short_dots(with_one_inner_axis(x, order, inner), with_one_inner_axis(y, order, inner)),
             order, kept};
       }
-      // The kernel would take such sums one at a time, across the order of memory.
-      const bool runs_across = (x.set & y.set & kept & set_of(Dims(x.labels).back())) != 0;
       if (is_short || (rows.empty() && runs_across)) {
         Term all{x.array * arranged(y, x.labels), x.labels, x.set};
         sum_all_but(all, kept);

@@ -13,6 +13,32 @@ Region starts_of(const Array& x) {
   return {bytes_of(x), x.dtype(), leading(x.shape()), leading(x.strides())};
 }
 
+// Two sums, so that each addition need not wait for the last.
+template <class T>
+T strided_dot(const T* a, int64_t a_step, const T* b, int64_t b_step, int64_t terms) {
+  T even = 0;
+  T odd = terms % 2 == 0 ? 0 : a[0] * b[0];
+  for (int64_t k = terms % 2; k < terms; k += 2) {
+    even += a[k * a_step] * b[k * b_step];
+    odd += a[(k + 1) * a_step] * b[(k + 1) * b_step];
+  }
+  return even + odd;
+}
+
+constexpr int64_t lanes = 8;
+
+template <class T>
+T contiguous_dot(const T* a, const T* b, int64_t terms) {
+  T sums[lanes] = {};
+  int64_t k = 0;
+  for (; k + lanes <= terms; k += lanes) {
+#pragma omp simd
+    for (int64_t lane = 0; lane < lanes; ++lane) sums[lane] += a[k + lane] * b[k + lane];
+  }
+  return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])) +
+         strided_dot(a + k, 1, b + k, 1, terms - k);
+}
+
 template <class T>
 void compute(const Array& x, const Array& y, const Array& out) {
   const Region operands[] = {out, starts_of(x), starts_of(y)};
@@ -20,6 +46,7 @@ void compute(const Array& x, const Array& y, const Array& out) {
   const int64_t terms = x.shape().back();
   const int64_t x_step = x.strides().back();
   const int64_t y_step = y.strides().back();
+  const bool uses_lanes = x_step == 1 && y_step == 1 && terms >= lanes;
   const int64_t grain = std::max<int64_t>(1, cheap_grain / terms);
   const int64_t width = std::min(loop.columns(), grain);
   loop.for_each_tile(grain / width, width, grain, [&](auto offsets, int64_t rows, int64_t columns) {
@@ -27,16 +54,11 @@ void compute(const Array& x, const Array& y, const Array& out) {
       T* sums = elements_of<T>(out) + offsets[0] + row * loop.row_stride(0);
       const T* a = elements_of<T>(x) + offsets[1] + row * loop.row_stride(1);
       const T* b = elements_of<T>(y) + offsets[2] + row * loop.row_stride(2);
-      for (int64_t i = 0; i < columns;
-           ++i, a += loop.column_stride(1), b += loop.column_stride(2)) {
-        // Two sums, so that each addition need not wait for the last.
-        T even = 0;
-        T odd = terms % 2 == 0 ? 0 : a[0] * b[0];
-        for (int64_t k = terms % 2; k < terms; k += 2) {
-          even += a[k * x_step] * b[k * y_step];
-          odd += a[(k + 1) * x_step] * b[(k + 1) * y_step];
-        }
-        sums[i] = even + odd;
+      for (int64_t i = 0; i < columns; ++i) {
+        sums[i * loop.column_stride(0)] =
+            uses_lanes ? contiguous_dot(a, b, terms) : strided_dot(a, x_step, b, y_step, terms);
+        a += loop.column_stride(1);
+        b += loop.column_stride(2);
       }
     }
   });

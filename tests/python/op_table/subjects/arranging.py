@@ -51,7 +51,7 @@ TRIANGLES = calls(
     ((2, 2), -HUGE),
     ((0, 3),),
 )
-LARGE_TRIANGLES = calls(((300, 301), 7), ((5000, 3, 5), -1))
+LARGE_TRIANGLES = calls(((300, 301), 7), ((5000, 3, 3), -1), ((500, 5, 21), 2))
 DIAGONALS = calls(
     ((3, 3),),
     ((2, 4), 1),

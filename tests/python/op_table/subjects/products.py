@@ -87,7 +87,7 @@ VECDOTS = pairs(
     ((50, 2), (50, 2), {"axis": 0}),
     ((2, 0), (2, 0)),
 )
-LARGE_VECDOTS = pairs(((30000, 3), (30000, 3)), ((700, 130), (700, 130)))
+LARGE_VECDOTS = pairs(((30000, 3), (30000, 3)), ((700, 131), (700, 131)), ((200, 300), (200, 300)))
 BAD_VECDOTS = bad_pairs(
     (ValueError, (2, 3), (2, 1)), (ValueError, (2, 3), (4, 3)), (ValueError, (), (3,))
 )
