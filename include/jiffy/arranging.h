@@ -93,6 +93,7 @@ enum class PadMode : uint8_t {
   maximum,
   minimum,
   mean,
+  median,
 };
 
 struct PadOptions {

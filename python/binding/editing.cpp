@@ -91,7 +91,7 @@ Array padded(const Array& x, const Widths& widths, const std::string& mode,
     options.mode =
         static_cast<PadMode>(choice_among("pad", "mode", mode,
                                           {"constant", "edge", "reflect", "symmetric", "wrap",
-                                           "linear_ramp", "maximum", "minimum", "mean"}));
+                                           "linear_ramp", "maximum", "minimum", "mean", "median"}));
   }
   const auto is_used = [&](const char* keyword, bool is_given, bool applies) {
     if (is_given && !applies) fail<ValueError>("pad: mode '", mode, "' takes no ", keyword);
@@ -174,7 +174,8 @@ void bind_resizing(const Scope& scope) {
       "(`constant_values`, "
       "0 by default), 'edge', 'wrap', 'reflect' and 'symmetric' (which repeats the edge; "
       "reflect_type='odd' also turns either upside down), 'linear_ramp' (to `end_values`, 0 by "
-      "default), 'maximum', 'minimum' and 'mean' (of the nearest `stat_length` entries, or "
+      "default), 'maximum', 'minimum', 'mean' and 'median' (of the nearest `stat_length` entries, "
+      "or "
       "all), and 'empty'. The values and lengths may be pairs as the widths are.",
       [](const Array& x, const Widths& widths, const std::string& mode,
          const std::optional<Operand>& constants, const std::optional<Operand>& ramp_ends,

@@ -2,6 +2,7 @@
 #include "jiffy/products.h"
 
 #include "arranging.h"
+#include "foreign.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
 
@@ -12,8 +13,8 @@ using AxesToSum = Typed<"SupportsIndex | Sequence[_Shape] | Array">;
 using Objects = std::span<PyObject* const>;
 
 Array summed_over(const Array& x, const Array& y, PyObject* axes) {
-  const bool is_number =
-      PySequence_Check(axes) == 0 || (is_array(axes) && array_in(axes).ndim() == 0);
+  const bool is_number = PySequence_Check(axes) == 0 ||
+                         ((is_array(axes) || is_numpy_array(axes)) && to_array(axes).ndim() == 0);
   if (is_number)
     return tensordot(x, y, Caster<int64_t>({"tensordot", nullptr, {&axes, 1}, 0}).get());
   const Ref pair = Ref::steal(PySequence_Tuple(axes));

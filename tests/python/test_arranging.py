@@ -32,7 +32,7 @@ def random_pad(rng, mode, ndim):
     return pairs(0, rng.choice([3, 14])).tolist(), options() if rng.random() < 0.6 else {}
 
 
-STATISTICS = ["maximum", "minimum", "mean"]
+STATISTICS = ["maximum", "minimum", "mean", "median"]
 PAD_MODES = ["constant", "edge", "wrap", "reflect", "symmetric", "linear_ramp", *STATISTICS]
 
 
@@ -246,6 +246,7 @@ def test_spacings_hit_round_numbers_and_their_ends():
     assert jf.logspace(0, 3, 4).tolist() == jf.geomspace(1, 1000, 4).tolist() == [1, 10, 100, 1000]
     assert jf.logspace(0, 9, 10, dtype=jf.int64).tolist() == [10**i for i in range(10)]
     assert jf.logspace(0, 3, 3, False, 2).tolist() == [1, 2, 4]
+    assert jf.logspace(0, 2, 3, base=2j).tolist() == pytest.approx([1, 2j, -4])
     assert jf.geomspace(0.1, 0.7, dtype=float)[::49].tolist() == [0.1, 0.7]
     for start, stop in [(-1000.0, -1.0), (1j, 1000j), (-1 + 0j, 1 + 0j)]:
         expected = np.geomspace(start, stop, 5)

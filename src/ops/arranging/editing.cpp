@@ -176,7 +176,8 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
   const Lanes lanes("compress", x, axis);
   const Array is_kept = copy(astype(concrete("compress", condition), bool_, false));
   const int64_t length = std::min(is_kept.size(), lanes.length());
-  if (length < is_kept.size() && any(part_of(is_kept, 0, length, is_kept.size() - length)).item<bool>()) {
+  if (length < is_kept.size() &&
+      any(part_of(is_kept, 0, length, is_kept.size() - length)).item<bool>()) {
     fail<IndexError>("compress: the condition holds beyond the end of axis ", lanes.axis,
                      " of shape ", lanes.array.shape());
   }

@@ -93,7 +93,7 @@ std::pair<Array, Array> triangle_indices(const char* operation, int64_t rows, in
   const int64_t first_step = std::clamp(k, -rows, columns) + (lower ? 1 : 0);
   const int64_t left = count_left_of(first_step, rows, columns);
   const int64_t count = lower ? left : size - left;
-  std::pair result(unset_integers(operation, count), unset_positions(operation, count));
+  std::pair result(unset_integers(operation, count), unset_integers(operation, count));
   auto* row_of = elements_of<int64_t>(result.first);
   auto* column_of = elements_of<int64_t>(result.second);
   int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;
@@ -114,7 +114,11 @@ class Spacing {
           const SpacingOptions& options)
       : count_(count), endpoint_(options.endpoint) {
     if (count < 0) fail<ValueError>(operation, ": the number of samples is negative: ", count);
-    const DType common = result_type(arguments.begin()[0], arguments.begin()[1]);
+    DType common = result_type(arguments.begin()[0], arguments.begin()[1]);
+    for (const Operand& argument : arguments) {  // A real number as the base has no say.
+      if (argument.is_array() || is_complex(argument.dtype()))
+        common = promote_types(common, argument.dtype());
+    }
     dtype_ = options.dtype.value_or(floating(common));
     wide_ = promote_types(promote_types(common, dtype_), float64);
     Shape shape;

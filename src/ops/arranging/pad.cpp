@@ -5,6 +5,7 @@
 #include "core/storage.h"
 #include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
+#include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
 
@@ -102,7 +103,8 @@ class Border {
     if (options.mode == PadMode::maximum) return max(sample, axis_, true);
     if (options.mode == PadMode::minimum) return min(sample, axis_, true);
     const Array exact = is_inexact(sample.dtype()) ? sample : astype(sample, float64);
-    const Array centre = mean(exact, axis_, true);
+    const Array centre =
+        options.mode == PadMode::mean ? mean(exact, axis_, true) : median(exact, axis_, true);
     return is_integer(sample.dtype()) ? rint(centre) : centre;
   }
 

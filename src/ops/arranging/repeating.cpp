@@ -91,7 +91,7 @@ Array repeat(const Array& x, Dims counts, std::optional<int64_t> axis) {
   uint64_t total = 0;
   for (const int64_t count : counts) {
     check_count("repeat", count);
-    total += *next++ = count;
+    total += * next++ = count;
     if (total > INT64_MAX) fail<ValueError>("repeat: the result is too big");
   }
   return repeat_unevenly(lanes.array, lanes.axis, checked, static_cast<int64_t>(total));

@@ -50,8 +50,9 @@ void check_least_ndim(const char* operation, const Array& x, int ndim);
 int64_t extent_sum(const char* operation, int64_t a, int64_t b);
 int64_t extent_product(const char* operation, int64_t a, int64_t b);
 
-/// Each entry along an axis as often as its count says. The counts are contiguous, int64 or bool, not
-/// negative, and add up to `total`. Nothing checks that, so no program may have a name for them.
+/// Each entry along an axis as often as its count says. The counts are contiguous, int64 or bool,
+/// not negative, and add up to `total`. Nothing checks that, so no program may have a name for
+/// them.
 Array repeat_unevenly(const Array& x, int axis, const Array& counts, int64_t total);
 
 /// Integers as int64 positions in [0, size), for `put`. A negative one counts from the end, unless

@@ -79,7 +79,8 @@ class UnevenRepeatOp final : public Op {
   void pull_back(Backward& call, const Array& cotangent) const override {
     const auto axis = static_cast<int>(call.params()[0]);
     Picks sources{{}, axis, AxisMask{1} << axis};
-    sources.indices.push_back(repeat_unevenly(arange(call.y().size()), 0, call.y(), call.params()[1]));
+    sources.indices.push_back(
+        repeat_unevenly(arange(call.y().size()), 0, call.y(), call.params()[1]));
     call.add_in_place(0, [&](const Array& sum) { accumulate(sum, sources, cotangent); });
   }
 

@@ -1,0 +1,32 @@
+// The C++ spellings of the functions that arrange and multiply arrays.
+#include "jiffy/arranging.h"
+
+#include <gtest/gtest.h>
+
+#include "jiffy/editing.h"
+#include "jiffy/jiffy.h"
+#include "jiffy/products.h"
+
+namespace jiffy {
+namespace {
+
+TEST(Arranging, BracesChooseTheListForms) {
+  const Array x = array<int64_t>({1, 2, 3});
+  EXPECT_EQ(to_string(repeat(x, 2)), "[1 1 2 2 3 3]");
+  EXPECT_EQ(to_string(repeat(x, {2, 0, 1})), "[1 1 3]");
+  EXPECT_EQ(to_string(roll(x, {1})), "[3 1 2]");
+  EXPECT_EQ(to_string(split_at(x, {1})[1]), "[2 3]");
+  EXPECT_EQ(to_string(insert_at(erase(x, {1}), {0, 2}, 9)), "[9 1 3 9]");
+  EXPECT_EQ(to_string(pad(x, {2}, {1}, {.mode = PadMode::reflect})), "[3 2 1 2 3 2]");
+}
+
+TEST(Arranging, ProductsAgree) {
+  const Array x = reshape(arange(6), {2, 3});
+  EXPECT_EQ(trace(tensordot(x, x, {1}, {1})).item<int64_t>(), 55);
+  EXPECT_EQ(einsum("ij,ij", {x, x}).item<int64_t>(), 55);
+  EXPECT_EQ(to_string(vecdot(x, x)), "[ 5 50]");
+  EXPECT_THROW(einsum("ij,jk", {x, x}), ValueError);
+}
+
+}  // namespace
+}  // namespace jiffy
