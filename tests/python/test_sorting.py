@@ -15,9 +15,9 @@ pytestmark = pytest.mark.usefixtures("quiet_numpy")
 
 NAN, INF = np.nan, np.inf
 
-# Networks take 4, 8 and 16 elements and quicksort 128. The radix sort's digits widen from 512 to
-# 2048 elements, a block of rows holds 4096, and a row of more than 131072 is split first.
-SHORT = [*range(1, 19), 127, 128, 129, 511, 512, 1024, 2047, 2048, 4097]
+# Networks take 4, 8 and 16 elements and quicksort 512, with better pivots past 128. The radix
+# sort's digits widen up to 2048, a block of rows holds 4096, and more than 131072 are split first.
+SHORT = [*range(1, 19), 128, 129, 512, 513, 1023, 1024, 2047, 2048, 4097]
 LONG = [131072, 131073]
 
 

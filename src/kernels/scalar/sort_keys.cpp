@@ -22,7 +22,7 @@ struct IntegerCode {
   using Bits = Unsigned;
   Bits key(Bits bits) const { return bits ^ flipped; }
   Bits bits(Bits key) const { return key ^ flipped; }
-  Bits lost(Bits /*bits*/, Bits /*key*/) const { return 0; }
+  Bits lost(Bits /*bits*/) const { return 0; }
   Bits flipped;
 };
 
@@ -58,7 +58,12 @@ struct FloatCode {
     return magnitude | ((negative ^ negated) & middle & ~is_unsigned);
   }
 
-  Bits lost(Bits original, Bits key) const { return original ^ bits(key); }
+  // Not zero for -0.0, or for any NaN but the usual one.
+  Bits lost(Bits bits) const {
+    const Bits magnitude = bits & (middle - 1);
+    return ((magnitude - 1) & bits & middle) |
+           (top_mask<Bits>(infinity - magnitude) & (bits ^ nan));
+  }
 
   Bits infinity;
   Bits nan;
@@ -104,9 +109,8 @@ bool encode_as(Elements elements, Direction direction, Key* keys) {
     typename Code::Bits lost = 0;
 #pragma omp simd reduction(| : lost)
     for (int64_t i = 0; i < count; ++i) {
-      const auto key = code.key(from[i]);
-      lost |= code.lost(from[i], key);
-      keys[i] = key;
+      lost |= code.lost(from[i]);
+      keys[i] = code.key(from[i]);
     }
     is_exact = lost == 0;
   });

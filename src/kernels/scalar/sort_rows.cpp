@@ -78,7 +78,8 @@ class LeastKeys {
   void find(const uint64_t* keys, int64_t length, int64_t* out) const {
     int64_t size = 0;
     for (; size < capacity_; ++size) hold(size, keys[size], size);
-    for (int64_t i = size; size > k_;) {
+    // A network sorts the last few in less time than weeding them would take.
+    for (int64_t i = size; i < length || size > std::max<int64_t>(k_, 16);) {
       const uint64_t worst = weed(size);
       for (size = k_; i < length && size < capacity_; ++i) {
         if (keys[i] < worst) [[unlikely]] {
@@ -86,8 +87,9 @@ class LeastKeys {
         }
       }
     }
-    argsort_words(held(), work(), k_, out);
-    for (int64_t i = 0; i < k_; ++i) out[i] = positions()[out[i]];
+    auto* order = reinterpret_cast<int64_t*>(work() + capacity_);
+    argsort_words(held(), work(), size, order);
+    for (int64_t i = 0; i < k_; ++i) out[i] = positions()[order[i]];
   }
 
  private:

@@ -15,8 +15,13 @@ namespace jiffy::kernels::order {
 namespace {
 
 constexpr int64_t most_for_network = 16;
-constexpr int64_t most_for_quicksort = 128;
+
+// Quicksort took 8 ns a word at 128 and 1 ns more for each doubling, and the radix sort about 10.
+constexpr int64_t most_for_quicksort = 512;
+
+// With their spare, they fill one or two megabytes.
 constexpr int64_t most_for_cache = int64_t{1} << 17;
+
 constexpr int widest_digit = 11;
 
 struct Network {
@@ -80,7 +85,7 @@ Word choose_pivot(const Word* words, int64_t count) {
   const auto around = [&](int64_t centre, int64_t step) {
     return median_of(words[centre - step], words[centre], words[centre + step]);
   };
-  if (count <= most_for_quicksort) return around(count / 2, count / 4);
+  if (count <= 128) return around(count / 2, count / 4);
   const int64_t step = count / 10;
   return median_of(around(2 * step, step), around(5 * step, step), around(8 * step, step));
 }
@@ -134,33 +139,49 @@ struct Digit {
   int bits;
 };
 
+// Calls `use(word, its digit)` in order. Several words are read before any is used, so that those
+// reads need not wait to learn where the writes go.
+template <class Word, class Use>
+[[gnu::always_inline]] inline void for_each_digit(const Word* words, int64_t count,
+                                                  const Digit<Word> digit, const Use& use) {
+  constexpr int group = 4;
+  int64_t i = 0;
+  for (; i + group <= count; i += group) {
+    Word held[group];
+    for (int j = 0; j < group; ++j) held[j] = words[i + j];
+    for (const Word word : held) use(word, digit.of(word));
+  }
+#pragma GCC unroll 1
+  for (; i < count; ++i) use(words[i], digit.of(words[i]));
+}
+
+template <class Word, class Count>
+void tally_digits(const Word* words, int64_t count, Digit<Word> digit, Count* tally) {
+  std::fill_n(tally, digit.values(), 0);
+  for_each_digit(words, count, digit, [=](Word /*word*/, size_t value) { ++tally[value]; });
+}
+
+template <class Word, class Count>
+void deal(const Word* words, int64_t count, Digit<Word> digit, Count* places, Word* to) {
+  for_each_digit(words, count, digit, [=](Word word, size_t value) {
+    const Count place = places[value]++;
+    to[place] = word;
+  });
+}
+
 // Sorts stably by `passes` digits, from `digit` upwards.
 template <class Word>
 [[gnu::noinline]] void sort_by_digits(Word* words, Word* spare, int64_t count, Digit<Word> digit,
                                       int passes) {
-  uint32_t tallies[2][1 << widest_digit];
-  uint32_t* places = tallies[0];
-  uint32_t* next_tally = tallies[1];
-  std::fill_n(places, digit.values(), 0);
-  for (int64_t i = 0; i < count; ++i) ++places[digit.of(words[i])];
+  uint32_t places[1 << widest_digit];
   Word* from = words;
   Word* to = spare;
   for (; passes > 0; --passes, digit.shift += digit.bits) {
+    tally_digits(from, count, digit, places);
     uint32_t total = 0;
     for (size_t i = 0; i < digit.values(); ++i) total += std::exchange(places[i], total);
-    if (passes == 1) {
-      for (int64_t i = 0; i < count; ++i) to[places[digit.of(from[i])]++] = from[i];
-    } else {
-      const Digit<Word> next{digit.base, digit.shift + digit.bits, digit.bits};
-      std::fill_n(next_tally, digit.values(), 0);
-      for (int64_t i = 0; i < count; ++i) {
-        const Word word = from[i];
-        to[places[digit.of(word)]++] = word;
-        ++next_tally[next.of(word)];
-      }
-    }
+    deal(from, count, digit, places, to);
     std::swap(from, to);
-    std::swap(places, next_tally);
   }
   if (from != words) std::memcpy(words, from, count * sizeof(Word));
 }
@@ -170,7 +191,7 @@ template <class Word>
 template <class Word>
 void radix_sort(Word* words, Word* spare, int64_t count, Word base, int bottom, int top) {
   const int count_bits = std::bit_width(static_cast<uint64_t>(count));
-  const int widest = std::clamp(count_bits - 1, 8, widest_digit);
+  const int widest = std::min(count_bits - 1, widest_digit);
   // A float's exponent takes up to 12 bits, and says little.
   const int passes = (std::min(top - bottom, count_bits + 14) + widest - 1) / widest;
   const int bits = std::min(widest, (top - bottom + passes - 1) / passes);
@@ -197,10 +218,7 @@ template <class Word>
   const Scratch scratch(pieces * buckets * sizeof(int64_t));
   int64_t* const table = scratch.as<int64_t>();
   parallel_ranges(count, piece_size, [=](int64_t begin, int64_t end) {
-    int64_t* tally = table + begin / piece_size * buckets;
-    const Digit<Word> leading = digit;  // A local, which the stores cannot be taken to change.
-    std::fill_n(tally, buckets, 0);
-    for (int64_t i = begin; i < end; ++i) ++tally[leading.of(words[i])];
+    tally_digits(words + begin, end - begin, digit, table + begin / piece_size * buckets);
   });
   int64_t total = 0;
   for (int64_t bucket = 0; bucket < buckets; ++bucket) {
@@ -209,9 +227,7 @@ template <class Word>
     }
   }
   parallel_ranges(count, piece_size, [=](int64_t begin, int64_t end) {
-    int64_t* places = table + begin / piece_size * buckets;
-    const Digit<Word> leading = digit;
-    for (int64_t i = begin; i < end; ++i) spare[places[leading.of(words[i])]++] = words[i];
+    deal(words + begin, end - begin, digit, table + begin / piece_size * buckets, spare);
   });
 
   // A bucket with a large share of the words gets all the threads to itself, afterwards.

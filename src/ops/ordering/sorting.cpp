@@ -108,7 +108,8 @@ Picks picks_along(const Array& positions, int axis) {
   for (int i = 0; i < positions.ndim(); ++i) {
     Shape shape = {positions.shape()[i]};
     shape.pad_to(positions.ndim() - i, 1);
-    picks.indices.push_back(i == axis ? positions : reshape(arange(shape[0]), shape));
+    const bool needs_count = i != axis && positions.size() > 0;
+    picks.indices.push_back(needs_count ? reshape(arange(shape[0]), shape) : positions);
   }
   return picks;
 }
