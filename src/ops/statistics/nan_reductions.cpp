@@ -73,10 +73,12 @@ constexpr Extreme smallest{min, INFINITY, {"nanargmin", only_nan}};
 }  // namespace
 
 Array nansum(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  checked_axes("nansum", axes, x.ndim());
   return sum(replacing_nan(x, 0), axes, keepdims, dtype);
 }
 
 Array nanprod(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  checked_axes("nanprod", axes, x.ndim());
   return prod(replacing_nan(x, 1), axes, keepdims, dtype);
 }
 

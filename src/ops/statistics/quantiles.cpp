@@ -10,6 +10,7 @@
 #include "jiffy/statistics.h"
 #include "ops/copy.h"
 #include "ops/ordering/ordering.h"
+#include "ops/reduction_family.h"
 #include "ops/requirement.h"
 
 namespace jiffy {
@@ -209,7 +210,9 @@ Array nanpercentile(const Array& x, const Operand& q, const Axes& axes, bool kee
 
 Array ptp(const Array& x, const Axes& axes, bool keepdims) {
   if (x.dtype() == bool_) fail<TypeError>("ptp: cannot subtract values of dtype bool");
-  checked_axes("ptp", axes, x.ndim());
+  if (reduced_count(x.shape(), checked_axes("ptp", axes, x.ndim())) == 0) {
+    fail<ValueError>("ptp: cannot reduce an empty axis of shape ", x.shape());
+  }
   return max(x, axes, keepdims) - min(x, axes, keepdims);
 }
 
