@@ -1,6 +1,5 @@
 // Strided copies, fills and dtype conversions.
-#include <cstring>
-
+#include "core/bytes.h"
 #include "kernels/install.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
@@ -42,7 +41,7 @@ void copy(const CopyProblem& problem) {
       const To value = *in;
       for (int64_t i = 0; i < columns; ++i) out[i] = value;
     } else {
-      std::memcpy(out, in, columns * sizeof(To));
+      copy_bytes(out, in, columns * int64_t{sizeof(To)});
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/batch.h"
+#include "core/bytes.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -20,7 +21,9 @@ bool is_small_move(const Array& to, const Array& from) {
 }
 
 void move_bytes(const Array& to, const Array& from) {
-  std::memmove(bytes_of(to), bytes_of(from), to.size() * to.itemsize());
+  const int64_t bytes = to.size() * to.itemsize();
+  if (!may_overlap(to, from)) return copy_bytes(bytes_of(to), bytes_of(from), bytes);
+  std::memmove(bytes_of(to), bytes_of(from), bytes);
 }
 
 // Broadcasts and converts its one input.

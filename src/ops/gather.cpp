@@ -1,6 +1,7 @@
 #include "ops/gather.h"
 
 #include "core/batch.h"
+#include "core/bytes.h"
 #include "core/element.h"
 #include "core/op.h"
 #include "core/scratch.h"

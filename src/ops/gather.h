@@ -1,8 +1,6 @@
 // Reading and writing through integer arrays.
 #pragma once
 
-#include <cstring>
-
 #include "core/shape.h"
 #include "jiffy/array.h"
 
@@ -15,17 +13,6 @@ struct Picks {
   int first_axis = 0;
   AxisMask named_axes = 0;  // the axes as the user knows them, for error messages
 };
-
-// A call of memcpy costs more than moving one element.
-inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
-  if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else if (bytes == 8) {
-    std::memcpy(to, from, 8);
-  } else {
-    std::memcpy(to, from, bytes);
-  }
-}
 
 Array gather(const Array& x, const Picks& picks);
 

@@ -1,6 +1,7 @@
 // NumPy's indexing: slices and integers make a view, and arrays then gather from it.
 #include <algorithm>
 
+#include "core/bytes.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "core/transform.h"

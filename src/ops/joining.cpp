@@ -1,7 +1,6 @@
 // concat and stack.
-#include <cstring>
-
 #include "core/batch.h"
+#include "core/bytes.h"
 #include "jiffy/jiffy.h"
 #include "ops/strided.h"
 
@@ -23,7 +22,7 @@ class ConcatOp final : public Op {
       const Array& part = call.inputs[i];
       if (end_to_end && part.is_contiguous() && part.dtype() == out.dtype() &&
           part.size() <= cheap_grain) {
-        std::memcpy(position, bytes_of(part), part.size() * part.itemsize());
+        copy_bytes(position, bytes_of(part), part.size() * part.itemsize());
       } else {
         copy_elements({position, out.dtype(), part.shape(), out.strides()}, part);
       }

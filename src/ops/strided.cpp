@@ -26,6 +26,11 @@ StridedLoop::StridedLoop(Dims shape, std::span<const Region> operands) {
       dimensions_[count_++] = next;
     }
   }
+  // A tile costs divisions to find, so a tiny one takes its rows from a long axis instead.
+  if (count_ > 2 && dimensions_[0].extent * dimensions_[1].extent <= 16 &&
+      dimensions_[2].extent > 4 * dimensions_[1].extent) {
+    std::swap(dimensions_[1], dimensions_[2]);
+  }
   if (count_ == 0) dimensions_[count_++] = {1, {1, 1, 1, 1}};
   if (count_ == 1) dimensions_[count_++] = {1, {}};
 }

@@ -1,8 +1,8 @@
 #include "ops/take_rows.h"
 
 #include <atomic>
-#include <cstring>
 
+#include "core/bytes.h"
 #include "ops/strided.h"
 
 namespace jiffy {
@@ -30,7 +30,7 @@ bool copy_rows(const Take take, int64_t first, int64_t last) {
     const int64_t index = indices[pick];
     const int64_t position = index < 0 ? index + take.extent : index;
     if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(take.extent)) return false;
-    std::memcpy(take.to + first * bytes, from + position * bytes, bytes);
+    copy_bytes(take.to + first * bytes, from + position * bytes, bytes);
     if (++pick == take.picks) {
       pick = 0;
       from += take.extent * bytes;

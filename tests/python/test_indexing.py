@@ -312,6 +312,14 @@ def test_large_selections_whatever_the_thread_count(set_num_threads):
             assert_matches(x, expected)
 
 
+def test_copies_at_every_small_distance_within_a_page():
+    memory = np.arange(5 * 4096).astype(np.uint8)
+    for lead in range(40):
+        x = jf.array(memory)
+        x[8192 + lead :][:5000] = x[:5000]
+        assert_matches(x[8192 + lead :][:5001], [*memory[:5000], memory[13192 + lead]], "uint8")
+
+
 def test_iteration_gives_views_of_the_rows():
     x = jf.zeros((3, 2))
     for i, row in enumerate(x):

@@ -43,8 +43,10 @@ def _cases() -> list[Case]:
     return [Case(name, inputs, _program(_numpy.ADAPTER, name, inputs).results()) for name in _CASES]
 
 
-def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
-    spelling = adapter.spellings.get(case, _CASES[case])
+def statement_program(
+    adapter: Adapter, spelling: str | Statement, inputs: dict[str, Any]
+) -> Program:
+    """One line of source, with `xp` for the library and a variable for each input."""
     source = adapter.force.format(spelling) if isinstance(spelling, str) else spelling.source
 
     def variables() -> dict[str, Any]:
@@ -59,6 +61,10 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
         return {"the result": value if isinstance(value, int) else adapter.to_numpy(value)}
 
     return Program(source, variables, results)
+
+
+def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
+    return statement_program(adapter, adapter.spellings.get(case, _CASES[case]), inputs)
 
 
 SUITE = Suite(
