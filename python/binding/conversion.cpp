@@ -255,12 +255,32 @@ class NestedReader {
   bool takes_raw_writes_ = true;  // until a transform or a recording knows of the result
 };
 
-Ref to_lists(const Array& x, int axis, int64_t offset) {
-  if (axis == x.ndim())
-    return to_number(load_scalar(x.dtype(), bytes_of(x) + offset * x.itemsize()));
-  Ref list = Ref::steal(PyList_New(x.shape()[axis]));
-  for (int64_t i = 0; i < x.shape()[axis]; ++i) {
-    PyList_SET_ITEM(list.get(), i, to_lists(x, axis + 1, offset + i * x.strides()[axis]).release());
+template <class T>
+PyObject* new_number(const std::byte* element) {
+  const T value = *reinterpret_cast<const T*>(element);
+  return std::is_floating_point_v<T> ? PyFloat_FromDouble(static_cast<double>(value))
+                                     : PyLong_FromLongLong(static_cast<int64_t>(value));
+}
+
+// With short cuts for the commonest dtypes.
+[[gnu::always_inline]] inline Ref number_at(DType dtype, const std::byte* element) {
+  if (dtype == float32) return Ref::steal(new_number<float>(element));
+  if (dtype == float64) return Ref::steal(new_number<double>(element));
+  if (dtype == int64) return Ref::steal(new_number<int64_t>(element));
+  if (dtype == int32) return Ref::steal(new_number<int32_t>(element));
+  return to_number(load_scalar(dtype, element));
+}
+
+Ref to_lists(const Array& x, int axis, const std::byte* first) {
+  const DType dtype = x.dtype();
+  if (axis == x.ndim()) return number_at(dtype, first);
+  const int64_t length = x.shape()[axis];
+  const int64_t step = x.strides()[axis] * x.itemsize();
+  const bool is_last = axis + 1 == x.ndim();
+  Ref list = Ref::steal(PyList_New(length));
+  for (int64_t i = 0; i < length; ++i, first += step) {
+    PyList_SET_ITEM(list.get(), i,
+                    (is_last ? number_at(dtype, first) : to_lists(x, axis + 1, first)).release());
   }
   return list;
 }
@@ -326,7 +346,7 @@ Ref to_bytes(const Array& x) {
 
 Ref to_lists(const Array& x) {
   before_export("tolist", x);
-  return to_lists(x, 0, 0);
+  return to_lists(x, 0, bytes_of(x));
 }
 
 }  // namespace jiffy::python

@@ -13,6 +13,7 @@ using MaybeDType = std::optional<DType>;
 using Source = Typed<"_ArrayLike">;
 
 ArrayResult converted(const Source& source, MaybeDType dtype, std::optional<bool> copy) {
+  if (is_array(source.get()) && !dtype && copy != true) return {source.object};
   Array result = to_array(source.get(), {dtype, copy});
   const bool is_same = is_array(source.get()) && array_in(source.get()).block() == result.block();
   return {is_same ? source.object : wrap(std::move(result))};

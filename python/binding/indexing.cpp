@@ -38,7 +38,11 @@ Index to_index(PyObject* object) {
     const auto& slice = *reinterpret_cast<PySliceObject*>(object);
     return Slice{to_bound(slice.start), to_bound(slice.stop), to_bound(slice.step).value_or(1)};
   }
-  if (PyLong_CheckExact(object)) return to_position(object);
+  if (PyLong_CheckExact(object)) {
+    int overflow = 0;
+    const int64_t position = PyLong_AsLongAndOverflow(object, &overflow);
+    return overflow == 0 ? position : to_position(object);
+  }
   if (is_array(object)) return array_in(object);
   if (object == Py_None) return newaxis;
   if (object == Py_Ellipsis) return ellipsis;
@@ -73,6 +77,10 @@ auto with_entries(PyObject* key, const Body& body) {
   if (!PyTuple_Check(key)) {
     const Index entry = to_index(key);
     return body(std::span(&entry, 1));
+  }
+  if (PyTuple_GET_SIZE(key) == 2) {  // the usual case, made in place
+    const Index pair[] = {to_index(PyTuple_GET_ITEM(key, 0)), to_index(PyTuple_GET_ITEM(key, 1))};
+    return body(std::span<const Index>(pair));
   }
   detail::SmallVector<Index, 4> entries;
   for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(key); ++i) {

@@ -1,5 +1,6 @@
 // Views, and joining arrays.
 #include "binder.h"
+#include "core/storage.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
 
@@ -23,6 +24,10 @@ Array reshape_in(const Order& order, const Array& x, Dims shape, std::optional<b
   return transpose(reshape(transpose(x), reversed, copy));
 }
 
+Array raveled(const Array& x) {
+  return x.is_contiguous() ? make_reshaped_view(x, {x.size()}) : reshape(x, {-1}, true);
+}
+
 void bind_reshaping(const Scope& scope, const Scope& methods) {
   constexpr auto reshape_doc = "A view of this shape if possible, or a copy. One extent may be -1.";
   const auto reshaped = [](const Array& x, Dims shape, const Order& order,
@@ -32,8 +37,7 @@ void bind_reshaping(const Scope& scope, const Scope& methods) {
   scope.def_with_method("ravel(x, /, order=None)",
                         "The elements as a vector: a view if x is contiguous.",
                         [](const Array& x, const Order& order) {
-                          const Array source = is_fortran(order) ? transpose(x) : x;
-                          return reshape(source, {-1}, !source.is_contiguous());
+                          return is_fortran(order) ? raveled(transpose(x)) : raveled(x);
                         });
   methods.def("flatten(self, /, order=None)", "The elements as a new vector.",
               [](const Array& x, const Order& order) { return reshape_in(order, x, {-1}, true); });

@@ -9,6 +9,7 @@
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
 #include "ops/gather.h"
+#include "ops/slicing.h"
 #include "ops/strided.h"
 
 namespace jiffy {
@@ -25,38 +26,6 @@ int axes_consumed(const Index& entry) {
     return array->dtype() == bool_ ? array->ndim() : 1;
   }
   return std::holds_alternative<int64_t>(entry) || std::holds_alternative<Slice>(entry) ? 1 : 0;
-}
-
-int64_t offset_along(const Array& x, int axis, int64_t position) {
-  const int64_t extent = x.shape()[axis];
-  if (position < -extent || position >= extent) {
-    fail<IndexError>("index: ", position, " is out of bounds for axis ", axis, " with size ",
-                     extent);
-  }
-  return (position < 0 ? position + extent : position) * x.strides()[axis];
-}
-
-struct SlicedAxis {
-  int64_t offset;
-  int64_t extent;
-  int64_t stride;
-};
-
-[[gnu::always_inline]] inline SlicedAxis slice_axis(const Slice& slice, int64_t extent,
-                                                    int64_t stride) {
-  if (slice.step == 0) fail<ValueError>("index: a slice's step must not be zero");
-  const bool forward = slice.step > 0;
-  const auto bound = [&](const std::optional<int64_t>& given, bool at_end) {
-    const int64_t lowest = forward ? 0 : -1;
-    if (!given) return at_end ? extent + lowest : lowest;
-    return std::clamp(*given < 0 ? *given + extent : *given, lowest, extent + lowest);
-  };
-  const int64_t start = bound(slice.start, !forward);
-  const int64_t distance = bound(slice.stop, forward) - start;
-  if (forward ? distance <= 0 : distance >= 0) return {0, 0, stride};
-  if (slice.step == 1) return {start * stride, distance, stride};
-  const int64_t count = (distance + (forward ? -1 : 1)) / slice.step + 1;
-  return {start * stride, count, count > 1 ? stride * slice.step : stride};
 }
 
 // Applies the entries of an index one at a time.
@@ -198,36 +167,6 @@ Picks along(const char* operation, const Array& x, const Array& indices, int64_t
   return picks;
 }
 
-// A short cut for a lone integer or slice. No array for anything else.
-Array leading_view(const Array& x, std::span<const Index> entries) {
-  if (entries.size() != 1 || x.ndim() == 0) return {};
-  if (const int64_t* position = std::get_if<int64_t>(entries.data())) {
-    return make_view(x, offset_along(x, 0, *position), x.shape().slice(1, x.ndim()),
-                     x.strides().slice(1, x.ndim()));
-  }
-  const Slice* slice = std::get_if<Slice>(entries.data());
-  if (slice == nullptr) return {};
-  const SlicedAxis sliced = slice_axis(*slice, x.shape()[0], x.strides()[0]);
-  if (x.ndim() == 1) return make_view(x, sliced.offset, {sliced.extent}, {sliced.stride});
-  Shape shape = x.shape();
-  Shape strides = x.strides();
-  shape[0] = sliced.extent;
-  strides[0] = sliced.stride;
-  return make_view(x, sliced.offset, shape, strides);
-}
-
-// A short cut for one element of a plain array, named by integers. Null for anything else.
-std::byte* plain_element(const Array& x, std::span<const Index> entries) {
-  if (std::ssize(entries) != x.ndim() || is_traced(x) || is_observed()) return nullptr;
-  int64_t offset = 0;
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    const int64_t* position = std::get_if<int64_t>(&entries[axis]);
-    if (position == nullptr) return nullptr;
-    offset += offset_along(x, axis, *position);
-  }
-  return bytes_of(x) + offset * x.itemsize();
-}
-
 // The mask, if the entries are just one that matches the leading axes.
 const Array* lone_mask(const Array& x, std::span<const Index> entries) {
   const Array* mask = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
@@ -275,7 +214,7 @@ Array index(const Array& x, std::span<const Index> indices) {
     copy_bytes(bytes_of(result), element, x.itemsize());
     return result;
   }
-  Array view = leading_view(x, indices);
+  Array view = plain_view(x, indices);
   if (!view.defined()) return index_in_general(x, indices);
   return view.ndim() == 0 ? copy(view) : std::move(view);
 }
@@ -286,7 +225,7 @@ void assign(const Array& x, std::span<const Index> indices, const Operand& value
       element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x)) {
     return store_scalar("assignment", value.scalar(), x.dtype(), element);
   }
-  if (const Array view = leading_view(x, indices); view.defined()) {
+  if (const Array view = plain_view(x, indices); view.defined()) {
     return overwrite("assignment", view, value);
   }
   const Array* mask = lone_mask(x, indices);

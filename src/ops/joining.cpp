@@ -9,6 +9,26 @@ namespace {
 
 using ArrayList = detail::SmallVector<Array, 6>;
 
+// Lays contiguous parts of the result's dtype end to end, in one round of the thread pool.
+bool try_join_bytes(const Inputs& parts, const Array& out) {
+  std::vector<int64_t> starts = {0};
+  for (int i = 0; i < parts.size(); ++i) {
+    if (!parts[i].is_contiguous() || parts[i].dtype() != out.dtype()) return false;
+    starts.push_back(starts.back() + parts[i].size());
+  }
+  const int64_t itemsize = out.itemsize();
+  parallel_ranges(out.size(), cheap_grain, [&](int64_t at, int64_t end) {
+    for (auto i = static_cast<int>(std::ranges::upper_bound(starts, at) - starts.begin()) - 1;
+         at < end; ++i) {
+      const int64_t count = std::min(end, starts[i + 1]) - at;
+      copy_bytes(bytes_of(out) + at * itemsize, bytes_of(parts[i]) + (at - starts[i]) * itemsize,
+                 count * itemsize);
+      at += count;
+    }
+  });
+  return true;
+}
+
 // Its parameter is the axis.
 class ConcatOp final : public Op {
  public:
@@ -17,6 +37,7 @@ class ConcatOp final : public Op {
   void run(const Call& call, const Array& out) const override {
     const auto axis = static_cast<int>(call.params[0]);
     const bool end_to_end = element_count(out.shape().slice(0, axis)) == 1;
+    if (end_to_end && out.size() > cheap_grain && try_join_bytes(call.inputs, out)) return;
     std::byte* position = bytes_of(out);
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Array& part = call.inputs[i];

@@ -13,7 +13,7 @@ from ._overhead import statement_program
 
 _EXPRESSIONS = [
     *("a - 1", "a / b", "a // b", "a % b"),
-    *("a**2", "a**b", "-a", "abs(a)"),
+    *("a**2", "b**a", "-a", "abs(a)"),
     *("a == b", "i // 2", "i & 1", "~k"),
     *("xp.sqrt(b)", "xp.log(b)", "xp.tanh(a)", "xp.sin(a)"),
     *("xp.arcsinh(a)", "xp.hypot(a, b)", "xp.sign(a)", "xp.floor(a)"),
