@@ -27,7 +27,7 @@ SECTION_OF_MODULE = {
 
 
 def parameters_of(value: Any) -> str:
-    if not callable(value) or (isinstance(value, type) and "__init__" not in vars(value)):
+    if not callable(value) or (isinstance(value, type) and issubclass(value, jiffy.number)):
         return ""
     parameters = inspect.signature(value).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]

@@ -75,7 +75,7 @@ PyObject* to_index(PyObject* self) {
 Scalar item_at(const Array& x, PyObject* position) {
   if (PyTuple_Check(position) && PyTuple_GET_SIZE(position) == 0) return x.item();
   const Shape numbers = Caster<Dims>({"item", nullptr, {&position, 1}, 0}).value;
-  if (numbers.size() == 1) return index(reshape(x, {-1}), {numbers[0]}).item();
+  if (numbers.size() == 1) return index(x.ndim() == 1 ? x : reshape(x, {-1}), {numbers[0]}).item();
   if (numbers.size() != x.ndim()) {
     fail<ValueError>("item: ", numbers.size(), " indices do not name an element of shape ",
                      x.shape());
@@ -104,10 +104,11 @@ void bind_attributes(const Scope& type) {
   type.property("strides", "The step along each axis, in bytes.",
                 [](const Array& x) { return byte_strides(x); });
   type.property("device", "Always 'cpu'.", [](const Array&) { return "cpu"; });
-  type.property(
-      "real", "A view of a real array, or a read-only copy of the real parts.", [](const Array& x) {
-        return is_complex(x.dtype()) ? read_only(real(x)) : make_view(x, 0, x.shape(), x.strides());
-      });
+  type.property("real", "A real array itself, or a read-only copy of the real parts.",
+                [](const ArrayResult& self) {
+                  const Array& x = array_in(self.get());
+                  return is_complex(x.dtype()) ? ArrayResult{wrap(read_only(real(x)))} : self;
+                });
   type.property("imag", "A read-only copy of the imaginary parts.",
                 [](const Array& x) { return read_only(imag(x)); });
   type.property("flat",

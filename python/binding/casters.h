@@ -232,6 +232,16 @@ struct Caster<std::optional<T>> {
   std::optional<Caster<T>> inner;
 };
 
+template <>
+struct Caster<std::optional<Array>> {
+  static constexpr Annotation annotation{"_ArrayLike", true};
+  explicit Caster(const Argument& argument) {
+    if (argument.object() != Py_None) value = Caster<Array>(argument).get();
+  }
+  std::optional<Array> get() const { return value.defined() ? std::optional(value) : std::nullopt; }
+  Array value;
+};
+
 /// `T` is an Array, a Shape or a `Typed`.
 template <class T>
 struct Caster<Each<T>> {

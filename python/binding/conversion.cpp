@@ -268,6 +268,7 @@ PyObject* new_number(const std::byte* element) {
   if (dtype == float64) return Ref::steal(new_number<double>(element));
   if (dtype == int64) return Ref::steal(new_number<int64_t>(element));
   if (dtype == int32) return Ref::steal(new_number<int32_t>(element));
+  if (dtype == bool_) return Ref::borrow(*element != std::byte{0} ? Py_True : Py_False);
   return to_number(load_scalar(dtype, element));
 }
 

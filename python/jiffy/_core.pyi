@@ -147,7 +147,7 @@ class Array:
 
     @property
     def real(self) -> Array:
-        """A view of a real array, or a read-only copy of the real parts."""
+        """A real array itself, or a read-only copy of the real parts."""
 
     @property
     def imag(self) -> Array:
@@ -794,6 +794,21 @@ class Generator:
         self, /, alpha: _ArrayLike, size: _Shape | None = None, *, dtype: _DTypeLike | None = None
     ) -> Array:
         """Vectors that sum to 1, with means in proportion to `alpha`."""
+
+    def multivariate_normal(
+        self,
+        /,
+        mean: _ArrayLike,
+        cov: _ArrayLike,
+        size: _Shape | None = None,
+        check_valid: str = "warn",
+        tol: SupportsFloat = 1.0e-8,
+        *,
+        method: str = "svd",
+        dtype: _DTypeLike | None = None,
+    ) -> Array:
+        """Normal vectors. A `cov` that is no covariance raises, unless `check_valid` is
+        'ignore'."""
 
     def choice(
         self,
@@ -2091,8 +2106,8 @@ def pad(
     axis, or a dict from axes to either of the first two. The modes are 'constant'
     (`constant_values`, 0 by default), 'edge', 'wrap', 'reflect' and 'symmetric' (which repeats
     the edge; reflect_type='odd' also turns either upside down), 'linear_ramp' (to `end_values`,
-    0 by default), 'maximum', 'minimum' and 'mean' (of the nearest `stat_length` entries, or
-    all), and 'empty'. The values and lengths may be pairs as the widths are."""
+    0 by default), 'maximum', 'minimum', 'mean' and 'median' (of the nearest `stat_length`
+    entries, or all), and 'empty'. The values and lengths may be pairs as the widths are."""
 
 def append(x: _ArrayLike, /, values: _ArrayLike, axis: SupportsIndex | None = None) -> Array:
     """A copy with `values` joined to the end of an axis, or both flattened."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from jiffy import _core
 from jiffy._core import DType
@@ -25,11 +25,35 @@ _FORMATS = {"float16": (10, 16), "bfloat16": (7, 128), "float32": (23, 128), "fl
 _PARTS = {"complex64": _core.float32, "complex128": _core.float64}
 
 
-class finfo:
+class _Limits:
+    """Made once for each dtype, since programs ask in their inner loops."""
+
+    _known: ClassVar[dict[int, Any]]
+
+    def __new__(cls, dtype: _core._ArrayLike | _core._DTypeLike, /) -> Self:
+        limits: Self | None = cls._known.get(id(dtype))
+        if limits is None:
+            given = _core.result_type(dtype)
+            if id(given) not in cls._known:  # Dtypes live for ever.
+                limits = super().__new__(cls)
+                limits._describe(given)
+                cls._known[id(given)] = limits
+            return cls(given)
+        return limits
+
+    def _describe(self, given: DType) -> None:
+        raise NotImplementedError
+
+    def __getnewargs__(self) -> tuple[DType]:
+        return (vars(self)["dtype"],)
+
+
+class finfo(_Limits):
     """The limits of a float dtype, or of the parts of a complex one. An array gives its dtype."""
 
-    def __init__(self, dtype: _core._ArrayLike | _core._DTypeLike, /) -> None:
-        given = _core.result_type(dtype)
+    _known: ClassVar[dict[int, Any]] = {}
+
+    def _describe(self, given: DType) -> None:
         if given.kind not in "fc":
             raise ValueError(f"finfo: {given} is not a float or complex dtype; see iinfo")
         self.dtype = _PARTS.get(given.name, given)
@@ -49,11 +73,13 @@ class finfo:
         return f"finfo(eps={self.eps}, min={self.min}, max={self.max}, dtype={self.dtype})"
 
 
-class iinfo:
+class iinfo(_Limits):
     """The limits of an integer dtype. An array gives its dtype."""
 
-    def __init__(self, dtype: _core._ArrayLike | _core._DTypeLike, /) -> None:
-        self.dtype = _core.result_type(dtype)
+    _known: ClassVar[dict[int, Any]] = {}
+
+    def _describe(self, given: DType) -> None:
+        self.dtype = given
         if self.dtype.kind not in "iu":
             raise ValueError(f"iinfo: {self.dtype} is not an integer dtype; see finfo")
         self.bits = 8 * self.dtype.itemsize

@@ -1,6 +1,8 @@
 // The public C++ API, as a user would call it. Python's tests cover each op in depth.
 #include <gtest/gtest.h>
 
+#include <complex>
+
 #include <cmath>
 
 #include "values.h"
@@ -105,6 +107,14 @@ TEST(Api, FitsALine) {
   EXPECT_NEAR(values_of(parameters[0])[0], 3, 1e-3);
   EXPECT_NEAR(values_of(parameters[0])[1], -2, 1e-3);
   EXPECT_NEAR(parameters[1].item<double>(), 0.5, 1e-3);
+}
+
+TEST(Api, ComplexNumbersAreTheStandardLibrarys) {
+  using Complex = std::complex<float>;
+  const Array z = array({Complex(1, 2), Complex(0, -1)}) * Complex(0, 1);
+  EXPECT_EQ(z.dtype(), complex64);
+  EXPECT_EQ(z.data<Complex>()[0], Complex(-2, 1));
+  EXPECT_EQ(sum(z).item<Complex>(), Complex(-1, 1));
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
 from jiffy.bench._suites import _transforms
 from jiffy.bench._suites._dqn_reference import ReferenceAgent
 
-ALL_SUITES = ["overhead", "dqn", "transforms"]
+ALL_SUITES = ["overhead", "dqn", "transforms", "irregular", "everyday"]
 NUMPY = LIBRARIES["numpy"]
 ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 

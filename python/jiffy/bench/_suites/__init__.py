@@ -10,7 +10,7 @@ from typing import Any
 from .._adapters import Adapter
 from .._timing import Program
 
-NAMES = ("overhead", "everyday", "dqn", "irregular", "transforms")
+NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday")
 
 
 @dataclass(frozen=True)
