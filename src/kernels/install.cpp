@@ -8,6 +8,7 @@ void install(Table& table) {
   install_copy(table);
   install_reduce(table);
   install_matmul(table.matmul);
+  install_convolution(table);
   install_adamw(table);
   install_philox(table);
 }

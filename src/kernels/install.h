@@ -28,6 +28,7 @@ void install_chain(Table& table);
 void install_copy(Table& table);
 void install_reduce(Table& table);
 void install_matmul(MatmulKernels& table);
+void install_convolution(Table& table);
 void install_adamw(Table& table);
 void install_philox(Table& table);
 

@@ -6,6 +6,7 @@
 
 #include "jiffy/dtype.h"
 #include "kernels/chain.h"
+#include "kernels/convolution.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 
@@ -83,6 +84,8 @@ struct Table {
   ByDType<ReduceKernel> reduce[static_cast<int>(Reduction::count)];
   ByDType<ChainKernel> chain;
   MatmulKernels matmul;
+  ByDType<StretchKernel> shared_convolution;
+  ByDType<StretchKernel> separate_convolution;
   ByDType<AdamWKernel> adamw;
   PhiloxKernel philox;
 };

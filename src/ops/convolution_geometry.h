@@ -27,6 +27,15 @@ struct Axis : Sliding {
     return position * stride + tap * dilation - padding;
   }
 
+  /// The taps through which an output reads no padding.
+  Range taps_inside(int64_t position) const {
+    const auto first_to_reach = [&](int64_t place) {
+      const int64_t distance = std::max<int64_t>(place - source(position, 0), 0);
+      return std::min(dilation == 1 ? distance : divide_up(distance, dilation), taps);
+    };
+    return {first_to_reach(0), first_to_reach(inputs)};
+  }
+
   /// Those of some outputs that read no padding through a tap.
   Range inside(Range among, int64_t tap) const {
     const auto first_to_reach = [&](int64_t place) {
@@ -48,6 +57,12 @@ struct Run {
   int64_t source;  // what the first pixel reads through the first tap
 };
 
+/// A run through the same taps of several rows, and through no others. It has no rows if its pixels
+/// read only padding.
+struct Stretch : Run {
+  int64_t rows;
+};
+
 struct Geometry {
   int64_t images;
   Axis down;
@@ -58,41 +73,65 @@ struct Geometry {
   int64_t pixels() const { return images * image_pixels(); }
   bool is_padded() const { return down.padding > 0 || across.padding > 0; }
 
+  /// Calls `visit(stretch)` for all the pixels of a tile, in order.
+  template <class Visit>
+  void for_each_stretch(Range tile, const Visit& visit) const {
+    for_each_line(tile, [&](int64_t start, Range part, int64_t image, int64_t height) {
+      const Range rows = down.taps_inside(height);
+      const int64_t row = image * down.inputs + down.source(height, rows.begin);
+      const Range whole = {across.inside(part, 0).begin, across.inside(part, across.taps - 1).end};
+      for (int64_t pixel = part.begin; pixel < part.end;) {
+        const int64_t end = pixel == whole.begin && whole.size() > 0 ? whole.end : pixel + 1;
+        const Range taps = across.taps_inside(pixel);
+        const bool is_blank = rows.size() <= 0 || taps.size() <= 0;
+        visit(is_blank
+                  ? Stretch{{start + pixel, end - pixel, 0, 0, 0}, 0}
+                  : Stretch{{start + pixel, end - pixel, rows.begin * across.taps + taps.begin,
+                             taps.size(), row * across.inputs + across.source(pixel, taps.begin)},
+                            rows.size()});
+        pixel = end;
+      }
+    });
+  }
+
+  /// From one row of taps to the next, in pixels of the input. With a single row it is never used.
+  int64_t source_row_step() const { return down.taps > 1 ? down.dilation * across.inputs : 0; }
+
   /// Calls `visit(run)` for everything but padding that a tile of pixels reads. With `join_taps`, a
-  /// run has all the taps that read one stretch of memory, and otherwise it has one.
+  /// run has all the taps that read one piece of memory, and otherwise it has one.
   template <class Visit>
   void for_each_run(Range tile, bool join_taps, const Visit& visit) const {
+    if (join_taps && across.dilation == 1) {
+      return for_each_stretch(tile, [&](Stretch stretch) {
+        for (int64_t row = 0; row < stretch.rows; ++row) {
+          visit(stretch);
+          stretch.tap += across.taps;
+          stretch.source += source_row_step();
+        }
+      });
+    }
+    for_each_line(tile, [&](int64_t start, Range part, int64_t image, int64_t height) {
+      const Range rows = down.taps_inside(height);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const int64_t source = (image * down.inputs + down.source(height, row)) * across.inputs;
+        for (int64_t tap = 0; tap < across.taps; ++tap) {
+          const Range pixels = across.inside(part, tap);
+          if (pixels.size() <= 0) continue;
+          visit(Run{start + pixels.begin, pixels.size(), row * across.taps + tap, 1,
+                    source + across.source(pixels.begin, tap)});
+        }
+      }
+    });
+  }
+
+  /// Calls `visit(first pixel, part in the tile, image, height)` for each line that a tile touches.
+  template <class Visit>
+  void for_each_line(Range tile, const Visit& visit) const {
     for (int64_t line = tile.begin / across.outputs; line * across.outputs < tile.end; ++line) {
       const int64_t start = line * across.outputs;
       const Range part = {std::max<int64_t>(tile.begin - start, 0),
                           std::min(tile.end - start, across.outputs)};
-      const int64_t image = line / down.outputs;
-      for (int64_t tap_row = 0; tap_row < down.taps; ++tap_row) {
-        const int64_t row = down.source(line - image * down.outputs, tap_row);
-        if (row < 0 || row >= down.inputs) continue;
-        const auto emit = [&](Range pixels, Range taps) {
-          if (pixels.size() <= 0 || taps.size() <= 0) return;
-          visit(Run{start + pixels.begin, pixels.size(), tap_row * across.taps + taps.begin,
-                    taps.size(),
-                    (image * down.inputs + row) * across.inputs +
-                        across.source(pixels.begin, taps.begin)});
-        };
-        if (!join_taps || across.dilation != 1) {
-          for (int64_t tap = 0; tap < across.taps; ++tap) {
-            emit(across.inside(part, tap), {tap, tap + 1});
-          }
-          continue;
-        }
-        const Range whole = {across.inside(part, 0).begin,
-                             across.inside(part, across.taps - 1).end};
-        for (int64_t pixel = part.begin; pixel < part.end;) {
-          const int64_t end = pixel == whole.begin && whole.size() > 0 ? whole.end : pixel + 1;
-          const int64_t first = across.source(pixel, 0);
-          emit({pixel, end},
-               {std::max<int64_t>(-first, 0), std::min(across.taps, across.inputs - first)});
-          pixel = end;
-        }
-      }
+      visit(start, part, line / down.outputs, line % down.outputs);
     }
   }
 };

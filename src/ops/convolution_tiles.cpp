@@ -2,7 +2,8 @@
 //
 // A tile is a matrix product of the weights with its pixels' patches of the input, one group at a
 // time. Many thin groups, as in a depthwise convolution, are instead interleaved so that vectors
-// run across them. Tiles follow from the shapes alone, and are summed in a fixed order.
+// run across them. Those, and narrow outputs, go to a direct kernel that needs no patches.
+// Tiles follow from the shapes alone, and are summed in a fixed order.
 #include <cstring>
 
 #include "core/scratch.h"
@@ -32,6 +33,11 @@ constexpr int64_t most_slice_bytes = 16 << 20;
 
 // Lines shorter than this are better packed together than multiplied in place one by one.
 constexpr int64_t long_line = 64;
+
+// Packing a patch costs about what multiplying it for 8 outputs does, so narrow outputs are
+// computed directly. On a short line the direct kernel has too few pixels to keep its units busy.
+constexpr int64_t most_narrow_outputs = 32;
+constexpr int64_t shortest_direct_line = 12;
 
 // The order of each role's axes in memory, with the groups first or last.
 using Order = std::array<int, 5>;
@@ -114,24 +120,19 @@ class Solver {
   }
 
   void find_output(const Plane& all) const {
+    if (lanes_ > 1 || is_narrow()) return find_output_directly(all);
     const Tiling tiles = free_tiling();
     parallel_ranges(planes_ * tiles.count, grain(tiles.tile_size), [&](int64_t i, int64_t end) {
       const Scratch patches(patch_bytes(tiles));
       for (; i < end; ++i) {
         const Plane at = plane(all, i / tiles.count);
         const Range tile = tiles[i % tiles.count];
-        std::byte* out = at[output] + tile.begin * outputs_ * lanes_ * item_;
-        if (lanes_ > 1) {
-          std::memset(out, 0, tile.size() * outputs_ * lanes_ * item_);
-          add_across_groups(output, at, tile);
-        } else {
-          multiply({tile.size(),
-                    outputs_,
-                    terms_,
-                    patches_of(at, tile, patches),
-                    {at[weights], 1, terms_},
-                    out});
-        }
+        multiply({tile.size(),
+                  outputs_,
+                  terms_,
+                  patches_of(at, tile, patches),
+                  {at[weights], 1, terms_},
+                  at[output] + tile.begin * outputs_ * item_});
       }
     });
   }
@@ -196,6 +197,61 @@ class Solver {
   }
 
  private:
+  // With very few outputs and many terms, dot products use the lanes better.
+  bool is_narrow() const {
+    const Axis& line = geometry_.across;
+    return is_floating(dtype_) && !has_windows_ && outputs_ <= most_narrow_outputs &&
+           line.outputs >= shortest_direct_line && (outputs_ >= 4 || line.taps * channels_ <= 16);
+  }
+
+  // A vector holds a pixel's outputs, or one output of several interleaved groups.
+  void find_output_directly(Plane all) const {
+    const Axis& across = geometry_.across;
+    const bool is_shared = lanes_ == 1;
+    const int64_t row_terms = across.taps * channels_;
+    const Scratch offsets(row_terms * sizeof(int64_t));
+    for (int64_t i = 0; i < row_terms; ++i) {
+      offsets.as<int64_t>()[i] =
+          (i / channels_ * across.dilation * channels_ + i % channels_) * lanes_;
+    }
+    const int64_t bytes = planes_ * plane_bytes_[weights];
+    const Scratch transposed(is_shared ? bytes + kernels::stretch_overhang_bytes : 0);
+    if (is_shared) {
+      const Shape shape = {planes_, outputs_, terms_};
+      copy_elements({transposed.as<std::byte>(), dtype_, shape, {terms_ * outputs_, 1, outputs_}},
+                    {all[weights], dtype_, shape, contiguous_strides(shape)});
+      all[weights] = transposed.as<std::byte>();
+      std::memset(all[weights] + bytes, 0, kernels::stretch_overhang_bytes);
+    }
+    const auto& table = kernels::table;
+    const auto kernel = (is_shared ? table.shared_convolution
+                                   : table.separate_convolution)[detail::ordinal(dtype_)];
+    const int64_t width = is_shared ? outputs_ : lanes_;
+    const int64_t in_pixel = channels_ * lanes_;
+    const int64_t out_pixel = outputs_ * lanes_;
+    const auto fill = [&](const Plane& at, const Stretch& stretch) {
+      std::byte* out = at[output] + stretch.pixel * out_pixel * item_;
+      if (stretch.rows == 0) std::memset(out, 0, stretch.pixels * out_pixel * item_);
+      for (int64_t i = 0; i < out_pixel / width && stretch.rows > 0; ++i) {
+        kernel({out + i * width * item_, at[input] + stretch.source * in_pixel * item_,
+                at[weights] + (i * terms_ + stretch.tap * channels_) * width * item_,
+                offsets.as<int64_t>(), stretch.pixels, width, stretch.rows,
+                stretch.taps * channels_, out_pixel, across.stride * in_pixel,
+                geometry_.source_row_step() * in_pixel, width, row_terms * width});
+      }
+    };
+    // Whole lines if they are short, so that few of the kernel's own tiles are cut.
+    const int64_t section = across.outputs * std::max<int64_t>(tile_pixels_ / across.outputs, 1);
+    const Tiling tiles(geometry_.pixels(), section, std::max<int64_t>(tile_pixels_, long_line));
+    parallel_ranges(planes_ * tiles.count, grain(tiles.tile_size), [&](int64_t i, int64_t end) {
+      for (; i < end; ++i) {
+        const Plane at = plane(all, i / tiles.count);
+        geometry_.for_each_stretch(tiles[i % tiles.count],
+                                   [&](const Stretch& stretch) { fill(at, stretch); });
+      }
+    });
+  }
+
   Tiling free_tiling() const {
     const int64_t pixels = geometry_.pixels();
     return {pixels, has_windows_ ? geometry_.across.outputs : pixels, tile_pixels_};

@@ -14,13 +14,16 @@ PATHS = {
     "windows on rows": ((2, 5, 80, 3), (4, 1, 3, 3), {"stride": (2, 1), "padding": (0, 2)}),
     "a long window": ((1, 3002, 1), (1, 3000, 1), {}),
     "single pixels": ((3, 20, 21, 70), (33, 1, 1, 70), {}),
-    "patches": ((3, 33, 35, 16), (20, 3, 3, 16), {"padding": 1}),
+    "narrow outputs": ((3, 33, 35, 16), (20, 3, 3, 16), {"padding": 1}),
+    "wide patches": ((2, 20, 21, 7), (40, 3, 3, 7), {"padding": 1}),
+    "one output": ((2, 30, 31, 1), (1, 5, 5, 1), {"padding": 6}),
     "many small images": ((301, 4, 4, 8), (16, 3, 3, 8), {}),
-    "dilated patches": ((2, 40, 41, 5), (7, 3, 2, 5), {"dilation": (2, 3), "stride": (1, 2)}),
+    "dilated": ((2, 40, 41, 5), (7, 3, 2, 5), {"dilation": (2, 3), "stride": (1, 2)}),
     "wide groups": ((2, 30, 30, 24), (18, 3, 3, 8), {"groups": 3, "padding": 2}),
     "depthwise": ((3, 29, 30, 37), (37, 3, 3, 1), {"groups": 37, "padding": 1}),
     "thin groups": ((2, 25, 25, 10), (10, 3, 2, 2), {"groups": 5, "stride": 2, "padding": 3}),
 }
+SLACK = [0, 1, 2, 3, 5, 14, 37]  # how much longer than the window the padded input is
 
 
 def whole_numbers(rng, shape, dtype="float64"):
@@ -59,9 +62,9 @@ def test_random_geometries():
         axes = rng.integers(1, 3)
         taps, stride, dilation = rng.integers(1, [[5], [4], [3]], (3, axes))
         padding = rng.choice([0, 0, 1, 5], axes)
-        sizes = np.maximum((taps - 1) * dilation + 1 - 2 * padding, 0) + rng.integers(0, 6, axes)
-        images, channels, outputs = rng.integers(1, 4, 3)
-        groups = rng.choice([1, 1, 2, 5])
+        sizes = np.maximum((taps - 1) * dilation + 1 - 2 * padding, 0) + rng.choice(SLACK, axes)
+        images, channels, outputs = *rng.integers(1, 4, 2), rng.choice([1, 1, 2, 3, 9, 19, 33])
+        groups = rng.choice([1, 1, 2, 5, 11])
         shapes = (images, *sizes, groups * channels), (groups * outputs, *taps, channels)
         settings = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         with case(shapes, settings):
