@@ -47,7 +47,7 @@ class TestChoice:
     def test_fewer_are_the_start_of_a_permutation(self):
         whole = default_rng(3).permutation(1000).tolist()
         assert sorted(whole) == list(range(1000))
-        for size in (1, 130, 500, 999):
+        for size in (1, 100, 130, 500, 999):
             assert default_rng(3).choice(1000, size, replace=False).tolist() == whole[:size]
 
     def test_the_smallest_weight_beats_zero(self):

@@ -89,6 +89,18 @@ CONTINUOUS = [
         ]
     ),
 ]
+# Those whose draws are smooth functions of their parameters, since nothing is rejected.
+INVERTED = {
+    "exponential",
+    "laplace",
+    "logistic",
+    "gumbel",
+    "lognormal",
+    "rayleigh",
+    "weibull",
+    "pareto",
+    "triangular",
+}
 
 
 def poisson_pmf(mean):
@@ -238,6 +250,7 @@ class TestArrayParameters:
     def test_bounds_broadcast(self):
         rng = default_rng(12)
         assert rng.integers([[1], [5]], [[2, 2, 2], [6, 6, 6]]).tolist() == [[1] * 3, [5] * 3]
+        assert rng.integers(0, size=(2, 0)).shape == (2, 0)
         top = np.array([2**64 - 1], np.uint64)
         assert rng.integers(top, 2**64, dtype=jf.uint64).tolist() == [2**64 - 1]
 
@@ -311,7 +324,7 @@ class TestMultivariateNormal:
 
 
 class TestGradients:
-    @each([case for case in CONTINUOUS if case[1] and case[0] != "truncated_normal"][:8])
+    @each([case for case in CONTINUOUS if case[0] in INVERTED and case[1] != (0, 0, 1)])
     def test_they_are_those_of_the_draws(self, method, parameters, oracle):
         def draw(values):
             return getattr(default_rng(17), method)(*values, size=50, dtype=jf.float64)

@@ -39,6 +39,23 @@ each_draw = pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
 P = jf.array([[0.2, 0.3, 0.5], [0.6, 0.1, 0.3], [0.25, 0.5, 0.25], [0.1, 0.1, 0.8]])
 
 
+def test_seeded_draws_never_change():
+    first_draws = {
+        "poisson([3, 300])": [3, 291],
+        "binomial([9, 900], 0.4)": [4, 367],
+        "geometric(0.1, 2)": [2, 12],
+        "choice(100, 2, replace=False)": [18, 0],
+        "choice(4, 2, p=[0.1, 0.2, 0.3, 0.4])": [1, 2],
+        "standard_gamma([0.5, 5])": [1.48976, 1.89008],
+        "exponential(size=2)": [1.11685, 0.82796],
+        "truncated_normal([-1, 3], 5)": [0.46364, 3.22596],
+        "spawn(1)[0].integers(99, size=2)": [6, 60],
+    }
+    names = {"rng": default_rng(42)}
+    for call, expected in first_draws.items():
+        assert eval(f"rng.{call}", names).tolist() == pytest.approx(expected, abs=1e-5), call
+
+
 @each_draw
 def test_threads_change_nothing(draw, set_num_threads):
     results = set()

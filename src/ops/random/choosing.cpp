@@ -73,8 +73,22 @@ class OrderOp final : public TicketedOp {
 
  private:
   static void fill(const Ticket& ticket, int64_t* line, int64_t length, int64_t population) {
-    std::iota(line, line + length, 0);
-    const SparseRange beyond(std::clamp<int64_t>(population - length, 1, length));
+    if (population / 8 > length) {
+      const SparseRange range(2 * length);
+      shuffle_start(ticket, range, length, population);
+      for (int64_t i = 0; i < length; ++i) line[i] = range[i];
+      return;
+    }
+    const Scratch longer(population > length ? population * sizeof(int64_t) : 0);
+    int64_t* range = population > length ? longer.as<int64_t>() : line;
+    std::iota(range, range + population, 0);
+    shuffle_start(ticket, range, length, population);
+    if (range != line) std::copy_n(range, length, line);
+  }
+
+  template <class Range>
+  static void shuffle_start(const Ticket& ticket, Range& range, int64_t length,
+                            int64_t population) {
     // A tile's partners are found first, so that their cache misses overlap.
     int64_t partners[tile_blocks];
     for (int64_t begin = 0; begin < length; begin += tile_blocks) {
@@ -82,10 +96,7 @@ class OrderOp final : public TicketedOp {
       for_each_element(ticket, begin, end, [&](int64_t i, Bits& bits) {
         partners[i - begin] = i + static_cast<int64_t>(bits.up_to(population - 1 - i));
       });
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t partner = partners[i - begin];
-        std::swap(line[i], partner < length ? line[partner] : beyond[partner]);
-      }
+      for (int64_t i = begin; i < end; ++i) std::swap(range[i], range[partners[i - begin]]);
     }
   }
 };

@@ -1,4 +1,5 @@
 // Distributions of integers and bools.
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -150,6 +151,7 @@ Array Generator::integers(const Operand& low, const Operand& high, Dims shape, D
   if (!low.is_array() && !high.is_array()) {
     const __int128 lowest = whole_number(low.scalar());
     const __int128 highest = whole_number(high.scalar()) - excluded;
+    if (lowest > highest && std::ranges::count(shape, 0) > 0) return zeros(shape, dtype);
     if (lowest > highest || lowest < least || highest > most) {
       fail<ValueError>("integers: the range from ", static_cast<double>(lowest), " to ",
                        static_cast<double>(highest), " inclusive is ",
