@@ -77,6 +77,15 @@ if(JIFFY_BUILD_PYTHON)
   install(TARGETS _core DESTINATION jiffy COMPONENT python)
 endif()
 
+# Parsing the standard headers is much of the time that a small file takes. A compiler cache saves
+# more, and works badly with precompiled headers.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(jiffy PRIVATE <algorithm> <cmath> src/core/batch.h src/core/transform.h <jiffy/jiffy.h>)
+  if(JIFFY_BUILD_PYTHON)
+    target_precompile_headers(_core PRIVATE python/binding/binder.h <jiffy/jiffy.h>)
+  endif()
+endif()
+
 include(cmake/openblas.cmake)
 
 if(NOT SKBUILD)
