@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -81,6 +82,9 @@ std::pair<Array, Array> histogram(const Array& x, int64_t bins = 10,
                                   const HistogramOptions& options = {});
 std::pair<Array, Array> histogram(const Array& x, const Array& edges,
                                   const HistogramOptions& options = {});
+
+/// How many bins one of NumPy's rules chooses: auto, fd, rice, scott, sqrt or sturges.
+int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Array>& range = {});
 
 // Reductions that leave NaN out. It gets no gradient.
 

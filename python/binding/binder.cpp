@@ -29,6 +29,13 @@ PyObject* parse_default(std::string_view text) {
       .release();
 }
 
+// NumPy's names for parameters that the standard names otherwise.
+constexpr std::pair<const char*, const char*> synonyms[] = {
+    {"a", "x"},        {"A", "x"},      {"arr", "x"},          {"array", "x"},
+    {"ary", "x"},      {"m", "x"},      {"prototype", "x"},    {"a", "obj"},
+    {"object", "obj"}, {"a", "x1"},     {"b", "x2"},           {"v", "x2"},
+    {"N", "n_rows"},   {"M", "n_cols"}, {"newshape", "shape"}, {"tup", "arrays"}};
+
 void add_to_type(PyTypeObject* type, const char* name, PyObject* descriptor) {
   check(PyDict_SetItemString(type->tp_dict, name, Ref::steal(descriptor).get()));
   PyType_Modified(type);
@@ -44,10 +51,7 @@ Signature::Signature(std::string_view text, const char* doc,
   while (!rest.empty()) {
     std::string_view word = rest.substr(0, rest.find(", "));
     rest.remove_prefix(std::min(word.size() + 2, rest.size()));
-    if (word == "/") {
-      positional_only_ = positional_;
-      continue;
-    }
+    if (word == "/") continue;
     if (word.starts_with('*')) {
       keyword_only = true;
       word.remove_prefix(1);
@@ -67,14 +71,25 @@ Signature::Signature(std::string_view text, const char* doc,
 }
 
 int Signature::find_keyword(PyObject* keyword) const {
-  const int first = collects_ ? positional_ + 1 : positional_only_;
   const auto count = static_cast<int>(names.size());
-  for (int i = first; i < count; ++i) {
-    if (names[i] == keyword) return i;
+  const auto find = [&](const auto& matches) {
+    for (int i = 0; i < count; ++i) {
+      if (matches(names[i]) && (!collects_ || i != positional_)) return i;
+    }
+    return -1;
+  };
+  // The standard's positional parameters may be named too, as they may in NumPy.
+  int found = find([&](PyObject* known) { return known == keyword; });
+  // One built at run time is not interned.
+  if (found < 0)
+    found = find([&](PyObject* known) { return PyUnicode_Compare(known, keyword) == 0; });
+  for (const auto* synonym = synonyms; found < 0 && synonym != std::end(synonyms); ++synonym) {
+    if (PyUnicode_CompareWithASCIIString(keyword, synonym->first) != 0) continue;
+    found = find([&](PyObject* known) {
+      return PyUnicode_CompareWithASCIIString(known, synonym->second) == 0;
+    });
   }
-  for (int i = first; i < count; ++i) {  // One built at run time is not interned.
-    if (PyUnicode_Compare(names[i], keyword) == 0) return i;
-  }
+  if (found >= 0) return found;
   fail<TypeError>(name, ": unexpected keyword argument '", text_of(keyword), "'; the signature is ",
                   text);
 }
@@ -96,9 +111,10 @@ void Signature::match(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
     fail<TypeError>(name, ": too many positional arguments; the signature is ", text);
   }
   for (int i = filled; i < arity; ++i) matched[i] = defaults[i];
+  if (packs_ && filled <= positional_) matched[positional_] = (packed = pack()).get();
   for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
     const int position = find_keyword(PyTuple_GET_ITEM(keywords, k));
-    if (position < filled) {
+    if (position < filled || matched[position] != defaults[position]) {
       fail<TypeError>(name, ": got two values for argument '", text_of(names[position]), "'");
     }
     matched[position] = arguments[count + k];

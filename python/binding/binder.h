@@ -45,7 +45,6 @@ class Signature {
  private:
   int find_keyword(PyObject* keyword) const;
 
-  int positional_only_ = 0;
   int positional_ = 0;
   int required_ = 0;
   bool collects_ = false;

@@ -13,6 +13,19 @@ bool holds_float64(PyObject* object) {
   return real_dtype_of(find_dtype(object).value_or(bool_)) == float64;
 }
 
+bool holds_integers(PyObject* object) {
+  return (is_array(object) || is_numpy_array(object)) && is_integer(to_array(object).dtype());
+}
+
+// Those whose results do not take their operands' dtype, so that a wider one does no harm.
+bool only_compares(std::string_view function) {
+  constexpr std::string_view names[] = {"comparison",   "equal",       "not_equal",     "less",
+                                        "less_equal",   "greater",     "greater_equal", "allclose",
+                                        "isclose",      "array_equal", "digitize",      "isin",
+                                        "searchsorted", "setdiff1d"};
+  return std::ranges::find(names, function) != std::end(names);
+}
+
 std::string subject_of(const Argument& argument) {
   if (argument.names == nullptr) return "an operand";
   return join({"argument '", text_of(argument.names[argument.position]), "'"});
@@ -32,7 +45,8 @@ Array Argument::converted(PyObject* value) const {
   if (!is_array_like(value) && (PySequence_Check(value) == 0 || PyUnicode_Check(value))) {
     refuse_value(*this, value, "an array, a number or a sequence of them");
   }
-  const bool wide = std::any_of(all.begin(), all.end(), holds_float64);
+  const bool wide = std::ranges::any_of(all, holds_float64) ||
+                    (std::ranges::any_of(all, holds_integers) && only_compares(function));
   return to_array(value, {.python_float = wide ? float64 : float32});
 }
 
@@ -143,6 +157,14 @@ void Caster<Device>::check_is_cpu(const Argument& argument) {
   const std::string device = text_of(argument.object());
   if (device != "cpu") {
     fail<ValueError>(argument.function, ": the only device is 'cpu', got '", device, "'");
+  }
+}
+
+void Caster<RowMajor>::check_order(const Argument& argument) {
+  const std::string order = text_of(argument.object());
+  if (order != "C" && order != "A" && order != "K") {
+    fail<ValueError>(argument.function, ": new arrays are row-major, so order cannot be '", order,
+                     "'; transpose one instead");
   }
 }
 

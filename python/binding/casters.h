@@ -21,7 +21,8 @@ struct Argument {
   /// Throws a TypeError that names the function and the parameter.
   [[noreturn]] void refuse(const char* expected) const;
 
-  /// As an array. Python floats are not rounded to float32 on their way to meet a float64.
+  /// As an array. Python floats are not rounded to float32 on their way to meet a float64, or to be
+  /// compared with integers.
   Array converted(PyObject* value) const;
 
   const char* function;
@@ -63,6 +64,9 @@ struct Out {
 
 /// A `device` parameter, which must name the CPU.
 struct Device {};
+
+/// An `order` parameter for a new array, which must allow row-major order.
+struct RowMajor {};
 
 /// A `*name` parameter that takes any number of arguments, each a `T`.
 template <class T>
@@ -212,6 +216,16 @@ struct Caster<Device> {
   }
   static void check_is_cpu(const Argument& argument);
   static Device get() { return {}; }
+};
+
+template <>
+struct Caster<RowMajor> {
+  static constexpr Annotation annotation{"Literal['C', 'A', 'K']", true};
+  explicit Caster(const Argument& argument) {
+    if (argument.object() != Py_None) check_order(argument);
+  }
+  static void check_order(const Argument& argument);
+  static RowMajor get() { return {}; }
 };
 
 template <Text Name>

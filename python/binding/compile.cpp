@@ -75,21 +75,7 @@ class Arguments {
       return tree++->rebuild(leaves, &copies);
     });
     Ref result = call_vector(function, PySequence_Fast_ITEMS(values.get()), positional_, keywords_);
-    for (const Tree::Copies::Container& container : copies.containers) {
-      if (!container.has_changed()) continue;
-      const Ref originals = Ref::steal(PyDict_New());
-      const auto note = [&](const Ref& copy, PyObject* original) {
-        if (copy)
-          check(PyDict_SetItem(originals.get(), Ref::steal(PyLong_FromVoidPtr(copy.get())).get(),
-                               original));
-      };
-      for (const Tree::Copies::Container& each : copies.containers)
-        note(each.copy, each.original.get());
-      for (int i = 0; i < sources_.size(); ++i) note(wrapped[i], sources_[i]);
-      call(import_attribute("jiffy._variables", "copy_back").get(),
-           pack(container.copy, container.original, originals).get());
-      if (changed != nullptr) *changed = true;
-    }
+    if (copy_changes_back(copies, wrapped) && changed != nullptr) *changed = true;
     return result;
   }
 
@@ -104,6 +90,26 @@ class Arguments {
 
  private:
   enum Tag : int64_t { repeat = -1, number = -2, text = -3, identity = -4 };
+
+  // Whether there were any. `wrapped` holds what stood for each of `sources_`.
+  bool copy_changes_back(const Tree::Copies& copies, const std::vector<Ref>& wrapped) const {
+    if (std::ranges::none_of(copies.containers, &Tree::Copies::Container::has_changed))
+      return false;
+    const Ref originals = Ref::steal(PyDict_New());  // by the addresses of their copies
+    const auto note = [&](const Ref& copy, PyObject* original) {
+      if (!copy) return;
+      check(PyDict_SetItem(originals.get(), Ref::steal(PyLong_FromVoidPtr(copy.get())).get(),
+                           original));
+    };
+    for (const auto& container : copies.containers) note(container.copy, container.original.get());
+    for (int i = 0; i < sources_.size(); ++i) note(wrapped[i], sources_[i]);
+    const Ref copy_back = import_attribute("jiffy._variables", "copy_back");
+    for (const auto& container : copies.containers) {
+      if (container.has_changed())
+        call(copy_back.get(), pack(container.copy, container.original, originals).get());
+    }
+    return true;
+  }
 
   // In `sources_`, or its size if it is not there.
   int position_of(PyObject* leaf) const {

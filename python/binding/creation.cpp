@@ -83,16 +83,17 @@ Array spaced(const Operand& start, const Operand& stop, int64_t count, bool endp
 }
 
 void bind_copies(const Scope& scope) {
-  scope.def("asarray(obj, /, dtype=None, *, device=None, copy=None)",
+  scope.def("asarray(obj, /, dtype=None, *, device=None, copy=None, order=None)",
             "An array from numbers, nested sequences or another library's array, whose memory it "
             "shares if it can. Python floats make float32, and ints int64.",
-            [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy) {
+            [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy, RowMajor) {
               return converted(source, dtype, copy);
             });
-  scope.def("array(obj, /, dtype=None, *, device=None, copy=True, ndmin=0)",
-            "Like asarray, but it copies by default, and can add leading axes.",
-            [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy,
-               int64_t ndmin) { return with_axes(converted(source, dtype, copy), ndmin); });
+  scope.def(
+      "array(obj, /, dtype=None, *, device=None, copy=True, ndmin=0, order=None)",
+      "Like asarray, but it copies by default, and can add leading axes.",
+      [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy, int64_t ndmin,
+         RowMajor) { return with_axes(converted(source, dtype, copy), ndmin); });
   scope.def("ascontiguousarray(a, dtype=None)",
             "Like asarray, but row-major without gaps, and at least a vector.",
             [](const Source& source, MaybeDType dtype) {
@@ -123,58 +124,69 @@ void bind_copies(const Scope& scope) {
                fail<ValueError>("fill: the value must be a number, but has shape ", value.shape());
              overwrite("fill", x, value);
            });
-  scope.def_with_method("astype(x, /, dtype, *, copy=True, device=None)",
+  scope.def_with_method("astype(x, /, dtype, *, copy=True, device=None, order=None)",
                         "x converted to `dtype`. With copy=False, x itself if it has that dtype.",
-                        [](const Source& x, DType dtype, bool copy, Device) {
+                        [](const Source& x, DType dtype, bool copy, Device, RowMajor) {
                           return converted(x, dtype, copy ? std::optional(true) : std::nullopt);
                         });
-  scope.def_with_method("copy(x, /)", "A contiguous copy.", [](const Array& x) { return copy(x); });
-  scope.def("copyto(dst, src)",
-            "Broadcasts `src` into `dst`, in place. It refuses to write floats into integers.",
-            [](const Typed<"Array">& destination, const Operand& source) {
-              if (is_array(destination.get())) return copyto(array_in(destination.get()), source);
-              copyto(to_array(destination.get(), {.copy = false}), source);
-            });
+  scope.def_with_method("copy(x, /, order=None)", "A contiguous copy.",
+                        [](const Array& x, RowMajor) { return copy(x); });
+  scope.def(
+      "copyto(dst, src, *, where=None)",
+      "Broadcasts `src` into `dst`, in place. It refuses to write floats into integers.",
+      [](const Typed<"Array">& given, const Operand& source, const std::optional<Operand>& mask) {
+        if (is_array(given.get()) && !mask) return copyto(array_in(given.get()), source);
+        const Array destination = to_array(given.get(), {.copy = false});
+        mask ? copy_where("copyto", destination, source, *mask) : copyto(destination, source);
+      });
 }
 
 template <Array (*Function)(Dims, DType)>
 void def_like(const Scope& scope, const char* name, const char* doc) {
-  scope.def(join({name, "(x, /, dtype=None, *, device=None, shape=None)"}), doc,
-            [](const Array& x, MaybeDType dtype, Device, std::optional<Dims> shape) {
+  scope.def(join({name, "(x, /, dtype=None, *, device=None, shape=None, order=None)"}), doc,
+            [](const Array& x, MaybeDType dtype, Device, std::optional<Dims> shape, RowMajor) {
               return Function(shape.value_or(x.shape()), dtype.value_or(x.dtype()));
             });
 }
 
 void bind_filled(const Scope& scope) {
-  scope.def(
-      "empty(shape, dtype=None, *, device=None)", "An array whose elements are not set.",
-      [](Dims shape, MaybeDType dtype, Device) { return empty(shape, dtype.value_or(float32)); });
-  scope.def(
-      "zeros(shape, dtype=None, *, device=None)", "An array of zeros, float32 by default.",
-      [](Dims shape, MaybeDType dtype, Device) { return zeros(shape, dtype.value_or(float32)); });
-  scope.def(
-      "ones(shape, dtype=None, *, device=None)", "An array of ones, float32 by default.",
-      [](Dims shape, MaybeDType dtype, Device) { return ones(shape, dtype.value_or(float32)); });
-  scope.def("full(shape, fill_value, dtype=None, *, device=None)", "An array filled with a value.",
-            [](Dims shape, const Operand& value, MaybeDType dtype, Device) {
+  scope.def("empty(shape, dtype=None, *, device=None, order=None)",
+            "An array whose elements are not set.",
+            [](Dims shape, MaybeDType dtype, Device, RowMajor) {
+              return empty(shape, dtype.value_or(float32));
+            });
+  scope.def("zeros(shape, dtype=None, *, device=None, order=None)",
+            "An array of zeros, float32 by default.",
+            [](Dims shape, MaybeDType dtype, Device, RowMajor) {
+              return zeros(shape, dtype.value_or(float32));
+            });
+  scope.def("ones(shape, dtype=None, *, device=None, order=None)",
+            "An array of ones, float32 by default.",
+            [](Dims shape, MaybeDType dtype, Device, RowMajor) {
+              return ones(shape, dtype.value_or(float32));
+            });
+  scope.def("full(shape, fill_value, dtype=None, *, device=None, order=None)",
+            "An array filled with a value.",
+            [](Dims shape, const Operand& value, MaybeDType dtype, Device, RowMajor) {
               return full(shape, value, dtype);
             });
   def_like<empty>(scope, "empty_like", "An unset array with x's shape and dtype.");
   def_like<zeros>(scope, "zeros_like", "Zeros with x's shape and dtype.");
   def_like<ones>(scope, "ones_like", "Ones with x's shape and dtype.");
-  scope.def("full_like(x, /, fill_value, dtype=None, *, device=None, shape=None)",
-            "A value, with x's shape and dtype.",
-            [](const Array& x, const Operand& value, MaybeDType dtype, Device,
-               std::optional<Dims> shape) {
-              return full(shape.value_or(x.shape()), value, dtype.value_or(x.dtype()));
-            });
+  scope.def(
+      "full_like(x, /, fill_value, dtype=None, *, device=None, shape=None, order=None)",
+      "A value, with x's shape and dtype.",
+      [](const Array& x, const Operand& value, MaybeDType dtype, Device, std::optional<Dims> shape,
+         RowMajor) { return full(shape.value_or(x.shape()), value, dtype.value_or(x.dtype())); });
 }
 
 void bind_patterns(const Scope& scope) {
-  scope.def("arange(start, stop=None, step=1, dtype=None, *, device=None)",
+  scope.def("arange(start=None, stop=None, step=1, dtype=None, *, device=None)",
             "Steps from `start` up to but excluding `stop`, or from 0 up to a lone argument.",
-            [](Scalar start, std::optional<Scalar> stop, Scalar step, MaybeDType dtype, Device) {
-              return arange(start, stop, step, dtype);
+            [](std::optional<Scalar> start, std::optional<Scalar> stop, Scalar step,
+               MaybeDType dtype, Device) {
+              if (!start && !stop) fail<TypeError>("arange: missing argument 'stop'");
+              return arange(start.value_or(0), stop, step, dtype);
             });
   scope.def("linspace(start, stop, num=50, endpoint=True, *, dtype=None, device=None)",
             "`num` evenly spaced values from `start` to `stop`, along a new first axis if those "

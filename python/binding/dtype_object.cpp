@@ -20,10 +20,11 @@ constexpr std::pair<std::string_view, DType> aliases[] = {
     {"i2", int16},           {"i4", int32},       {"i8", int64},       {"u1", uint8},
     {"u2", uint16},          {"u4", uint32},      {"u8", uint64},      {"f2", float16},
     {"f4", float32},         {"f8", float64},     {"f", float32},      {"d", float64},
-    {"complex", complex128}, {"c8", complex64},   {"c16", complex128}};
+    {"complex", complex128}, {"c8", complex64},   {"c16", complex128}, {"b1", bool_}};
 
 std::optional<DType> dtype_named(PyObject* text) {
-  const std::string name = text_of(text);
+  std::string name = text_of(text);
+  if (name.size() > 1 && name.find_first_of("<=|") == 0) name.erase(0, 1);  // our byte order
   for (int i = 0; i < detail::dtype_count; ++i) {
     if (name == detail::dtype_infos[i].name) return static_cast<DType>(i);
   }
@@ -86,6 +87,8 @@ void bind_dtypes(PyObject* module) {
        slot(Py_tp_repr, repr), slot(Py_tp_call, make_array)});
   type.property("name", "NumPy's name for it.", [](DType dtype) { return name_of(dtype); });
   type.property("itemsize", "Bytes per element.", [](DType dtype) { return itemsize_of(dtype); });
+  type.property("type", "The dtype itself, which converts a value when called.",
+                [](DType dtype) { return dtype; });
   type.property("kind", "NumPy's letter for its kind: b, i, u, f or c.", [](DType dtype) {
     return std::string(1, "biufc"[static_cast<int>(detail::kind_of(dtype))]);
   });

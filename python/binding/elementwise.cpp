@@ -37,10 +37,24 @@ void def_with_numpy_name(const Scope& scope, std::string_view name, const char* 
   scope.def(join({name, parameters}), doc, lambda, {entry->first});
 }
 
+// Converted only when it is given, which keeps each function's code small.
+using Where = Typed<"_ArrayLike | None">;
+
+// Without `out`, the places that the mask leaves out are 0.
+[[gnu::noinline]] ArrayResult delivered_where(const Array& result, Out out, const Where& given) {
+  const Array mask = to_array(given.get());
+  const Ref target =
+      out ? Ref::borrow(out.object)
+          : wrap(zeros(broadcast_shapes(result.shape(), mask.shape()), result.dtype()));
+  copy_where("elementwise function", array_in(target.get()), result, mask);
+  return {target};
+}
+
 template <Array (*Fresh)(const Operand&), void (*Into)(const Operand&, const Array&)>
 void def_unary(const Scope& scope, const char* name, const char* doc) {
-  def_with_numpy_name(scope, name, "(x, /, out=None)", doc,
-                      [](const Operand& x, Out out) -> ArrayResult {
+  def_with_numpy_name(scope, name, "(x, /, out=None, *, where=None)", doc,
+                      [](const Operand& x, Out out, const Where& mask) -> ArrayResult {
+                        if (mask.get() != Py_None) return delivered_where(Fresh(x), out, mask);
                         if (!out) return {wrap(Fresh(x))};
                         Into(x, out.array());
                         return {Ref::borrow(out.object)};
@@ -50,12 +64,14 @@ void def_unary(const Scope& scope, const char* name, const char* doc) {
 template <Array (*Fresh)(const Operand&, const Operand&),
           void (*Into)(const Operand&, const Operand&, const Array&)>
 void def_binary(const Scope& scope, const char* name, const char* doc) {
-  def_with_numpy_name(scope, name, "(x1, x2, /, out=None)", doc,
-                      [](const Operand& x, const Operand& y, Out out) -> ArrayResult {
-                        if (!out) return {wrap(Fresh(x, y))};
-                        Into(x, y, out.array());
-                        return {Ref::borrow(out.object)};
-                      });
+  def_with_numpy_name(
+      scope, name, "(x1, x2, /, out=None, *, where=None)", doc,
+      [](const Operand& x, const Operand& y, Out out, const Where& mask) -> ArrayResult {
+        if (mask.get() != Py_None) return delivered_where(Fresh(x, y), out, mask);
+        if (!out) return {wrap(Fresh(x, y))};
+        Into(x, y, out.array());
+        return {Ref::borrow(out.object)};
+      });
 }
 
 constexpr double degree = std::numbers::pi / 180;

@@ -1,5 +1,6 @@
 // Views, and joining arrays.
 #include "binder.h"
+#include "core/promotion.h"
 #include "core/storage.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
@@ -13,7 +14,7 @@ bool is_fortran(const Order& order) {
   if (order.get() == Py_None) return false;
   const std::string letter = text_of(order.get());
   if (letter != "C" && letter != "F")
-    fail<ValueError>("reshape: order must be 'C' or 'F', got ", letter);
+    fail<ValueError>("the order of the elements must be 'C' or 'F', got ", letter);
   return letter == "F";
 }
 
@@ -26,6 +27,15 @@ Array reshape_in(const Order& order, const Array& x, Dims shape, std::optional<b
 
 Array raveled(const Array& x) {
   return x.is_contiguous() ? make_reshaped_view(x, {x.size()}) : reshape(x, {-1}, true);
+}
+
+std::vector<Array> each_as(const char* operation, std::span<const Array> arrays, DType dtype) {
+  std::vector<Array> converted;
+  for (const Array& x : arrays) {
+    check_same_kind(operation, x.dtype(), dtype);
+    converted.push_back(astype(x, dtype, false));
+  }
+  return converted;
 }
 
 void bind_reshaping(const Scope& scope, const Scope& methods) {
@@ -82,15 +92,22 @@ void bind_manipulation(PyObject* module) {
   const Scope methods(&array_type);
   bind_reshaping(scope, methods);
   bind_reordering(scope, methods);
-  scope.def("concat(arrays, /, axis=0, out=None)",
+  scope.def("concat(arrays, /, axis=0, out=None, *, dtype=None)",
             "Joins arrays along an existing axis, or flattened if axis is None.",
-            [](std::span<const Array> arrays, std::optional<int64_t> axis, Out out) {
-              return result_in("concat", concat(arrays, axis), out);
+            [](std::span<const Array> arrays, std::optional<int64_t> axis, Out out,
+               std::optional<DType> dtype) {
+              return result_in(
+                  "concat",
+                  dtype ? concat(each_as("concat", arrays, *dtype), axis) : concat(arrays, axis),
+                  out);
             },
             {"concatenate"});
-  scope.def("stack(arrays, /, axis=0, out=None)", "Joins arrays of one shape along a new axis.",
-            [](std::span<const Array> arrays, int64_t axis, Out out) {
-              return result_in("stack", stack(arrays, axis), out);
+  scope.def("stack(arrays, /, axis=0, out=None, *, dtype=None)",
+            "Joins arrays of one shape along a new axis.",
+            [](std::span<const Array> arrays, int64_t axis, Out out, std::optional<DType> dtype) {
+              return result_in(
+                  "stack",
+                  dtype ? stack(each_as("stack", arrays, *dtype), axis) : stack(arrays, axis), out);
             });
 }
 

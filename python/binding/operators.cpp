@@ -18,12 +18,13 @@ bool is_operand(PyObject* object) {
 
 // Calls `body` with both operands as `T`, or leaves a strange one to its own type.
 template <class T, class Body>
-[[gnu::always_inline]] inline PyObject* with_operands(PyObject* x, PyObject* y, const Body& body) {
+[[gnu::always_inline]] inline PyObject* with_operands(PyObject* x, PyObject* y, const Body& body,
+                                                      const char* name = "operator") {
   return guarded([&] {
     if (!is_operand(x) || !is_operand(y)) return Ref::borrow(Py_NotImplemented);
     PyObject* const both[] = {x, y};
-    return body(Caster<T>({"operator", nullptr, both, 0}).get(),
-                Caster<T>({"operator", nullptr, both, 1}).get());
+    return body(Caster<T>({name, nullptr, both, 0}).get(),
+                Caster<T>({name, nullptr, both, 1}).get());
   });
 }
 
@@ -87,7 +88,10 @@ PyObject* compare(PyObject* x, PyObject* y, int operation) {
   static_assert(Py_LT == 0 && Py_LE == 1 && Py_EQ == 2 && Py_NE == 3 && Py_GT == 4 && Py_GE == 5);
   static constexpr Binary functions[] = {less,      less_equal, equal,
                                          not_equal, greater,    greater_equal};
-  return apply_binary(x, y, functions[operation]);
+  const Binary function = functions[operation];
+  if (is_array(y) || PyFloat_CheckExact(y)) return apply_binary(x, y, function);
+  return with_operands<Operand>(
+      x, y, [&](const Operand& a, const Operand& b) { return wrap(function(a, b)); }, "comparison");
 }
 
 }  // namespace

@@ -24,10 +24,11 @@ struct Caster<Precise> {
   Precise value;
 };
 
-/// A `bins` parameter: a count, or the edges.
+/// A `bins` parameter: a count, the edges, or the name of a rule.
 struct Bins {
   int64_t count = 0;
   Array edges;
+  std::optional<std::string> rule = {};
 };
 
 template <>
@@ -35,7 +36,10 @@ struct Caster<Bins> {
   static constexpr Annotation annotation = Caster<Array>::annotation;
   explicit Caster(const Argument& argument) {
     constexpr auto expected = "an integer or a sequence of edges";
-    if (PyUnicode_Check(argument.object())) argument.refuse(expected);
+    if (PyUnicode_Check(argument.object())) {
+      value.rule = text_of(argument.object());
+      return;
+    }
     if (!PyLong_Check(argument.object())) value.edges = Caster<Array>(argument).get();
     if (value.edges.defined() && value.edges.ndim() > 0) return;
     value = {integer_argument(argument, argument.object(), expected), {}};
@@ -239,15 +243,19 @@ void bind_counting(const Scope& scope) {
             });
   scope.def("histogram(x, /, bins=10, range=None, density=None, weights=None)",
             "The count, or the sum of the weights, in each bin, and the bins' edges. bins is the "
-            "ascending edges, or a number of equal bins over range, which is by default from the "
+            "ascending edges, or a number of equal bins (or a rule for it, such as 'auto') over "
+            "range, which is by default from the "
             "least element to the greatest. A bin includes its lower edge, and the last its upper "
             "edge too. With density the result is scaled to integrate to 1.",
             [](const Array& x, const Bins& bins, const std::optional<Precise>& range,
                std::optional<bool> density, const MaybeArray& weights) {
               const HistogramOptions options{range ? MaybeArray(range->array) : std::nullopt,
                                              weights, density == true};
-              return bins.edges.defined() ? histogram(x, bins.edges, options)
-                                          : histogram(x, bins.count, options);
+              if (bins.edges.defined()) return histogram(x, bins.edges, options);
+              if (bins.rule && weights)
+                fail<TypeError>("histogram: a rule for bins takes no weights");
+              return histogram(x, bins.rule ? count_bins(x, *bins.rule, options.range) : bins.count,
+                               options);
             });
 }
 

@@ -102,44 +102,54 @@ def isdtype(dtype: _core._DTypeLike, kind: DType | str | tuple[DType | str, ...]
     return dtype.kind in _KINDS[kind]
 
 
-class number:
-    """For issubdtype: any dtype but bool."""
+class _Family(type):
+    _letters: str
 
-    _letters: ClassVar[str] = "iufc"
+    def __instancecheck__(cls, value: object) -> bool:
+        """A 0-d array stands for NumPy's scalar."""
+        return (
+            isinstance(value, _core.Array) and value.ndim == 0 and value.dtype.kind in cls._letters
+        )
+
+
+class number(metaclass=_Family):
+    """For issubdtype and isinstance: any dtype but bool."""
+
+    _letters = "iufc"
 
 
 class integer(number):
-    """For issubdtype: the integer dtypes."""
+    """For issubdtype and isinstance: the integer dtypes."""
 
     _letters = "iu"
 
 
 class signedinteger(integer):
-    """For issubdtype: int8 to int64."""
+    """For issubdtype and isinstance: int8 to int64."""
 
     _letters = "i"
 
 
 class unsignedinteger(integer):
-    """For issubdtype: uint8 to uint64."""
+    """For issubdtype and isinstance: uint8 to uint64."""
 
     _letters = "u"
 
 
 class inexact(number):
-    """For issubdtype: the float and complex dtypes."""
+    """For issubdtype and isinstance: the float and complex dtypes."""
 
     _letters = "fc"
 
 
 class floating(inexact):
-    """For issubdtype: the real float dtypes."""
+    """For issubdtype and isinstance: the real float dtypes."""
 
     _letters = "f"
 
 
 class complexfloating(inexact):
-    """For issubdtype: the complex dtypes."""
+    """For issubdtype and isinstance: the complex dtypes."""
 
     _letters = "c"
 

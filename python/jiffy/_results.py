@@ -1,14 +1,35 @@
-"""The named tuples that functions return. Imported when the first one is made."""
+"""The named tuples and the like that functions return. Imported when the first one is made."""
 
 from typing import NamedTuple
 
 from jiffy._core import Array
 
 
-class Flags(NamedTuple):
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
+class Flags:
+    """What `Array.flags` gives. NumPy's keys, such as "C_CONTIGUOUS", work too."""
+
+    def __init__(self, c_contiguous: bool, f_contiguous: bool, writeable: bool) -> None:
+        self._values = {"C": c_contiguous, "F": f_contiguous, "W": writeable}
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._values["C"]
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._values["F"]
+
+    @property
+    def writeable(self) -> bool:
+        return self._values["W"]
+
+    def __getitem__(self, key: str) -> bool:
+        return self._values[
+            {"C_CONTIGUOUS": "C", "F_CONTIGUOUS": "F", "WRITEABLE": "W"}.get(key, key)
+        ]
+
+    def __repr__(self) -> str:
+        return f"Flags(c_contiguous={self['C']}, f_contiguous={self['F']}, writeable={self['W']})"
 
 
 class EigResult(NamedTuple):

@@ -39,8 +39,6 @@ struct Extreme {
 // Columns are taken this many at a time, so that their running results stay in L1.
 constexpr int64_t strip_width = 512;
 
-int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-
 template <class Result, class T>
 Result load(const Stored<T>* in, int64_t i) {
   return static_cast<Result>(static_cast<T>(in[i]));

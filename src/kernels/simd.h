@@ -21,6 +21,9 @@
 
 namespace jiffy::kernels::JIFFY_ISA {
 
+/// Not `std::min`, whose one copy the instruction sets would share.
+constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
 /// The widest vector of `T`.
 template <class T>
 using Vector = xsimd::batch<T>;

@@ -131,6 +131,15 @@ void copyto(const Array& destination, const Operand& source) {
   overwrite("copyto", destination, source);
 }
 
+void copy_where(const char* operation, const Array& target, const Operand& value,
+                const Operand& mask) {
+  if (mask.dtype() != bool_)
+    fail<TypeError>(operation, ": where must hold bools, not ", mask.dtype());
+  const Array converted = empty_like(target);
+  copyto(converted, value);
+  overwrite(operation, target, where(mask, converted, target));
+}
+
 Array astype(const Array& x, DType dtype, bool copy) {
   if (!copy && x.dtype() == dtype) return x;
   return apply({plain_copy_op, {&x}, dtype, x.shape()});

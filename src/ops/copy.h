@@ -24,6 +24,10 @@ const Array& value_to_write(const char* operation, const Operand& value, Dims sh
 /// `target[...] = value`, with any conversion.
 void overwrite(const char* operation, const Array& target, const Operand& value);
 
+/// `copyto`, where a bool mask is true.
+void copy_where(const char* operation, const Array& target, const Operand& value,
+                const Operand& mask);
+
 /// Writes a result to the `out` that a caller asked for, which must have its shape.
 void deliver(const char* operation, const Array& result, const Array& out);
 

@@ -281,3 +281,20 @@ def test_python_spacings_are_not_rounded():
     check("trapezoid", values, dx=0.1)
     check("polyval", [0.1, 0.2], values)
     check("polyval", values, 0.1)
+
+
+@pytest.mark.parametrize("rule", ["auto", "fd", "rice", "scott", "sqrt", "sturges"])
+def test_the_rules_for_the_number_of_bins(rule):
+    normal = seeded().standard_normal(777)
+    for values in (
+        normal,
+        normal.reshape(7, -1) ** 3,
+        (normal * 2).astype(int),
+        np.ones(3),
+        normal[:0],
+    ):
+        for limits in (None, (-1, 2)):
+            counts, edges = np.histogram(values, rule, limits)
+            actual = jf.histogram(jf.array(values), rule, limits)
+            np.testing.assert_array_equal(actual[0], counts)
+            np.testing.assert_allclose(actual[1], edges, 1e-6, 1e-12)

@@ -1,5 +1,7 @@
 // bincount and histogram.
+#include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "core/op.h"
 #include "core/promotion.h"
@@ -145,6 +147,44 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
   const int64_t needed = x.size() == 0 ? 0 : static_cast<int64_t>(largest) + 1;
   const Array sums = tally(bins, weights, 0, std::max(needed, minlength));
   return weights ? astype(sums, floating(weights->dtype()), false) : sums;
+}
+
+int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Array>& range) {
+  check_real("histogram", x.dtype());
+  const auto [low, high] = range_of(x, range);
+  const Array all = astype(concrete("histogram", x), float64, false);
+  const Array values = index(all, {(all >= low) & (all <= high)});
+  const Array sample = values.size() > 0 ? values : zeros({1}, float64);
+  const auto count = static_cast<double>(sample.size());
+  const auto span = (max(sample) - min(sample)).item<double>();
+  const double by_root = span / std::sqrt(count);
+  const double by_sturges = span / (std::log2(count) + 1);
+  const auto by_quartiles = [&] {
+    return 2 * (quantile(sample, 0.75) - quantile(sample, 0.25)).item<double>() *
+           std::pow(count, -1.0 / 3);
+  };
+  double width = 0;
+  if (rule == "auto") {
+    width = std::min(std::max(by_quartiles(), by_root / 2), by_sturges);
+  } else if (rule == "fd") {
+    width = by_quartiles();
+  } else if (rule == "rice") {
+    width = span / (2 * std::pow(count, 1.0 / 3));
+  } else if (rule == "scott") {
+    width = std::cbrt(24 / (std::numbers::inv_sqrtpi * count)) * stddev(sample).item<double>();
+  } else if (rule == "sqrt" || rule == "sturges") {
+    width = rule == "sqrt" ? by_root : by_sturges;
+  } else {
+    fail<ValueError>(
+        "histogram: the rules for bins are auto, fd, rice, scott, sqrt and sturges, got '", rule,
+        "'");
+  }
+  if (width == 0) return 1;
+  const double bins = std::ceil((high - low).item<double>() /
+                                (is_floating(x.dtype()) ? width : std::max(width, 1.0)));
+  if (!(bins < 0x1p31))
+    fail<ValueError>("histogram: the rule '", rule, "' asks for ", bins, " bins");
+  return static_cast<int64_t>(bins);
 }
 
 std::pair<Array, Array> histogram(const Array& x, int64_t bins, const HistogramOptions& options) {

@@ -199,7 +199,7 @@ OPS = [
             (ValueError, (3,), 2, (0, 1, 2)),
             (ValueError, (3,), {"weights": [1, 2]}),
             (TypeError, (3,), 2.5),
-            (TypeError, (3,), "auto"),
+            (ValueError, (3,), "best"),
         ),
         result=lambda dtype: ("int64", floating(dtype)),
     ),
