@@ -194,11 +194,17 @@ class Array:
         """Sets every element to a number."""
 
     def astype(
-        self, /, dtype: _DTypeLike, *, copy: builtins.bool = True, device: str | None = None
+        self,
+        /,
+        dtype: _DTypeLike,
+        *,
+        copy: builtins.bool = True,
+        device: str | None = None,
+        order: Literal["C", "A", "K"] | None = None,
     ) -> Array:
         """x converted to `dtype`. With copy=False, x itself if it has that dtype."""
 
-    def copy(self, /) -> Array:
+    def copy(self, /, order: Literal["C", "A", "K"] | None = None) -> Array:
         """A contiguous copy."""
 
     def conjugate(self, /) -> Array:
@@ -529,6 +535,10 @@ class DType:
     @property
     def itemsize(self) -> int:
         """Bytes per element."""
+
+    @property
+    def type(self) -> DType:
+        """The dtype itself, which converts a value when called."""
 
     @property
     def kind(self) -> str:
@@ -904,6 +914,7 @@ def asarray(
     *,
     device: str | None = None,
     copy: builtins.bool | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """An array from numbers, nested sequences or another library's array, whose memory it
     shares if it can. Python floats make float32, and ints int64."""
@@ -916,6 +927,7 @@ def array(
     device: str | None = None,
     copy: builtins.bool | None = True,
     ndmin: SupportsIndex = 0,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """Like asarray, but it copies by default, and can add leading axes."""
 
@@ -934,23 +946,47 @@ def frombuffer(
     """A vector over a buffer's bytes. The dtype is float64 by default, as in NumPy."""
 
 def astype(
-    x: _ArrayLike, /, dtype: _DTypeLike, *, copy: builtins.bool = True, device: str | None = None
+    x: _ArrayLike,
+    /,
+    dtype: _DTypeLike,
+    *,
+    copy: builtins.bool = True,
+    device: str | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """x converted to `dtype`. With copy=False, x itself if it has that dtype."""
 
-def copy(x: _ArrayLike, /) -> Array:
+def copy(x: _ArrayLike, /, order: Literal["C", "A", "K"] | None = None) -> Array:
     """A contiguous copy."""
 
-def copyto(dst: Array, src: _ArrayLike) -> None:
+def copyto(dst: Array, src: _ArrayLike, *, where: _ArrayLike | None = None) -> None:
     """Broadcasts `src` into `dst`, in place. It refuses to write floats into integers."""
 
-def empty(shape: _Shape, dtype: _DTypeLike | None = None, *, device: str | None = None) -> Array:
+def empty(
+    shape: _Shape,
+    dtype: _DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    order: Literal["C", "A", "K"] | None = None,
+) -> Array:
     """An array whose elements are not set."""
 
-def zeros(shape: _Shape, dtype: _DTypeLike | None = None, *, device: str | None = None) -> Array:
+def zeros(
+    shape: _Shape,
+    dtype: _DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    order: Literal["C", "A", "K"] | None = None,
+) -> Array:
     """An array of zeros, float32 by default."""
 
-def ones(shape: _Shape, dtype: _DTypeLike | None = None, *, device: str | None = None) -> Array:
+def ones(
+    shape: _Shape,
+    dtype: _DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    order: Literal["C", "A", "K"] | None = None,
+) -> Array:
     """An array of ones, float32 by default."""
 
 def full(
@@ -959,6 +995,7 @@ def full(
     dtype: _DTypeLike | None = None,
     *,
     device: str | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """An array filled with a value."""
 
@@ -969,6 +1006,7 @@ def empty_like(
     *,
     device: str | None = None,
     shape: _Shape | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """An unset array with x's shape and dtype."""
 
@@ -979,6 +1017,7 @@ def zeros_like(
     *,
     device: str | None = None,
     shape: _Shape | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """Zeros with x's shape and dtype."""
 
@@ -989,6 +1028,7 @@ def ones_like(
     *,
     device: str | None = None,
     shape: _Shape | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """Ones with x's shape and dtype."""
 
@@ -1000,11 +1040,12 @@ def full_like(
     *,
     device: str | None = None,
     shape: _Shape | None = None,
+    order: Literal["C", "A", "K"] | None = None,
 ) -> Array:
     """A value, with x's shape and dtype."""
 
 def arange(
-    start: _Number,
+    start: _Number | None = None,
     stop: _Number | None = None,
     step: _Number = 1,
     dtype: _DTypeLike | None = None,
@@ -1036,286 +1077,392 @@ def eye(
 ) -> Array:
     """A matrix with ones on diagonal `k`: 0 is the main one, and positive is above it."""
 
-def absolute(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def absolute(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The absolute value. Its gradient at 0 is 0."""
 
-def abs(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def abs(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The absolute value. Its gradient at 0 is 0."""
 
-def arccos(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def arccos(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse cosine, in radians."""
 
-def acos(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def acos(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse cosine, in radians."""
 
-def arccosh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def arccosh(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The inverse hyperbolic cosine."""
 
-def acosh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def acosh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse hyperbolic cosine."""
 
-def angle(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def angle(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The angle from the positive real axis, in radians from -pi to pi."""
 
-def arcsin(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def arcsin(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse sine, in radians."""
 
-def asin(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def asin(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse sine, in radians."""
 
-def arcsinh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def arcsinh(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The inverse hyperbolic sine."""
 
-def asinh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def asinh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse hyperbolic sine."""
 
-def arctan(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def arctan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse tangent, in radians."""
 
-def atan(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def atan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse tangent, in radians."""
 
-def arctanh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def arctanh(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The inverse hyperbolic tangent."""
 
-def atanh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def atanh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse hyperbolic tangent."""
 
-def invert(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def invert(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The bitwise complement ~x, of integers or bools."""
 
-def bitwise_invert(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def bitwise_invert(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The bitwise complement ~x, of integers or bools."""
 
-def cbrt(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def cbrt(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The cube root."""
 
-def ceil(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def ceil(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds up to a whole number."""
 
-def conjugate(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def conjugate(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The complex conjugate."""
 
-def conj(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def conj(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The complex conjugate."""
 
-def cos(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def cos(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The cosine of an angle in radians."""
 
-def cosh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def cosh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The hyperbolic cosine."""
 
-def erf(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def erf(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The error function."""
 
-def exp(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def exp(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The exponential e ** x."""
 
-def exp2(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def exp2(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The power 2 ** x."""
 
-def expm1(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def expm1(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """exp(x) - 1, accurate near zero."""
 
-def floor(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def floor(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds down to a whole number."""
 
-def imag(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def imag(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The imaginary part, as a new array. It is 0 for real numbers."""
 
-def isfinite(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def isfinite(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x is neither infinite nor NaN."""
 
-def isinf(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def isinf(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Whether x is positive or negative infinity."""
 
-def isnan(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def isnan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Whether x is NaN."""
 
-def log(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def log(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The natural logarithm."""
 
-def log10(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def log10(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The logarithm to base 10."""
 
-def log1p(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def log1p(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """log(1 + x), accurate near zero."""
 
-def log2(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def log2(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The logarithm to base 2."""
 
-def logical_not(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def logical_not(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x is zero or false."""
 
-def negative(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def negative(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The negation -x."""
 
-def positive(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def positive(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """A copy, +x."""
 
-def real(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def real(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The real part, as a new array."""
 
-def reciprocal(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def reciprocal(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The reciprocal 1 / x. Integers give float32."""
 
-def relu(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def relu(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """maximum(x, 0), except that the gradient at 0 is 0."""
 
-def rint(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def rint(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds to the nearest whole number, and halves to the even one."""
 
-def sigmoid(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def sigmoid(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The logistic function 1 / (1 + exp(-x))."""
 
-def signbit(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def signbit(
+    x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether the sign bit is set, as it is in -0.0."""
 
-def sin(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def sin(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The sine of an angle in radians."""
 
-def sinh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def sinh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The hyperbolic sine."""
 
-def sqrt(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def sqrt(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The square root."""
 
-def square(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def square(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The square x * x."""
 
-def tan(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def tan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The tangent of an angle in radians."""
 
-def tanh(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def tanh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The hyperbolic tangent."""
 
-def fix(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def fix(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds towards zero to a whole number."""
 
-def trunc(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def trunc(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds towards zero to a whole number."""
 
-def sign(x: _ArrayLike, /, out: Array | None = None) -> Array:
+def sign(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """-1, 0 or 1, by the sign of x, or x / abs(x) if it is complex. NaN stays NaN."""
 
-def add(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def add(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The sum x1 + x2."""
 
-def arctan2(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def arctan2(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The angle of the point (x2, x1), in radians from -pi to pi."""
 
-def atan2(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def atan2(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The angle of the point (x2, x1), in radians from -pi to pi."""
 
-def bitwise_and(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def bitwise_and(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The bitwise x1 & x2, of integers or bools."""
 
-def left_shift(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def left_shift(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The shift x1 << x2. Shifting by the width or more gives 0."""
 
-def bitwise_left_shift(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def bitwise_left_shift(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The shift x1 << x2. Shifting by the width or more gives 0."""
 
-def bitwise_or(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def bitwise_or(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The bitwise x1 | x2, of integers or bools."""
 
-def right_shift(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def right_shift(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The shift x1 >> x2, which keeps the sign."""
 
-def bitwise_right_shift(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def bitwise_right_shift(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The shift x1 >> x2, which keeps the sign."""
 
-def bitwise_xor(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def bitwise_xor(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The bitwise x1 ^ x2, of integers or bools."""
 
-def complex(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def complex(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The complex number with real part x1 and imaginary part x2."""
 
-def copysign(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def copysign(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The size of x1 with the sign of x2."""
 
-def true_divide(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def true_divide(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The quotient x1 / x2. Integers give float32."""
 
-def divide(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def divide(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The quotient x1 / x2. Integers give float32."""
 
-def equal(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def equal(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x1 == x2."""
 
-def floor_divide(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def floor_divide(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The quotient x1 // x2, rounded down. An integer divided by zero gives 0."""
 
-def fmax(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def fmax(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The larger of x1 and x2, ignoring a NaN."""
 
-def fmin(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def fmin(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The smaller of x1 and x2, ignoring a NaN."""
 
-def fmod(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def fmod(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The remainder of x1 / x2 with the sign of x1, as in C."""
 
-def gcd(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def gcd(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The greatest common divisor of integers."""
 
-def greater(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def greater(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x1 > x2."""
 
-def greater_equal(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def greater_equal(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x1 >= x2."""
 
-def hypot(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def hypot(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """sqrt(x1 ** 2 + x2 ** 2), without overflow. Its gradient at 0 is 0."""
 
-def lcm(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def lcm(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The least common multiple of integers."""
 
-def less(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def less(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x1 < x2."""
 
-def less_equal(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def less_equal(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x1 <= x2."""
 
-def logaddexp(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def logaddexp(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """log(exp(x1) + exp(x2)), without overflow."""
 
-def logical_and(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def logical_and(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether both are true or nonzero."""
 
-def logical_or(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def logical_or(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether either is true or nonzero."""
 
-def logical_xor(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def logical_xor(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether exactly one is true or nonzero."""
 
-def maximum(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def maximum(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The larger of x1 and x2. NaN wins, and a tie splits the gradient."""
 
-def minimum(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def minimum(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The smaller of x1 and x2. NaN wins, and a tie splits the gradient."""
 
-def multiply(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def multiply(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The product x1 * x2."""
 
-def not_equal(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def not_equal(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """Whether x1 != x2."""
 
-def mod(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def mod(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The remainder x1 % x2, with the sign of x2. An integer remainder by zero is 0."""
 
-def remainder(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def remainder(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The remainder x1 % x2, with the sign of x2. An integer remainder by zero is 0."""
 
-def subtract(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def subtract(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The difference x1 - x2."""
 
-def nextafter(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def nextafter(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The float next to x1, in the direction of x2."""
 
-def power(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def power(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The power x1 ** x2."""
 
-def pow(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+def pow(
+    x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
+) -> Array:
     """The power x1 ** x2."""
 
 def radians(x: _ArrayLike, /) -> Array:
@@ -1862,9 +2009,9 @@ def histogram(
     weights: _ArrayLike | None = None,
 ) -> tuple[Array, Array]:
     """The count, or the sum of the weights, in each bin, and the bins' edges. bins is the
-    ascending edges, or a number of equal bins over range, which is by default from the least
-    element to the greatest. A bin includes its lower edge, and the last its upper edge too.
-    With density the result is scaled to integrate to 1."""
+    ascending edges, or a number of equal bins (or a rule for it, such as 'auto') over range,
+    which is by default from the least element to the greatest. A bin includes its lower edge,
+    and the last its upper edge too. With density the result is scaled to integrate to 1."""
 
 def interp(
     x: _ArrayLike,
@@ -1944,6 +2091,8 @@ def concatenate(
     /,
     axis: SupportsIndex | None = 0,
     out: Array | None = None,
+    *,
+    dtype: _DTypeLike | None = None,
 ) -> Array:
     """Joins arrays along an existing axis, or flattened if axis is None."""
 
@@ -1952,11 +2101,18 @@ def concat(
     /,
     axis: SupportsIndex | None = 0,
     out: Array | None = None,
+    *,
+    dtype: _DTypeLike | None = None,
 ) -> Array:
     """Joins arrays along an existing axis, or flattened if axis is None."""
 
 def stack(
-    arrays: Sequence[_ArrayLike] | Array, /, axis: SupportsIndex = 0, out: Array | None = None
+    arrays: Sequence[_ArrayLike] | Array,
+    /,
+    axis: SupportsIndex = 0,
+    out: Array | None = None,
+    *,
+    dtype: _DTypeLike | None = None,
 ) -> Array:
     """Joins arrays of one shape along a new axis."""
 

@@ -163,7 +163,7 @@ class Pool {
 std::atomic<Pool*> current_pool{nullptr};
 const int fork_handler = pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
 
-Pool& pool() {
+Pool& the_pool() {
   Pool* existing = current_pool.load(std::memory_order_acquire);
   if (existing != nullptr) return *existing;
   auto* fresh = new Pool;
@@ -194,7 +194,7 @@ void set_num_threads(int64_t count) {
 
 void run_tasks(int64_t count, Task task, const void* context) {
   const int threads = thread_count();
-  if (threads > 1 && count > 1 && pool().try_run(count, task, context, threads)) return;
+  if (threads > 1 && count > 1 && the_pool().try_run(count, task, context, threads)) return;
   for (int64_t i = 0; i < count; ++i) task(context, i);
 }
 

@@ -162,12 +162,13 @@ def odd_values():
 def public_callables():
     """Each one's name, itself, and what it must be given first, if anything."""
     rng = jf.random.default_rng(0)
-    for module in (jf, jf.nn, jf.optim):
+    for module in (jf, jf.linalg, jf.nn, jf.optim):
         for name, value in sorted(vars(module).items()):
             if callable(value) and not name.startswith("_"):
                 yield name, value, ()
-    for name in ("random", "uniform", "normal", "standard_normal", "integers"):
-        yield name, getattr(jf.random.Generator, name), (rng,)
+    for name, value in sorted(vars(jf.random.Generator).items()):
+        if callable(value) and not name.startswith("_"):
+            yield name, value, (rng,)
     yield "default_rng", jf.random.default_rng, ()
     yield "step", jf.optim.AdamW(jf.ones(3)).step, ()
     yield "pullback", jf.vjp(jf.sin, jf.ones(3))[1], ()
@@ -182,6 +183,13 @@ def parameters_of(function):
         return list(inspect.signature(function).parameters.values())
     except ValueError:
         return []
+
+
+UNUSUAL_ERRORS = {
+    "cov": [RuntimeError],  # as in NumPy
+    "from_dlpack": [AttributeError],  # as the standard says
+    **{name: [OSError] for name in dir(jf) if name.startswith(("load", "save"))},
+}
 
 
 def sweep(calls_each):
@@ -211,18 +219,19 @@ def sweep(calls_each):
             try:
                 call_once(function, first, parameters)
                 results += 1
-            except (*ordinary, jf.TransformError):
+            except (*ordinary, jf.TransformError, *UNUSUAL_ERRORS.get(name, ())):
                 errors += 1
         assert list(map(sys.getrefcount, unshared)) == before, f"{name} leaks or drops references"
         jf.set_num_threads(1)
     return results, errors
 
 
-def test_every_public_function_survives_odd_arguments():
+def test_every_public_function_survives_odd_arguments(tmp_path):
     script = f"""
-        import sys
+        import os, sys
         sys.path.insert(0, {str(Path(__file__).parent)!r})
         from test_errors import sweep
+        os.chdir({str(tmp_path)!r})  # Some of the values are good names for files.
         print(*sweep(400))
     """
     results, errors = map(int, output_of(script))
