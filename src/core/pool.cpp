@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
@@ -57,64 +58,86 @@ void* take_from_system(uint8_t size_class) {
   return memory;
 }
 
-void return_to_system(void* memory, uint8_t size_class) {
-  reserved_bytes -= static_cast<int64_t>(class_bytes(size_class));
-  if (is_mapped(size_class)) {
-    munmap(memory, class_bytes(size_class));
-  } else {
-    std::free(memory);
-  }
+void unmap(void* memory, size_t bytes) {
+  reserved_bytes -= static_cast<int64_t>(bytes);
+  munmap(memory, bytes);
 }
 
-// Freed large blocks, oldest first. The oldest go back to the system when it is full.
+void free_unmapped(void* memory, uint8_t size_class) {
+  reserved_bytes -= static_cast<int64_t>(class_bytes(size_class));
+  std::free(memory);
+}
+
+// Freed ranges of pages, oldest first. They are split and joined, so that a new size gets the
+// memory that was last used and is still in the processor's cache. With a block kept for each
+// size, indexing arrays of a few megabytes whose shapes never repeat took 1.5 times as long.
 class LargeCache {
  public:
-  void* take(uint8_t size_class) {
+  void* take(size_t bytes) {
     const std::lock_guard lock(mutex);
+    int chosen = -1;  // the newest if it is large enough, and otherwise the closest fit
     for (int i = count_ - 1; i >= 0; --i) {
-      if (entries_[i].size_class == size_class) return remove(i).memory;
+      if (ranges_[i].bytes < bytes) continue;
+      if (chosen < 0 || ranges_[i].bytes < ranges_[chosen].bytes) chosen = i;
+      if (i == count_ - 1) break;
     }
-    return nullptr;
+    if (chosen < 0) return nullptr;
+    std::byte* memory = ranges_[chosen].start;
+    ranges_[chosen].start += bytes;
+    shrink(chosen, bytes);
+    return memory;
   }
 
-  void put(void* memory, uint8_t size_class) {
-    const size_t bytes = class_bytes(size_class);
-    if (bytes > large_cache_bytes) return return_to_system(memory, size_class);
+  void put(void* memory, size_t bytes) {
+    if (bytes > large_cache_bytes) return unmap(memory, bytes);
     const std::lock_guard lock(mutex);
-    while (count_ == large_cache_slots || bytes_ + bytes > large_cache_bytes) drop_oldest();
-    entries_[count_++] = {memory, size_class};
-    bytes_ += bytes;
+    Range freed{static_cast<std::byte*>(memory), bytes};
+    for (int i = count_ - 1; i >= 0; --i) {
+      const Range other = ranges_[i];
+      if (other.end() != freed.start && freed.end() != other.start) continue;
+      freed = {std::min(freed.start, other.start), freed.bytes + other.bytes};
+      shrink(i, other.bytes);
+    }
+    if (count_ == large_cache_slots) drop_oldest(ranges_[0].bytes);
+    ranges_[count_++] = freed;
+    bytes_ += freed.bytes;
+    while (bytes_ > large_cache_bytes) drop_oldest(bytes_ - large_cache_bytes);
   }
 
   void clear() {
     const std::lock_guard lock(mutex);
-    while (count_ > 0) drop_oldest();
+    while (count_ > 0) drop_oldest(bytes_);
   }
 
   std::mutex mutex;
 
  private:
-  struct Entry {
-    void* memory;
-    uint8_t size_class;
+  struct Range {
+    std::byte* end() const { return start + bytes; }
+    std::byte* start;
+    size_t bytes;
   };
 
-  Entry remove(int position) {
-    const Entry entry = entries_[position];
-    for (--count_; position < count_; ++position) entries_[position] = entries_[position + 1];
-    bytes_ -= class_bytes(entry.size_class);
-    return entry;
+  void shrink(int position, size_t bytes) {
+    bytes_ -= bytes;
+    ranges_[position].bytes -= bytes;
+    if (ranges_[position].bytes > 0) return;
+    for (--count_; position < count_; ++position) ranges_[position] = ranges_[position + 1];
   }
 
-  void drop_oldest() {
-    const Entry entry = remove(0);
-    return_to_system(entry.memory, entry.size_class);
+  void drop_oldest(size_t most) {
+    const size_t bytes = std::min(most, ranges_[0].bytes);
+    unmap(ranges_[0].end() - bytes, bytes);
+    shrink(0, bytes);
   }
 
-  Entry entries_[large_cache_slots] = {};
+  Range ranges_[large_cache_slots] = {};
   int count_ = 0;
   size_t bytes_ = 0;
 };
+
+// So every range is a whole number of pages.
+static_assert(class_bytes(small_class_count) % 65536 == 0);
 
 constinit LargeCache large_cache;
 const int fork_handler =
@@ -133,7 +156,7 @@ struct FreeListOwner {
   ~FreeListOwner() {
     for (int i = 0; i < small_class_count; ++i) {
       FreeBlock*& head = free_lists[i].head;
-      while (head != nullptr) return_to_system(std::exchange(head, head->next), i);
+      while (head != nullptr) free_unmapped(std::exchange(head, head->next), i);
     }
     delete[] std::exchange(free_lists, closed_lists);
   }
@@ -143,7 +166,7 @@ struct FreeListOwner {
 
 void* allocate_uncached(uint8_t size_class, bool* zeroed) {
   if (is_mapped(size_class)) {
-    if (void* memory = large_cache.take(size_class)) return memory;
+    if (void* memory = large_cache.take(class_bytes(size_class))) return memory;
     if (zeroed != nullptr) *zeroed = true;
   } else if (caching) {
     thread_local const FreeListOwner owner;
@@ -155,8 +178,8 @@ void* allocate_uncached(uint8_t size_class, bool* zeroed) {
 }
 
 void release_uncached(void* memory, uint8_t size_class) noexcept {
-  if (is_mapped(size_class)) return large_cache.put(memory, size_class);
-  return_to_system(memory, size_class);
+  if (is_mapped(size_class)) return large_cache.put(memory, class_bytes(size_class));
+  free_unmapped(memory, size_class);
 }
 
 }  // namespace jiffy::pool

@@ -151,6 +151,21 @@ def test_large_buffers_are_reused_and_their_cache_is_bounded():
     assert cached <= 520
 
 
+def test_large_buffers_of_any_size_share_memory_and_never_overlap():
+    rng = np.random.default_rng(0)
+    alive = {}
+    for step in range(600):
+        if step == 300:
+            before = jf.memory_stats()["system_allocations"]
+        slot = rng.integers(6)
+        if slot in alive:
+            x, value = alive.pop(slot)
+            assert x.min() == x.max() == value
+            del x
+        alive[slot] = jf.full(int(rng.integers(70_000, 900_000)), step, jf.int32), step
+    assert jf.memory_stats()["system_allocations"] - before < 10
+
+
 def test_a_reused_buffer_is_cleared_for_zeros():
     for size in (8, 5000, 300_000):
         jf.ones(size)
