@@ -2,6 +2,7 @@
 #include "jiffy/arranging.h"
 
 #include "arranging.h"
+#include "compared.h"
 
 #include "jiffy/jiffy.h"
 #include "ops/arranging/support.h"
@@ -61,8 +62,8 @@ void bind_diagonals(const Scope& scope, const Scope& linalg) {
   scope.def("fill_diagonal(x, /, val, wrap=False)",
             "Writes `val`, repeated if it is too short, where all of x's indices are equal. With "
             "`wrap`, the diagonal of a tall matrix starts again after skipping a row.",
-            [](const Typed<"Array">& x, const Operand& values, bool wrap) {
-              fill_diagonal(writable_array("fill_diagonal", x.get()), values, wrap);
+            [](const Typed<"Array">& x, Compared<Operand> values, bool wrap) {
+              fill_diagonal(writable_array("fill_diagonal", x.get()), values.value, wrap);
             });
 }
 

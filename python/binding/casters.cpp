@@ -1,16 +1,20 @@
 #include "casters.h"
 
+#include "core/thread_state.h"
 #include "core/transform.h"
 #include "foreign.h"
 
 namespace jiffy::python {
 namespace {
 
+bool names_float64(PyObject* object) {
+  return real_dtype_of(find_dtype(object).value_or(bool_)) == float64;
+}
+
 bool holds_float64(PyObject* object) {
   if (is_array(object) || is_numpy_array(object))
     return real_dtype_of(to_array(object).dtype()) == float64;
-  if (!is_dtype(object) && !PyType_Check(object) && !PyUnicode_Check(object)) return false;
-  return real_dtype_of(find_dtype(object).value_or(bool_)) == float64;
+  return names_float64(object);
 }
 
 bool holds_integers(PyObject* object) {
@@ -54,6 +58,7 @@ int64_t integer_argument(const Argument& argument, PyObject* value, const char* 
   if (!PyLong_CheckExact(value) && (PyIndex_Check(value) == 0 || PyBool_Check(value))) {
     refuse_value(argument, value, expected);
   }
+  if (!PyLong_CheckExact(value) && is_numpy_array(value)) note_read(argument.function);
   int overflow = 0;
   const int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow);
   if (result == -1 && PyErr_Occurred() != nullptr) throw PythonError();
@@ -67,6 +72,7 @@ Caster<double>::Caster(const Argument& argument) {
     argument.refuse("a number");
   }
   if (is_array(argument.object())) before_export(argument.function, array_in(argument.object()));
+  if (is_numpy_array(argument.object())) note_read(argument.function);
   value = PyFloat_AsDouble(argument.object());
   if (value == -1 && PyErr_Occurred() != nullptr) throw PythonError();
 }
@@ -123,7 +129,8 @@ Caster<std::span<const Array>>::Caster(const Argument& argument) {
   }
   const Ref fixed = Ref::steal(PySequence_Tuple(items.get()));
   const std::span<PyObject* const> parts(PySequence_Fast_ITEMS(fixed.get()), count);
-  const bool wide = std::any_of(parts.begin(), parts.end(), holds_float64);
+  const bool wide =
+      std::ranges::any_of(parts, holds_float64) || std::ranges::any_of(argument.all, names_float64);
   for (PyObject* part : parts) {
     value.push_back(to_array(part, {.python_float = wide ? float64 : float32}));
   }
@@ -145,6 +152,7 @@ Caster<Dims>::Caster(const Argument& argument) {
       fail<ValueError>(argument.function, ": ", subject_of(argument), " exceeds the limit of ",
                        max_ndim, " dimensions");
     }
+    if (is_numpy_array(object)) note_read(argument.function);
     items = Ref::steal(PySequence_Tuple(object));
     object = items.get();
   }

@@ -7,6 +7,28 @@
 #include "subjects.h"
 
 namespace jiffy::python {
+
+/// A `fill_value` parameter, which is read once the dtype is known.
+struct FillValue {
+  Array spread(Dims shape, std::optional<DType> dtype) const {
+    PyObject* object = argument.object();
+    if (dtype && is_integer(*dtype) && (PyList_Check(object) || PyTuple_Check(object))) {
+      return full(shape, to_array(object, {.python_float = float64}), dtype);
+    }
+    return full(shape, Caster<Operand>(argument).get(), dtype);
+  }
+
+  Argument argument;
+};
+
+template <>
+struct Caster<FillValue> {
+  static constexpr Annotation annotation = Caster<Operand>::annotation;
+  explicit Caster(const Argument& argument) : value{argument} {}
+  const FillValue& get() const { return value; }
+  FillValue value;
+};
+
 namespace {
 
 using MaybeDType = std::optional<DType>;
@@ -167,17 +189,18 @@ void bind_filled(const Scope& scope) {
             });
   scope.def("full(shape, fill_value, dtype=None, *, device=None, order=None)",
             "An array filled with a value.",
-            [](Dims shape, const Operand& value, MaybeDType dtype, Device, RowMajor) {
-              return full(shape, value, dtype);
+            [](Dims shape, const FillValue& value, MaybeDType dtype, Device, RowMajor) {
+              return value.spread(shape, dtype);
             });
   def_like<empty>(scope, "empty_like", "An unset array with x's shape and dtype.");
   def_like<zeros>(scope, "zeros_like", "Zeros with x's shape and dtype.");
   def_like<ones>(scope, "ones_like", "Ones with x's shape and dtype.");
-  scope.def(
-      "full_like(x, /, fill_value, dtype=None, *, device=None, shape=None, order=None)",
-      "A value, with x's shape and dtype.",
-      [](const Array& x, const Operand& value, MaybeDType dtype, Device, std::optional<Dims> shape,
-         RowMajor) { return full(shape.value_or(x.shape()), value, dtype.value_or(x.dtype())); });
+  scope.def("full_like(x, /, fill_value, dtype=None, *, device=None, shape=None, order=None)",
+            "A value, with x's shape and dtype.",
+            [](const Array& x, const FillValue& value, MaybeDType dtype, Device,
+               std::optional<Dims> shape, RowMajor) {
+              return value.spread(shape.value_or(x.shape()), dtype.value_or(x.dtype()));
+            });
 }
 
 void bind_patterns(const Scope& scope) {

@@ -1,6 +1,7 @@
 // Subscripts, iteration, and the indexing functions.
 #include "binder.h"
 #include "core/shape.h"
+#include "core/thread_state.h"
 #include "foreign.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
@@ -21,6 +22,7 @@ std::optional<int64_t> to_bound(PyObject* object) {
     const int64_t bound = PyLong_AsLongAndOverflow(object, &overflow);
     return overflow == 0 ? bound : overflow * INT64_MAX;
   }
+  if (is_numpy_array(object)) note_read("a slice");
   const Py_ssize_t bound = PyNumber_AsSsize_t(object, nullptr);  // clipped if huge
   if (bound == -1 && PyErr_Occurred() != nullptr) throw PythonError();
   return bound;

@@ -65,7 +65,9 @@ Array einstein_sum(const Each<Typed<"Any">>& each, std::optional<DType> dtype) {
     }
   }
   detail::SmallVector<Array, 6> operands;
-  for (size_t i = 0; i < Objects(objects).size(); ++i) {
+  const size_t count = Objects(objects).size();
+  if (dtype) objects.push_back(wrap(*dtype).get());  // Lists are read as precisely as it needs.
+  for (size_t i = 0; i < count; ++i) {
     operands.push_back(Caster<Array>({"einsum", nullptr, objects, i}).get());
   }
   if (!dtype) return einsum(subscripts, operands);

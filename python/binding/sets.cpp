@@ -2,6 +2,7 @@
 #include "jiffy/sets.h"
 
 #include "binder.h"
+#include "compared.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -59,8 +60,8 @@ void bind_sets(PyObject* module) {
   scope.def("isin(element, test_elements, assume_unique=False, invert=False)",
             "Whether each element equals one of test_elements, or with invert none of them. NaN "
             "equals nothing, and arrays of different dtypes are compared exactly.",
-            [](const Operand& elements, const Operand& members, bool /*assume_unique*/,
-               bool invert) { return isin(elements, members, invert); });
+            [](Compared<Operand> elements, Compared<Operand> members, bool /*assume_unique*/,
+               bool invert) { return isin(elements.value, members.value, invert); });
   scope.def("intersect1d(x, y, /, assume_unique=False, return_indices=False)",
             "The distinct values that are in both arrays, in ascending order. return_indices adds "
             "where each first occurs in the flattened x, and in y.",

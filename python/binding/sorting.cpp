@@ -2,6 +2,9 @@
 #include "jiffy/sorting.h"
 
 #include "binder.h"
+#include "compared.h"
+#include "core/thread_state.h"
+#include "foreign.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -21,6 +24,7 @@ struct Caster<Ranks> {
       value.list = Caster<Dims>(argument).value;
       return;
     }
+    if (is_numpy_array(object)) note_read(argument.function);
     const Ref items = Ref::steal(PySequence_Tuple(object));
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.get()); ++i) {
       value.list.push_back(
@@ -119,18 +123,20 @@ void bind_sorting(PyObject* module) {
       "Where each of v belongs in the ascending vector x: before its equals, or with side='right' "
       "after them. If x is not sorted, sorter holds the positions that sort it. Arrays of "
       "different dtypes are compared exactly.",
-      [](const Array& x, const Operand& values, const std::string& side,
+      [](Compared<Array> x, Compared<Operand> values, const std::string& side,
          const std::optional<Array>& sorter) {
         if (side != "left" && side != "right") {
           fail<ValueError>("searchsorted: side must be 'left' or 'right', got '", side, "'");
         }
-        return searchsorted(x, values, side == "left" ? Side::left : Side::right, sorter);
+        return searchsorted(x.value, values.value, side == "left" ? Side::left : Side::right,
+                            sorter);
       });
-  scope.def(
-      "digitize(x, /, bins, right=False)",
-      "The number of the bin that each element falls in, from 0 to len(bins). The edges "
-      "ascend or descend. A bin includes its lower edge, or with right its upper one.",
-      [](const Operand& x, const Array& bins, bool right) { return digitize(x, bins, right); });
+  scope.def("digitize(x, /, bins, right=False)",
+            "The number of the bin that each element falls in, from 0 to len(bins). The edges "
+            "ascend or descend. A bin includes its lower edge, or with right its upper one.",
+            [](Compared<Operand> x, Compared<Array> bins, bool right) {
+              return digitize(x.value, bins.value, right);
+            });
 }
 
 }  // namespace jiffy::python

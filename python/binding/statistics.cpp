@@ -3,6 +3,7 @@
 #include "jiffy/statistics.h"
 
 #include "binder.h"
+#include "compared.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "ops/statistics/averages.h"
@@ -28,6 +29,7 @@ struct Caster<Precise> {
 struct Bins {
   int64_t count = 0;
   Array edges;
+  Array exact_edges;  // before any rounding of Python's floats
   std::optional<std::string> rule = {};
 };
 
@@ -41,8 +43,11 @@ struct Caster<Bins> {
       return;
     }
     if (!PyLong_Check(argument.object())) value.edges = Caster<Array>(argument).get();
-    if (value.edges.defined() && value.edges.ndim() > 0) return;
-    value = {integer_argument(argument, argument.object(), expected), {}};
+    if (value.edges.defined() && value.edges.ndim() > 0) {
+      value.exact_edges = Caster<Compared<Array>>(argument).get().value;
+      return;
+    }
+    value = {integer_argument(argument, argument.object(), expected), {}, {}};
   }
   const Bins& get() const { return value; }
   Bins value;
@@ -234,6 +239,17 @@ void bind_averages(const Scope& scope) {
             });
 }
 
+std::pair<Array, Array> histogram_between(const Bins& bins, const Array& x,
+                                          const HistogramOptions& options) {
+  if (is_inexact(x.dtype()) || bins.exact_edges.dtype() == bins.edges.dtype()) {
+    return histogram(x, bins.edges, options);
+  }
+  // Integers are counted between the edges as they were written, but the results stay narrow.
+  const Array contents = histogram(x, bins.exact_edges, options).first;
+  const DType narrow = is_complex(contents.dtype()) ? complex64 : float32;
+  return {options.density ? astype(contents, narrow) : contents, bins.edges};
+}
+
 void bind_counting(const Scope& scope) {
   scope.def("bincount(x, /, weights=None, minlength=0)",
             "How often each integer from 0 to the largest occurs in a vector, as int64, or the sum "
@@ -251,7 +267,7 @@ void bind_counting(const Scope& scope) {
                std::optional<bool> density, const MaybeArray& weights) {
               const HistogramOptions options{range ? MaybeArray(range->array) : std::nullopt,
                                              weights, density == true};
-              if (bins.edges.defined()) return histogram(x, bins.edges, options);
+              if (bins.edges.defined()) return histogram_between(bins, x, options);
               if (bins.rule && weights)
                 fail<TypeError>("histogram: a rule for bins takes no weights");
               return histogram(x, bins.rule ? count_bins(x, *bins.rule, options.range) : bins.count,

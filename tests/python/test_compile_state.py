@@ -663,3 +663,23 @@ def test_a_learning_rate_may_be_an_argument(explain):
         step(jf.array(float(rate)))
     assert weight.item() == pytest.approx(-15)
     assert "replayed 3 times" in explain(step)
+
+
+@pytest.mark.parametrize(
+    ("start", "function"),
+    [
+        (1, lambda x, n: jf.roll(x, n)),
+        (1, lambda x, n: jf.tril(x, n)),
+        (1, lambda x, n: jf.var(x, ddof=n)),
+        (1, lambda x, n: x[:n]),
+        ([1, 2], lambda x, n: jf.tile(x, n)),
+        ([1] * 70, lambda x, n: jf.partition(-x, n, axis=None)),
+    ],
+)
+def test_a_captured_numpy_array_read_as_a_setting_is_not_frozen(start, function):
+    x, n = jf.arange(400.0).reshape(20, 20), np.array(start)
+    compiled = jf.compile(lambda x: function(x, n))
+    for _ in range(4):
+        compiled(x)
+    n *= 200
+    assert jf.array_equal(compiled(x), function(x, n))

@@ -276,3 +276,51 @@ def test_copyto_and_out_keep_within_a_kind_but_assignment_converts():
                     assert out.tolist() == [0, 0]
         out[:] = ones
         assert_matches(out, np.ones(2, target))
+
+
+@pytest.mark.parametrize("dtype", [float, "float64", np.float64, np.dtype("float64")])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, dtype: xp.sum([0.1], dtype=dtype),
+        lambda xp, dtype: xp.hstack([[0.3], [0.1]], dtype=dtype),
+        lambda xp, dtype: xp.vstack([[0.3], [0.1]], dtype=dtype),
+        lambda xp, dtype: xp.einsum("i,i", [0.1], [0.3], dtype=dtype),
+    ],
+)
+def test_lists_are_not_rounded_on_their_way_to_float64(call, dtype):
+    assert call(jf, dtype).tolist() == call(np, dtype).tolist()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp, times: xp.isin(times, [1.7e9 + 1]),
+        lambda xp, times: xp.isin([1.7e9 + 1, 1.7e9 + 1.5], times),
+        lambda xp, times: xp.searchsorted(times, [1.7e9 + 1.5]),
+        lambda xp, times: xp.searchsorted([1.7e9 + 1.5], times),
+        lambda xp, times: xp.digitize(times, [1.7e9 + 0.5, 1.7e9 + 2.5]),
+        lambda xp, times: xp.digitize(times.tolist(), [1.7e9 + 0.5, 1.7e9 + 2.5]),
+        lambda xp, times: xp.histogram(times, [1.7e9, 1.7e9 + 0.5, 1.7e9 + 2.5])[0],
+        lambda xp, times: xp.insert(times, 0, [1.7e9 + 1]),
+        lambda xp, times: xp.pad(times, 1, constant_values=(1.7e9 + 1, 1.7e9 + 2)),
+        lambda xp, times: xp.full_like(times, [1.7e9 + 1]),
+        lambda xp, times: xp.full(2, [1.7e9 + 1], times.dtype),
+        lambda xp, times: xp.put(times, [0], [1.7e9 + 1]) or times,
+        lambda xp, times: times.put([0], [1.7e9 + 1]) or times,
+        lambda xp, times: xp.put_along_axis(times, xp.arange(1), [1.7e9 + 1], 0) or times,
+        lambda xp, times: xp.fill_diagonal(times.reshape(2, 2), [1.7e9 + 1]) or times,
+    ],
+)
+def test_a_list_of_floats_meets_integers_unrounded(call):
+    times = np.arange(4) + 1_700_000_000
+    assert call(jf, jf.array(times)).tolist() == call(np, times).tolist()
+
+
+def test_unrounded_lists_neither_widen_results_nor_miss_float32():
+    density, edges = jf.histogram(jf.arange(4), [0.0, 0.5, 4.5], density=True)
+    assert density.dtype == edges.dtype == jf.float32
+    assert density.tolist() == [0.5, 0.1875]
+    assert jf.isin(jf.asarray([0.1]), [0.1]).item()
+    assert jf.isin([0.1], jf.asarray([0.1])).item()
+    assert jf.isin([0.1], 0.1).item()
