@@ -21,8 +21,16 @@ class Library:
     @property
     def requirement(self) -> str:
         """What to give `pip install`. On Linux, MLX's package comes without a back end."""
-        package = self.name.removesuffix("-compiled")
-        return '"mlx[cpu]"' if package == "mlx" and sys.platform == "linux" else package
+        if self.family == "mlx" and sys.platform == "linux":
+            return '"mlx[cpu]"'
+        return {"tvm-ffi": "apache-tvm-ffi", "mxnet": 'mxnet "numpy<1.24"'}.get(
+            self.family, self.family
+        )
+
+    @property
+    def family(self) -> str:
+        """The name that its eager and compiled modes share."""
+        return self.name.removesuffix("-compiled").removesuffix("-eager")
 
 
 # Jiffy runs as it comes: only peers get the better of two modes. NumPy has no threads but its
@@ -37,7 +45,20 @@ LIBRARIES = {
         Library("numpy", "NumPy", "numpy", "._adapters._numpy"),
         Library("torch", "PyTorch", "torch", "._adapters._torch", try_one_thread=True),
         Library("jax", "JAX", "jax", "._adapters._jax", try_one_thread=True),
+        Library("jax-eager", "JAX eager", "jax", "._adapters._jax_eager", try_one_thread=True),
         Library("mlx", "MLX", "mlx.core", "._adapters._mlx", try_one_thread=True),
+        Library(
+            "mlx-compiled",
+            "MLX compiled",
+            "mlx.core",
+            "._adapters._mlx_compiled",
+            try_one_thread=True,
+        ),
+        Library(
+            "tensorflow", "TensorFlow", "tensorflow", "._adapters._tensorflow", try_one_thread=True
+        ),
+        Library("mxnet", "MXNet", "mxnet", "._adapters._mxnet", try_one_thread=True),
+        Library("tvm-ffi", "TVM FFI", "tvm_ffi", "._adapters._tvm_ffi"),
     )
 }
 

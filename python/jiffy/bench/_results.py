@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass, field
+from typing import Any
 
 from ._libraries import Library
+from ._statistics import median_interval, percentile
 
 NOT_INSTALLED = "not installed"
 MISMATCH = "mismatch"
+UNSUPPORTED = "unsupported"
 
 
 class Failure(Exception):
@@ -19,6 +22,7 @@ class Failure(Exception):
         detail = detail.strip().partition("\n")[0][:200]
         super().__init__(f"{label} ({detail})" if detail else label)
         self.label = label
+        self.detail = detail
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,28 @@ class Timing:
     samples: list[float]
     """Seconds per call, one for each round."""
     one_thread: bool = False
+    calls_per_block: int | None = None
+    first_call: float | None = None
+    """Seconds for the case's first call in its process, which may include compiling."""
+    single_calls: list[float] = field(default_factory=list)
+    """Seconds for calls timed one by one. Each includes a reading of the clock."""
+    peak_bytes: int | None = None
+    """How far the calls raised the process's resident memory, beyond the inputs."""
+    kernel_seconds: float | None = None
+    """Per call, inside kernels, by the library's own profiler."""
 
     @property
     def median(self) -> float:
         return statistics.median(self.samples)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where the true median lies, with 95% confidence. It takes six rounds to tell."""
+        return median_interval(self.samples)
+
+    def percentile(self, percent: float) -> float | None:
+        """Of the single calls, if there are enough for one to lie beyond it."""
+        return percentile(self.single_calls, percent)
 
     @property
     def spread(self) -> float | None:
@@ -45,6 +67,10 @@ class Row:
     case: str
     cells: dict[Library, Timing | Failure]
     """A library that the case leaves out has none."""
+    group: str = ""
+    """A category or family, under which neighbouring rows belong."""
+    size: int | None = None
+    """In a sweep, the amount of work: elements, or what `SuiteResult.swept` says."""
 
     def ratio(self, subject: Library, peer: Library) -> float | None:
         """The peer's time over the subject's, if both have one."""
@@ -63,6 +89,10 @@ class SuiteResult:
     rows: list[Row] = field(default_factory=list)
     imports: Row | None = None
     notes: list[str] = field(default_factory=list)
+    name: str = ""
+    """What the command line calls it."""
+    swept: str = ""
+    """In a sweep, what a row's size counts, such as "element"."""
 
 
 @dataclass
@@ -74,6 +104,10 @@ class Run:
     """Each library's version and settings, or why it did not load."""
     suites: list[SuiteResult] = field(default_factory=list)
     interrupted: bool = False
+    machine: dict[str, Any] = field(default_factory=dict)
+    """cpu, cpus, system, python, and the time at which it `started`."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """threads, warmup, device, profiler."""
 
     @property
     def succeeded(self) -> bool:

@@ -11,6 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 
+class Unsupported(Exception):
+    """The library has no such function, dtype or device. It costs one cell, and is no error."""
+
+
 @dataclass(frozen=True)
 class Statement:
     """Source that forces its own work, and the expression that reads its result afterwards."""
@@ -73,6 +77,10 @@ class Adapter:
     set_float64: Callable[[bool], None] = lambda wanted: None
     forget_shapes: Callable[[], None] = lambda: None
     """Drops whatever was prepared for the shapes seen so far."""
+    set_device: Callable[[str], None] | None = None
+    """Takes "cpu" or "gpu", and may raise `Unsupported`. None if there is only the CPU."""
+    set_threads: Callable[[int], None] = lambda count: None
+    """For a library that ignores the usual environment variables."""
     agent: Callable[[list[Any], Hyperparameters], Agent] | None = None
     compile: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function
     """Applied to the functions of the Transforms suite."""

@@ -13,6 +13,10 @@ from .._timing import Program
 NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday")
 
 
+class UsageError(ValueError):
+    """A flag that cannot be followed. The message gives the valid choices."""
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -22,11 +26,18 @@ class Case:
     """What the program's `results` must give."""
     left_out: tuple[str, ...] = ()
     """The suite's libraries that do not run this case."""
+    group: str = ""
+    size: int | None = None
+    operations: int = 1
+    """How many operations one call makes. Times are reported for one."""
+    tolerance: tuple[float, float] | None = None
+    """The relative and absolute error allowed, where the default does not suit."""
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
+    """Its module, from which a worker gets `program`."""
     title: str
     libraries: tuple[str, ...]
     cases: Callable[[], list[Case]]
@@ -34,6 +45,7 @@ class Suite:
     program: Callable[[Adapter, str, dict[str, Any]], Program]
     """Called in a worker, with a case's name and inputs."""
     unit: str
+    """ns, µs, ms, or "" for whichever suits the times."""
     block_seconds: float
     summarise: bool = False
     """Whether a mean over its cases says anything."""
@@ -42,6 +54,8 @@ class Suite:
     float64: bool = False
     """Whether its arrays are float64, which JAX must be told."""
     notes: tuple[str, ...] = ()
+    swept: str = ""
+    """In a sweep, what a case's size counts."""
 
 
 def load(name: str) -> Suite:
