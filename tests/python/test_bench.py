@@ -5,17 +5,16 @@ import itertools
 import os
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pytest
 
 import jiffy
 from jiffy._cli import main
-from jiffy.bench import _libraries, _output, _process, _runner, _suites, _timing, _wire
+from jiffy.bench import _libraries, _method, _output, _process, _runner, _suites, _timing, _wire
 from jiffy.bench._adapters import Adapter, Hyperparameters, _jiffy_compiled
 from jiffy.bench._check import check
-from jiffy.bench._libraries import JIFFY, JIFFY_COMPILED, LIBRARIES, Library
+from jiffy.bench._libraries import JIFFY, JIFFY_COMPILED, LIBRARIES, Library, Settings
 from jiffy.bench._report import Table, report
 from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
 from jiffy.bench._suites import _transforms
@@ -31,13 +30,13 @@ def shortened(name, cases):
     return dataclasses.replace(suite, cases=lambda: suite.cases()[:cases], block_seconds=1e-4)
 
 
-def run_overhead(libraries, cases, progress=lambda *_: None):
+def run_overhead(libraries, cases, progress=lambda *_: None, **settings):
     suite = dataclasses.replace(
         shortened("overhead", cases),
         libraries=[library.name for library in libraries],
         fixed_costs=False,
     )
-    return _runner.measure([suite], libraries, 2, progress)
+    return _runner.measure([suite], libraries, 2, progress, Settings(**settings))
 
 
 def labels(run, library):
@@ -54,13 +53,13 @@ def fake(tmp_path, monkeypatch):
     """Makes a library that is NumPy but for the given spellings."""
 
     def make(spellings, prelude="", **options):
-        source = f"""
-            import dataclasses
-            from _jiffy_bench._adapters._numpy import ADAPTER
-            {prelude}
-            ADAPTER = dataclasses.replace(ADAPTER, spellings={spellings!r})
-        """
-        (tmp_path / "fake_adapter.py").write_text(textwrap.dedent(source))
+        lines = [
+            "import dataclasses",
+            "from _jiffy_bench._adapters._numpy import ADAPTER",
+            prelude,
+            f"ADAPTER = dataclasses.replace(ADAPTER, spellings={spellings!r})",
+        ]
+        (tmp_path / "fake_adapter.py").write_text("\n".join(lines))
         monkeypatch.syspath_prepend(tmp_path)
         return Library("fake", "Fake", "numpy", "fake_adapter", **options)
 
@@ -72,7 +71,7 @@ def requested(monkeypatch):
     """Replaces the measuring, and records what it was asked for."""
     calls = []
 
-    def measure(suites, libraries, rounds, progress):
+    def measure(suites, libraries, rounds, *_):
         calls.append(([each.name for each in suites], [each.name for each in libraries], rounds))
         return Run(rounds)
 
@@ -144,8 +143,7 @@ def test_jiffy_passes_every_case(monkeypatch, capsys):
         assert unwanted not in output
 
 
-def test_a_fault_costs_one_cell(fake, monkeypatch):
-    monkeypatch.setattr(_process, "_REQUEST_TIMEOUT_SECONDS", 2.0)
+def test_a_fault_costs_one_cell(fake):
     faulty = fake(
         {
             "a + b": "a - b",
@@ -155,7 +153,7 @@ def test_a_fault_costs_one_cell(fake, monkeypatch):
             "where(a > b, a, b)": "print('chatter', flush=True) or xp.maximum(a, b)",
         }
     )
-    run = run_overhead([NUMPY, ABSENT, faulty], cases=5)
+    run = run_overhead([NUMPY, ABSENT, faulty], cases=5, timeout=3)
     assert labels(run, faulty) == ["mismatch", "crashed", "error", "timed out", "timed"]
     assert labels(run, NUMPY) == ["timed"] * 5
     assert not run.succeeded
@@ -167,9 +165,10 @@ def test_a_fault_costs_one_cell(fake, monkeypatch):
 def test_a_peers_process_is_clean(fake, monkeypatch):
     monkeypatch.setenv("OPENBLAS_L2_SIZE", "1024")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(_runner, "cpu_count", lambda: 2)
+    for module in (_runner, _libraries):
+        monkeypatch.setattr(module, "core_count", lambda: 2)
     library = fake(
-        {"a + b": "a + b if __import__('os').environ['OMP_NUM_THREADS'] == '1' else None"},
+        {"a + b": "a + b if __import__('os').environ['OMP_NUM_THREADS'] == '1' else 1 / 0"},
         "import os, sys; assert 'jiffy' not in sys.modules; "
         "assert 'OPENBLAS_L2_SIZE' not in os.environ",
         try_one_thread=True,
@@ -196,16 +195,100 @@ def test_ctrl_c_keeps_the_finished_rows_and_ends_the_workers(fake, tmp_path):
 
 def test_turns_rotate():
     order = []
-    _runner._take_turns({key: lambda key=key: order.append(key) for key in "abc"}, 3)
+    _method.take_turns({key: lambda key=key: order.append(key) for key in "abc"}, 3)
     assert "".join(order) == "abcbcacab"
 
 
 def test_the_best_mode_is_kept_unless_one_is_wrong():
-    default, single = _process.Worker(NUMPY), _process.Worker(NUMPY, one_thread=True)
-    assert _runner._best_mode(NUMPY, {default: [2.0], single: [1.0]}) == Timing([1.0], True)
-    assert _runner._best_mode(NUMPY, {default: [1.0], single: [2.0]}) == Timing([1.0], False)
-    wrong = Failure("mismatch")
-    assert _runner._best_mode(NUMPY, {default: [1.0], single: wrong}) is wrong
+    default, single = (
+        _process.Worker(NUMPY, Settings(), one_thread=flag) for flag in (False, True)
+    )
+    slow, fast, wrong = Timing([2.0]), Timing([1.0]), Failure("mismatch")
+    assert _method.best_mode(NUMPY, {default: slow, single: fast}) is fast
+    assert _method.best_mode(NUMPY, {default: fast, single: slow}) is fast
+    assert _method.best_mode(NUMPY, {default: fast, single: wrong}) is wrong
+
+
+@pytest.mark.parametrize(("times", "rounds"), [([2, 2, 2], 3), ([2, 1.1, 2], 7)])
+def test_a_mode_is_dropped_only_if_it_always_loses(times, rounds):
+    default, single = (
+        _process.Worker(NUMPY, Settings(), one_thread=flag) for flag in (False, True)
+    )
+    other = _process.Worker(ABSENT, Settings())
+    blocks = {default: lambda: 1, single: itertools.cycle(times).__next__, other: lambda: 9}
+    samples = _method.take_turns(blocks, 7, _method._has_lost)
+    assert [len(each) for each in samples.values()] == [7, rounds, 7]
+
+
+LAZY = """
+import time
+class Promise:
+    computed = 0
+    def __init__(self, value): self.value = value
+    def __add__(self, other): return Promise(self.value + other.value)
+    def wait(self):
+        Promise.computed += 1
+        time.sleep(0.05 if Promise.computed == 1 else 0.003)
+        return numpy.ones(2**23)  # 64 MiB
+import numpy
+ADAPTER = dataclasses.replace(
+    ADAPTER, array=Promise, to_numpy=lambda x: x.value, force="({}).wait()"
+)
+"""
+
+
+def test_a_lazy_library_is_timed_at_its_true_cost(fake):
+    # Sleeping takes at least as long as asked, so these bounds hold on any machine.
+    library = fake({}, LAZY)
+    timing = run_overhead([library], cases=1).suites[0].rows[0].cells[library]
+    assert min(timing.samples + timing.single_calls) >= 0.003
+    assert timing.first_call >= 0.05
+    assert 60 << 20 < timing.peak_bytes < 80 << 20
+
+
+def test_each_library_gets_the_threads_and_the_device_asked_for(fake):
+    prelude = (
+        "import os; assert os.environ['OMP_NUM_THREADS'] == os.environ['JIFFY_NUM_THREADS'] == '3'"
+    )
+    library = fake({}, prelude, try_one_thread=True)
+    run = run_overhead([JIFFY, library], cases=1, threads=3)
+    assert labels(run, library) == ["timed"]
+    assert run.settings["threads"] == 3
+    assert "threads: 3" in run.libraries[JIFFY]
+    assert run_overhead([NUMPY], cases=1, device="gpu").libraries[NUMPY].label == "unsupported"
+
+
+def test_another_interpreter_keeps_its_own_packages(tmp_path):
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\necho "$PYTHONPATH" > "$0.path"\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    run = run_overhead([NUMPY], cases=1, interpreters={"numpy": str(python)})
+    assert labels(run, NUMPY) == ["timed"]
+    assert (tmp_path / "python.path").read_text().strip() == os.environ.get("PYTHONPATH", "")
+    python.write_text("#!/bin/sh\necho I am no Python\n")
+    run = run_overhead([NUMPY], cases=1, interpreters={"numpy": str(python)})
+    assert isinstance(run.libraries[NUMPY], Failure)
+
+
+@pytest.mark.parametrize(("isolate", "processes"), [(False, 1), (True, 3)])
+def test_isolated_cases_get_new_processes(isolate, processes, fake, tmp_path):
+    record = tmp_path / "pids"
+    library = fake({}, f"import os; print(os.getpid(), file=open({str(record)!r}, 'a'))")
+    run_overhead([library], cases=3, isolate=isolate)
+    assert len(set(record.read_text().split())) == processes
+
+
+def test_the_interval_holds_the_median_as_often_as_it_says():
+    assert Timing([1, 2, 3, 4, 5]).interval is None
+    assert Timing([3, 1, 2, 6, 5, 4, 7]).interval == (1, 7)
+    samples = np.random.default_rng(0).lognormal(size=(2000, 20)).tolist()
+    covered = np.mean([low < 1 < high for low, high in (Timing(each).interval for each in samples)])
+    assert 0.95 <= covered < 0.98
+
+
+def test_a_percentile_needs_enough_calls():
+    timing = Timing([1], single_calls=list(range(50, 0, -1)))
+    assert [timing.percentile(each) for each in (50, 90, 99)] == [25, 45, None]
 
 
 def test_state_is_made_afresh_between_runs():

@@ -14,8 +14,11 @@ _RELATIVE = 1e-5
 _ABSOLUTE = 5e-6
 
 
-def check(results: dict[str, Any], expected: dict[str, Any]) -> None:
+def check(
+    results: dict[str, Any], expected: dict[str, Any], tolerance: tuple[float, float] | None = None
+) -> None:
     """Raise a `Failure` that names the first value to differ."""
+    relative, absolute = tolerance or (_RELATIVE, _ABSOLUTE)
     for name, value in expected.items():
         if name not in results:
             raise Failure(MISMATCH, f"{name} is missing")
@@ -25,6 +28,6 @@ def check(results: dict[str, Any], expected: dict[str, Any]) -> None:
         # Where NumPy's default makes float64, the other libraries' make float32.
         if got.dtype != want.dtype and not (got.dtype == np.float32 and want.dtype == np.float64):
             raise Failure(MISMATCH, f"{name} has dtype {got.dtype}, not {want.dtype}")
-        if not np.allclose(got, want, rtol=_RELATIVE, atol=_ABSOLUTE):
-            error = np.abs(got.astype(float) - want).max()
+        if not np.allclose(got, want, rtol=relative, atol=absolute, equal_nan=True):
+            error = np.abs(got.astype(complex) - want).max()
             raise Failure(MISMATCH, f"{name} is off by {error:.2g}")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Library:
 
 
 # Jiffy runs as it comes: only peers get the better of two modes. NumPy has no threads but its
-# BLAS's, which no case is large enough to wake.
+# BLAS's, which decides for itself when to use them.
 JIFFY = Library("jiffy", "Jiffy", "jiffy", "._adapters._jiffy")
 JIFFY_COMPILED = Library("jiffy-compiled", "Jiffy compiled", "jiffy", "._adapters._jiffy_compiled")
 LIBRARIES = {
@@ -67,12 +69,36 @@ _REMOVED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 # Most pools are sized once, at import, so each mode is a process of its own.
 _THREAD_LIMITS = (
+    "JIFFY_NUM_THREADS",
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
     "PJRT_NPROC",
+    "TF_NUM_INTRAOP_THREADS",
 )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a run is made, whatever it times."""
+
+    threads: int | None = None
+    """For every library. By default one for each core, and peers are tried on one thread too."""
+    warmup: int = 0
+    """Untimed calls, beyond those that calibration makes."""
+    device: str = "cpu"
+    profiler: str = "python"
+    """With "native", a library's own profiler also gives the time inside its kernels."""
+    interpreters: Mapping[str, str] = field(default_factory=dict)
+    """By a library's family, another Python than this one."""
+    isolate: bool = False
+    """Whether each case gets new processes."""
+    timeout: float = 60.0
+    """Seconds for one block of calls, or for making and checking a case."""
+
+    def interpreter(self, library: Library) -> str:
+        return self.interpreters.get(library.family, sys.executable)
 
 
 def cpu_count() -> int:
@@ -82,12 +108,27 @@ def cpu_count() -> int:
     return os.cpu_count() or 1
 
 
-def environment(*, one_thread: bool = False) -> dict[str, str]:
+def core_count() -> int:
+    """How many cores those CPUs belong to. A second thread on a core slows most libraries."""
+    try:
+        topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+        return len({Path(topology.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+    except (OSError, AttributeError):
+        return cpu_count()
+
+
+def thread_overrides() -> dict[str, str]:
+    """The user's own limits, which hold unless a number of threads is asked for."""
+    return {name: os.environ[name] for name in _THREAD_LIMITS if os.environ.get(name)}
+
+
+def environment(*, threads: int | None = None, is_foreign: bool = False) -> dict[str, str]:
     """The environment variables of a process that is timed."""
     variables = {name: value for name, value in os.environ.items() if name not in _REMOVED}
-    # The child finds the modules that we would, and no others in the working directory.
-    variables["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    # The child finds the modules that we would, and no others in the working directory. Another
+    # interpreter has packages of its own, which ours must not hide.
+    if not is_foreign:
+        variables["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
     variables["PYTHONSAFEPATH"] = "1"
-    if one_thread:
-        variables.update(dict.fromkeys(_THREAD_LIMITS, "1"))
-    return variables
+    variables.update(dict.fromkeys(_THREAD_LIMITS, str(threads or core_count())))
+    return variables if threads else variables | thread_overrides()

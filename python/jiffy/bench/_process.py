@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import _wire
-from ._libraries import Library, environment
-from ._results import NOT_INSTALLED, Failure
+from ._libraries import Library, Settings, core_count, environment
+from ._results import NOT_INSTALLED, UNSUPPORTED, Failure
 
 # Far above any honest answer. The first import of a large library can compile all its bytecode.
 _IMPORT_TIMEOUT_SECONDS = 120.0
-_REQUEST_TIMEOUT_SECONDS = 30.0
 
 # Loads this package by its path, since importing it as `jiffy.bench` would import Jiffy.
 _WORKER = """\
@@ -40,38 +39,55 @@ os._exit(0)
 class Worker:
     """One library in one mode. After a crash or a time-out, `start` gives it a new process."""
 
-    def __init__(self, library: Library, *, one_thread: bool = False) -> None:
+    def __init__(self, library: Library, settings: Settings, *, one_thread: bool = False) -> None:
         self.library = library
+        self.settings = settings
         self.one_thread = one_thread
         self.description = ""
+        self.has_worked = False
         self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes]
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
 
     def start(self) -> None:
         """Import the library in a new process, unless one is running."""
         if self._process is not None:
             return
+        threads = 1 if self.one_thread else self.settings.threads
+        python = self.settings.interpreter(self.library)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`stop` closes it)
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _WORKER, str(Path(__file__).with_name("__init__.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment(one_thread=self.one_thread),
-            # Ctrl-C must reach only the harness, or it would be reported as a crash.
-            start_new_session=True,
-        )
         try:
-            self.description = self._exchange(
-                {"request": "load", "adapter": self.library.adapter}, _IMPORT_TIMEOUT_SECONDS
+            self._process = subprocess.Popen(
+                [python, "-c", _WORKER, str(Path(__file__).with_name("__init__.py"))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=environment(threads=threads, is_foreign=python != sys.executable),
+                # Ctrl-C must reach only the harness, or it would be reported as a crash.
+                start_new_session=True,
             )
+        except OSError as error:
+            self._log.close()
+            raise Failure("error", f"cannot run {python}: {error.strerror}") from None
+        request = {
+            "request": "load",
+            "adapter": self.library.adapter,
+            "device": self.settings.device,
+            "threads": threads or core_count(),
+        }
+        try:
+            self.description = self._exchange(request, _IMPORT_TIMEOUT_SECONDS)
         except Failure:
             self.stop()
             raise
 
     def ask(self, request: str, **arguments: Any) -> Any:
         """Call a method of the worker's server. Raises `Failure`."""
-        return self._exchange({"request": request, **arguments}, _REQUEST_TIMEOUT_SECONDS)
+        self.has_worked = True
+        return self._exchange({"request": request, **arguments}, self.settings.timeout)
 
     def stop(self) -> None:
         process, self._process = self._process, None
@@ -112,7 +128,13 @@ class Worker:
             failure = _crashed(process.returncode, self._log.read())
             self.stop()
             raise failure
-        reply = _wire.decode(line)
+        try:
+            reply = _wire.decode(line)
+        except ValueError:
+            self.stop()
+            raise Failure("error", f"not a worker's reply: {line[:80]!r}") from None
+        if "unsupported" in reply:
+            raise Failure(UNSUPPORTED, reply["unsupported"])
         if reply.get("missing") in (self.library.module, self.library.module.partition(".")[0]):
             raise Failure(NOT_INSTALLED)
         if "error" in reply:
@@ -120,14 +142,15 @@ class Worker:
         return reply["value"]
 
 
-def time_import(library: Library) -> float:
+def time_import(library: Library, settings: Settings) -> float:
     """The seconds that `import` takes in a fresh process, less the interpreter's own start."""
+    python = settings.interpreter(library)
     try:
         done = subprocess.run(
-            [sys.executable, "-c", _IMPORT.format(module=library.module)],
+            [python, "-c", _IMPORT.format(module=library.module)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env=environment(),
+            env=environment(threads=settings.threads, is_foreign=python != sys.executable),
             timeout=_IMPORT_TIMEOUT_SECONDS,
             start_new_session=True,
             check=False,

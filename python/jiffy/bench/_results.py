@@ -32,7 +32,8 @@ class Timing:
     one_thread: bool = False
     calls_per_block: int | None = None
     first_call: float | None = None
-    """Seconds for the case's first call in its process, which may include compiling."""
+    """Seconds for the case's first call in its process, which may include compiling. It is for the
+    whole call, where the other times are for one of its operations."""
     single_calls: list[float] = field(default_factory=list)
     """Seconds for calls timed one by one. Each includes a reading of the clock."""
     peak_bytes: int | None = None
@@ -93,6 +94,7 @@ class SuiteResult:
     """What the command line calls it."""
     swept: str = ""
     """In a sweep, what a row's size counts, such as "element"."""
+    operations: int = 1
 
 
 @dataclass

@@ -1,38 +1,43 @@
-"""The method: check, calibrate, then time in turns."""
+"""A whole run: starting the libraries, and going through the suites."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 from . import _suites
-from ._check import check
-from ._libraries import Library, cpu_count
+from ._libraries import Library, Settings, core_count
+from ._machine import describe_machine, describe_settings
+from ._method import best_mode, measure_case, take_turns
 from ._process import Worker, time_import
-from ._results import MISMATCH, Failure, Row, Run, SuiteResult, Timing
+from ._results import Failure, Row, Run, SuiteResult, Timing
 
 Progress = Callable[[str, int, int], None]
 """Told what comes next, how many steps are done, and how many there are."""
-
-_Key = TypeVar("_Key")
 
 # One round of imports takes seconds.
 _MOST_IMPORT_ROUNDS = 5
 
 
 def measure(
-    suites: Sequence[_suites.Suite], libraries: Sequence[Library], rounds: int, progress: Progress
+    suites: Sequence[_suites.Suite],
+    libraries: Sequence[Library],
+    rounds: int,
+    progress: Progress,
+    settings: Settings | None = None,
+    on_loaded: Callable[[list[Worker]], None] = lambda workers: None,
 ) -> Run:
     """Run the suites. No process outlives the call, and Ctrl-C returns the finished rows."""
-    run = Run(rounds)
+    settings = settings or Settings()
+    run = Run(rounds, machine=describe_machine(), settings=describe_settings(settings))
     try:
         with contextlib.ExitStack() as cleanup:
             workers: list[Worker] = []
             for done, library in enumerate(libraries):
                 progress(f"loading {library.title}", done, len(libraries))
-                workers += _start(library, run, cleanup)
+                workers += _start(library, settings, run, cleanup)
+            on_loaded(workers)
             for suite in suites:
                 able = [worker for worker in workers if worker.library.name in suite.libraries]
                 if able:
@@ -42,11 +47,14 @@ def measure(
     return run
 
 
-def _start(library: Library, run: Run, cleanup: contextlib.ExitStack) -> list[Worker]:
+def _start(
+    library: Library, settings: Settings, run: Run, cleanup: contextlib.ExitStack
+) -> list[Worker]:
     """A worker for each of the library's modes, or none if it does not load."""
-    workers = [Worker(library)]
-    if library.try_one_thread and cpu_count() > 1:
-        workers.append(Worker(library, one_thread=True))
+    workers = [Worker(library, settings)]
+    has_choice = settings.threads is None and settings.device == "cpu" and core_count() > 1
+    if library.try_one_thread and has_choice:
+        workers.append(Worker(library, settings, one_thread=True))
     for worker in workers:
         cleanup.callback(worker.stop)
     try:
@@ -62,49 +70,42 @@ def _measure_suite(
     suite: _suites.Suite, workers: list[Worker], run: Run, progress: Progress
 ) -> None:
     libraries = list(dict.fromkeys(worker.library for worker in workers))
-    result = SuiteResult(suite.title, suite.unit, suite.summarise, libraries, notes=[*suite.notes])
+    result = SuiteResult(
+        suite.title,
+        suite.unit,
+        suite.summarise,
+        libraries,
+        notes=[*suite.notes],
+        name=suite.name,
+        swept=suite.swept,
+    )
     run.suites.append(result)
+    progress(f"{suite.title}: the expected results", 0, 1)
     cases = suite.cases()
     steps = len(cases) + suite.fixed_costs
     for done, case in enumerate(cases):
-        progress(f"{suite.name}: {case.name}", done, steps)
+        progress(f"{suite.title}: {case.name}", done, steps)
         able = [each for each in libraries if each.name not in case.left_out]
         if not able:
             continue
         chosen = [worker for worker in workers if worker.library in able]
-        outcomes = _measure_case(suite, case, chosen, run.rounds)
-        cells = {library: _best_mode(library, outcomes) for library in able}
-        result.rows.append(Row(case.name, cells))
+        outcomes = measure_case(suite, case, chosen, run.rounds)
+        cells = {library: best_mode(library, outcomes) for library in able}
+        result.operations = case.operations
+        result.rows.append(Row(case.name, cells, case.group, case.size))
         result.notes += [
-            f"{worker.library.title}, {case.name}: one-thread mode failed: {outcome}."
-            if worker.one_thread
-            else f"{worker.library.title}, {case.name}: default mode failed: {outcome}."
+            f"{worker.library.title}, {case.name}: "
+            f"{'one-thread' if worker.one_thread else 'default'} mode failed: {outcome}."
             for worker, outcome in outcomes.items()
             if isinstance(outcome, Failure) and isinstance(cells[worker.library], Timing)
         ]
     if suite.fixed_costs:
-        progress(f"{suite.name}: import", len(cases), steps)
+        progress(f"{suite.title}: import", len(cases), steps)
         with contextlib.suppress(Failure):
             loop = _measure_empty_loop(workers[0], suite.block_seconds, run.rounds)
             result.notes.append(f"Every time includes the empty loop's {loop * 1e9:.1f} ns.")
-        result.imports = _measure_imports(libraries, min(run.rounds, _MOST_IMPORT_ROUNDS))
-
-
-def _measure_case(
-    suite: _suites.Suite, case: _suites.Case, workers: list[Worker], rounds: int
-) -> dict[Worker, list[float] | Failure]:
-    failures: dict[Worker, Failure] = {}
-    blocks: dict[Worker, Callable[[], float]] = {}
-    for worker in workers:
-        try:
-            worker.start()
-            results = worker.ask("prepare", suite=suite.name, case=case.name, inputs=case.inputs)
-            check(results, case.expected)
-            calls = worker.ask("calibrate", block_seconds=suite.block_seconds)
-            blocks[worker] = partial(worker.ask, "time", calls=calls)
-        except Failure as failure:
-            failures[worker] = failure
-    return {**failures, **_take_turns(blocks, rounds)}
+        rounds = min(run.rounds, _MOST_IMPORT_ROUNDS)
+        result.imports = _measure_imports(libraries, workers[0].settings, rounds)
 
 
 def _measure_empty_loop(worker: Worker, block_seconds: float, rounds: int) -> float:
@@ -114,47 +115,13 @@ def _measure_empty_loop(worker: Worker, block_seconds: float, rounds: int) -> fl
     return Timing([worker.ask("time", calls=calls) for _ in range(rounds)]).median
 
 
-def _measure_imports(libraries: list[Library], rounds: int) -> Row:
+def _measure_imports(libraries: list[Library], settings: Settings, rounds: int) -> Row:
     # The workers' own imports have warmed the file cache.
-    outcomes = _take_turns({each: partial(time_import, each) for each in libraries}, rounds)
+    outcomes = take_turns(
+        {each: partial(time_import, each, settings) for each in libraries}, rounds
+    )
     cells = {
         library: outcome if isinstance(outcome, Failure) else Timing(outcome)
         for library, outcome in outcomes.items()
     }
     return Row("import", cells)
-
-
-def _take_turns(
-    blocks: dict[_Key, Callable[[], float]], rounds: int
-) -> dict[_Key, list[float] | Failure]:
-    """One sample from each in every round, so that a slow spell of the machine hits all alike."""
-    outcomes: dict[_Key, list[float] | Failure] = {key: [] for key in blocks}
-    for key in _rotations(list(blocks), rounds):
-        samples = outcomes[key]
-        if not isinstance(samples, Failure):
-            try:
-                samples.append(blocks[key]())
-            except Failure as failure:
-                outcomes[key] = failure
-    return outcomes
-
-
-def _rotations(keys: list[_Key], rounds: int) -> Iterator[_Key]:
-    for _ in range(rounds):
-        yield from keys
-        keys = keys[1:] + keys[:1]
-
-
-def _best_mode(library: Library, outcomes: dict[Worker, list[float] | Failure]) -> Timing | Failure:
-    timings: list[Timing] = []
-    failures: list[Failure] = []
-    for worker, outcome in outcomes.items():
-        if worker.library != library:
-            continue
-        if not isinstance(outcome, Failure):
-            timings.append(Timing(outcome, worker.one_thread))
-        elif outcome.label == MISMATCH:
-            return outcome  # Being right in another mode does not excuse it.
-        else:
-            failures.append(outcome)
-    return min(timings, key=lambda timing: timing.median) if timings else failures[0]

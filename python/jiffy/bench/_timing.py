@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import sys
 import time
@@ -14,6 +15,7 @@ WARM_UP_CALLS = 4
 """`jf.compile` runs a signature's first call eagerly, records the next two, and then replays."""
 
 _LONGEST_WHOLE_RUN_SECONDS = 1
+_SLOW_CALL_SECONDS = 0.5  # Longer than any block or preemption.
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Program:
     """The fewest untimed calls that bring fresh state up to speed."""
     whole_runs: bool = False
     """Whether the calls of a run differ in cost, so that every library should make them all."""
+    first_call: float | None = None
+    """The first call's seconds, if making the program has made that call already."""
 
 
 def lead_in(run: int) -> int:
@@ -39,20 +43,54 @@ def lead_in(run: int) -> int:
     return 1 + run // 10
 
 
+def _as_locals(variables: dict[str, Any]) -> str:
+    return "; ".join(f"{name} = _variables[{name!r}]" for name in variables) or "pass"
+
+
+def timer_for(program: Program, variables: dict[str, Any]) -> timeit.Timer:
+    # timeit pastes the statement into its loop. A function call around it would cost as much
+    # as the fastest cases do, and pull every ratio towards 1.
+    return timeit.Timer(program.statement, _as_locals(variables), globals={"_variables": variables})
+
+
 def time_block(program: Program, calls: int) -> float:
     """The seconds that one call takes, averaged over `calls` of them."""
     seconds = 0.0
     for done in range(0, calls, program.longest_run):
         run = min(program.longest_run, calls - done)
-        variables = program.variables()
-        # timeit pastes the statement into its loop. A function call around it would cost as much
-        # as the fastest cases do, and pull every ratio towards 1. The setup makes the names local.
-        setup = "\n".join(f"{name} = _variables[{name!r}]" for name in variables)
-        timer = timeit.Timer(program.statement, setup or "pass", globals={"_variables": variables})
+        timer = timer_for(program, program.variables())
         # Untimed: the caches are cold after another library's turn, and so is fresh state.
         timer.timeit(max(program.shortest_lead_in, lead_in(run)))
         seconds += timer.timeit(run)
     return seconds / calls
+
+
+_SINGLE_CALLS = """\
+def run(_variables, _calls, _clock):
+    {setup}
+    _seconds = [0.0] * _calls
+    for _call in range(_calls):
+        _start = _clock()
+        {statement}
+        _seconds[_call] = _clock() - _start
+    return _seconds
+"""
+
+
+def time_single_calls(program: Program, calls: int) -> list[float]:
+    """The seconds of each of a run of calls, whose slow ones a block's mean would hide."""
+    variables = program.variables()
+    statement = program.statement.replace("\n", "\n" + " " * 8)
+    scope: dict[str, Any] = {}
+    exec(_SINGLE_CALLS.format(setup=_as_locals(variables), statement=statement), scope)
+    calls = min(calls, program.longest_run)
+    untimed = max(program.shortest_lead_in, lead_in(calls))
+    gc.disable()
+    try:
+        seconds: list[float] = scope["run"](variables, untimed + calls, time.perf_counter)
+    finally:
+        gc.enable()
+    return seconds[untimed:]
 
 
 def calibrate(program: Program, block_seconds: float) -> int:
@@ -60,7 +98,10 @@ def calibrate(program: Program, block_seconds: float) -> int:
     calls = 1
     while True:
         # The better of two, or one preemption would leave this library with tiny blocks.
-        per_call = min(time_block(program, calls), time_block(program, calls))
+        per_call = time_block(program, calls)
+        if per_call > _SLOW_CALL_SECONDS:
+            return 1
+        per_call = min(per_call, time_block(program, calls))
         if per_call * calls >= block_seconds / 8:
             break
         calls *= 4

@@ -8,7 +8,8 @@ import sys
 from typing import Any
 
 from . import _suites, _timing, _wire
-from ._adapters import Adapter
+from ._adapters import Adapter, Unsupported
+from ._memory import PeakMemory
 
 
 class _Server:
@@ -17,25 +18,53 @@ class _Server:
     adapter: Adapter
     program: _timing.Program
 
-    def load(self, adapter: str) -> str:
+    def load(self, adapter: str, device: str, threads: int) -> str:
         loaded: Adapter = importlib.import_module(adapter, __package__).ADAPTER
         self.adapter = loaded
+        loaded.set_threads(threads)
+        if loaded.set_device is not None:
+            loaded.set_device(device)
+        elif device != "cpu":
+            raise Unsupported("it runs on the CPU alone")
         return loaded.description
 
     def prepare(self, suite: str, case: str, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Makes the case and its first call, and gives the results to check."""
+        self.prepare_empty_loop()  # Frees the last case's arrays.
         loaded = _suites.load(suite)
         self.adapter.set_float64(loaded.float64)
-        self.program = loaded.program(self.adapter, case, inputs)
-        return self.program.results()
+        self.program = program = loaded.program(self.adapter, case, inputs)
+        timer = _timing.timer_for(program, program.variables())
+        memory = PeakMemory()
+        seconds = timer.timeit(1)
+        return {
+            "first_call": seconds if program.first_call is None else program.first_call,
+            "peak_bytes": memory.rise(),
+            "results": program.results(),
+        }
 
     def prepare_empty_loop(self) -> None:
         self.program = _timing.Program("pass", dict, dict)
 
-    def calibrate(self, block_seconds: float) -> int:
+    def calibrate(self, block_seconds: float, warmup: int = 0) -> int:
+        if warmup:
+            _timing.time_block(self.program, warmup)
         return _timing.calibrate(self.program, block_seconds)
 
     def time(self, calls: int) -> float:
         return _timing.time_block(self.program, calls)
+
+    def time_single_calls(self, calls: int) -> list[float]:
+        return _timing.time_single_calls(self.program, calls)
+
+    def time_kernels(self, calls: int) -> float:
+        """The seconds of one call that Jiffy's profiler finds inside kernels."""
+        calls = min(calls, self.program.longest_run)
+        timer = _timing.timer_for(self.program, self.program.variables())
+        timer.timeit(self.program.shortest_lead_in)
+        with self.adapter.namespace.profile() as profile:
+            timer.timeit(calls)
+        return float(profile.kernel_seconds) / calls
 
 
 def serve() -> None:
@@ -48,6 +77,8 @@ def serve() -> None:
         request = _wire.decode(line)
         try:
             reply = _wire.encode({"value": getattr(server, request.pop("request"))(**request)})
+        except Unsupported as error:
+            reply = _wire.encode({"unsupported": str(error)})
         except ModuleNotFoundError as error:
             reply = _wire.encode({"error": str(error), "missing": error.name})
         except Exception as error:
