@@ -6,9 +6,11 @@ not it is installed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+Function = Callable[..., Any]
 
 
 class Unsupported(Exception):
@@ -49,6 +51,11 @@ class Agent(Protocol):
         """The online and the target network's weights."""
 
 
+def layers_of(weights: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """An `Agent`'s weights, as a matrix and a bias for each layer."""
+    return [(weights[index], weights[index + 1]) for index in range(0, len(weights), 2)]
+
+
 @dataclass(frozen=True)
 class PerExampleGradients:
     """`vmap(grad)` of one example's Huber loss, for a network like an `Agent`'s."""
@@ -59,8 +66,22 @@ class PerExampleGradients:
     """Lists a result like an `Agent`'s weights, with the examples along a new first axis."""
 
 
-@dataclass(frozen=True)
+def unchanged(value: Any) -> Any:
+    """The `finish` of a library that is never lazy, and the `compile` of one that is eager."""
+    return value
+
+
+def leaves(value: Any) -> list[Any]:
+    """What is in a result, through any tuples and lists."""
+    if isinstance(value, (tuple, list)):
+        return [leaf for each in value for leaf in leaves(each)]
+    return [value]
+
+
+@dataclass
 class Adapter:
+    """One library in one mode. Only its own `set_device` and `set_threads` may change it."""
+
     description: str
     """The version, and the settings that bear on speed."""
     namespace: Any
@@ -68,8 +89,9 @@ class Adapter:
     array: Callable[[Any], Any]
     """Copies a NumPy array into the library, and finishes doing so."""
     to_numpy: Callable[[Any], Any]
+    """Gives float32 for bfloat16, which NumPy lacks."""
     force: str = "{}"
-    """Source that wraps an expression so that its value has been computed."""
+    """Source that wraps an expression so that its value, one array, has been computed."""
     spellings: Mapping[str, str | Statement] = field(default_factory=dict)
     """By a case's name, how this library's users write it where NumPy's users differ."""
     set_training: Callable[[bool], None] = lambda training: None
@@ -82,7 +104,77 @@ class Adapter:
     set_threads: Callable[[int], None] = lambda count: None
     """For a library that ignores the usual environment variables."""
     agent: Callable[[list[Any], Hyperparameters], Agent] | None = None
-    compile: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function
-    """Applied to the functions of the Transforms suite."""
+    compile: Callable[[Function], Function] = unchanged
+    """Applied wherever a whole function is timed. The function's arguments must all be arrays."""
+    compile_long: Callable[[Function], Function] | None = None
+    """Replaces `compile` in the Transforms suite, for a compiler that only slows a single op."""
     per_example_gradients: Callable[[list[Any]], PerExampleGradients] | None = None
     """Takes the network's weights."""
+    family: str = ""
+    """The name that the library's eager and compiled modes share."""
+    functions: Mapping[str, Function | None] = field(default_factory=dict)
+    """Where the namespace's function of a name is missing or differs. None if nothing serves."""
+    finish: Callable[[Any], Any] = unchanged
+    """Waits until a result has been computed: an array, a number, or tuples and lists of them."""
+    cast: Callable[[Any, Any], Any] = lambda array, dtype: array.astype(dtype)
+    has_views: bool = True
+    """Whether transposing an array leaves its memory as it is."""
+    differentiate: Callable[[Function, tuple[int, ...]], Function] | None = None
+    """See `gradient`."""
+
+    def function(self, name: str) -> Function:
+        """The library's function for a name of NumPy's or Jiffy's, such as "linalg.inv".
+
+        It takes the same arguments, with `axis` and `keepdims` given by keyword.
+        """
+        found: Any = self.namespace
+        if name in self.functions:
+            found = self.functions[name]
+        else:
+            for part in name.split("."):
+                found = getattr(found, part, None)
+        if not callable(found):
+            raise Unsupported(f"it has no {name}")
+        function: Function = found
+        return function
+
+    def finishing(self, source: str) -> str:
+        """Wraps an expression in a call of the variable `finish`, unless there is no need."""
+        return source if self.finish is unchanged else f"finish({source})"
+
+    def dtype(self, name: str) -> Any:
+        found = getattr(self.namespace, "bool_" if name == "bool" else name, None)
+        if found is None and name == "bool":
+            found = getattr(self.namespace, name, None)
+        if found is None:
+            raise Unsupported(f"it has no {name}")
+        return found
+
+    @staticmethod
+    def dtype_name(array: Any) -> str:
+        """The name that NumPy or Jiffy gives to the dtype of any library's array."""
+        return str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
+
+    def array_as(self, value: Any, dtype: str) -> Any:
+        """Copies a NumPy array to the chosen device in a named dtype, and finishes doing so.
+
+        JAX has 64-bit dtypes only after `set_float64(True)`.
+        """
+        wanted = self.dtype(dtype)
+        array = self.array(value.astype("float32" if dtype == "bfloat16" else dtype, copy=False))
+        if self.dtype_name(array) != dtype:
+            array = self.cast(array, wanted)
+            self.finish(array)
+        if self.dtype_name(array) != dtype:
+            raise Unsupported(f"it makes {self.dtype_name(array)} for {dtype}")
+        return array
+
+    def gradient(self, function: Function, positions: Sequence[int] = (0,)) -> Function:
+        """A function that runs `function`, which gives one array, forward and then backward.
+
+        It returns the gradients of that array's sum for the arguments at `positions`, in a tuple
+        or list, neither compiled nor finished. Call `set_training(True)` before making them.
+        """
+        if self.differentiate is None:
+            raise Unsupported("it has no gradients")
+        return self.differentiate(function, tuple(positions))

@@ -1,4 +1,4 @@
-"""JAX on the CPU: single calls run eagerly, and whole functions are jitted."""
+"""JAX: single calls run eagerly, and whole functions are jitted."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Hyperparameters, PerExampleGradients
+from . import Adapter, Function, Hyperparameters, PerExampleGradients, Unsupported, layers_of
 
 jax: Any = importlib.import_module("jax")
 jnp: Any = importlib.import_module("jax.numpy")
@@ -19,7 +19,7 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def _forward(weights: list[Any], x: Any) -> Any:
-    for weight, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
+    for weight, bias in layers_of(weights)[:-1]:
         x = jax.nn.relu(x @ weight + bias)
     return x @ weights[-2] + weights[-1]
 
@@ -31,7 +31,7 @@ def _loss(weights: list[Any], states: Any, actions: Any, goal: Any) -> Any:
 
 
 @functools.cache
-def _jitted_update(hyper: Hyperparameters) -> Any:
+def _update(hyper: Hyperparameters, jitted: bool) -> Any:
     """Cached, so that a fresh agent does not compile again."""
     beta1, beta2 = hyper.betas
 
@@ -56,14 +56,18 @@ def _jitted_update(hyper: Hyperparameters) -> Any:
         target = each(lambda old, new: old + hyper.tau * (new - old), target, online)
         return (online, target, means, squares, steps), loss
 
-    return jax.jit(update, donate_argnums=0)
+    return jax.jit(update, donate_argnums=0) if jitted else update
 
 
-_act = jax.jit(lambda weights, observation: _forward(weights, observation).argmax())
+def _act(weights: list[Any], observation: Any) -> Any:
+    return _forward(weights, observation).argmax()
 
 
-class _Agent:
-    def __init__(self, weights: list[Any], hyper: Hyperparameters) -> None:
+_jitted_act = jax.jit(_act)
+
+
+class Agent:
+    def __init__(self, weights: list[Any], hyper: Hyperparameters, jitted: bool = True) -> None:
         # Matrices are (in, out), as in Flax. Each leaf has its own buffer, to be donated.
         self.state = (
             [jnp.array(each.T) for each in weights],
@@ -72,19 +76,18 @@ class _Agent:
             [jnp.array(np.zeros_like(each.T)) for each in weights],
             jnp.zeros((), jnp.float32),
         )
-        self.jitted_update = _jitted_update(hyper)
+        self.step = _update(hyper, jitted)
+        self.choose = _jitted_act if jitted else _act
 
     # NumPy arrays go straight in: jit's own conversion is much cheaper than `jnp.asarray`.
     def update(self, states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> float:
-        self.state, loss = self.jitted_update(
-            self.state, states, actions, rewards, following, alive
-        )
+        self.state, loss = self.step(self.state, states, actions, rewards, following, alive)
         # One computation makes the loss and the state, so reading the first waits for both.
         value: float = np.asarray(loss).item()
         return value
 
     def act(self, observation: Any) -> int:
-        action: int = np.asarray(_act(self.state[0], observation)).item()
+        action: int = np.asarray(self.choose(self.state[0], observation)).item()
         return action
 
     def weights(self) -> tuple[list[Any], list[Any]]:
@@ -92,15 +95,19 @@ class _Agent:
         return [np.array(each).T for each in online], [np.array(each).T for each in target]
 
 
-def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
+def per_example_gradients(weights: list[Any], jitted: bool = True) -> PerExampleGradients:
     def loss(weights: list[Any], state: Any, action: Any, goal: Any) -> Any:
         return _loss(weights, state[None], action[None], goal[None])
 
     parameters = [jnp.array(each.T) for each in weights]
-    jitted = jax.jit(jax.vmap(jax.grad(loss), in_axes=(None, 0, 0, 0)))
+    mapped = jax.vmap(jax.grad(loss), in_axes=(None, 0, 0, 0))
+    if jitted:
+        mapped = jax.jit(mapped)
 
     def compute(states: Any, actions: Any, goals: Any) -> Any:
-        gradients = jitted(parameters, states, actions, goals)
+        gradients = mapped(parameters, states, actions, goals)
+        if not jitted:
+            return jax.block_until_ready(gradients)
         gradients[0].block_until_ready()  # One computation makes them all.
         return gradients
 
@@ -109,20 +116,89 @@ def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
     )
 
 
+def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
+    gradient: Function = jax.grad(lambda *arguments: function(*arguments).sum(), positions)
+    return gradient
+
+
+def _finish(value: Any) -> None:
+    # `jax.block_until_ready` takes microseconds to find that a tree is one array.
+    if hasattr(value, "block_until_ready"):
+        value.block_until_ready()
+    else:
+        jax.block_until_ready(value)
+
+
+def _to_numpy(array: Any) -> Any:
+    value = np.asarray(array)
+    return value.astype(np.float32) if value.dtype == jnp.bfloat16 else value
+
+
+def _set_device(device: str) -> None:
+    """It must come before the first array, when JAX starts its back ends."""
+    if device == "cpu":
+        return
+    jax.config.update("jax_platforms", "")
+    try:
+        jax.config.update("jax_default_device", jax.devices("gpu")[0])
+    except RuntimeError:
+        raise Unsupported("it finds no GPU") from None
+
+
+def _convolution(data: str, kernel: str) -> Function:
+    def convolve(x: Any, w: Any, stride: int = 1, padding: int = 0) -> Any:
+        count = x.ndim - 2
+        return jax.lax.conv_general_dilated(
+            x,
+            w,
+            (stride,) * count,
+            [(padding, padding)] * count,
+            dimension_numbers=(data, kernel, data),
+        )
+
+    return convolve
+
+
+def _topk(x: Any, k: int, axis: int = -1) -> Any:
+    if axis in (-1, x.ndim - 1):
+        return jax.lax.top_k(x, k)
+    return [each.swapaxes(axis, -1) for each in jax.lax.top_k(x.swapaxes(axis, -1), k)]
+
+
+_FUNCTIONS: dict[str, Function | None] = {
+    **{
+        name: getattr(jax.nn, name)
+        for name in ("relu", "sigmoid", "softmax", "log_softmax", "logsumexp")
+    },
+    "erf": jax.lax.erf,
+    "stop_gradient": jax.lax.stop_gradient,
+    # NumPy's is not stable either.
+    "sort": functools.partial(jnp.sort, stable=False),
+    "topk": _topk,
+    "conv1d": _convolution("NWC", "OWI"),
+    "conv2d": _convolution("NHWC", "OHWI"),
+}
+
 ADAPTER = Adapter(
+    family="jax",
     description=f"{jax.__version__} (asynchronous dispatch off)",
     namespace=jnp,
     set_float64=functools.partial(jax.config.update, "jax_enable_x64"),
     forget_shapes=jax.clear_caches,
     array=lambda value: jnp.array(value).block_until_ready(),
-    to_numpy=np.asarray,
+    to_numpy=_to_numpy,
+    finish=_finish,
+    functions=_FUNCTIONS,
+    differentiate=_differentiate,
+    has_views=False,
+    set_device=_set_device,
     force="({}).block_until_ready()",
     spellings={
         "concat([a, b])": "xp.concatenate([a, b])",
         # Its arrays cannot be written to, and a copy is the cheapest thing that serves.
         "copyto(b, a)": "a.copy()",
     },
-    agent=_Agent,
+    agent=Agent,
     compile=jax.jit,
-    per_example_gradients=_per_example_gradients,
+    per_example_gradients=per_example_gradients,
 )

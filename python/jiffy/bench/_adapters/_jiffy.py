@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Hyperparameters, PerExampleGradients
+from . import Adapter, Function, Hyperparameters, PerExampleGradients, layers_of
 
 jf: Any = importlib.import_module("jiffy")
 nn: Any = importlib.import_module("jiffy.nn")
@@ -22,7 +22,7 @@ def _loss(net: Any, states: Any, actions: Any, goal: Any) -> Any:
 
 def _network(weights: list[Any]) -> Any:
     layers = []
-    for weight, bias in zip(weights[::2], weights[1::2], strict=True):
+    for weight, bias in layers_of(weights):
         linear = nn.Linear(weight.shape[1], weight.shape[0])
         jf.copyto(linear.weight, jf.asarray(weight))
         jf.copyto(linear.bias, jf.asarray(bias))
@@ -72,11 +72,25 @@ def per_example_gradients(weights: list[Any]) -> PerExampleGradients:
     return PerExampleGradients(functools.partial(mapped, _network(weights)), _read)
 
 
+def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
+    gradient: Function = jf.grad(lambda *arguments: function(*arguments).sum(), argnums=positions)
+    return gradient
+
+
+def _to_numpy(array: Any) -> Any:
+    if isinstance(array, jf.Array) and array.dtype == jf.bfloat16:
+        array = array.astype(jf.float32)
+    return np.asarray(array)
+
+
 ADAPTER = Adapter(
     description=f"{jf.__version__} ({jf.instruction_set()}, threads: {jf.get_num_threads()})",
+    family="jiffy",
     namespace=jf,
     array=jf.array,
-    to_numpy=np.asarray,
+    to_numpy=_to_numpy,
+    set_threads=jf.set_num_threads,
+    differentiate=_differentiate,
     agent=EagerAgent,
     per_example_gradients=per_example_gradients,
 )

@@ -8,9 +8,18 @@ import functools
 import importlib
 from typing import Any
 
-from . import Adapter, Hyperparameters, PerExampleGradients, Statement
+from . import (
+    Adapter,
+    Function,
+    Hyperparameters,
+    PerExampleGradients,
+    Statement,
+    Unsupported,
+    layers_of,
+)
 
 torch: Any = importlib.import_module("torch")
+functional: Any = torch.nn.functional
 
 _inference = contextlib.ExitStack()
 
@@ -25,7 +34,7 @@ def _set_training(training: bool) -> None:
 class _Agent:
     def __init__(self, weights: list[Any], hyper: Hyperparameters) -> None:
         layers = []
-        for weight, bias in zip(weights[::2], weights[1::2], strict=True):
+        for weight, bias in layers_of(weights):
             linear = torch.nn.Linear(weight.shape[1], weight.shape[0])
             linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
             layers += [linear, torch.nn.ReLU()]
@@ -51,7 +60,7 @@ class _Agent:
         )
         values = self.net(torch.from_numpy(states))
         chosen = values.gather(1, torch.from_numpy(actions).unsqueeze(1)).squeeze(1)
-        loss = torch.nn.functional.huber_loss(chosen, goal)
+        loss = functional.huber_loss(chosen, goal)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
@@ -73,11 +82,9 @@ class _Agent:
 
 
 def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
-    functional = torch.nn.functional
-
     # On plain tensors, which spares `functional_call` swapping a Module's parameters at each call.
     def loss(weights: list[Any], x: Any, action: Any, goal: Any) -> Any:
-        for weight, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
+        for weight, bias in layers_of(weights)[:-1]:
             x = functional.linear(x, weight, bias).relu()
         chosen = functional.linear(x, *weights[-2:]).gather(0, action.unsqueeze(0)).squeeze(0)
         return functional.huber_loss(chosen, goal)
@@ -89,11 +96,109 @@ def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
     )
 
 
-ADAPTER = Adapter(
-    description=f"{torch.__version__} (threads: {torch.get_num_threads()})",
+def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
+    def gradient(*arguments: Any) -> Any:
+        # Only the first call changes the flag, and users set it once.
+        wanted = [arguments[position] for position in positions]
+        for each in wanted:
+            if not each.requires_grad:
+                each.requires_grad_()
+        return torch.autograd.grad(function(*arguments).sum(), wanted)
+
+    return gradient
+
+
+def _to_numpy(tensor: Any) -> Any:
+    if tensor.dtype == torch.bfloat16:
+        tensor = tensor.float()
+    return tensor.numpy(force=True)
+
+
+def _describe() -> str:
+    return f"{torch.__version__} (threads: {torch.get_num_threads()})"
+
+
+def _set_threads(count: int) -> None:
+    torch.set_num_threads(count)
+    ADAPTER.description = _describe()
+
+
+def _set_device(device: str) -> None:
+    if device == "cpu":
+        return
+    if torch.cuda.is_available():
+        name, synchronize = "cuda", torch.cuda.synchronize
+    elif torch.backends.mps.is_available():
+        name, synchronize = "mps", torch.mps.synchronize
+    else:
+        raise Unsupported("it finds no GPU")
+
+    def array(value: Any) -> Any:
+        tensor = torch.tensor(value)
+        synchronize()
+        return tensor
+
+    torch.set_default_device(name)
+    wait = f"__import__('torch').{name}.synchronize()"
+    ADAPTER.array = array
+    ADAPTER.force = f"({{}}, {wait})"
+    ADAPTER.finish = lambda value: synchronize()
+    ADAPTER.spellings = {
+        **ADAPTER.spellings,
+        "copyto(b, a)": Statement(f"b.copy_(a); {wait}", result="b"),
+    }
+    # These two share NumPy's memory.
+    ADAPTER.agent = ADAPTER.per_example_gradients = None
+
+
+def _conv2d(x: Any, w: Any, **options: Any) -> Any:
+    # These views are PyTorch's `channels_last` format, which it convolves without a copy.
+    y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), **options)
+    return y.permute(0, 2, 3, 1)
+
+
+def _conv1d(x: Any, w: Any, **options: Any) -> Any:
+    return functional.conv1d(x.transpose(1, 2), w.transpose(1, 2), **options).transpose(1, 2)
+
+
+def _transpose(x: Any, axes: Any = None) -> Any:
+    return x.permute(tuple(reversed(range(x.ndim))) if axes is None else axes)
+
+
+# Its functions take `axis` and `keepdims` as well as `dim` and `keepdim`.
+_FUNCTIONS: dict[str, Function | None] = {
+    "max": torch.amax,
+    "min": torch.amin,
+    "power": torch.pow,
+    "equal": torch.eq,
+    "array_equal": torch.equal,
+    "copy": torch.clone,
+    "astype": torch.Tensor.to,
+    "expand_dims": torch.unsqueeze,
+    "transpose": _transpose,
+    "permute_dims": torch.permute,
+    "take_along_axis": torch.take_along_dim,
+    "repeat": torch.repeat_interleave,
+    "std": functools.partial(torch.std, correction=0),
+    "var": functools.partial(torch.var, correction=0),
+    "sort": lambda x, axis=-1: torch.sort(x, axis)[0],
+    "largest": lambda x, k, axis=-1: torch.topk(x, k, axis, sorted=False)[0],
+    "linear": functional.linear,
+    "conv1d": _conv1d,
+    "conv2d": _conv2d,
+}
+
+ADAPTER: Adapter = Adapter(
+    description=_describe(),
+    family="torch",
     namespace=torch,
     array=torch.tensor,
-    to_numpy=lambda tensor: tensor.numpy(),
+    to_numpy=_to_numpy,
+    cast=torch.Tensor.to,
+    functions=_FUNCTIONS,
+    differentiate=_differentiate,
+    set_device=_set_device,
+    set_threads=_set_threads,
     spellings={
         "m.sum(axis=1)": "m.sum(dim=1)",
         "concat([a, b])": "xp.cat([a, b])",
