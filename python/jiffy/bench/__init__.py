@@ -1,7 +1,39 @@
-"""The harness behind `jiffy bench`. It has no public names yet."""
+"""Measuring code in any array library: `timeit` for a function, and `Stopwatch` for a loop."""
 
 # Workers load this directory under another name, so that a peer's process needs neither Jiffy's
-# extension nor Jiffy's interpreter. Hence every import inside the package is relative, and none
-# reaches above it.
+# extension nor Jiffy's interpreter. Hence every import inside the package is relative, none
+# reaches above it, and a public name is imported only when it is first used.
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._forcing import register_lazy
+    from ._measurement import Measurement
+    from ._stopwatch import Section, Stopwatch
+    from ._timeit import Timer, timeit
+
+__all__ = ["Measurement", "Section", "Stopwatch", "Timer", "register_lazy", "timeit"]
+
+_HOMES = {
+    "Measurement": "._measurement",
+    "Section": "._stopwatch",
+    "Stopwatch": "._stopwatch",
+    "Timer": "._timeit",
+    "register_lazy": "._forcing",
+    "timeit": "._timeit",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,108 @@
+"""What `timeit` found, and how it reads."""
+
+from __future__ import annotations
+
+import statistics
+import textwrap
+from dataclasses import dataclass
+
+from ._statistics import median_interval, percentile
+
+_NOISY = 0.05
+_DRIFT = 0.1
+
+
+def duration(seconds: float) -> str:
+    """Three significant digits, in the unit that suits."""
+    for unit, scale in (("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("s", 1)):  # noqa: B007
+        if (value := seconds * scale) < 999.5:
+            break
+    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
+
+
+def warning_lines(warnings: list[str]) -> list[str]:
+    return [textwrap.fill(f"Warning: {text}", 88, subsequent_indent="  ") for text in warnings]
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement:
+    """The result of `timeit`. All times are in seconds."""
+
+    name: str
+    first_call: float
+    """It may include compiling, and is part of no other figure."""
+    samples: tuple[float, ...]
+    """The time per call in each block of calls, in order."""
+    calls_per_block: int
+    single_calls: tuple[float, ...]
+    """Calls timed one by one, for the percentiles. Each includes a reading of the clock."""
+    _cautions: tuple[str, ...] = ()
+
+    @property
+    def median(self) -> float:
+        """The time per call."""
+        return statistics.median(self.samples)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where the true median lies, with 95% confidence. None with fewer than six samples."""
+        return median_interval(self.samples)
+
+    @property
+    def p50(self) -> float | None:
+        """Of the single calls. A percentile is None if they are too few for one to lie above it."""
+        return percentile(self.single_calls, 50)
+
+    @property
+    def p90(self) -> float | None:
+        return percentile(self.single_calls, 90)
+
+    @property
+    def p99(self) -> float | None:
+        return percentile(self.single_calls, 99)
+
+    @property
+    def noisy(self) -> bool:
+        """Whether the samples are too few, scattered or drifting for the median to be trusted."""
+        return self._noise() is not None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Every reason to doubt the figures."""
+        noise = self._noise()
+        return [*self._cautions, noise] if noise else [*self._cautions]
+
+    def _noise(self) -> str | None:
+        if (interval := self.interval) is None:
+            return "there are too few samples to tell the noise. Timer(seconds=...) allows more."
+        third = len(self.samples) // 3
+        # The interval takes the samples to be independent, so it can be narrow around a trend.
+        early, late = (median_interval(s) for s in (self.samples[:third], self.samples[-third:]))
+        if early and late and max(early[0], late[0]) > (1 + _DRIFT) * min(early[1], late[1]):
+            before, after = map(statistics.median, (self.samples[:third], self.samples[-third:]))
+            return (
+                f"the time drifted from {duration(before)} to {duration(after)}. The function's "
+                "state or the machine's load changed."
+            )
+        reach = max(self.median - interval[0], interval[1] - self.median)
+        if reach > _NOISY * self.median:
+            return (
+                f"the median is uncertain by {reach / self.median:.0%}. Quiet the machine, or "
+                "measure for longer with Timer(seconds=...)."
+            )
+        return None
+
+    def __repr__(self) -> str:
+        headline = f"{self.name}: {duration(self.median)} per call"
+        if interval := self.interval:
+            headline += f" (95% interval {duration(interval[0])} to {duration(interval[1])})"
+        percentiles = {"p50": self.p50, "p90": self.p90, "p99": self.p99}
+        details = [f"first call {duration(self.first_call)}"]
+        details += [f"{name} {duration(t)}" for name, t in percentiles.items() if t is not None]
+        blocks = f"{_count(len(self.samples), 'sample')} of {_count(self.calls_per_block, 'call')}"
+        lines = [headline, f"  {', '.join(details)}; {blocks}", *warning_lines(self.warnings)]
+        return "\n".join(lines)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,273 @@
+"""Timing the sections of a loop, so that lazy work is charged to the section that asked for it."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, TypeVar, overload
+
+from ._forcing import Search, lazy_libraries
+from ._measurement import duration, warning_lines
+
+_T = TypeVar("_T")
+_Path = tuple[str, ...]
+
+_MOST_SECTIONS = 1000
+_OTHERS = ("(other names)",)
+_NOTABLE_SEARCH = 0.1
+_OFF = contextlib.nullcontext()
+
+
+@dataclass(frozen=True)
+class Section:
+    """One row of a stopwatch's report. Times are in seconds, without the sections inside it."""
+
+    path: tuple[str, ...]
+    """The names of the sections around it, then its own."""
+    calls: int
+    """How often it ran to its end, the first time included."""
+    first_call: float | None
+    """It may include compiling, and is part of none of the figures below."""
+    total: float
+    mean: float | None
+    share: float
+    """The fraction of all sections' totals and the time between them."""
+
+
+@dataclass(slots=True)
+class _Tally:
+    calls: int = 0
+    failures: int = 0
+    first_call: float | None = None
+    total: float = 0.0
+
+
+@dataclass(slots=True, eq=False)
+class _Visit:
+    """One pass through a `with` block."""
+
+    watch: Stopwatch
+    name: str
+    path: _Path = ()
+    seconds: float = 0.0
+
+    def __enter__(self) -> None:
+        self.watch._enter(self)
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self.watch._exit(self, failed=error is not None)
+
+
+class Stopwatch:
+    """Times the sections of a loop, in any array library.
+
+        watch = Stopwatch(model, optimizer)
+        for batch in batches:
+            with watch.section("forward"):
+                y = watch.force(model(batch))
+            ...
+        print(watch)
+
+    `state` is whatever the loop updates in place. It is forced at both ends of every section, so
+    no section pays for an update made before it. With `enabled=False` nothing is timed or forced.
+    A stopwatch serves one thread at a time.
+    """
+
+    def __init__(self, *state: object, enabled: bool = True) -> None:
+        self._state = state
+        self._enabled = enabled
+        self._open: list[_Visit] = []
+        self._thread = 0
+        self._boundary: float | None = None
+        self.reset()
+
+    @property
+    def enabled(self) -> bool:
+        """Can be set at any point. A section that has begun is still timed to its end."""
+        return self._enabled
+
+    @enabled.setter
+    def enabled(self, enabled: bool) -> None:
+        if not (self._open or (enabled and self._enabled)):
+            self._boundary = None
+        self._enabled = enabled
+
+    def section(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """For a `with` statement, whose time is added to `name`. Sections can be nested."""
+        if not isinstance(name, str):
+            raise TypeError(f"Stopwatch.section: the name must be a str, not {type(name).__name__}")
+        return _Visit(self, name) if self._enabled else _OFF
+
+    @overload
+    def force(self, value: _T, /) -> _T: ...
+    @overload
+    def force(self, value: object, another: object, /, *more: object) -> tuple[Any, ...]: ...
+    def force(self, value: object, /, *more: object) -> object:
+        """Finishes the work in the values, charges it to the open section, and returns them."""
+        values = (value, *more) if more else value
+        if self._enabled or self._open:
+            self._force(values)
+        return values
+
+    def reset(self) -> None:
+        """Forgets all times, as after a warm-up or a periodic report."""
+        self._tallies = {visit.path: _Tally() for visit in self._open}
+        self._between = 0.0
+        self._searching = 0.0
+        self._saw_arrays = self._saw_background_work = False
+        self._boundary = self._now() if self._open else None
+        for visit in self._open:
+            visit.seconds = 0.0
+
+    @property
+    def sections(self) -> list[Section]:
+        """In the order of their first calls, each followed by those inside it."""
+        whole = self._whole()
+        order = {path: index for index, path in enumerate(self._tallies)}
+
+        def place(path: _Path) -> list[int]:
+            return [order.get(path[: depth + 1], 0) for depth in range(len(path))]
+
+        def describe(path: _Path) -> Section:
+            tally = self._tallies[path]
+            mean = tally.total / (tally.calls - 1) if tally.calls > 1 else None
+            share = tally.total / whole if whole else 0.0
+            return Section(path, tally.calls, tally.first_call, tally.total, mean, share)
+
+        return [describe(path) for path in sorted(order, key=place)]
+
+    def __getitem__(self, name: str | tuple[str, ...]) -> Section:
+        """`watch["update"]`, or `watch["update", "backward"]` for a section inside it."""
+        sections = {section.path: section for section in self.sections}
+        if (path := name if isinstance(name, tuple) else (name,)) not in sections:
+            known = ", ".join(repr(each if len(each) > 1 else each[0]) for each in sections)
+            raise KeyError(f"no section {name!r}; there are: {known or 'none'}")
+        return sections[path]
+
+    __iter__ = None  # Or Python would try `watch[0]`.
+
+    @property
+    def warnings(self) -> list[str]:
+        """Every reason to doubt the figures."""
+        warnings = []
+        if self._tallies and not self._saw_arrays and (libraries := lazy_libraries()):
+            warnings.append(
+                f"nothing was forced, so work in {' or '.join(libraries)} may be charged to a "
+                "later section. Pass each section's results to force()."
+            )
+        firsts = sum(tally.first_call or 0 for tally in self._tallies.values())
+        if self._saw_background_work and self._searching > _NOTABLE_SEARCH * (
+            self._whole() + firsts
+        ):
+            warnings.append(
+                f"searching for arrays took {duration(self._searching)}, which is left out, as is "
+                "any work done in the background meanwhile. Name only what needs forcing."
+            )
+        if _OTHERS in self._tallies:
+            warnings.append(
+                f"sections beyond the first {_MOST_SECTIONS:,} share one row. Keep counters out of "
+                "their names."
+            )
+        for path, tally in self._tallies.items():
+            if tally.failures:
+                warnings.append(
+                    f"{path[-1]!r} ended in an exception in {tally.failures:,} of "
+                    f"{tally.failures + tally.calls:,} calls, which are left out."
+                )
+        return warnings
+
+    def __repr__(self) -> str:
+        if not self._tallies:
+            return "Stopwatch: no section has run" if self._enabled else "Stopwatch: switched off"
+
+        def time(seconds: float | None) -> str:
+            return "-" if seconds is None else duration(seconds)
+
+        rows = [["section", "calls", "first call", "total", "mean", "share"]]
+        for each in self.sections:
+            later = [time(each.total), time(each.mean), f"{each.share:.1%}"]
+            start = ["  " * (len(each.path) - 1) + each.path[-1], f"{each.calls:,}"]
+            rows.append([*start, time(each.first_call), *(later if each.calls > 1 else "---")])
+        if self._between:
+            share = f"{self._between / self._whole():.1%}"
+            rows.append(["(between sections)", "", "", time(self._between), "", share])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+            for name, *cells in rows
+        ]
+        nested = any(len(path) > 1 for path in self._tallies)
+        left_out = "each first call, and the sections inside" if nested else "each first call"
+        lines.append(f"Total, mean and share leave out {left_out}.")
+        return "\n".join([*lines, *warning_lines(self.warnings)])
+
+    def _whole(self) -> float:
+        return self._between + sum(tally.total for tally in self._tallies.values())
+
+    def _now(self) -> float:
+        """A clock that stops during searches, which would otherwise swamp the short sections."""
+        return perf_counter() - self._searching
+
+    def _force(self, value: object) -> None:
+        start = perf_counter()
+        search = Search(value)
+        self._saw_arrays |= search.has_arrays
+        self._saw_background_work |= search.has_background_work
+        self._searching += perf_counter() - start
+        search.wait()
+
+    def _lap(self) -> float:
+        """The time since the last boundary."""
+        before, self._boundary = self._boundary, self._now()
+        return 0.0 if before is None else self._boundary - before
+
+    def _enter(self, visit: _Visit) -> None:
+        if self._open and self._thread != threading.get_ident():
+            raise RuntimeError(
+                f"Stopwatch: section {visit.name!r} began while another thread was in "
+                f"{self._open[-1].name!r}; give each thread its own stopwatch"
+            )
+        self._thread = threading.get_ident()
+        if self._state:
+            self._force(self._state)
+        visit.path = (*self._open[-1].path, visit.name) if self._open else (visit.name,)
+        visit.seconds = 0.0
+        if visit.path not in self._tallies and len(self._tallies) >= _MOST_SECTIONS:
+            visit.path = _OTHERS
+        is_new = visit.path not in self._tallies
+        if is_new:
+            self._tallies[visit.path] = _Tally()
+        seconds = self._lap()
+        if self._open:
+            self._open[-1].seconds += seconds
+        elif not is_new:  # What leads up to a first call is setting up, as the call itself is.
+            self._between += seconds
+        self._open.append(visit)
+
+    def _exit(self, visit: _Visit, failed: bool) -> None:
+        finished = False
+        try:
+            if not failed:
+                if (inner := self._open[-1]) is not visit:
+                    raise RuntimeError(
+                        f"Stopwatch: section {visit.name!r} ended while {inner.name!r}, inside it, "
+                        "was open; a section must not span a yield or an await"
+                    )
+                if self._state:
+                    self._force(self._state)
+                finished = True
+        finally:
+            seconds = visit.seconds + self._lap()
+            self._open.remove(visit)
+            if not (self._open or self._enabled):
+                self._boundary = None
+            tally = self._tallies[visit.path]
+            if not finished:
+                tally.failures += 1
+            elif tally.calls:
+                tally.total += seconds
+            else:
+                tally.first_call = seconds
+            tally.calls += finished
