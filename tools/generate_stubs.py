@@ -22,6 +22,7 @@ from typing import Any, ClassVar, Protocol, Self, SupportsFloat, SupportsIndex
 from types import ModuleType
 from typing import Literal, TypeAlias, TypeVar, final, overload
 
+from jiffy._profile import Profile
 {results}
 
 class _SupportsArray(Protocol):

@@ -17,6 +17,7 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/printing.h"
 #include "jiffy/products.h"
+#include "jiffy/profile.h"
 #include "jiffy/random.h"
 #include "jiffy/reductions.h"
 #include "jiffy/runtime.h"

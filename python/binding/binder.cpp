@@ -1,5 +1,7 @@
 #include "binder.h"
 
+#include "core/profiler.h"
+
 namespace jiffy::python {
 namespace {
 
@@ -7,6 +9,7 @@ struct Definition {
   Signature signature;
   std::string owner;
   bool is_property;
+  Route* route = nullptr;
   std::string docstring = {};
   PyMethodDef method = {};
   PyGetSetDef property = {};
@@ -127,6 +130,19 @@ void Signature::match(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
   }
 }
 
+void divert_functions(bool to_profiled) {
+  for (const Definition& definition : definitions()) {
+    if (Route* route = definition.route)
+      route->current = to_profiled ? route->profiled : route->plain;
+  }
+}
+
+PyObject* call_profiled(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                        PyObject* keywords, Entry entry, const Signature& signature) {
+  const profiler::Turn visit(signature.public_name());
+  return entry(self, arguments, count, keywords);
+}
+
 Scope Scope::submodule(PyObject* module, const char* name) {
   PyObject* attribute = intern(join({"_", name}).c_str());
   if (!find_attribute(module, attribute)) {
@@ -137,15 +153,15 @@ Scope Scope::submodule(PyObject* module, const char* name) {
 }
 
 const Signature& Scope::add(std::string_view text, const char* doc,
-                            std::span<const Annotation> annotations, Entry entry,
+                            std::span<const Annotation> annotations, Entry entry, Route& route,
                             std::initializer_list<const char*> aliases) const {
   for (const char* alias : aliases) {
-    add(join({alias, text.substr(text.find('('))}), doc, annotations, entry, {});
+    add(join({alias, text.substr(text.find('('))}), doc, annotations, entry, route, {});
   }
   const std::string home = type_ != nullptr ? type_->tp_name : PyModule_GetName(module_);
   const bool is_top_level = home == "jiffy._core";
   Definition& definition = definitions().emplace_back(
-      Definition{{text, doc, annotations}, is_top_level ? "" : home, false});
+      Definition{{text, doc, annotations}, is_top_level ? "" : home, false, &route});
   const char* name = definition.signature.name.c_str();
   // This form of docstring is how `inspect` learns a built-in function's signature.
   definition.docstring =

@@ -51,6 +51,21 @@ class Signature {
   bool packs_ = false;
 };
 
+using Entry = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+
+/// Where Python's call of a function goes. A profile diverts it, so otherwise it costs one jump.
+/// The method table cannot be changed instead, since a built-in function's hash comes from it.
+struct Route {
+  Entry current;
+  Entry plain;
+  Entry profiled;
+};
+
+void divert_functions(bool to_profiled);
+
+PyObject* call_profiled(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                        PyObject* keywords, Entry entry, const Signature& signature);
+
 /// A lambda without captures, as a function and as a method.
 template <class Lambda, class Call = decltype(&Lambda::operator())>
 class Binding;
@@ -83,6 +98,21 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
       return invoke(signature.public_name(), signature.names.data(), matched,
                     std::index_sequence_for<Parameters...>());
     });
+  }
+
+  template <bool IsMethod>
+  static PyObject* profiled_entry(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                                  PyObject* keywords) {
+    return call_profiled(self, arguments, count, keywords, entry<IsMethod>, *signatures[IsMethod]);
+  }
+
+  template <bool IsMethod>
+  static inline Route route = {entry<IsMethod>, entry<IsMethod>, profiled_entry<IsMethod>};
+
+  template <bool IsMethod>
+  static PyObject* routed_entry(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                                PyObject* keywords) {
+    return route<IsMethod>.current(self, arguments, count, keywords);
   }
 
   static PyObject* getter(PyObject* self, void* name) {
@@ -128,7 +158,8 @@ class Scope {
     const bool is_method = type_ != nullptr;
     Bound::signatures[is_method] =
         &add(text, doc, Bound::annotations,
-             is_method ? Bound::template entry<true> : Bound::template entry<false>, aliases);
+             is_method ? Bound::template routed_entry<true> : Bound::template routed_entry<false>,
+             is_method ? Bound::template route<true> : Bound::template route<false>, aliases);
   }
 
   /// Defines a function of the module, and a method of Array that takes the first argument.
@@ -147,10 +178,8 @@ class Scope {
   }
 
  private:
-  using Entry = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
-
   const Signature& add(std::string_view text, const char* doc,
-                       std::span<const Annotation> annotations, Entry entry,
+                       std::span<const Annotation> annotations, Entry entry, Route& route,
                        std::initializer_list<const char*> aliases) const;
   void add_property(const char* name, const char* doc, std::span<const Annotation> annotations,
                     getter get) const;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "binder.h"
+#include "core/profiler.h"
 #include "foreign.h"
 #include "recorded_state.h"
 #include "subjects.h"
@@ -216,6 +217,18 @@ PyObject* call_compiled(PyObject* self, PyObject* const* values, size_t count, P
   return result;
 }
 
+PyObject* call_compiled_profiled(PyObject* self, PyObject* const* values, size_t count,
+                                 PyObject* keywords) {
+  const profiler::Turn visit("compiled function");
+  return call_compiled(self, values, count, keywords);
+}
+
+vectorcallfunc route = call_compiled;
+
+PyObject* call_routed(PyObject* self, PyObject* const* values, size_t count, PyObject* keywords) {
+  return route(self, values, count, keywords);
+}
+
 PyObject* bind_as_method(PyObject* self, PyObject* instance, PyObject* /*type*/) {
   return instance == nullptr || instance == Py_None ? Py_NewRef(self)
                                                     : PyMethod_New(self, instance);
@@ -254,6 +267,10 @@ void destroy(PyObject* self) {
 
 }  // namespace
 
+void divert_compiled(bool to_profiled) {
+  route = to_profiled ? call_compiled_profiled : call_compiled;
+}
+
 void bind_compile(PyObject* module) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(CompiledObject, entry), READONLY, nullptr},
@@ -288,7 +305,7 @@ void bind_compile(PyObject* module) {
     auto cache = std::make_unique<compiler::Cache>();
     Ref object = Ref::steal(PyType_GenericAlloc(compiled_type, 0));
     CompiledObject& compiled = compiled_in(object.get());
-    compiled.entry = call_compiled;
+    compiled.entry = call_routed;
     compiled.function = Py_NewRef(function.get());
     compiled.cache = cache.release();
     return {object};

@@ -1,5 +1,6 @@
 // grad, vjp, jvp and jacobian over trees.
 #include "binder.h"
+#include "core/profiler.h"
 #include "forest.h"
 #include "jiffy/transforms.h"
 #include "subjects.h"
@@ -111,6 +112,7 @@ struct Pullback {
 };
 
 PyObject* call_pullback(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  const profiler::Turn visit("pullback");
   return guarded([&] {
     if (PyTuple_GET_SIZE(arguments) != 1 || (keywords != nullptr && PyDict_Size(keywords) > 0)) {
       fail<TypeError>("vjp: a pullback takes one argument: a cotangent shaped like the output");

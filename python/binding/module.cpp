@@ -60,6 +60,7 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Transforms", bind_compile},
     {"Transforms", bind_training},
     {"Runtime", bind_runtime},
+    {"Runtime", bind_profile},
 };
 
 Ref create_module() {

@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "core/profiler.h"
 #include "core/threads.h"
 
 namespace jiffy::python {
@@ -112,6 +113,7 @@ Ref import_attribute(const char* module, const char* name) {
 Ref call(PyObject* function, PyObject* arguments, PyObject* keywords) {
   if (keywords != nullptr && !PyDict_Check(keywords))
     fail<TypeError>("expected a dict, got ", type_name(keywords));
+  const profiler::Turn programs_turn;
   UnwindBarrier barrier;
   PyObject* result = PyObject_Call(function, arguments, keywords);
   barrier.pass();
@@ -120,6 +122,7 @@ Ref call(PyObject* function, PyObject* arguments, PyObject* keywords) {
 
 Ref call_vector(PyObject* function, PyObject* const* arguments, Py_ssize_t positional,
                 PyObject* keyword_names) {
+  const profiler::Turn programs_turn;
   UnwindBarrier barrier;
   PyObject* result = PyObject_Vectorcall(function, arguments, positional, keyword_names);
   barrier.pass();

@@ -32,10 +32,14 @@ void bind_custom_vjp(PyObject* module);
 void bind_mapping(PyObject* module);
 void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
+void bind_profile(PyObject* module);
 
 // Array's slots, which must be set before the type is made ready.
 void set_operator_slots(PyTypeObject& type, PyNumberMethods& number);
 void set_indexing_slots(PyTypeObject& type);
 void set_printing_slots(PyTypeObject& type);
+
+/// Sends the calls of compiled functions by way of the profiler, or straight again.
+void divert_compiled(bool to_profiled);
 
 }  // namespace jiffy::python

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from . import __version__
+from . import __version__, _profile_command
 from .bench import _command as bench
 
 
@@ -19,6 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.add_parser(
             "bench", help="time Jiffy beside other array libraries", allow_abbrev=False
         )
+    )
+    _profile_command.configure(
+        commands.add_parser("profile", help="time each op of a program", allow_abbrev=False)
     )
     try:
         arguments = parser.parse_args(argv)

@@ -17,6 +17,7 @@ from typing import (
     overload,
 )
 
+from jiffy._profile import Profile
 from jiffy._results import (
     Flags,
     UniqueAllResult,
@@ -2832,3 +2833,13 @@ def memory_stats() -> dict[str, int]:
 
 def _definitions() -> tuple[Any, ...]:
     """Everything that the binder has defined, for the stubs."""
+
+def profile(*, max_events: SupportsIndex = 100000) -> Profile:
+    """A `with` block that times this thread's ops. Afterwards it has the totals for each op and
+    shape, and a trace of the first `max_events` events."""
+
+def _start_profile(max_events: SupportsIndex, /) -> object:
+    """See profile."""
+
+def _stop_profile(running: object, /) -> tuple[Any, ...]:
+    """The rows, the packed events, how many were dropped, Python's time and the profiler's."""

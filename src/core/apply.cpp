@@ -1,4 +1,5 @@
 #include "core/op.h"
+#include "core/profiler.h"
 #include "core/threads.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -34,16 +35,31 @@ struct Survey {
   call.op.run(call, out);
 }
 
-[[gnu::noinline]] void execute_observed(const Call& call, const Array& out, bool in_place) {
-  Observer& observer = *thread_state.observer;
-  observer.starting(call, out, in_place);
-  execute_any_size(call, out);
-  observer.finished();
+// The wait to get the host's lock back is no part of the kernel.
+void execute_profiled(const Call& call, const Array& out) {
+  const bool runs = out.size() != 0 || call.op.runs_when_empty();
+  const HostLockScope scope(runs && call.op.work(call, out) >= work_worth_unlocking);
+  profiler::time_kernel(
+      [&] {
+        if (runs) call.op.run(call, out);
+      },
+      [&] {
+        profiler::Work work{call.op.name, out.dtype(), out.shape()};
+        for (int i = 0; i < call.inputs.size(); ++i) work.add_input(call.inputs[i].shape());
+        return work;
+      });
+}
+
+[[gnu::noinline]] void execute_hooked(const Call& call, const Array& out, bool in_place) {
+  Observer* observer = thread_state.observer;
+  if (observer != nullptr) observer->starting(call, out, in_place);
+  (is_profiled() ? execute_profiled : execute_any_size)(call, out);
+  if (observer != nullptr) observer->finished();
 }
 
 [[gnu::always_inline]] inline void execute(const Call& call, const Survey& survey, const Array& out,
                                            bool in_place) {
-  if (is_observed()) return execute_observed(call, out, in_place);
+  if (is_hooked()) return execute_hooked(call, out, in_place);
   if (out.size() == 0 || (survey.sizes | out.size()) >= plainly_small) {
     return execute_any_size(call, out);
   }

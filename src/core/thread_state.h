@@ -2,12 +2,16 @@
 #pragma once
 
 #include <string>
+#include <utility>
 
 #include "core/op.h"
 
 namespace jiffy {
 
 class Transform;
+namespace profiler {
+class Timeline;
+}
 
 /// Sees every op that runs on plain arrays, while `compile` records a function.
 class Observer {
@@ -32,12 +36,27 @@ class Observer {
 struct ThreadState {
   Transform* innermost;  // of those running; each knows the next one out
   Observer* observer;
+  profiler::Timeline* timeline;  // while a profile runs
+  int backward_depth;            // how many backward passes are under way
+  bool is_hooked;                // whether there is an observer or a timeline
 };
 
 JIFFY_DIRECT_TLS extern constinit thread_local ThreadState thread_state;
 
 /// Short cuts that go round `apply` must be skipped while this holds.
 inline bool is_observed() { return thread_state.observer != nullptr; }
+
+/// Every kernel must be timed while this holds (`core/profiler.h`).
+inline bool is_profiled() { return thread_state.timeline != nullptr; }
+
+/// Either of the two, in one test.
+inline bool is_hooked() { return thread_state.is_hooked; }
+
+/// Returns the one before.
+inline Observer* set_observer(Observer* observer) {
+  thread_state.is_hooked = observer != nullptr || is_profiled();
+  return std::exchange(thread_state.observer, observer);
+}
 
 /// Must accompany the making of any array, other than by `apply`, that a program or an op will see.
 inline void note_made(const Array& storage) {

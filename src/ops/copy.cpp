@@ -5,6 +5,7 @@
 
 #include "core/batch.h"
 #include "core/bytes.h"
+#include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -68,6 +69,14 @@ constexpr CopyOp plain_copy_op("copy", true);
 constexpr CopyOp stop_gradient_op("stop_gradient", false);
 constexpr AssignOp assign_op;
 
+[[gnu::noinline]] void move_bytes_profiled(const Array& to, const Array& from) {
+  profiler::time_kernel(
+      [&] { move_bytes(to, from); },
+      [&] {
+        return profiler::Work{assign_op.name, to.dtype(), to.shape(), {from.shape()}};
+      });
+}
+
 }  // namespace
 
 const Op& copy_op() { return plain_copy_op; }
@@ -103,7 +112,8 @@ void overwrite(const char* operation, const Array& target, const Operand& value)
   const Array& source = value_to_write(operation, value, target.shape(), target.dtype(), spare);
   if (!is_traced(target) && !is_traced(source) && !is_observed() && is_small_move(target, source)) {
     before_write(operation, target);
-    return move_bytes(target, source);
+    if (!is_profiled()) return move_bytes(target, source);
+    return move_bytes_profiled(target, source);
   }
   // Python runs `x[a:b] += v` as an update of a view, and then assigns that view to itself.
   if (&storage_of(target) == &storage_of(source) && same_elements(target, source) &&

@@ -5,6 +5,7 @@
 
 #include "core/batch.h"
 #include "core/element.h"
+#include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -39,7 +40,7 @@ bool is_dense_and_plain(const Array& x) { return x.is_contiguous() && !is_traced
 
 // The common case: small, plain, contiguous arrays of one dtype and shape, and scalars. It goes
 // straight to the kernel. Returns false, having done nothing, in any other case.
-template <int Arity>
+template <bool IsProfiled, int Arity>
 [[gnu::always_inline]] inline bool try_fast_path(const ElementwiseOp& op,
                                                  const Operand* const (&operands)[Arity],
                                                  const Array* out, Array& result) {
@@ -53,7 +54,8 @@ template <int Arity>
     if (model == nullptr || model->ndim() == 0) model = &x;
     if (i >= first_value) typical = &x;
   }
-  if (typical == nullptr || is_observed() || model->size() > ElementwiseOp::small_size)
+  if (typical == nullptr || (IsProfiled ? is_observed() : is_hooked()) ||
+      model->size() > ElementwiseOp::small_size)
     return false;
   const DType dtype = typical->dtype();
   // There is no loop for a dtype that the op would first promote.
@@ -83,17 +85,36 @@ template <int Arity>
   }
 
   const DType result_dtype = op.result_dtype(dtype);
+  const auto run_into = [&](const Array& target) {
+    const auto kernel = [&] { loop(bytes_of(target), in, model->size(), scalars); };
+    if constexpr (IsProfiled) {
+      profiler::time_kernel(kernel, [&] {
+        profiler::Work work{op.name, result_dtype, target.shape()};
+        for (const Operand* operand : operands) work.add_input(operand->shape());
+        return work;
+      });
+    } else {
+      kernel();
+    }
+    return true;
+  };
   if (out == nullptr) {
     const int64_t bytes = model->size() * itemsize_of(result_dtype);
     result = Array(new_storage(result_dtype, model->shape(), bytes));
-    loop(bytes_of(result), in, model->size(), scalars);
-    return true;
+    return run_into(result);
   }
   if (out->dtype() != result_dtype || !is_dense_and_plain(*out)) return false;
   if (out->shape() != model->shape()) return false;
   before_write(op.name, *out);
-  loop(bytes_of(*out), in, model->size(), scalars);
-  return true;
+  return run_into(*out);
+}
+
+// A profile times a copy of the fast path, so the original pays nothing for it.
+[[gnu::noinline]] bool try_profiled_fast_path(const ElementwiseOp& op, Operands x, const Array* out,
+                                              Array& result) {
+  if (x.size() == 1) return try_fast_path<true>(op, {x[0]}, out, result);
+  if (x.size() == 2) return try_fast_path<true>(op, {x[0], x[1]}, out, result);
+  return try_fast_path<true>(op, {x[0], x[1], x[2]}, out, result);
 }
 
 // The dtype that the operands are converted to, before half precision is widened.
@@ -163,9 +184,10 @@ Shape broadcast_shape(const ElementwiseOp& op, Operands operands, const Array* o
 }
 
 [[gnu::noinline]] Array general_path(const ElementwiseOp& op, Operands operands, const Array* out) {
+  Array result;
+  if (is_profiled() && try_profiled_fast_path(op, operands, out, result)) return result;
   const DType common = operand_dtype(op.is.rule, operands);
   const bool compares = op.is.rule == DTypeRule::comparison;
-  Array result;
   if (compares && try_exact_comparison(op, operands, common, out, result)) return result;
   if (kernels::elementwise_loop(op.is.kernel, computed_as(common)) == nullptr) {
     fail<TypeError>(op.name, ": not defined for dtype ", common,
@@ -206,7 +228,7 @@ template <int Arity>
                                              const Operand* const (&operands)[Arity],
                                              const Array* out) {
   Array result;
-  if (!try_fast_path(op, operands, out, result)) result = general_path(op, operands, out);
+  if (!try_fast_path<false>(op, operands, out, result)) result = general_path(op, operands, out);
   return result;
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/bytes.h"
 #include "core/element.h"
+#include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -211,8 +212,12 @@ void fill_masked(const Array& x, const Array& mask, const Operand& value) {
 Array index(const Array& x, std::span<const Index> indices) {
   if (const std::byte* element = plain_element(x, indices)) {
     Array result(new_storage(x.dtype(), {}, x.itemsize()));
-    copy_bytes(bytes_of(result), element, x.itemsize());
-    return result;
+    if (profiler::try_short_cut([&] { copy_bytes(bytes_of(result), element, x.itemsize()); },
+                                [&] {
+                                  return profiler::Work{"index", x.dtype(), {}, {x.shape()}};
+                                })) {
+      return result;
+    }
   }
   Array view = plain_view(x, indices);
   if (!view.defined()) return index_in_general(x, indices);
@@ -222,8 +227,13 @@ Array index(const Array& x, std::span<const Index> indices) {
 void assign(const Array& x, std::span<const Index> indices, const Operand& value) {
   // A watcher would want to know which part is written.
   if (std::byte* element = plain_element(x, indices);
-      element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x)) {
-    return store_scalar("assignment", value.scalar(), x.dtype(), element);
+      element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x) &&
+      profiler::try_short_cut(
+          [&] { store_scalar("assignment", value.scalar(), x.dtype(), element); },
+          [&] {
+            return profiler::Work{"assignment", x.dtype(), {}, {Dims()}};
+          })) {
+    return;
   }
   if (const Array view = plain_view(x, indices); view.defined()) {
     return overwrite("assignment", view, value);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/profiler.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "ops/strided.h"
@@ -54,18 +55,27 @@ class Flags {
   Array mask_;
 };
 
+// It cannot go through `apply`, which needs the result's shape first, so it times itself.
+void record_kernel(const Array& x, int64_t count, int results) {
+  profiler::kernel_finished();
+  profiler::record({"nonzero", int64, {count}, {x.shape()}, count * results * itemsize_of(int64)});
+}
+
 }  // namespace
 
 Array flatnonzero(const Array& x) {
+  if (is_profiled()) profiler::kernel_starting();
   const Flags flags("nonzero", x);
   Array positions = flags.new_positions();
   flags.find(0, x.size(), elements_of<int64_t>(positions));
+  if (is_profiled()) record_kernel(x, flags.count, 1);
   note_made(positions);
   return positions;
 }
 
 std::vector<Array> nonzero(const Array& x) {
   if (x.ndim() == 0) fail<ValueError>("nonzero: needs at least one dimension");
+  if (is_profiled()) profiler::kernel_starting();
   const Flags flags("nonzero", x);
   std::vector<Array> coordinates(x.ndim());
   for (Array& positions : coordinates) note_made(positions = flags.new_positions());
@@ -81,6 +91,7 @@ std::vector<Array> nonzero(const Array& x) {
     found = end;
     for (int axis = last - 1; axis >= 0 && ++row[axis] == x.shape()[axis]; --axis) row[axis] = 0;
   }
+  if (is_profiled()) record_kernel(x, flags.count, x.ndim());
   return coordinates;
 }
 

@@ -41,8 +41,9 @@ struct SlicedAxis {
 }
 
 /// A short cut for one element of a plain array, named by integers. Null for anything else.
+/// It is used through `profiler::try_short_cut`, which stands aside for an observer.
 inline std::byte* plain_element(const Array& x, std::span<const Index> entries) {
-  if (std::ssize(entries) != x.ndim() || is_traced(x) || is_observed()) return nullptr;
+  if (std::ssize(entries) != x.ndim() || is_traced(x)) return nullptr;
   int64_t offset = 0;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const int64_t* position = std::get_if<int64_t>(&entries[axis]);

@@ -98,9 +98,13 @@ class Cotangent {
   bool owned_ = false;
 };
 
+// While it lives, the profiler labels this thread's ops as backward.
 class Sweep final : public Backward {
  public:
-  explicit Sweep(int64_t slot_count) : cotangents_(slot_count) {}
+  explicit Sweep(int64_t slot_count) : cotangents_(slot_count) { ++thread_state.backward_depth; }
+  ~Sweep() { --thread_state.backward_depth; }
+  Sweep(const Sweep&) = delete;
+  Sweep& operator=(const Sweep&) = delete;
 
   void visit(const Tape::Node& node) {
     if (node.custom != nullptr) return visit(*node.custom);

@@ -40,8 +40,8 @@ void check_alike(const char* what, const Arrays& before, const Arrays& now, int 
 // Keeps a step that is taken only for its shapes from writing to anything older than itself.
 class Rehearsal final : public Observer {
  public:
-  Rehearsal() : outer_(std::exchange(thread_state.observer, this)) {}
-  ~Rehearsal() { thread_state.observer = outer_; }
+  Rehearsal() : outer_(set_observer(this)) {}
+  ~Rehearsal() { set_observer(outer_); }
   Rehearsal(const Rehearsal&) = delete;
   Rehearsal& operator=(const Rehearsal&) = delete;
 

@@ -48,13 +48,17 @@ struct Instruction {
     }
   }
 
-  bool operator==(const Instruction& other) const = default;
+  bool operator==(const Instruction& other) const {
+    return op == other.op && inputs == other.inputs && out == other.out && params == other.params &&
+           in_place == other.in_place;
+  }
 
   const Op* op;
   std::vector<Place> inputs;
   Place out;
   Params params;
   bool in_place;
+  bool is_backward = false;  // only a label, for the profiler
 };
 
 struct Output {

@@ -80,9 +80,9 @@ void Program::plan_memory() {
       in_tiles = step.chain->finish([&](int buffer) { return last_use[buffer] >= step.end; });
     for (const Instruction& instruction : instructions) {
       const int made = instruction.out.buffer;
-      if (instruction.in_place || last_use[made] == for_good ||
-          std::ranges::count(in_tiles, made) != 0)
-        continue;
+      if (std::ranges::count(in_tiles, made) != 0) continue;
+      step.bytes += instruction.out.size() * itemsize_of(listing_.buffers[made].dtype);
+      if (instruction.in_place || last_use[made] == for_good) continue;
       std::vector<int64_t>& places = free_places[room_for(made)];
       if (places.empty())
         places.push_back(std::exchange(arena_bytes_, arena_bytes_ + room_for(made)));
@@ -150,7 +150,7 @@ bool Program::accepts(std::span<const Array> arguments) const {
   return true;
 }
 
-void Program::run_step(const Step& step) const {
+[[gnu::always_inline]] inline void Program::run_step(const Step& step) const {
   if (step.chain) return step.chain->run(bases_.data());
   const Instruction& instruction = listing_.instructions[step.first];
   for (size_t i = 0; i < step.arrays.size(); ++i) {
@@ -161,6 +161,41 @@ void Program::run_step(const Step& step) const {
   if (out.size() == 0 && !instruction.op->runs_when_empty()) return;
   instruction.op->run({*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params},
                       out);
+}
+
+// A chain's inputs are those that it does not make itself, and its direction that of most of its
+// ops, since a loss and the start of its derivative often fuse.
+profiler::Work Program::work_of(const Step& step, std::string& name) const {
+  const std::span instructions(listing_.instructions.data() + step.first, step.end - step.first);
+  const Place& result = instructions.back().out;
+  profiler::Work work{{}, listing_.buffers[result.buffer].dtype, result.shape, {}, step.bytes};
+  work.is_backward |=
+      2 * std::ranges::count_if(instructions, &Instruction::is_backward) > std::ssize(instructions);
+  if (instructions.size() == 1) {
+    work.op = instructions[0].op->name;
+    for (const Place& input : instructions[0].inputs) work.add_input(input.shape);
+    return work;
+  }
+  name = "fused(";
+  detail::SmallVector<int, 64> seen;
+  for (const Instruction& instruction : instructions) {
+    name.append(instruction.op->name).append(&instruction == &instructions.back() ? ")" : ", ");
+    for (const Place& input : instruction.inputs) {
+      if (std::ranges::count(seen, input.buffer) != 0) continue;
+      seen.push_back(input.buffer);
+      work.add_input(input.shape);
+    }
+    seen.push_back(instruction.out.buffer);
+  }
+  work.op = name;
+  return work;
+}
+
+[[gnu::noinline]] void Program::run_steps_profiled() const {
+  std::string name;
+  for (const Step& step : steps_) {
+    profiler::time_kernel([&] { run_step(step); }, [&] { return work_of(step, name); });
+  }
 }
 
 std::vector<Array> Program::run(std::span<const Array> arguments) {
@@ -177,7 +212,11 @@ std::vector<Array> Program::run(std::span<const Array> arguments) {
   }
   {
     const HostLockScope scope(work_ >= work_worth_unlocking);
-    for (const Step& step : steps_) run_step(step);
+    if (is_profiled()) [[unlikely]] {
+      run_steps_profiled();
+    } else {
+      for (const Step& step : steps_) run_step(step);
+    }
   }
   std::vector<Array> results;
   results.reserve(listing_.outputs.size());

@@ -1,6 +1,7 @@
 // A listing made ready to run: fused, with a place planned for every result.
 #pragma once
 
+#include "core/profiler.h"
 #include "transforms/compile/fusion.h"
 
 namespace jiffy::compiler {
@@ -26,6 +27,7 @@ class Program {
     std::optional<FusedChain> chain;
     std::vector<Array> arrays;  // For one op, headers for its inputs and then its output.
     Inputs::List inputs;
+    int64_t bytes = 0;  // of the results that reach memory
   };
 
   struct Extent {
@@ -38,6 +40,8 @@ class Program {
   void plan_memory();
   void make_headers();
   void run_step(const Step& step) const;
+  void run_steps_profiled() const;
+  profiler::Work work_of(const Step& step, std::string& name) const;
   const Array& external(int buffer, std::span<const Array> arguments) const;
 
   Listing listing_;

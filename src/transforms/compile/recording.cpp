@@ -33,11 +33,11 @@ Recording::Recording(std::span<const Array> arguments)
                                       x.is_writable(), std::make_unique<HeldArray>(x)));
     add_buffer(Buffer::Kind::argument, stand_ins_.back());
   }
-  thread_state.observer = this;
+  set_observer(this);
 }
 
 void Recording::stop() {
-  if (thread_state.observer == this) thread_state.observer = nullptr;
+  if (thread_state.observer == this) set_observer(nullptr);
 }
 
 void Recording::refuse(std::string reason) {
@@ -88,8 +88,8 @@ void Recording::starting(const Call& call, const Array& out, bool in_place) {
   inputs.reserve(call.inputs.size());
   for (int i = 0; i < call.inputs.size(); ++i) inputs.push_back(place_of(call.inputs[i]));
   if (!in_place) add_buffer(Buffer::Kind::temporary, out);
-  listing.instructions.push_back(
-      {&call.op, std::move(inputs), place_of(out), call.params, in_place});
+  listing.instructions.push_back({&call.op, std::move(inputs), place_of(out), call.params, in_place,
+                                  thread_state.backward_depth > backward_depth_});
 }
 
 void Recording::check_leak(const Array& storage, uint32_t our_references) {

@@ -42,6 +42,7 @@ class Recording final : public Observer {
   void check_leak(const Array& storage, uint32_t our_references);
 
   const uint64_t level_;
+  const int backward_depth_ = thread_state.backward_depth;
   std::span<const Array> arguments_;
   std::vector<Array> stand_ins_;
   std::vector<Array> storages_;  // one for each buffer, so that no address is used twice

@@ -59,6 +59,7 @@ NOT_OPS = {
     "get_num_threads",
     "instruction_set",
     "memory_stats",
+    "profile",
     "scan",
     "set_num_threads",
 }
