@@ -116,7 +116,8 @@ class _Subject:
         self._collector_paused = paused
         self._values, self._source = _spell_call(fn, args, kwargs)
         self._ready: type | None = None
-        self._search_is_negligible = False
+        self._always_arrays = True
+        self._fastest_call = self._fastest_search = math.inf
         self._statement = ""
         self._loops: dict[str, Any] = {}
 
@@ -142,7 +143,9 @@ class _Subject:
 
         self.lazy |= has_work
         self.returned_arrays |= search.has_arrays
-        self._search_is_negligible = searching < _NEGLIGIBLE_SEARCH * seconds
+        self._always_arrays &= search.has_arrays
+        self._fastest_call = min(self._fastest_call, seconds)
+        self._fastest_search = min(self._fastest_search, searching)
         if has_work:
             self.search_seconds = min(self.search_seconds, searching)
         self._tidy()
@@ -157,11 +160,12 @@ class _Subject:
 
     def _run(self, loop: str, calls: int) -> Any:
         # Searching an eager result would cost several times what the fastest calls do. So, until a
-        # probe finds work, a result is searched only if its type is a surprise that could be lazy.
-        if self.lazy or self._search_is_negligible:
+        # probe finds work, it is left alone. But a function that returns None, say, may return a
+        # lazy array now and then, which a look at the type catches.
+        if self.lazy or self._fastest_search < _NEGLIGIBLE_SEARCH * self._fastest_call:
             statement = _FORCED
         else:
-            statement = _GUARDED if lazy_libraries() else _BARE
+            statement = _BARE if self._always_arrays or not lazy_libraries() else _GUARDED
         if statement != self._statement:
             self._statement = statement
             source = _LOOPS.format(
