@@ -162,6 +162,8 @@ ADAPTER = Adapter(
         "concat([a, b])": "xp.concatenate([a, b])",
         "asarray([1.0, ...])": "xp.array([1.0, 2.0, 3.0, 4.0])",
         "copyto(b, a)": Statement("b[:] = a; xp.eval(b)", result="b"),
+        # Its `asarray` makes a new array. This finds that there is nothing left to compute.
+        "empty call": Statement("xp.eval(a)", result="a"),
     },
     agent=EagerAgent,
     per_example_gradients=per_example_gradients,

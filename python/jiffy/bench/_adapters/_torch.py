@@ -204,6 +204,7 @@ ADAPTER: Adapter = Adapter(
         "concat([a, b])": "xp.cat([a, b])",
         "asarray([1.0, ...])": "xp.tensor([1.0, 2.0, 3.0, 4.0])",
         "copyto(b, a)": Statement("b.copy_(a)", result="b"),
+        "empty call": Statement("xp.as_tensor(a)", result="a"),
     },
     set_training=_set_training,
     agent=_Agent,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters import Adapter, Agent, Hyperparameters
+from .._adapters import Adapter, Agent, Hyperparameters, Unsupported
 from .._timing import WARM_UP_CALLS, Program
 from . import Case, Suite
 from ._dqn_reference import ReferenceAgent
@@ -61,7 +61,8 @@ def _results(agent: Agent, inputs: dict[str, Any]) -> dict[str, Any]:
     if "observations" in inputs:
         return {"the action": [agent.act(observation) for observation in inputs["observations"]]}
     results = {"the loss": [agent.update(*batch) for batch in inputs["batches"][:_CHECKED_UPDATES]]}
-    for network, weights in zip(("online", "target"), agent.weights(), strict=True):
+    online, target = agent.weights()
+    for network, weights in (("online", online), ("target", target)):
         results |= {f"{network} parameter {index}": each for index, each in enumerate(weights)}
     return results
 
@@ -69,7 +70,7 @@ def _results(agent: Agent, inputs: dict[str, Any]) -> dict[str, Any]:
 def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
     def new_agent() -> Agent:
         if adapter.agent is None:
-            raise NotImplementedError("this library has no DQN agent")
+            raise Unsupported("no DQN is written for it")
         adapter.set_training(True)
         return adapter.agent(inputs["weights"], Hyperparameters())
 
@@ -98,10 +99,20 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
 SUITE = Suite(
     name="dqn",
     title="DQN",
-    libraries=("jiffy", "jiffy-compiled", "torch", "jax", "mlx"),
+    libraries=(
+        "jiffy",
+        "jiffy-compiled",
+        "torch",
+        "jax",
+        "jax-eager",
+        "mlx",
+        "mlx-compiled",
+        "tensorflow",
+        "mxnet",
+    ),
     cases=_cases,
     program=_program,
     unit="µs",
     block_seconds=0.05,
-    notes=("JAX is jitted; Jiffy, PyTorch and MLX run eagerly unless marked compiled.",),
+    notes=("JAX and TensorFlow are jitted, and the others run eagerly, unless marked.",),
 )

@@ -39,14 +39,22 @@ def _pairs(adapter: Adapter, inputs: dict[str, Any], count: int | None = None) -
     shapes = inputs["shapes"][:count].tolist()
     values = np.resize(inputs["values"], max(map(math.prod, shapes)))
     return [
-        (adapter.array(values[: math.prod(shape)].reshape(shape)), adapter.array(indices))
-        for shape, indices in zip(shapes, inputs["indices"], strict=False)
+        (
+            adapter.array(values[: math.prod(shape)].reshape(shape)),
+            adapter.array(inputs["indices"][number]),
+        )
+        for number, shape in enumerate(shapes)
     ]
 
 
+def _spelling(adapter: Adapter) -> str:
+    return str(adapter.spellings.get("array[indices]", "array[indices]"))
+
+
 def _results(adapter: Adapter, inputs: dict[str, Any]) -> dict[str, Any]:
+    take = eval(f"lambda array, indices: {_spelling(adapter)}", {"xp": adapter.namespace})
     pairs = _pairs(adapter, inputs, _CHECKED_SHAPES)
-    return {f"result {i}": adapter.to_numpy(x[indices]) for i, (x, indices) in enumerate(pairs)}
+    return {f"result {number}": adapter.to_numpy(take(*pair)) for number, pair in enumerate(pairs)}
 
 
 def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
@@ -55,10 +63,10 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
 
     def variables() -> dict[str, Any]:
         adapter.forget_shapes()
-        return {"pairs": iter(pairs)}
+        return {"xp": adapter.namespace, "pairs": iter(pairs)}
 
     return Program(
-        "array, indices = next(pairs); " + adapter.force.format("array[indices]"),
+        "array, indices = next(pairs); " + adapter.force.format(_spelling(adapter)),
         variables,
         lambda: _results(adapter, inputs),
         longest_run=_CASES[case][3],
@@ -69,7 +77,7 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
 SUITE = Suite(
     name="irregular",
     title="Irregular shapes",
-    libraries=("jiffy", "numpy", "torch", "jax"),
+    libraries=("jiffy", "numpy", "torch", "jax", "mlx", "tensorflow", "mxnet"),
     cases=_cases,
     program=_program,
     unit="µs",

@@ -70,7 +70,7 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
 SUITE = Suite(
     name="overhead",
     title="Overhead",
-    libraries=("jiffy", "numpy", "torch", "jax", "mlx"),
+    libraries=("jiffy", "numpy", "torch", "jax", "mlx", "tensorflow", "mxnet"),
     cases=_cases,
     program=_program,
     unit="ns",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._adapters import Adapter
+from .._adapters import Adapter, Unsupported, _numpy
 from .._timing import WARM_UP_CALLS, Program
 from . import Case, Suite
 from ._dqn import draw_batch, draw_weights
@@ -33,12 +34,25 @@ _SOFTMAXES = {
 }
 
 
-def _function(xp: Any, case: str) -> Callable[..., Any]:
-    """The same source for every library."""
+_LIBRARIES = (
+    *("jiffy", "jiffy-compiled", "numpy", "torch", "jax", "jax-eager"),
+    *("mlx", "mlx-compiled", "tensorflow", "mxnet"),
+)
+
+
+def _function(adapter: Adapter, case: str) -> Callable[..., Any]:
+    """The same source for every library, under its compiler if it has one."""
+    return (adapter.compile_long or adapter.compile)(_plain_function(adapter, case))
+
+
+def _plain_function(adapter: Adapter, case: str) -> Callable[..., Any]:
+    tanh, maximum, exp, largest, total = map(
+        adapter.function, ("tanh", "maximum", "exp", "max", "sum")
+    )
 
     def mixed(x: Any, y: Any) -> Any:
-        gate = xp.tanh(x * y + 0.5)
-        return (xp.maximum(gate * x - y, x) * 0.25 + gate) * y - 1.0
+        gate = tanh(x * y + 0.5)
+        return (maximum(gate * x - y, x) * 0.25 + gate) * y - 1.0
 
     def arithmetic(x: Any, y: Any) -> Any:
         return ((((x * y + 0.5) * x - y) * 0.25 + x) * y - 1.0) * x + y
@@ -47,17 +61,17 @@ def _function(xp: Any, case: str) -> Callable[..., Any]:
         return {_MIXED: mixed, _ARITHMETIC: arithmetic, _NEW_SHAPES: mixed}[case]
 
     _, axis = _SOFTMAXES[case]
-    largest = getattr(xp, "amax", xp.max)  # PyTorch's `max` finds the indices too.
 
     def softmax(x: Any) -> Any:
-        powers = xp.exp(x - largest(x, axis=axis, keepdims=True))
-        return powers / powers.sum(axis=axis, keepdims=True)
+        powers = exp(x - largest(x, axis=axis, keepdims=True))
+        return powers / total(powers, axis=axis, keepdims=True)
 
     return softmax
 
 
 def _reference(case: str, arguments: list[Any]) -> Any:
-    return _function(np, case)(*(each.astype(np.float64) for each in arguments)).astype(np.float32)
+    function = _function(_numpy.ADAPTER, case)
+    return function(*(each.astype(np.float64) for each in arguments)).astype(np.float32)
 
 
 def _numbered(name: str, values: list[Any]) -> dict[str, Any]:
@@ -100,7 +114,8 @@ def _new_shapes_case(random: np.random.Generator, values: Any) -> Case:
     inputs = {"values": values, "shapes": random.permutation(np.array(shapes))}
     results = [_reference(_NEW_SHAPES, pair) for pair in _pairs(inputs)[:_CHECKED_SHAPES]]
     expected = _numbered("result", results)
-    return Case(_NEW_SHAPES, inputs, expected, left_out=("numpy", "torch", "jax"))
+    peers = tuple(name for name in _LIBRARIES if not name.startswith("jiffy"))
+    return Case(_NEW_SHAPES, inputs, expected, left_out=peers)
 
 
 def _pairs(inputs: dict[str, Any]) -> list[list[Any]]:
@@ -117,13 +132,13 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
     if case != _GRADIENTS:
         return _repeated_program(
             adapter,
-            adapter.compile(_function(adapter.namespace, case)),
+            _function(adapter, case),
             inputs["arguments"],
             lambda result: {"the result": adapter.to_numpy(result)},
             adapter.force,
         )
     if adapter.per_example_gradients is None:
-        raise NotImplementedError("this library has no per-example gradients")
+        raise Unsupported("it has no vmap")
     gradients = adapter.per_example_gradients(inputs["weights"])
     return _repeated_program(
         adapter,
@@ -142,13 +157,17 @@ def _repeated_program(
 ) -> Program:
     # On other values, so that the check sees a replay, and one that reads its arguments.
     zeros = [adapter.array(np.zeros_like(each)) for each in values]
-    for _ in range(WARM_UP_CALLS):
-        function(*zeros)
+    start = time.perf_counter()
+    adapter.finish(function(*zeros))
+    first_call = time.perf_counter() - start
+    for _ in range(WARM_UP_CALLS - 1):
+        adapter.finish(function(*zeros))
     arguments = [adapter.array(each) for each in values]
     return Program(
         force.format("function(*arguments)"),
         lambda: {"function": function, "arguments": arguments},
         lambda: read(function(*arguments)),
+        first_call=first_call,
     )
 
 
@@ -157,7 +176,7 @@ def _new_shapes_program(adapter: Adapter, inputs: dict[str, Any]) -> Program:
 
     def variables() -> dict[str, Any]:
         # Each run has a new function, which meets no shape twice: the iterator would end first.
-        function = adapter.compile(_function(adapter.namespace, _NEW_SHAPES))
+        function = _function(adapter, _NEW_SHAPES)
         return {"function": function, "pairs": iter(pairs)}
 
     def results() -> dict[str, Any]:
@@ -171,13 +190,13 @@ def _new_shapes_program(adapter: Adapter, inputs: dict[str, Any]) -> Program:
 SUITE = Suite(
     name="transforms",
     title="Transforms",
-    libraries=("jiffy", "jiffy-compiled", "numpy", "torch", "jax"),
+    libraries=_LIBRARIES,
     cases=_cases,
     program=_program,
     unit="µs",
     block_seconds=0.05,
     notes=(
-        "JAX is jitted; Jiffy, NumPy and PyTorch run eagerly unless marked compiled.",
+        "JAX and TensorFlow are jitted, and the others run eagerly, unless marked.",
         "A dash marks a library that the case leaves out.",
     ),
 )
