@@ -22,6 +22,7 @@ A parameter before `/` may be named too, and NumPy's names for it work (`a=`, `a
 SECTION_OF_MODULE = {
     "_dtypes": "Dtypes",
     "_files": "Exchange and files",
+    "_helpers": "Helpers",
     "_printing": "Printing",
     "_transforms": "Transforms",
 }
@@ -65,12 +66,15 @@ def reference_page() -> str:
     sections: dict[str, list[tuple[str, Any]]] = {title: [] for title, _ in _core._sections}
     for name, value in public(jiffy):
         if inspect.isbuiltin(value):
-            title = next(title for title, end in _core._sections if positions[name] < end)
-            sections[title].append((name, value))
+            position = positions[value.__name__]  # which differs for an alias made in Python
+            title = next(title for title, end in _core._sections if position < end)
+            # A row is headed by its last name, which should not be an alias.
+            sections[title].insert(len(sections[title]) if name in positions else 0, (name, value))
         elif name == "compile":
             sections["Transforms"].append((name, value))
         elif name not in positions and getattr(value, "__module__", "").startswith("jiffy._"):
-            sections[SECTION_OF_MODULE[value.__module__.split(".")[1]]].append((name, value))
+            title = SECTION_OF_MODULE[value.__module__.split(".")[1]]
+            sections.setdefault(title, []).append((name, value))
     sections["jiffy.linalg"] = public(_core._linalg)
     sections["Array"] = public(jiffy.Array)
     sections["Generator"] = public(_core.Generator)

@@ -49,6 +49,10 @@ Array repeat(const Array& x, Dims counts, std::optional<int64_t> axis = {});
 /// ones.
 Array tile(const Array& x, Dims counts);
 
+/// A copy of any size, filled with the elements in row-major order, which start again when they run
+/// out. Zeros if there are none.
+Array resize(const Array& x, Dims shape);
+
 /// A copy with the entries moved towards the end; those that fall off come back at the start.
 /// Without axes it rolls the flattened array, and keeps the shape.
 Array roll(const Array& x, Dims shifts, std::optional<Dims> axes = {});
@@ -81,6 +85,24 @@ Array vstack(std::span<const Array> arrays);
 Array hstack(std::span<const Array> arrays);
 Array dstack(std::span<const Array> arrays);
 Array column_stack(std::span<const Array> arrays);
+
+/// An array, a number, or a list of these, nested to any depth.
+struct Blocks {
+  Blocks(Array x) : array(std::move(x)) {}
+  Blocks(Scalar value) : number(value) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> Blocks(T value) : number(value) {}
+  Blocks(std::initializer_list<Blocks> items) : list(items) {}
+  explicit Blocks(std::vector<Blocks> items) : list(std::move(items)) {}
+
+  Array array;
+  std::optional<Scalar> number;
+  std::vector<Blocks> list;
+};
+
+/// Joins the innermost lists along the last axis, those around them along the one before, and so
+/// on: `block({{a, b}, {c, d}})`. Blocks with too few axes get leading ones.
+Array block(const Blocks& blocks);
 
 /// What `pad` puts beside `a b c`.
 enum class PadMode : uint8_t {

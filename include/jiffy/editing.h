@@ -34,6 +34,10 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
 Array select(std::span<const Array> conditions, std::span<const Operand> choices,
              const Operand& otherwise = 0);
 
+/// At each place, the choice whose number `indices` holds there. All broadcast together.
+Array choose(const Array& indices, std::span<const Operand> choices,
+             IndexMode mode = IndexMode::raise);
+
 /// Writes `values`, repeated if they are too few, at indices into the elements in row-major order.
 void put(const Array& x, const Array& indices, const Operand& values,
          IndexMode mode = IndexMode::raise);

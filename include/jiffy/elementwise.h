@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <optional>
+#include <utility>
 
 #include "jiffy/array.h"
 #include "jiffy/detail/elementwise_list.h"
@@ -47,6 +48,12 @@ Array isclose(const Operand& x, const Operand& y, const Operand& rtol = 1e-5,
 /// Replaces NaN and the infinities, the latter by the dtype's extremes by default.
 Array nan_to_num(const Array& x, const Operand& nan = 0, const std::optional<Operand>& posinf = {},
                  const std::optional<Operand>& neginf = {});
+
+/// 0 where `x` is negative, 1 where it is positive, and `at_zero` between, as a float.
+Array heaviside(const Operand& x, const Operand& at_zero);
+
+/// The fractional and the whole part, as floats with the sign of `x`.
+std::pair<Array, Array> modf(const Array& x);
 
 namespace detail {
 

@@ -38,6 +38,11 @@ std::pair<Array, Array> triu_indices(int64_t rows, int64_t k = 0,
 /// The indices of the main diagonal of `ndim` axes of one length.
 std::vector<Array> diag_indices(int64_t length, int64_t ndim = 2);
 
+/// The same three for the shape of an array.
+std::pair<Array, Array> tril_indices_from(const Array& x, int64_t k = 0);
+std::pair<Array, Array> triu_indices_from(const Array& x, int64_t k = 0);
+std::vector<Array> diag_indices_from(const Array& x);
+
 /// The coordinates in `shape` of positions among its elements, one array for each axis.
 std::vector<Array> unravel_index(const Array& positions, Dims shape, bool column_major = false);
 

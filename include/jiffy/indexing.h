@@ -54,4 +54,7 @@ std::vector<Array> nonzero(const Array& x);
 /// Their positions in the flattened array.
 Array flatnonzero(const Array& x);
 
+/// Their coordinates as a matrix, with a row for each.
+Array argwhere(const Array& x);
+
 }  // namespace jiffy

@@ -3,10 +3,12 @@
 // Where the result is a float, integers and bools give float32, computed in float64.
 #pragma once
 
+#include <numbers>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "jiffy/array.h"
@@ -67,8 +69,9 @@ Array corrcoef(const Array& x, const std::optional<Array>& y = {}, bool rowvar =
 // Counting.
 
 /// How often each number from 0 to the largest occurs in a vector, or the sum of its weights. The
-/// data decides the result's shape.
-Array bincount(const Array& x, const std::optional<Array>& weights = {}, int64_t minlength = 0);
+/// data decides the result's shape, unless `length` does: then larger numbers are left out.
+Array bincount(const Array& x, const std::optional<Array>& weights = {}, int64_t minlength = 0,
+               std::optional<int64_t> length = {});
 
 struct HistogramOptions {
   std::optional<Array> range = {};  // Two numbers: by default, the least and the greatest element.
@@ -85,6 +88,23 @@ std::pair<Array, Array> histogram(const Array& x, const Array& edges,
 
 /// How many bins one of NumPy's rules chooses: auto, fd, rice, scott, sqrt or sturges.
 int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Array>& range = {});
+
+/// How one coordinate is divided.
+struct Binning {
+  std::variant<int64_t, Array> bins = 10;  // a number of equal bins, or the edges
+  std::optional<Array> range = {};         // of equal bins
+};
+
+struct Histogram2dResult {
+  Array contents;  // floats, with a row for each bin of `x`
+  Array x_edges;
+  Array y_edges;
+};
+
+/// The histogram of the points whose coordinates are in two vectors.
+Histogram2dResult histogram2d(const Array& x, const Array& y, const Binning& x_bins = {},
+                              const Binning& y_bins = {}, const std::optional<Array>& weights = {},
+                              bool density = false);
 
 // Reductions that leave NaN out. It gets no gradient.
 
@@ -134,7 +154,46 @@ Array trapezoid(const Array& y, const std::optional<Array>& x = {}, const Operan
 std::vector<Array> gradient(const Array& f, std::span<const Array> spacings = {},
                             const Axes& axes = {}, int64_t edge_order = 1);
 
+/// Adds whole periods so that no step along the axis exceeds half of one, or `discontinuity` if
+/// that is more. Integers stay integers if the period is one.
+Array unwrap(const Array& x, std::optional<double> discontinuity = {}, int64_t axis = -1,
+             Scalar period = 2 * std::numbers::pi);
+
+/// Symmetric windows: a raised cosine that ends at 0, and one that ends at 0.08.
+Array hanning(int64_t length, DType dtype = float32);
+Array hamming(int64_t length, DType dtype = float32);
+
+// Polynomials.
+
 /// The polynomial with these coefficients, highest power first, at `x`.
 Array polyval(const Array& coefficients, const Operand& x);
+
+/// A column for each power of a vector, from `columns - 1` down to 0. Square by default. The dtype
+/// is the one that `prod` gives.
+Array vander(const Array& x, std::optional<int64_t> columns = {}, bool increasing = false);
+
+struct PolyfitOptions {
+  /// Whether the coefficients' covariance is wanted, and whether the residuals then set its scale.
+  enum class Covariance : uint8_t { none, scaled, unscaled };
+
+  std::optional<Array> weights = {};  // They multiply the errors before those are squared.
+  std::optional<double> rcond = {};   // By default, the number of points times float64's epsilon.
+  Covariance covariance = Covariance::none;
+};
+
+/// The middle three are those of `linalg::lstsq`, for the powers scaled to length 1.
+struct PolyfitResult {
+  Array coefficients;  // highest power first
+  Array residuals;
+  Array rank;
+  Array singular_values;
+  double rcond;
+  Array covariance;  // No array unless it was asked for.
+};
+
+/// The polynomial nearest to the points (`x`, `y`) by least squares, or one for each column of `y`.
+/// It computes in double precision.
+PolyfitResult polyfit(const Array& x, const Array& y, int64_t degree,
+                      const PolyfitOptions& options = {});
 
 }  // namespace jiffy

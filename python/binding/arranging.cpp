@@ -94,6 +94,10 @@ void bind_repeating(const Scope& scope) {
             "The whole of x, repeated `reps` times along each axis. The shorter of x's shape and "
             "`reps` gets leading ones.",
             [](const Array& x, Dims counts) { return tile(x, counts); });
+  scope.def("resize(x, /, new_shape)",
+            "A copy of any size, filled with x's elements in row-major order, which start again "
+            "when they run out. Zeros if there are none.",
+            [](const Array& x, Dims shape) { return resize(x, shape); });
   scope.def(
       "roll(x, /, shift, axis=None)",
       "A copy with the entries moved `shift` places along each axis; those that fall off the "
@@ -146,6 +150,21 @@ Array stacked_as(const char* operation, Array (*join)(Arrays), Arrays arrays, Ma
   return join(converted_arrays(operation, arrays, *dtype));
 }
 
+Blocks blocks_in(PyObject* object, int depth = 0) {
+  if (PyTuple_Check(object)) fail<TypeError>("block: only lists arrange blocks, not tuples");
+  if (Scalar number; to_scalar(object, number)) return number;
+  if (!PyList_Check(object)) return to_array(object);
+  if (depth == max_ndim)
+    fail<ValueError>("block: the lists are nested more than ", max_ndim, " deep");
+  const Ref items = Ref::steal(PyList_AsTuple(object));  // Converting an item may change a list.
+  std::vector<Blocks> list;
+  list.reserve(tuple_size(items.get()));
+  for (Py_ssize_t i = 0; i < tuple_size(items.get()); ++i) {
+    list.push_back(blocks_in(PyTuple_GET_ITEM(items.get(), i), depth + 1));
+  }
+  return Blocks(std::move(list));
+}
+
 void bind_stacking(const Scope& scope) {
   scope.def(
       "vstack(arrays, /, *, dtype=None)", "Joins arrays along axis 0, with vectors as rows.",
@@ -158,6 +177,11 @@ void bind_stacking(const Scope& scope) {
             [](Arrays arrays) { return dstack(arrays); });
   scope.def("column_stack(arrays, /)", "Joins arrays along axis 1, with vectors as columns.",
             [](Arrays arrays) { return column_stack(arrays); });
+  scope.def(
+      "block(arrays, /)",
+      "Joins nested lists of arrays and numbers: the innermost along the last axis, those around "
+      "them along the one before, and so on. Blocks with too few axes get leading ones.",
+      [](const Typed<"_ArrayLike">& blocks) { return block(blocks_in(blocks.get())); });
 }
 
 Typed<"Any"> one_or_tuple(const Each<Array>& arrays, Array (*function)(const Array&)) {

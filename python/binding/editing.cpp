@@ -244,6 +244,15 @@ void bind_choosing(const Scope& scope) {
               return select(conditions, choices.operands, otherwise);
             });
   scope.def_with_method(
+      "choose(x, /, choices, out=None, mode='raise')",
+      "At each place, the choice whose number x holds there. They all broadcast together. A number "
+      "out of range raises, or with mode 'wrap' or 'clip' is brought into range.",
+      [](const Array& indices, Choices choices, Out out, const std::string& mode) {
+        return result_in("choose",
+                         choose(as_indices(indices), choices.operands, index_mode("choose", mode)),
+                         out);
+      });
+  scope.def_with_method(
       "put(x, /, indices, values, mode='raise')",
       "Writes `values`, repeated if they are too few, at `indices` into x's elements in row-major "
       "order. An index out of range raises, or with mode 'wrap' or 'clip' is brought into range.",

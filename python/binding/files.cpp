@@ -198,6 +198,9 @@ void bind_formats(const Scope& scope) {
 void bind_files(PyObject* module) {
   const Scope scope(module);
   bind_formats(scope);
+  scope.def(
+      "_as_saved(x, /)", "asarray, but Python's floats keep their precision.",
+      [](const Typed<"_ArrayLike">& x) { return to_array(x.get(), {.python_float = float64}); });
   scope.def("_is_written_in_place(path, /)", "Whether it is a pipe, a device or a descriptor.",
             [](const Path& path) {
               return with_os_errors(path.get(),

@@ -84,6 +84,12 @@ void bind_index_arrays(const Scope& scope) {
   scope.def("diag_indices(n, ndim=2)",
             "The indices of the main diagonal of `ndim` axes of length n.",
             [](int64_t length, int64_t ndim) { return diag_indices(length, ndim); });
+  scope.def("tril_indices_from(arr, k=0)", "tril_indices for the shape of a matrix.",
+            [](const Array& x, int64_t k) { return tril_indices_from(x, k); });
+  scope.def("triu_indices_from(arr, k=0)", "triu_indices for the shape of a matrix.",
+            [](const Array& x, int64_t k) { return triu_indices_from(x, k); });
+  scope.def("diag_indices_from(arr)", "diag_indices for an array whose axes have one length.",
+            [](const Array& x) { return diag_indices_from(x); });
   scope.def("unravel_index(indices, shape, order='C')",
             "The coordinates in `shape` of positions among its elements, one array for each axis. "
             "The order is 'C' for row-major, or 'F' for column-major.",

@@ -1,5 +1,5 @@
 // Subscripts, iteration, and the indexing functions.
-#include "binder.h"
+#include "arranging.h"
 #include "core/shape.h"
 #include "core/thread_state.h"
 #include "foreign.h"
@@ -60,17 +60,10 @@ Index to_index(PyObject* object) {
                    type_name(object));
 }
 
-Array in_range(const Array& indices, int64_t extent, const std::string& mode) {
-  if (mode != "raise" && mode != "wrap" && mode != "clip") {
-    fail<ValueError>("take: mode must be 'raise', 'wrap' or 'clip', got '", mode, "'");
-  }
-  if (mode == "raise" || !is_integer(indices.dtype()) || extent == 0) return indices;
+Array in_range(const Array& indices, int64_t extent, IndexMode mode) {
+  if (mode == IndexMode::raise || !is_integer(indices.dtype()) || extent == 0) return indices;
   const Array wide = indices.dtype() == uint64 ? indices : astype(indices, int64, false);
-  return mode == "wrap" ? wide % extent : clip(wide, 0, extent - 1);
-}
-
-Array argwhere(const Array& x) {
-  return x.ndim() == 0 ? zeros({flatnonzero(x).size(), 0}, int64) : stack(nonzero(x), 1);
+  return mode == IndexMode::wrap ? wide % extent : clip(wide, 0, extent - 1);
 }
 
 // Calls `body` with the entries between the brackets.
@@ -159,9 +152,10 @@ void bind_indexing(PyObject* module) {
       [](const Array& x, const Indices& given, std::optional<int64_t> axis, Out out,
          const std::optional<std::string>& mode) {
         Array indices = to_indices(given.get());
-        if (mode)
-          indices = in_range(
-              indices, axis ? x.shape()[checked_axis("take", *axis, x.ndim())] : x.size(), *mode);
+        if (mode) {
+          const int64_t extent = axis ? x.shape()[checked_axis("take", *axis, x.ndim())] : x.size();
+          indices = in_range(indices, extent, index_mode("take", *mode));
+        }
         return result_in("take", take(x, indices, axis), out);
       });
   scope.def("take_along_axis(x, indices, /, axis=-1)",

@@ -1,4 +1,4 @@
-// Comparing whole arrays, and tests of their values.
+// Comparing whole arrays, tests of their values, and functions that branch on them.
 #include <cmath>
 
 #include "binder.h"
@@ -49,6 +49,13 @@ void bind_predicates(PyObject* module) {
         return result_in("nan_to_num", nan_to_num(to_array(x.get()), nan, posinf, neginf),
                          {in_place ? x.get() : Py_None});
       });
+  scope.def("heaviside(x1, x2, /, out=None)",
+            "0 where x1 is negative, 1 where it is positive, and x2 where it is 0, as a float.",
+            [](const Operand& x, const Operand& at_zero, Out out) {
+              return result_in("heaviside", heaviside(x, at_zero), out);
+            });
+  scope.def("modf(x, /)", "The fractional and the whole part, as floats with the sign of x.",
+            [](const Array& x) { return modf(x); });
   def_infinity_test<"isposinf", 1>(scope, "Whether x is positive infinity.");
   def_infinity_test<"isneginf", -1>(scope, "Whether x is negative infinity.");
   scope.def("isreal(x, /)", "Whether the imaginary part is 0.",

@@ -250,13 +250,45 @@ std::pair<Array, Array> histogram_between(const Bins& bins, const Array& x,
   return {options.density ? astype(contents, narrow) : contents, bins.edges};
 }
 
+using BinsOfBoth = Typed<"_ArrayLike">;
+using Ranges = std::optional<Typed<"_ArrayLike">>;
+
+// The two entries of a sequence of that length, and otherwise nothing.
+Ref pair_in(PyObject* object) {
+  const bool is_number =
+      is_array(object) ? array_in(object).ndim() == 0 : PySequence_Check(object) == 0;
+  if (is_number) return {};
+  if (!PyList_Check(object) && !PyTuple_Check(object) && to_array(object).ndim() == 0) return {};
+  if (check(PySequence_Size(object)) != 2) return {};
+  return Ref::steal(PySequence_Tuple(object));
+}
+
+Binning binning_of(const Array& x, int axis, const BinsOfBoth& given, const Ranges& ranges) {
+  const Ref pair = pair_in(given.get());
+  const Ref own = pair ? item(pair.get(), axis) : given.object;
+  const Ref coordinate = wrap(x);  // Beside float64, edges that are Python's floats stay exact.
+  PyObject* const objects[] = {own.get(), coordinate.get()};
+  const Bins bins = Caster<Bins>({"histogram2d", nullptr, objects, 0}).get();
+  if (bins.rule) fail<TypeError>("histogram2d: bins must be integers or edges, not a rule");
+  Binning binning{bins.count};
+  if (bins.edges.defined()) binning.bins = is_inexact(x.dtype()) ? bins.edges : bins.exact_edges;
+  if (!ranges) return binning;
+  const Ref both = pair_in(ranges->get());
+  if (!both) fail<ValueError>("histogram2d: the range must have an entry for x and one for y");
+  if (const Ref range = item(both.get(), axis); range.get() != Py_None) {
+    binning.range = to_array(range.get(), {.python_float = float64});
+  }
+  return binning;
+}
+
 void bind_counting(const Scope& scope) {
-  scope.def("bincount(x, /, weights=None, minlength=0)",
-            "How often each integer from 0 to the largest occurs in a vector, as int64, or the sum "
-            "of its weights, as a float. The result has at least minlength entries.",
-            [](const Array& x, const MaybeArray& weights, int64_t minlength) {
-              return bincount(x, weights, minlength);
-            });
+  scope.def(
+      "bincount(x, /, weights=None, minlength=0, *, length=None)",
+      "How often each integer from 0 to the largest occurs in a vector, as int64, or the sum "
+      "of its weights, as a float. The result has at least minlength entries. With length it has "
+      "just that many and leaves larger integers out, and so works under vmap and compile.",
+      [](const Array& x, const MaybeArray& weights, int64_t minlength,
+         std::optional<int64_t> length) { return bincount(x, weights, minlength, length); });
   scope.def("histogram(x, /, bins=10, range=None, density=None, weights=None)",
             "The count, or the sum of the weights, in each bin, and the bins' edges. bins is the "
             "ascending edges, or a number of equal bins (or a rule for it, such as 'auto') over "
@@ -272,6 +304,17 @@ void bind_counting(const Scope& scope) {
                 fail<TypeError>("histogram: a rule for bins takes no weights");
               return histogram(x, bins.rule ? count_bins(x, *bins.rule, options.range) : bins.count,
                                options);
+            });
+  scope.def("histogram2d(x, y, bins=10, range=None, density=None, weights=None)",
+            "The histogram of the points (x, y), as floats with a row for each bin of x, and the "
+            "edges along x and y. bins is as for histogram, or a pair of such. range has a pair of "
+            "ends, or None, for each coordinate.",
+            [](const Array& x, const Array& y, const BinsOfBoth& bins, const Ranges& ranges,
+               std::optional<bool> density, const MaybeArray& weights) {
+              const Histogram2dResult result =
+                  histogram2d(x, y, binning_of(x, 0, bins, ranges), binning_of(y, 1, bins, ranges),
+                              weights, density == true);
+              return std::vector{result.contents, result.x_edges, result.y_edges};
             });
 }
 
@@ -304,8 +347,57 @@ void bind_sampled_functions(const Scope& scope) {
         const std::vector<Array> slopes = gradient(f, spacings, axes, edge_order);
         return {slopes.size() == 1 ? to_python(slopes[0]) : to_python(slopes)};
       });
+  scope.def("unwrap(p, discont=None, axis=-1, *, period=6.283185307179586)",
+            "Adds whole periods so that no step along an axis exceeds half of one, or discont if "
+            "that is more. Integers stay integers if the period is one.",
+            [](const Array& x, std::optional<double> discontinuity, int64_t axis, Scalar period) {
+              return unwrap(x, discontinuity, axis, period);
+            });
+  scope.def(
+      "hanning(M, *, dtype=None)",
+      "A raised cosine of M points that ends at 0, float32 by default.",
+      [](int64_t length, MaybeDType dtype) { return hanning(length, dtype.value_or(float32)); });
+  scope.def(
+      "hamming(M, *, dtype=None)",
+      "A raised cosine of M points that ends at 0.08, float32 by default.",
+      [](int64_t length, MaybeDType dtype) { return hamming(length, dtype.value_or(float32)); });
+}
+
+PolyfitOptions::Covariance covariance_asked(PyObject* object) {
+  using enum PolyfitOptions::Covariance;
+  if (!PyUnicode_Check(object)) return check(PyObject_IsTrue(object)) != 0 ? scaled : none;
+  if (std::string(text_of(object)) == "unscaled") return unscaled;
+  fail<ValueError>("polyfit: cov must be a bool or 'unscaled', got '", text_of(object), "'");
+}
+
+void bind_polynomials(const Scope& scope) {
   scope.def("polyval(p, x)", "The polynomial with the coefficients p, highest power first, at x.",
             [](const Array& p, const Operand& x) { return polyval(p, x); });
+  scope.def("vander(x, N=None, increasing=False)",
+            "A column for each power of a vector, from N - 1 down to 0, in the dtype that prod "
+            "gives. Square by default.",
+            [](const Array& x, std::optional<int64_t> columns, bool increasing) {
+              return vander(x, columns, increasing);
+            });
+  scope.def(
+      "polyfit(x, y, deg, rcond=None, full=False, w=None, cov=False)",
+      "The coefficients, highest power first, of the polynomial nearest to the points (x, y) by "
+      "least squares, or of one for each column of y. w multiplies the errors before they are "
+      "squared. Singular values up to rcond times the largest count as 0. With full, the "
+      "residuals, rank, singular values and rcond follow. Otherwise, with cov, the coefficients' "
+      "covariance does, scaled by the residuals unless cov is 'unscaled'. It computes in double "
+      "precision.",
+      [](const Array& x, const Array& y, int64_t degree, std::optional<double> rcond, bool full,
+         const MaybeArray& weights, const Typed<"builtins.bool | str">& cov) -> OneOrMore {
+        const PolyfitResult fit =
+            polyfit(x, y, degree, {weights, rcond, covariance_asked(full ? Py_False : cov.get())});
+        if (full) {
+          return {pack(wrap(fit.coefficients), wrap(fit.residuals), wrap(fit.rank),
+                       wrap(fit.singular_values), to_number(fit.rcond))};
+        }
+        if (!fit.covariance.defined()) return {wrap(fit.coefficients)};
+        return {pack(wrap(fit.coefficients), wrap(fit.covariance))};
+      });
 }
 
 }  // namespace
@@ -317,6 +409,7 @@ void bind_statistics(PyObject* module) {
   bind_averages(scope);
   bind_counting(scope);
   bind_sampled_functions(scope);
+  bind_polynomials(scope);
 }
 
 }  // namespace jiffy::python

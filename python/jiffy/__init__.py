@@ -23,6 +23,11 @@ from jiffy._dtypes import number as number
 from jiffy._dtypes import signedinteger as signedinteger
 from jiffy._dtypes import unsignedinteger as unsignedinteger
 from jiffy._files import *  # noqa: F403
+from jiffy._helpers import errstate as errstate
+from jiffy._helpers import isscalar as isscalar
+from jiffy._helpers import ndenumerate as ndenumerate
+from jiffy._helpers import ndindex as ndindex
+from jiffy._helpers import s_ as s_
 from jiffy._printing import printoptions as printoptions
 from jiffy._transforms import custom_vjp as custom_vjp
 from jiffy._transforms import grad as grad
@@ -42,6 +47,8 @@ newaxis = None
 
 # NumPy's other names.
 ndarray = _core.Array
+asanyarray = _core.asarray
 bool_ = _core.bool
 intp = int_ = _core.int64
+uint = _core.uint64
 half, single, double = _core.float16, _core.float32, _core.float64

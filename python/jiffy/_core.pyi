@@ -432,6 +432,16 @@ class Array:
         """The entries along an axis, or of the flattened array, for which the vector `condition` is
         nonzero. It may be shorter than the axis."""
 
+    def choose(
+        self,
+        /,
+        choices: Sequence[_ArrayLike] | Array,
+        out: Array | None = None,
+        mode: str = "raise",
+    ) -> Array:
+        """At each place, the choice whose number x holds there. They all broadcast together. A
+        number out of range raises, or with mode 'wrap' or 'clip' is brought into range."""
+
     def put(self, /, indices: _ArrayLike, values: _ArrayLike, mode: str = "raise") -> None:
         """Writes `values`, repeated if they are too few, at `indices` into x's elements in row-
         major order. An index out of range raises, or with mode 'wrap' or 'clip' is brought into
@@ -1543,6 +1553,12 @@ def nan_to_num(
 ) -> Array:
     """x with NaN and the infinities replaced, the latter by the dtype's extremes by default."""
 
+def heaviside(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
+    """0 where x1 is negative, 1 where it is positive, and x2 where it is 0, as a float."""
+
+def modf(x: _ArrayLike, /) -> tuple[Array, Array]:
+    """The fractional and the whole part, as floats with the sign of x."""
+
 def isposinf(x: _ArrayLike, /, out: Array | None = None) -> Array:
     """Whether x is positive infinity."""
 
@@ -1995,10 +2011,16 @@ def corrcoef(
     """The matrix of Pearson's correlation coefficients, of variables given as for cov."""
 
 def bincount(
-    x: _ArrayLike, /, weights: _ArrayLike | None = None, minlength: SupportsIndex = 0
+    x: _ArrayLike,
+    /,
+    weights: _ArrayLike | None = None,
+    minlength: SupportsIndex = 0,
+    *,
+    length: SupportsIndex | None = None,
 ) -> Array:
     """How often each integer from 0 to the largest occurs in a vector, as int64, or the sum of
-    its weights, as a float. The result has at least minlength entries."""
+    its weights, as a float. The result has at least minlength entries. With length it has just
+    that many and leaves larger integers out, and so works under vmap and compile."""
 
 def histogram(
     x: _ArrayLike,
@@ -2012,6 +2034,18 @@ def histogram(
     ascending edges, or a number of equal bins (or a rule for it, such as 'auto') over range,
     which is by default from the least element to the greatest. A bin includes its lower edge,
     and the last its upper edge too. With density the result is scaled to integrate to 1."""
+
+def histogram2d(
+    x: _ArrayLike,
+    y: _ArrayLike,
+    bins: _ArrayLike = 10,
+    range: _ArrayLike | None = None,
+    density: builtins.bool | None = None,
+    weights: _ArrayLike | None = None,
+) -> tuple[Array, ...]:
+    """The histogram of the points (x, y), as floats with a row for each bin of x, and the edges
+    along x and y. bins is as for histogram, or a pair of such. range has a pair of ends, or
+    None, for each coordinate."""
 
 def interp(
     x: _ArrayLike,
@@ -2043,8 +2077,45 @@ def gradient(
     all axes, or for each a number or a vector of coordinates. For the derivative of a function,
     see grad."""
 
+def unwrap(
+    p: _ArrayLike,
+    discont: SupportsFloat | None = None,
+    axis: SupportsIndex = -1,
+    *,
+    period: _Number = 6.283185307179586,
+) -> Array:
+    """Adds whole periods so that no step along an axis exceeds half of one, or discont if that
+    is more. Integers stay integers if the period is one."""
+
+def hanning(M: SupportsIndex, *, dtype: _DTypeLike | None = None) -> Array:
+    """A raised cosine of M points that ends at 0, float32 by default."""
+
+def hamming(M: SupportsIndex, *, dtype: _DTypeLike | None = None) -> Array:
+    """A raised cosine of M points that ends at 0.08, float32 by default."""
+
 def polyval(p: _ArrayLike, x: _ArrayLike) -> Array:
     """The polynomial with the coefficients p, highest power first, at x."""
+
+def vander(
+    x: _ArrayLike, N: SupportsIndex | None = None, increasing: builtins.bool = False
+) -> Array:
+    """A column for each power of a vector, from N - 1 down to 0, in the dtype that prod gives.
+    Square by default."""
+
+def polyfit(
+    x: _ArrayLike,
+    y: _ArrayLike,
+    deg: SupportsIndex,
+    rcond: SupportsFloat | None = None,
+    full: builtins.bool = False,
+    w: _ArrayLike | None = None,
+    cov: builtins.bool | str = False,
+) -> Any:
+    """The coefficients, highest power first, of the polynomial nearest to the points (x, y) by
+    least squares, or of one for each column of y. w multiplies the errors before they are
+    squared. Singular values up to rcond times the largest count as 0. With full, the residuals,
+    rank, singular values and rcond follow. Otherwise, with cov, the coefficients' covariance
+    does, scaled by the residuals unless cov is 'unscaled'. It computes in double precision."""
 
 def reshape(
     x: _ArrayLike,
@@ -2178,6 +2249,10 @@ def tile(x: _ArrayLike, /, reps: _Shape) -> Array:
     """The whole of x, repeated `reps` times along each axis. The shorter of x's shape and
     `reps` gets leading ones."""
 
+def resize(x: _ArrayLike, /, new_shape: _Shape) -> Array:
+    """A copy of any size, filled with x's elements in row-major order, which start again when
+    they run out. Zeros if there are none."""
+
 def roll(x: _ArrayLike, /, shift: _Shape, axis: _Shape | None = None) -> Array:
     """A copy with the entries moved `shift` places along each axis; those that fall off the end
     come back at the start. With no axis, the elements move in row-major order."""
@@ -2216,6 +2291,10 @@ def dstack(arrays: Sequence[_ArrayLike] | Array, /) -> Array:
 
 def column_stack(arrays: Sequence[_ArrayLike] | Array, /) -> Array:
     """Joins arrays along axis 1, with vectors as columns."""
+
+def block(arrays: _ArrayLike, /) -> Array:
+    """Joins nested lists of arrays and numbers: the innermost along the last axis, those around
+    them along the one before, and so on. Blocks with too few axes get leading ones."""
 
 def atleast_1d(*arrays: _ArrayLike) -> Any:
     """A view of an array with shape () as (1,), or a tuple of them for several arrays."""
@@ -2308,6 +2387,16 @@ def select(
     """At each place, the choice of the first condition that holds there, or else `default`.
     They all broadcast together."""
 
+def choose(
+    x: _ArrayLike,
+    /,
+    choices: Sequence[_ArrayLike] | Array,
+    out: Array | None = None,
+    mode: str = "raise",
+) -> Array:
+    """At each place, the choice whose number x holds there. They all broadcast together. A
+    number out of range raises, or with mode 'wrap' or 'clip' is brought into range."""
+
 def put(x: Array, /, indices: _ArrayLike, values: _ArrayLike, mode: str = "raise") -> None:
     """Writes `values`, repeated if they are too few, at `indices` into x's elements in row-
     major order. An index out of range raises, or with mode 'wrap' or 'clip' is brought into
@@ -2375,6 +2464,15 @@ def triu_indices(
 
 def diag_indices(n: SupportsIndex, ndim: SupportsIndex = 2) -> tuple[Array, ...]:
     """The indices of the main diagonal of `ndim` axes of length n."""
+
+def tril_indices_from(arr: _ArrayLike, k: SupportsIndex = 0) -> tuple[Array, Array]:
+    """tril_indices for the shape of a matrix."""
+
+def triu_indices_from(arr: _ArrayLike, k: SupportsIndex = 0) -> tuple[Array, Array]:
+    """triu_indices for the shape of a matrix."""
+
+def diag_indices_from(arr: _ArrayLike) -> tuple[Array, ...]:
+    """diag_indices for an array whose axes have one length."""
 
 def unravel_index(indices: _ArrayLike, shape: _Shape, order: str = "C") -> tuple[Array, ...]:
     """The coordinates in `shape` of positions among its elements, one array for each axis. The
@@ -2649,6 +2747,9 @@ def _write_safetensors(
     output: int | Callable[[bytes], object], arrays: tuple[Any, ...], metadata: tuple[Any, ...], /
 ) -> None:
     """Takes tuples of pairs."""
+
+def _as_saved(x: _ArrayLike, /) -> Array:
+    """asarray, but Python's floats keep their precision."""
 
 def _is_written_in_place(path: str, /) -> builtins.bool:
     """Whether it is a pipe, a device or a descriptor."""

@@ -104,3 +104,8 @@ def polyak(target: Any, source: Any, tau: float) -> None:
 def clip_grad_norm(grads: _Tree, max_norm: float) -> tuple[_Tree, _core.Array]:
     """Returns new gradients whose joint 2-norm is at most `max_norm`, and the norm they had."""
     return _core._clip_grad_norm(grads, max_norm)
+
+
+def __dir__() -> list[str]:
+    """Leaves out what the module imports for its own use."""
+    return [name for name in globals() if name in __all__ or name.startswith("__")]

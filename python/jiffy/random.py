@@ -38,6 +38,7 @@ __all__ = [
     "randint",
     "randn",
     "random",
+    "random_sample",
     "rayleigh",
     "seed",
     "shuffle",
@@ -108,3 +109,9 @@ weibull = _default.weibull
 rand = _default._rand
 randint = _default._randint
 randn = _default._randn
+random_sample = _default.random
+
+
+def __dir__() -> list[str]:
+    """Leaves out what the module imports for its own use."""
+    return [name for name in globals() if name in __all__ or name.startswith("__")]

@@ -40,3 +40,8 @@ def structure(tree: Any) -> _core._TreeDef:
 def unflatten(treedef: _core._TreeDef, leaves: Iterable[Any]) -> Any:
     """The tree of that structure with these leaves."""
     return _core._unflatten(treedef, tuple(leaves))
+
+
+def __dir__() -> list[str]:
+    """Leaves out what the module imports for its own use."""
+    return [name for name in globals() if name in __all__ or name.startswith("__")]

@@ -5,7 +5,7 @@
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
-#include "ops/copy.h"
+#include "ops/arranging/support.h"
 
 namespace jiffy {
 namespace {
@@ -14,11 +14,6 @@ double largest_finite(DType dtype) {
   if (dtype == float16) return Float16{0x7bff}.widen();
   if (dtype == bfloat16) return BFloat16{0x7f7f}.widen();
   return dtype == float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-}
-
-Array as_array(const char* operation, const Operand& x, DType dtype) {
-  return x.is_array() ? astype(x.array(), dtype, false)
-                      : scalar_array(operation, x.scalar(), dtype);
 }
 
 }  // namespace
@@ -30,8 +25,8 @@ Array isclose(const Operand& x, const Operand& y, const Operand& rtol, const Ope
   const DType common = floating(result_type(x, y));
   const DType dtype =
       has_floats(x) || has_floats(y) ? computed_as(common) : promote_types(common, float64);
-  const Array a = as_array("isclose", x, dtype);
-  const Array b = as_array("isclose", y, dtype);
+  const Array a = arranging::array_of("isclose", x, dtype);
+  const Array b = arranging::array_of("isclose", y, dtype);
   const Array close = ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b)) | (a == b);
   return equal_nan ? close | (isnan(a) & isnan(b)) : close;
 }

@@ -1,21 +1,15 @@
 // The steps that means, variances and other composite statistics share.
 #pragma once
 
-#include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
+#include "ops/operands.h"
 
 namespace jiffy {
 
-/// A dtype fit for a chain of steps, so that the result is rounded only once. Integers go to
-/// float64, which holds far more of them exactly.
-constexpr DType chained_as(DType dtype) { return is_inexact(dtype) ? computed_as(dtype) : float64; }
-
-inline Array widened(const Array& x) { return astype(x, chained_as(x.dtype()), false); }
-
 /// A real result in the dtype that it has for input `x`.
-inline Array narrowed(const Array& result, const Array& x) {
+inline Array narrowed_to_real(const Array& result, const Array& x) {
   return astype(result, real_dtype_of(floating(x.dtype())), false);
 }
 

@@ -84,4 +84,8 @@ std::vector<Array> nonzero(const Array& x) {
   return coordinates;
 }
 
+Array argwhere(const Array& x) {
+  return x.ndim() == 0 ? zeros({flatnonzero(x).size(), 0}, int64) : stack(nonzero(x), 1);
+}
+
 }  // namespace jiffy

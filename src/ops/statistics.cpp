@@ -41,22 +41,23 @@ Array mean(const Array& x, const Axes& axes, bool keepdims, std::optional<DType>
 }
 
 Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed(wide_variance("var", x, axes, keepdims, correction), x);
+  return narrowed_to_real(wide_variance("var", x, axes, keepdims, correction), x);
 }
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed(root(wide_variance("std", x, axes, keepdims, correction), 2), x);
+  return narrowed_to_real(root(wide_variance("std", x, axes, keepdims, correction), 2), x);
 }
 
 Array linalg::vector_norm(const Array& x, const Axes& axes, bool keepdims, double order) {
   const bool is_empty = count_along("vector_norm", x, axes) == 0;
-  if (order == 2) return narrowed(root(sum(squared_size(widened(x)), axes, keepdims), 2), x);
+  if (order == 2)
+    return narrowed_to_real(root(sum(squared_size(widened(x)), axes, keepdims), 2), x);
   const Array sizes = abs(widened(x));
-  if (order == 0) return narrowed(sum(sizes != 0, axes, keepdims), x);
-  if (order == -INFINITY) return narrowed(min(sizes, axes, keepdims), x);
+  if (order == 0) return narrowed_to_real(sum(sizes != 0, axes, keepdims), x);
+  if (order == -INFINITY) return narrowed_to_real(min(sizes, axes, keepdims), x);
   if (order == INFINITY)
-    return narrowed(is_empty ? sum(sizes, axes, keepdims) : max(sizes, axes, keepdims), x);
-  return narrowed(root(sum(pow(sizes, order), axes, keepdims), order), x);
+    return narrowed_to_real(is_empty ? sum(sizes, axes, keepdims) : max(sizes, axes, keepdims), x);
+  return narrowed_to_real(root(sum(pow(sizes, order), axes, keepdims), order), x);
 }
 
 Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {
@@ -64,19 +65,19 @@ Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {
   const Array largest = shift_for("logsumexp", wide, axes);
   const Array shift = where(isfinite(largest), largest, 0);
   const Array result = log(sum(exp(wide - shift), axes, true)) + shift;
-  return narrowed(keepdims ? result : squeeze(result, axes), x);
+  return narrowed_to_real(keepdims ? result : squeeze(result, axes), x);
 }
 
 Array softmax(const Array& x, const Axes& axes) {
   const Array wide = widened(x);
   const Array weights = exp(wide - shift_for("softmax", wide, axes));
-  return narrowed(weights / sum(weights, axes, true), x);
+  return narrowed_to_real(weights / sum(weights, axes, true), x);
 }
 
 Array log_softmax(const Array& x, const Axes& axes) {
   const Array wide = widened(x);
   const Array shifted = wide - shift_for("log_softmax", wide, axes);
-  return narrowed(shifted - log(sum(exp(shifted), axes, true)), x);
+  return narrowed_to_real(shifted - log(sum(exp(shifted), axes, true)), x);
 }
 
 }  // namespace jiffy

@@ -20,6 +20,14 @@ TEST(Arranging, BracesChooseTheListForms) {
   EXPECT_EQ(to_string(pad(x, {2}, {1}, {.mode = PadMode::reflect})), "[3 2 1 2 3 2]");
 }
 
+TEST(Arranging, BracesNestBlocks) {
+  const Array x = array<int64_t>({1, 2});
+  EXPECT_EQ(to_string(block({x, 3})), "[1 2 3]");
+  EXPECT_EQ(to_string(block({{x}, {x}})), "[[1 2]\n [1 2]]");
+  EXPECT_EQ(to_string(block({{x, 3}, {0, x}})), "[[1 2 3]\n [0 1 2]]");
+  EXPECT_THROW(block({{x, x}, x}), ValueError);
+}
+
 TEST(Arranging, ProductsAgree) {
   const Array x = reshape(arange(6), {2, 3});
   EXPECT_EQ(trace(tensordot(x, x, {1}, {1})).item<int64_t>(), 55);

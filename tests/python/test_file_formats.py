@@ -81,8 +81,8 @@ class TestNpy:
         np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), x, strict=True)
         np.testing.assert_array_equal(jf.load(tmp_path / "x.npy"), x, strict=True)
 
-    def test_lists_and_numpy_arrays_are_saved_as_asarray_reads_them(self):
-        assert described(loaded(saved(jf.save, [1.5]))) == ("float32", (1,), [1.5])
+    def test_lists_and_numpy_arrays_are_saved_too(self):
+        assert described(loaded(saved(jf.save, [1.5]))) == ("float64", (1,), [1.5])
         assert described(loaded(saved(jf.save, np.ones(1, ">f8")))) == ("float64", (1,), [1])
 
     @each_view
@@ -252,3 +252,17 @@ class TestSafetensors:
     def test_another_format_is_named(self):
         with pytest.raises(ValueError, match=r"\.npy file; use load"):
             jf.load_safetensors(io.BytesIO(saved(np.save, [1])))
+
+
+@pytest.mark.parametrize("value", [1700000000.5, [0.1, 1], [[1], [1e300]], 0.1j, [1, 0.1j], 3, []])
+def test_python_numbers_are_saved_as_numpy_saves_them(value, tmp_path):
+    expected = np.asarray(value)
+    jf.save(tmp_path / "x.npy", value)
+    jf.savez(tmp_path / "x.npz", t=value)
+    with jf.load(tmp_path / "x.npz", fix_imports=False, encoding="latin1") as archive:
+        loaded = [jf.load(tmp_path / "x.npy"), archive["t"]]
+    if expected.dtype.kind != "c":  # The format has no complex128.
+        jf.save_safetensors(tmp_path / "x", {"t": value})
+        loaded.append(jf.load(tmp_path / "x")["t"])
+    for x in loaded:
+        np.testing.assert_array_equal(np.asarray(x), expected, strict=True)

@@ -19,7 +19,7 @@ def save(file: Writable, arr: _ArrayLike, allow_pickle: bool = False) -> None:
     """Writes an array in NumPy's .npy format, to a path or a binary file object.
 
     A path gets the suffix ".npy" if it lacks it, and its file is replaced in one step. Nothing is
-    ever pickled, whatever `allow_pickle` says.
+    ever pickled, whatever `allow_pickle` says. Python's floats are stored as float64.
     """
     from jiffy._files._streams import to_array, write_file
 
@@ -87,6 +87,8 @@ def load(
     file: Readable,
     mmap_mode: MapMode | None = None,
     allow_pickle: bool = False,
+    fix_imports: bool = True,
+    encoding: str = "ASCII",
     *,
     max_header_size: int = 10_000,
     max_expansion: float | None = 100,
@@ -94,7 +96,8 @@ def load(
     """Reads a path or a binary file object, and tells its format from its content.
 
     A .npy file gives an array, a .npz archive a mapping that reads each array when asked for it,
-    and a safetensors file a dict. Nothing is ever unpickled, whatever `allow_pickle` says.
+    and a safetensors file a dict. Nothing is ever unpickled, so `allow_pickle`, `fix_imports` and
+    `encoding` are ignored.
 
     With `mmap_mode` the arrays of a .npy or safetensors file are the file's own pages: read-only
     ("r"), copied when written ("c"), or written through ("r+").

@@ -172,7 +172,7 @@ def write_fully(file: Any, data: bytes) -> int:
 
 def to_array(operation: str, name: str, value: Any) -> _core.Array:
     try:
-        return _core.asarray(value)
+        return _core._as_saved(value)
     except TypeError as error:
         advice = "; to save several, use savez(file, **arrays)" if isinstance(value, dict) else ""
         raise TypeError(f"{operation}: cannot save {name!r}: {error}{advice}") from None

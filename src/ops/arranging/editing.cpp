@@ -40,8 +40,7 @@ int64_t checked_position(const char* operation, int64_t position, const Lanes& l
 
 // `values` in the dtype of `x`, with at least its axes.
 Array values_to_insert(const Operand& values, const Array& x) {
-  const Array given = values.is_array() ? astype(values.array(), x.dtype(), false)
-                                        : scalar_array("insert", values.scalar(), x.dtype());
+  const Array given = array_of("insert", values, x.dtype());
   return reshape(given, left_padded(given.shape(), x.ndim(), 1));
 }
 
@@ -110,20 +109,6 @@ void scatter_flat(const Array& x, const Array& indices, const Operand& values, I
   for (Array& along : unravel_index(positions, x.shape()))
     picks.indices.push_back(std::move(along));
   scatter(x, picks, values);
-}
-
-// The dtype of a sum of them all.
-DType common_dtype(std::span<const Operand> choices, const Operand& last) {
-  Array model;
-  for (const bool arrays : {true, false}) {  // A scalar adopts what the arrays settle on.
-    for (size_t i = 0; i <= choices.size(); ++i) {
-      const Operand& choice = i < choices.size() ? choices[i] : last;
-      if (choice.is_array() != arrays) continue;
-      const DType dtype = model.defined() ? result_type(model, choice) : choice.dtype();
-      if (!model.defined() || model.dtype() != dtype) model = zeros({}, dtype);
-    }
-  }
-  return model.dtype();
 }
 
 }  // namespace
@@ -201,11 +186,31 @@ Array select(std::span<const Array> conditions, std::span<const Operand> choices
       fail<ValueError>("select: cannot broadcast shapes ", shape, " and ", other);
     }
   }
-  const DType dtype = common_dtype(choices, otherwise);
-  Array result = otherwise.is_array() ? astype(otherwise.array(), dtype, false)
-                                      : scalar_array("select", otherwise.scalar(), dtype);
+  detail::SmallVector<Operand, 6> all(choices.data(), choices.data() + choices.size());
+  all.push_back(otherwise);
+  Array result = array_of("select", otherwise, common_dtype(all));
   for (size_t i = conditions.size(); i-- > 0;) result = where(conditions[i], choices[i], result);
   return result;
+}
+
+Array choose(const Array& indices, std::span<const Operand> choices, IndexMode mode) {
+  if (choices.empty()) fail<ValueError>("choose: needs at least one choice");
+  const DType dtype = common_dtype(choices);
+  ArrayList arrays;
+  Shape shape = indices.shape();
+  for (const Operand& choice : choices) {
+    if (!broadcast_with(shape, choice.shape())) {
+      fail<ValueError>("choose: cannot broadcast shapes ", shape, " and ", choice.shape());
+    }
+    arrays.push_back(array_of("choose", choice, dtype));
+  }
+  const Array positions = positions_to_choose(indices, arrays.size(), mode);
+  const Array table = stack(broadcast_arrays(arrays));
+  if (table.ndim() == 1) return take(table, positions, 0);
+  // Each element's position in the flat table is a whole number of choices on from the first's.
+  const Dims each = table.shape().slice(1, table.ndim());
+  const int64_t size = element_count(each);
+  return take(flattened(table), positions * size + reshape(arange(size), each), 0);
 }
 
 void put(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {

@@ -68,6 +68,7 @@ class BoundOp final : public Op {
 };
 
 constexpr BoundOp put_bound("put", true);
+constexpr BoundOp choose_bound("choose", false);
 constexpr BoundOp unravel_bound("unravel_index", false);
 constexpr BoundOp ravel_bound("ravel_multi_index", false);
 
@@ -105,6 +106,12 @@ std::pair<Array, Array> triangle_indices(const char* operation, int64_t rows, in
     }
   }
   return result;
+}
+
+std::pair<Array, Array> triangle_indices_from(const char* operation, const Array& x, int64_t k,
+                                              bool lower) {
+  if (x.ndim() != 2) fail<ValueError>(operation, ": needs a matrix, got shape ", x.shape());
+  return triangle_indices(operation, x.shape()[0], k, x.shape()[1], lower);
 }
 
 // Samples are worked out in double precision, along a new first axis.
@@ -164,6 +171,10 @@ Array arranging::positions_to_put(const Array& indices, int64_t size, IndexMode 
   return put_bound(indices, size, mode);
 }
 
+Array arranging::positions_to_choose(const Array& indices, int64_t size, IndexMode mode) {
+  return choose_bound(indices, size, mode);
+}
+
 std::vector<Array> meshgrid(std::span<const Array> vectors, const MeshOptions& options) {
   const int ndim = checked_ndim("meshgrid", vectors.size());
   std::vector<Array> grids;
@@ -219,6 +230,23 @@ std::pair<Array, Array> triu_indices(int64_t rows, int64_t k, std::optional<int6
 std::vector<Array> diag_indices(int64_t length, int64_t ndim) {
   const int count = checked_ndim("diag_indices", std::max<int64_t>(ndim, 0));
   return std::vector<Array>(count, arange(length));
+}
+
+std::pair<Array, Array> tril_indices_from(const Array& x, int64_t k) {
+  return triangle_indices_from("tril_indices_from", x, k, true);
+}
+
+std::pair<Array, Array> triu_indices_from(const Array& x, int64_t k) {
+  return triangle_indices_from("triu_indices_from", x, k, false);
+}
+
+std::vector<Array> diag_indices_from(const Array& x) {
+  check_least_ndim("diag_indices_from", x, 2);
+  for (const int64_t extent : x.shape()) {
+    if (extent == x.shape()[0]) continue;
+    fail<ValueError>("diag_indices_from: all axes must have one length, got shape ", x.shape());
+  }
+  return diag_indices(x.shape()[0], x.ndim());
 }
 
 std::vector<Array> unravel_index(const Array& positions, Dims shape, bool column_major) {

@@ -112,6 +112,13 @@ Array tile(const Array& x, Dims counts) {
   return repetition.copy_of("tile", x, shape);
 }
 
+Array resize(const Array& x, Dims shape) {
+  const int64_t count = checked_element_count("resize", shape, x.dtype());
+  if (count == 0 || x.size() == 0) return zeros(shape, x.dtype());
+  const Array once = part_of(flattened(x), 0, 0, std::min(count, x.size()));
+  return reshape(part_of(tile(once, {(count - 1) / once.size() + 1}), 0, 0, count), shape);
+}
+
 Array roll(const Array& x, Dims shifts, std::optional<Dims> axes) {
   if (!axes) return reshape(roll(flattened(x), shifts, Dims{0}), x.shape());
   if (shifts.size() != axes->size() && shifts.size() != 1 && axes->size() != 1) {

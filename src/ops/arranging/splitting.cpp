@@ -46,6 +46,60 @@ Array joined(const char* operation, std::span<const Array> arrays, Array (*prepa
   return concat(parts, std::min(axis, parts[0].ndim() - 1));
 }
 
+// Joins nested blocks, once it has checked them and found the result's dtype and number of axes.
+class Assembly {
+ public:
+  explicit Assembly(const Blocks& blocks) {
+    survey(blocks, 0);
+    dtype_ = common_dtype(leaves_);
+  }
+
+  Array joined(const Blocks& blocks, int depth = 0) const {
+    if (depth == depth_) {
+      const Array leaf = array_of("block", operand_in(blocks), dtype_);
+      return reshape(leaf, left_padded(leaf.shape(), ndim_, 1),
+                     depth == 0 ? std::optional(true) : std::nullopt);
+    }
+    const int axis = ndim_ - depth_ + depth;
+    ArrayList parts;
+    for (const Blocks& item : blocks.list) {
+      parts.push_back(joined(item, depth + 1));
+      const Dims first = parts[0].shape();
+      if (Dims(with_extent(parts.back().shape(), axis, first[axis])) == first) continue;
+      fail<ValueError>("block: cannot join shapes ", first, " and ", parts.back().shape(),
+                       " along axis ", axis);
+    }
+    return concat(parts, axis);
+  }
+
+ private:
+  static Operand operand_in(const Blocks& leaf) {
+    return leaf.number ? Operand(*leaf.number) : Operand(leaf.array);
+  }
+
+  void survey(const Blocks& blocks, int depth) {
+    if (!blocks.array.defined() && !blocks.number) {
+      if (blocks.list.empty()) fail<ValueError>("block: a list is empty");
+      if (depth == max_ndim)
+        fail<ValueError>("block: the lists are nested more than ", max_ndim, " deep");
+      for (const Blocks& item : blocks.list) survey(item, depth + 1);
+      return;
+    }
+    if (leaves_.empty()) depth_ = depth;
+    if (depth != depth_) {
+      fail<ValueError>("block: the first block is in lists ", depth_, " deep, but another is ",
+                       depth, " deep");
+    }
+    leaves_.push_back(operand_in(blocks));
+    ndim_ = std::max({ndim_, depth, leaves_.back().shape().size()});
+  }
+
+  detail::SmallVector<Operand, 6> leaves_;
+  DType dtype_;
+  int depth_ = 0;
+  int ndim_ = 0;
+};
+
 }  // namespace
 
 std::vector<Array> unstack(const Array& x, int64_t axis) {
@@ -113,5 +167,7 @@ Array dstack(std::span<const Array> arrays) { return joined("dstack", arrays, at
 Array column_stack(std::span<const Array> arrays) {
   return joined("column_stack", arrays, as_columns, 1);
 }
+
+Array block(const Blocks& blocks) { return Assembly(blocks).joined(blocks); }
 
 }  // namespace jiffy

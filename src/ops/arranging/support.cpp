@@ -3,6 +3,7 @@
 #include "core/promotion.h"
 #include "core/thread_state.h"
 #include "jiffy/arranging.h"
+#include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "ops/copy.h"
 
@@ -40,6 +41,22 @@ Lanes::Lanes(const char* operation, const Array& x, std::optional<int64_t> given
 Array array_beside(const char* operation, const Operand& value, const Operand& other) {
   if (value.is_array()) return value.array();
   return scalar_array(operation, value.scalar(), result_type(value, other));
+}
+
+DType common_dtype(std::span<const Operand> operands) {
+  std::optional<DType> of_arrays;
+  std::optional<DType> of_scalars;
+  for (const Operand& operand : operands) {
+    std::optional<DType>& found = operand.is_array() ? of_arrays : of_scalars;
+    found = found ? promote_types(*found, operand.dtype()) : operand.dtype();
+  }
+  if (of_arrays && of_scalars) return promote_with_scalar(*of_arrays, *of_scalars);
+  return of_arrays.value_or(of_scalars.value_or(bool_));
+}
+
+Array array_of(const char* operation, const Operand& value, DType dtype) {
+  return value.is_array() ? astype(value.array(), dtype, false)
+                          : scalar_array(operation, value.scalar(), dtype);
 }
 
 Array cycled(const char* operation, const Operand& values, int64_t count, DType dtype) {

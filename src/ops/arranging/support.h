@@ -37,6 +37,12 @@ struct Lanes {
 /// `value` itself, or a scalar as a 0-d array in the dtype that it takes beside `other`.
 Array array_beside(const char* operation, const Operand& value, const Operand& other);
 
+/// The dtype of a sum of them all, of which there must be at least one.
+DType common_dtype(std::span<const Operand> operands);
+
+/// `value` as an array of that dtype: itself, if it is one.
+Array array_of(const char* operation, const Operand& value, DType dtype);
+
 /// Something to write to a vector of `count` elements: the first elements of `values`, starting
 /// again when they run out. No array if there are none.
 Array cycled(const char* operation, const Operand& values, int64_t count, DType dtype);
@@ -58,5 +64,8 @@ Array repeat_unevenly(const Array& x, int axis, const Array& counts, int64_t tot
 /// Integers as int64 positions in [0, size), for `put`. A negative one counts from the end, unless
 /// it is clipped.
 Array positions_to_put(const Array& indices, int64_t size, IndexMode mode);
+
+/// The same for `choose`, to which a negative one is out of range.
+Array positions_to_choose(const Array& indices, int64_t size, IndexMode mode);
 
 }  // namespace jiffy::arranging

@@ -98,7 +98,7 @@ Array multi_dot(std::span<const Array> arrays) {
   std::vector<Array> factors;
   factors.reserve(arrays.size());
   for (const Array& x : arrays) {
-    factors.push_back(astype(x, is_inexact(dtype) ? working_dtype(dtype) : dtype, false));
+    factors.push_back(astype(x, is_inexact(dtype) ? chained_as(dtype) : dtype, false));
   }
   std::span<Array> rest = factors;
   while (rest.size() > Chain::longest) {

@@ -1,6 +1,5 @@
 #include "ops/linalg/matrices.h"
 
-#include "core/element.h"
 #include "core/promotion.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
@@ -20,10 +19,6 @@ void check_square(const char* operation, const Array& x) {
   }
 }
 
-DType working_dtype(DType dtype) { return is_inexact(dtype) ? computed_as(dtype) : float64; }
-
-Array widened(const Array& x) { return astype(x, working_dtype(x.dtype()), false); }
-
 Array narrowed(Array result, DType source) {
   const DType due = floating(source);
   if (result.dtype() == due) return result;
@@ -31,7 +26,6 @@ Array narrowed(Array result, DType source) {
                 false);
 }
 
-Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
 Array real_part(const Array& x) { return is_complex(x.dtype()) ? real(x) : x; }
 Array adjoint(const Array& x) { return matrix_transpose(conjugated(x)); }
 

@@ -3,6 +3,7 @@
 
 #include "core/shape.h"
 #include "jiffy/array.h"
+#include "ops/operands.h"
 
 namespace jiffy::linalg {
 
@@ -15,17 +16,10 @@ inline Dims stack_of(Dims dims) { return dims.slice(0, dims.size() - 2); }
 void check_matrices(const char* operation, const Array& x);
 void check_square(const char* operation, const Array& x);
 
-/// The dtype that the kernels get. Integers go to float64, which holds far more of them exactly.
-DType working_dtype(DType dtype);
-
-/// `x` in its working dtype.
-Array widened(const Array& x);
-
 /// A result rounded to the precision that is due for an argument of dtype `source`.
 Array narrowed(Array result, DType source);
 
-/// These make no copy of a real array.
-Array conjugated(const Array& x);
+/// It makes no copy of a real array.
 Array real_part(const Array& x);
 
 /// The conjugate transpose.

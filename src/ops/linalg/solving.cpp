@@ -140,7 +140,7 @@ Array checked_solve(const SolveOp& op, const Array& a, const Array& b, int64_t o
     }
   }
   const DType dtype = promote_types(a.dtype(), b.dtype());
-  const DType working = working_dtype(dtype);
+  const DType working = chained_as(dtype);
   Array x = narrowed(
       op(astype(a, working, false), astype(is_vector ? as_column(b) : b, working, false), options),
       dtype);

@@ -7,6 +7,7 @@
 #include "core/storage.h"
 #include "jiffy/jiffy.h"
 #include "ops/arranging/support.h"
+#include "ops/operands.h"
 #include "ops/products/contraction.h"
 
 namespace jiffy {
@@ -19,8 +20,6 @@ namespace {
 // The labels after those of any leading axes.
 constexpr int64_t summed_label = max_ndim;
 constexpr int64_t free_label = max_ndim + 1;
-
-Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
 
 void check_lengths(const char* operation, const Array& x, int x_axis, const Array& y, int y_axis) {
   if (x.shape()[x_axis] == y.shape()[y_axis]) return;

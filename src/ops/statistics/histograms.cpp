@@ -1,12 +1,14 @@
-// bincount and histogram.
+// bincount and histograms.
 #include <cmath>
 #include <cstring>
 #include <numbers>
 
+#include "core/element.h"
 #include "core/op.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "jiffy/editing.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
@@ -88,6 +90,7 @@ void check_weights(const char* operation, const Array& x, const std::optional<Ar
   }
 }
 
+constexpr Requirement<> has_no_negative("bincount", "the array has a negative element");
 constexpr Requirement<> has_finite_range("histogram", "the range is not finite");
 constexpr Requirement<> has_ascending_range("histogram", "the range must not end below its start");
 
@@ -109,23 +112,61 @@ std::pair<Array, Array> range_of(const Array& x, const std::optional<Array>& giv
   return {low - margin, high + margin};
 }
 
-// `dtype` is the one that a density has without weights.
-Array contents(const Array& x, const Array& edges, const HistogramOptions& options, DType dtype) {
-  const Array bins = histogram_bins(x, edges);
-  const std::optional<Array>& weights = options.weights;
-  const Array sums = tally(bins, weights, 1, std::max<int64_t>(0, edges.size() - 1));
-  if (!options.density) {
-    return weights && is_inexact(weights->dtype()) ? astype(sums, weights->dtype(), false) : sums;
+// One coordinate, divided into bins.
+struct Division {
+  Division(const char* operation, const Array& x, const Binning& binning) : dtype(x.dtype()) {
+    check_real(operation, dtype);
+    if (const auto* given = std::get_if<Array>(&binning.bins)) {
+      check_real(operation, given->dtype());
+      dtype = promote_types(dtype, given->dtype());
+      used_edges = edges = copy(*given);
+      bins = histogram_bins(x, edges);
+      return;
+    }
+    const int64_t wanted = *std::get_if<int64_t>(&binning.bins);
+    if (wanted < 1)
+      fail<ValueError>(operation, ": the number of bins must be positive, got ", wanted);
+    const auto [low, high] = range_of(x, binning.range);
+    const Array exact =
+        concat({arange(0, wanted, 1, float64) * ((high - low) / wanted) + low, high});
+    edges = astype(exact, floating(dtype), false);
+    // Large integers would fall outside edges that were rounded to float32.
+    used_edges = is_floating(dtype) ? edges : exact;
+    bins = histogram_bins(is_floating(dtype) ? x : astype(x, float64), used_edges);
   }
-  const Array wide = astype(edges, float64, false);
-  const Array widths = index(wide, {Slice{1}}) - index(wide, {Slice{{}, -1}});
-  return astype(sums / widths / sum(sums),
-                floating(weights ? promote_types(dtype, weights->dtype()) : dtype), false);
+
+  int64_t count() const { return std::max<int64_t>(0, edges.size() - 1); }
+  Array widths() const { return diff(astype(used_edges, float64, false)); }
+
+  DType dtype;  // of the coordinate and any edges that were given
+  Array edges;
+  Array used_edges;
+  Array bins;  // each element's, counted from 1
+};
+
+std::pair<Array, Array> histogram_of(const Array& x, const Binning& binning,
+                                     const HistogramOptions& options) {
+  const std::optional<Array>& weights = options.weights;
+  check_weights("histogram", x, weights);
+  const Division division("histogram", x, binning);
+  const Array sums = tally(division.bins, weights, 1, division.count());
+  if (!options.density) {
+    const bool is_float = weights && is_inexact(weights->dtype());
+    return {is_float ? astype(sums, weights->dtype(), false) : sums, division.edges};
+  }
+  const DType dtype = weights ? promote_types(division.dtype, weights->dtype()) : division.dtype;
+  return {astype(sums / division.widths() / sum(sums), floating(dtype), false), division.edges};
+}
+
+Array counted(const Array& bins, const std::optional<Array>& weights, int64_t length) {
+  const Array sums = tally(bins, weights, 0, length);
+  return weights ? astype(sums, floating(weights->dtype()), false) : sums;
 }
 
 }  // namespace
 
-Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minlength) {
+Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minlength,
+               std::optional<int64_t> length) {
   if (x.ndim() != 1) fail<ValueError>("bincount: needs a vector, got shape ", x.shape());
   // An empty list makes a float array.
   if (is_inexact(x.dtype()) && x.size() > 0) {
@@ -133,6 +174,14 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
   }
   if (minlength < 0) fail<ValueError>("bincount: minlength is negative: ", minlength);
   check_weights("bincount", x, weights);
+  if (length) {
+    if (*length < minlength) {
+      fail<ValueError>("bincount: length must be at least ", minlength, ", got ", *length);
+    }
+    const Array bins = astype(x, int64, false);
+    if (x.dtype() != uint64) has_no_negative(bins >= 0);
+    return counted(bins, weights, *length);
+  }
   const Array plain = concrete("bincount", x);
   Array spare;
   const Array& bins = dense(plain, int64, spare);
@@ -145,8 +194,7 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
   }
   if (largest >= INT64_MAX) fail<ValueError>("bincount: ", largest, " is too big to count up to");
   const int64_t needed = x.size() == 0 ? 0 : static_cast<int64_t>(largest) + 1;
-  const Array sums = tally(bins, weights, 0, std::max(needed, minlength));
-  return weights ? astype(sums, floating(weights->dtype()), false) : sums;
+  return counted(bins, weights, std::max(needed, minlength));
 }
 
 int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Array>& range) {
@@ -188,24 +236,36 @@ int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Ar
 }
 
 std::pair<Array, Array> histogram(const Array& x, int64_t bins, const HistogramOptions& options) {
-  check_real("histogram", x.dtype());
-  if (bins < 1) fail<ValueError>("histogram: the number of bins must be positive, got ", bins);
-  check_weights("histogram", x, options.weights);
-  const auto [low, high] = range_of(x, options.range);
-  const Array exact = concat({arange(0, bins, 1, float64) * ((high - low) / bins) + low, high});
-  const Array edges = astype(exact, floating(x.dtype()), false);
-  // Large integers would fall outside edges that were rounded to float32.
-  const bool is_float = is_floating(x.dtype());
-  return {contents(is_float ? x : astype(x, float64), is_float ? edges : exact, options, x.dtype()),
-          edges};
+  return histogram_of(x, {bins, options.range}, options);
 }
 
 std::pair<Array, Array> histogram(const Array& x, const Array& edges,
                                   const HistogramOptions& options) {
-  check_real("histogram", x.dtype());
-  check_real("histogram", edges.dtype());
-  check_weights("histogram", x, options.weights);
-  return {contents(x, edges, options, promote_types(x.dtype(), edges.dtype())), copy(edges)};
+  return histogram_of(x, {edges}, options);
+}
+
+Histogram2dResult histogram2d(const Array& x, const Array& y, const Binning& x_bins,
+                              const Binning& y_bins, const std::optional<Array>& weights,
+                              bool density) {
+  constexpr auto name = "histogram2d";
+  if (x.ndim() != 1 || x.shape() != y.shape()) {
+    fail<ValueError>(name, ": needs two vectors of one length, got shapes ", x.shape(), " and ",
+                     y.shape());
+  }
+  check_weights(name, x, weights);
+  const Division rows(name, x, x_bins);
+  const Division columns(name, y, y_bins);
+  const int64_t width = columns.count();
+  const int64_t size = checked_element_count(name, {rows.count(), width}, float64);
+  // A row that is out of range is left out by the tally, but a column would land in another row.
+  const Array is_inside = (columns.bins > 0) & (columns.bins <= width);
+  const Array cells = where(is_inside, (rows.bins - 1) * width + columns.bins, 0);
+  Array sums = reshape(tally(cells, weights, 1, size), {rows.count(), width});
+  if (density) sums = sums / (expand_dims(rows.widths(), 1) * columns.widths()) / sum(sums);
+  DType dtype = promote_types(rows.dtype, columns.dtype);
+  if (weights) dtype = promote_types(dtype, weights->dtype());
+  // Half precision does not hold a count.
+  return {astype(sums, computed_as(floating(dtype)), false), rows.edges, columns.edges};
 }
 
 }  // namespace jiffy

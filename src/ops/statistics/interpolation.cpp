@@ -1,4 +1,4 @@
-// interp, and polyval.
+// Piecewise linear interpolation.
 #include <cmath>
 
 #include "core/batch.h"
@@ -162,27 +162,6 @@ Array interp(const Operand& x, const Array& xp, const Array& fp,
   if (options.left) result = where(places < index(xp, {0}), filler(*options.left), result);
   if (options.right) result = where(places > index(xp, {-1}), filler(*options.right), result);
   return result;
-}
-
-// Horner's rule.
-Array polyval(const Array& coefficients, const Operand& x) {
-  if (coefficients.ndim() == 0) fail<TypeError>("polyval: the coefficients must be a sequence");
-  const DType dtype = result_type(coefficients, x);
-  const DType wide = computed_as(dtype);
-  const Array terms = astype(coefficients, wide, false);
-  const Array at =
-      x.is_array() ? astype(x.array(), wide, false) : scalar_array("polyval", x.scalar(), wide);
-  Shape shape = at.shape();
-  if (!broadcast_with(shape, terms.shape().slice(1, terms.ndim()))) {
-    fail<ValueError>("polyval: cannot broadcast coefficients of shape ", terms.shape(),
-                     " with shape ", at.shape());
-  }
-  const int64_t count = terms.shape()[0];
-  if (count == 0 || checked_element_count("polyval", shape, wide) == 0) return zeros(shape, dtype);
-  if (count == 1) return full(shape, index(terms, {0}), dtype);
-  Array result = index(terms, {0});
-  for (int64_t i = 1; i < count; ++i) result = result * at + index(terms, {i});
-  return astype(result, dtype, false);
 }
 
 }  // namespace jiffy

@@ -103,12 +103,12 @@ Array nanmean(const Array& x, const Axes& axes, bool keepdims, std::optional<DTy
 
 Array nanvar(const Array& x, const Axes& axes, bool keepdims, double correction) {
   if (!is_inexact(x.dtype())) return var(x, axes, keepdims, correction);
-  return narrowed(wide_variance("nanvar", x, axes, keepdims, correction), x);
+  return narrowed_to_real(wide_variance("nanvar", x, axes, keepdims, correction), x);
 }
 
 Array nanstd(const Array& x, const Axes& axes, bool keepdims, double correction) {
   if (!is_inexact(x.dtype())) return stddev(x, axes, keepdims, correction);
-  return narrowed(root(wide_variance("nanstd", x, axes, keepdims, correction), 2), x);
+  return narrowed_to_real(root(wide_variance("nanstd", x, axes, keepdims, correction), 2), x);
 }
 
 Array nanmax(const Array& x, const Axes& axes, bool keepdims) {

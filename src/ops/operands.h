@@ -1,0 +1,18 @@
+// Preparing the operands of a composite. An array that needs no change is not copied.
+#pragma once
+
+#include "core/element.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+
+namespace jiffy {
+
+/// A dtype fit for a chain of steps, so that the result is rounded only once. Integers go to
+/// float64, which holds far more of them exactly.
+constexpr DType chained_as(DType dtype) { return is_inexact(dtype) ? computed_as(dtype) : float64; }
+
+inline Array widened(const Array& x) { return astype(x, chained_as(x.dtype()), false); }
+
+inline Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
+
+}  // namespace jiffy
