@@ -21,12 +21,12 @@ bool holds_integers(PyObject* object) {
   return (is_array(object) || is_numpy_array(object)) && is_integer(to_array(object).dtype());
 }
 
-// Those whose results do not take their operands' dtype, so that a wider one does no harm.
-bool only_compares(std::string_view function) {
+// The functions that place one operand among another's values, which rounding would move.
+bool compares_operands(std::string_view function) {
   constexpr std::string_view names[] = {"comparison",   "equal",       "not_equal",     "less",
                                         "less_equal",   "greater",     "greater_equal", "allclose",
                                         "isclose",      "array_equal", "digitize",      "isin",
-                                        "searchsorted", "setdiff1d"};
+                                        "searchsorted", "setdiff1d",   "interp"};
   return std::ranges::find(names, function) != std::end(names);
 }
 
@@ -50,7 +50,7 @@ Array Argument::converted(PyObject* value) const {
     refuse_value(*this, value, "an array, a number or a sequence of them");
   }
   const bool wide = std::ranges::any_of(all, holds_float64) ||
-                    (std::ranges::any_of(all, holds_integers) && only_compares(function));
+                    (std::ranges::any_of(all, holds_integers) && compares_operands(function));
   return to_array(value, {.python_float = wide ? float64 : float32});
 }
 

@@ -86,7 +86,7 @@ template <class To, class From>
 template <class To, class From>
 [[gnu::always_inline]] inline To convert(From value) {
   if constexpr (std::is_same_v<To, From> || (ComplexNumber<From> && ComplexNumber<To>)) {
-    return static_cast<To>(value);  // NOLINT(bugprone-branch-clone): the last case comes too late
+    return To(value);
   } else if constexpr (ComplexNumber<To>) {
     return {convert<typename To::Part>(value), 0};
   } else if constexpr (ComplexNumber<From>) {

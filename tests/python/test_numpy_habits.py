@@ -57,6 +57,7 @@ HABITS = [
     "xp.array([isinstance(y, xp.floating) for y in (x[0, 0], x, x.argmax())])",
     "xp.array(x.flags['C_CONTIGUOUS'])",
     "x.dtype.type(2)",
+    "xp.interp(xp.array([1700000001]), [1.7e9, 1.7e9 + 2], [0, 1])",
 ]
 
 
