@@ -218,8 +218,11 @@ void bind_patterns(const Scope& scope) {
                MaybeDType dtype, Device) { return spaced(start, stop, count, endpoint, dtype); });
   scope.def("eye(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)",
             "A matrix with ones on diagonal `k`: 0 is the main one, and positive is above it.",
-            [](int64_t rows, std::optional<int64_t> columns, int64_t k, MaybeDType dtype, Device) {
-              return eye(rows, columns, k, dtype.value_or(float32));
+            [](int64_t rows, std::optional<int64_t> columns, const Typed<"SupportsIndex">& k,
+               MaybeDType dtype, Device) {
+              const int64_t diagonal = PyNumber_AsSsize_t(k.get(), nullptr);  // clipped if huge
+              if (diagonal == -1 && PyErr_Occurred() != nullptr) throw PythonError();
+              return eye(rows, columns, diagonal, dtype.value_or(float32));
             });
 }
 

@@ -323,7 +323,6 @@ class TestTracers:
             np.float64,
             lambda x: np.array([x, x]),
             lambda x: np.zeros(2).__iadd__(x),
-            lambda x: jf.linspace(0, x),
             lambda x: x[None].tolist(),
         ],
     )

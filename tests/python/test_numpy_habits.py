@@ -45,6 +45,7 @@ HABITS = [
     "xp.take(a=x, indices=[0, 1], axis=1)",
     "xp.sort(a=xp.sum(a=xp.pad(array=x, pad_width=1), axis=0))",
     "xp.eye(N=2, M=3, dtype='<f4')",
+    "xp.eye(2, k=2**70, dtype=float)",
     "xp.arange(stop=3)",
     "xp.concatenate([x, x > 0], dtype='=f4')",
     "xp.stack(arrays=[x > 0, x < 0], dtype='|u1')",
@@ -132,6 +133,10 @@ def test_isclose_keeps_the_precision_of_integers_and_the_tolerance_of_halves():
     assert (
         jf.isclose(jf.array(0, jf.float16), jf.array(6e-8, jf.float16), atol=5e-8).item() is False
     )
+
+
+def test_linspace_carries_gradients_to_its_ends():
+    assert jf.grad(lambda stop: jf.linspace(0, stop, 5).sum())(2.0) == 2.5
 
 
 def test_cumprod_has_the_right_gradient_at_zeros():
