@@ -11,12 +11,12 @@ import pytest
 
 import jiffy
 from jiffy._cli import main
-from jiffy.bench import _libraries, _method, _output, _process, _runner, _suites, _timing, _wire
+from jiffy.bench import _libraries, _method, _process, _runner, _suites, _timing, _wire
 from jiffy.bench._adapters import Adapter, Hyperparameters, _jiffy_compiled
 from jiffy.bench._check import check
-from jiffy.bench._libraries import JIFFY, JIFFY_COMPILED, LIBRARIES, Library, Settings
-from jiffy.bench._report import Table, report
-from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
+from jiffy.bench._libraries import JIFFY, LIBRARIES, Library, Settings
+from jiffy.bench._report import report
+from jiffy.bench._results import Failure, Run, Timing
 from jiffy.bench._suites import _transforms
 from jiffy.bench._suites._dqn_reference import ReferenceAgent
 
@@ -111,7 +111,7 @@ def test_flags_choose_the_work(flags, expected, requested):
         ("--suite overhead --libraries jiffy-compiled", "jiffy, numpy"),
         ("--rounds 0", "1 or more"),
         ("--rounds 2.5", "1 or more"),
-        ("-f json", "markdown"),
+        ("-f yaml", "markdown"),
     ],
 )
 def test_bad_flags_are_refused_before_any_timing(flags, advice, requested, capsys):
@@ -415,56 +415,3 @@ def test_a_replay_that_ignores_its_arguments_is_a_mismatch():
 def test_arrays_cross_the_pipe_unchanged(value):
     received = _wire.decode(_wire.encode({"x": [value]}))["x"][0]
     np.testing.assert_array_equal(received, value, strict=True)
-
-
-@pytest.fixture
-def blocks():
-    def row(case, ours, theirs):
-        return Row(case, {JIFFY: Timing([ours]), NUMPY: theirs})
-
-    rows = [
-        row("m[i]", 1e-7, Timing([7e-7, 8e-7, 9e-7], one_thread=True)),
-        row("a * 2.0", 1e-7, Timing([2e-7])),
-        row("x @ w", 1e-7, Failure("error", "a | b\nand more")),
-    ]
-    imports = row("import", 1e-3, Timing([1e-3]))
-    return report(Run(3, {}, [SuiteResult("Overhead", "ns", True, [JIFFY, NUMPY], rows, imports)]))
-
-
-def test_the_report_sums_up_the_timed_cases_alone(blocks):
-    times, ratios, summary = (block.rows for block in blocks if isinstance(block, Table))
-    assert times[0] == ["m[i]", "100", "*800 ±6%"]
-    assert [row[1] for row in ratios] == ["8.00x", "2.00x", "-", "1.00x"]
-    assert summary == [["NumPy", "2 of 3", "4.00x", "2.00x", "a * 2.0"]]
-
-
-def test_the_report_compares_compiled_jiffy_with_eager_and_with_peers():
-    ours = {JIFFY: Timing([4e-6]), JIFFY_COMPILED: Timing([1e-6])}
-    rows = [Row("all", {**ours, NUMPY: Timing([8e-6])}), Row("ours", ours)]
-    run = Run(1, {}, [SuiteResult("Transforms", "µs", False, [*ours, NUMPY], rows)])
-    times, eager, compiled = (block for block in report(run) if isinstance(block, Table))
-    assert times.rows[1] == ["ours", "4.00", "1.00", "-"]
-    assert eager.rows == [["all", "2.00x"], ["ours", "-"]]
-    assert compiled.header == ["", "Jiffy", "NumPy"]
-    assert compiled.rows == [["all", "4.00x", "8.00x"], ["ours", "4.00x", "-"]]
-
-
-def test_markdown_keeps_labels_as_text(blocks, capsys):
-    _output.print_markdown(blocks)
-    output = capsys.readouterr().out
-    assert r"| a \* 2.0" in output
-    assert r"- NumPy, x @ w: error (a \| b)." in output
-
-
-@pytest.mark.parametrize("has_rich", [True, False])
-def test_a_terminal_works_with_and_without_rich(has_rich, blocks, monkeypatch, capsys):
-    if has_rich:
-        pytest.importorskip("rich")
-    else:
-        monkeypatch.setitem(sys.modules, "rich", None)
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    with _output.progress() as progress:
-        progress("m[i]", 0, 1)
-    _output.print_table(blocks)
-    assert "m[i]" in capsys.readouterr().out

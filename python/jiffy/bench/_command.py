@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import io
 import sys
 from collections.abc import Callable, Collection
 
 from . import _output, _suites
 from ._libraries import LIBRARIES
-from ._report import report
 
 _DEFAULT_ROUNDS = 7
 
@@ -92,10 +90,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     with _output.progress() as progress:
         run = measure(suites, libraries, arguments.rounds, progress)
-    # A minute's work should not be lost to an output that cannot encode the plus-minus sign.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    _output.FORMATS[arguments.format](report(run))
+    _output.show(run, arguments.format)
     if run.interrupted:
         return 130
     return 0 if run.succeeded else 1

@@ -1,82 +1,149 @@
-"""The output formats and the progress bar. Only this file uses rich, and it works without."""
+"""Where a report goes, and the progress bar. Only this file uses rich, and it works without."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib.util
-import re
+import io
+import os
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
-from ._report import Block, Table
+from ._blocks import Block, printable
+from ._formats import _csv, _html, _json, _svg, _text, _total
+from ._report import report
+from ._results import Run
+from ._suites import UsageError
+
+_RENDERERS: dict[str, Callable[[Run, bool], str]] = {
+    "table": lambda run, details: _text.plain(report(run, details)),
+    "markdown": lambda run, details: _text.markdown(report(run, details)),
+    "json": lambda run, details: _json.render(run),
+    "csv": lambda run, details: _csv.render(run),
+    "html": lambda run, details: _html.render(run),
+    "svg": lambda run, details: _svg.render(run),
+    "total": lambda run, details: _total.render(run),
+}
+_ALIASES = {"md": "markdown"}
+_DESCRIPTORS = (Path("/dev"), Path("/dev/fd"))
+
+FORMATS = (*_RENDERERS, *_ALIASES)
+SUFFIXES = {
+    ".txt": "table",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".json": "json",
+    ".csv": "csv",
+    ".html": "html",
+    ".htm": "html",
+    ".svg": "svg",
+}
+
+
+def render(run: Run, format: str, details: bool = False) -> str:
+    """The whole output, with its last newline."""
+    return _RENDERERS[_ALIASES.get(format, format)](run, details)
+
+
+def show(run: Run, format: str, details: bool = False) -> None:
+    """Print to standard output."""
+    if format == "table":
+        show_blocks(report(run, details), format)
+        return
+    if format == "total":
+        for caveat in _total.caveats(run):
+            print(printable(caveat), file=sys.stderr)
+    _tolerate_any_encoding()
+    sys.stdout.write(render(run, format, details))
+
+
+def show_blocks(blocks: Iterable[Block], format: str) -> None:
+    """Print as a table or as Markdown."""
+    _tolerate_any_encoding()
+    if format != "table":
+        sys.stdout.write(_text.markdown(blocks))
+    elif not sys.stdout.isatty():
+        sys.stdout.write(_text.plain(blocks))
+    elif not _has_rich():
+        for line in _text.lines(blocks, shutil.get_terminal_size().columns):
+            print("".join(text for text, _ in line))
+    else:
+        import rich.console
+        import rich.text
+
+        console = rich.console.Console()
+        for line in _text.lines(blocks, console.width):
+            # As Text, never as markup, or `m[i]` would turn italic.
+            console.print(rich.text.Text.assemble(*line), soft_wrap=True)
+
+
+def _tolerate_any_encoding() -> None:
+    # A minute's work should not be lost to an output that cannot encode the plus-minus sign.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def _has_rich() -> bool:
     return importlib.util.find_spec("rich") is not None
 
 
-def print_table(blocks: list[Block]) -> None:
-    # rich would squeeze a table that goes to a file or a pipe into 80 columns.
-    if sys.stdout.isatty() and _has_rich():
-        _print_rich(blocks)
-    else:
-        print("\n\n".join(_plain(block) for block in blocks))
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise a UsageError if `write` would fail. Nothing is changed or left behind."""
+    with _explained(path):
+        if (target := _file_to_replace(path)) is not None:
+            draft = _draft(target)
+            draft.touch(exist_ok=False)
+            draft.unlink()
 
 
-def print_markdown(blocks: list[Block]) -> None:
-    print("\n\n".join(_markdown(block) for block in blocks))
+def write(run: Run, path: str | os.PathLike[str], format: str, details: bool = False) -> None:
+    """Write UTF-8, all or nothing. Raises a UsageError if that cannot be done."""
+    data = render(run, format, details).encode()
+    with _explained(path):
+        if (target := _file_to_replace(path)) is None:
+            Path(path).expanduser().write_bytes(data)
+            return
+        draft = _draft(target)
+        try:
+            with draft.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
-FORMATS = {"table": print_table, "markdown": print_markdown}
+def _file_to_replace(path: str | os.PathLike[str]) -> Path | None:
+    """The file behind any links, or None for a pipe or a device, which is written in place."""
+    target = Path(os.path.expanduser(path))
+    if target.is_dir() or os.fspath(path).endswith(os.sep):
+        raise UsageError(f"cannot write {str(path)!r}: give the name of a file, not a directory")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise UsageError(f"cannot write {path}: it is read-only")
+    # /dev/stdout leads to whatever the shell opened, and replacing that would lose its output.
+    if target.exists() and (not target.is_file() or target.parent in _DESCRIPTORS):
+        return None
+    target = Path(os.path.realpath(target))
+    if not target.parent.is_dir():
+        raise UsageError(f"cannot write {path}: there is no directory {target.parent}")
+    return target
 
 
-def _aligned(rows: list[list[str]]) -> list[list[str]]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [[row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows]
+def _draft(target: Path) -> Path:
+    return target.with_name(f".jiffy-{os.urandom(6).hex()}.tmp")
 
 
-def _plain(block: Block) -> str:
-    if not isinstance(block, Table):
-        return "\n".join(block.lines)
-    header, *rows = ["  ".join(row) for row in _aligned([block.header, *block.rows])]
-    return "\n".join([block.title, header, "-" * len(header), *rows])
-
-
-def _markdown(block: Block) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_<|~]|(?<=\])\()", r"\\\1", text)
-
-    if not isinstance(block, Table):
-        return "\n".join(f"- {escape(line)}" for line in block.lines)
-    rule = ["---", *["--:"] * (len(block.header) - 1)]
-    rows = [[escape(cell) for cell in row] for row in [block.header, rule, *block.rows]]
-    lines = [f"| {' | '.join(row)} |" for row in _aligned(rows)]
-    return "\n".join([f"**{escape(block.title)}**", "", *lines])
-
-
-def _print_rich(blocks: list[Block]) -> None:
-    import rich.box
-    import rich.console
-    import rich.table
-
-    # Without markup, or `m[i]` would turn italic.
-    console = rich.console.Console(markup=False, highlight=False, emoji=False)
-    for block in blocks:
-        if isinstance(block, Table):
-            table = rich.table.Table(
-                box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
-            )
-            # A narrow terminal folds cells: cutting a number short would change it.
-            table.add_column(block.header[0], style="cyan", overflow="fold")
-            for title in block.header[1:]:
-                table.add_column(title, justify="right", overflow="fold")
-            for row in block.rows:
-                table.add_row(*row)
-            console.print(block.title, style="bold")
-            console.print(table)
-        else:
-            console.print("\n".join(block.lines))
-        console.print()
+@contextlib.contextmanager
+def _explained(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextlib.contextmanager

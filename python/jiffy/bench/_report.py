@@ -1,145 +1,342 @@
-"""A run as headings, tables and notes, in plain text that any format can show."""
+"""A run as tables and notes."""
 
 from __future__ import annotations
 
-import contextlib
-import platform
-import statistics
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from ._libraries import JIFFY, JIFFY_COMPILED, Library, cpu_count
-from ._results import NOT_INSTALLED, Failure, Row, Run, SuiteResult, Timing
+from . import _analysis as analysis
+from ._blocks import (
+    BLANK,
+    PER_SECOND,
+    Block,
+    Cell,
+    Notes,
+    Section,
+    Table,
+    counted,
+    duration,
+    memory,
+    number,
+    ratio,
+    some,
+    unit_for,
+)
+from ._libraries import JIFFY, Library
+from ._results import NOT_INSTALLED, UNSUPPORTED, Failure, Row, Run, SuiteResult, Timing
+
+INTERRUPTED = Notes(["Interrupted: only the finished rows are shown."], warning=True)
+PERCENTILES = (50, 90, 99)
+
+_MOST_NOISY_ROWS_NAMED = 8
+_MOST_CAUSES_A_LIBRARY = 5
+_LARGEST_FIGURE = 1e6  # Past this a table gives each row a unit of its own.
+
+_Ratio = Callable[[Row], "float | None"]
 
 
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-
-
-@dataclass(frozen=True)
-class Notes:
-    lines: list[str]
-
-
-Block = Table | Notes
-
-_PER_SECOND = {"ns": 1e9, "µs": 1e6, "ms": 1e3}
-
-
-def report(run: Run) -> list[Block]:
-    blocks: list[Block] = [Notes(list(_header(run)))]
+def report(run: Run, details: bool = False) -> list[Block]:
+    blocks: list[Block] = [Notes([*machine(run), *versions(run), *method(run)])]
     for suite in run.suites:
-        if not suite.rows:
-            continue
-        blocks.append(_times(suite))
-        if notes := list(_notes(suite)):
-            blocks.append(Notes(notes))
-        for subject in (JIFFY, JIFFY_COMPILED):
-            # Eager Jiffy is one of compiled Jiffy's peers, but not the other way round.
-            peers = [each for each in suite.libraries if each not in (subject, JIFFY_COMPILED)]
-            if peers and subject in suite.libraries:
-                blocks += _ratios(suite, subject, peers)
-    if run.interrupted:
-        blocks.append(Notes(["Interrupted: only the finished rows are shown."]))
-    return blocks
+        if suite.rows:
+            blocks += [times(suite), *notes(suite), *ratios(suite), *summaries(suite)]
+            blocks += sweep(suite)
+            if details or len(suite.rows) == 1:
+                blocks += detail(suite)
+    return [*blocks, INTERRUPTED] if run.interrupted else blocks
 
 
-def _header(run: Run) -> Iterator[str]:
-    yield f"CPU: {_cpu_name()}, {cpu_count()} available"
-    yield f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+def machine(run: Run) -> Iterator[str]:
+    facts = run.machine
+    if "cpu" in facts:
+        yield f"CPU: {facts['cpu']}" + (f", {facts['cpus']} available" if "cpus" in facts else "")
+    platform = [f"Python {facts['python']}"] if "python" in facts else []
+    platform += [str(facts["system"])] if "system" in facts else []
+    if platform:
+        yield " on ".join(platform) + (f", {facts['started']}" if "started" in facts else "")
+    if settings := [each for item in run.settings.items() for each in _setting(*item)]:
+        yield f"Settings: {', '.join(settings)}"
+
+
+def _setting(name: str, value: object) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{variable}={text}" for variable, text in value.items()]
+    if value is None or value is False:
+        return []
+    return [name if value is True else f"{name} {value}"]
+
+
+def versions(run: Run) -> Iterator[str]:
+    absent: dict[str, Library] = {}
     for library, state in run.libraries.items():
         if isinstance(state, str):
             yield f"{library.title} {state}"
         elif state.label == NOT_INSTALLED:
-            yield f"{library.title}: {state} (pip install {library.requirement})"
+            absent.setdefault(library.family, library)
         else:
             yield f"{library.title}: {state}"
+    for library in absent.values():
+        yield f"{library.title}: {run.libraries[library]} (pip install {library.requirement})"
+
+
+def method(run: Run) -> Iterator[str]:
+    medians = f"Times are medians of {run.rounds} rounds"
     if run.rounds == 1:
         yield "Times are from one round, so their spread is unknown"
+    elif Timing([1.0] * min(run.rounds, 100)).interval:
+        yield f"{medians}, ± the farther end of the median's 95% interval"
     else:
-        yield f"Times are medians of {run.rounds} rounds, ± half the interquartile range"
+        yield f"{medians}, ± the farthest of them; a 95% interval takes 6 rounds"
+    if not analysis.can_rank(min(run.rounds, 100)):
+        yield "It takes 4 rounds to tell a lead from noise"
 
 
-def _cpu_name() -> str:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+def per(suite: SuiteResult) -> str:
+    return "per operation" if suite.operations > 1 else "per call"
 
 
-def _times(suite: SuiteResult) -> Table:
-    def cells(row: Row, unit: str) -> list[str]:
-        return [_time(row.cells.get(library), unit) for library in suite.libraries]
+def _sections(rows: list[Row], line: Callable[[Row], list[Cell]]) -> list[Section]:
+    groups = analysis.groups(rows).items()
+    return [Section(group, [line(row) for row in members]) for group, members in groups]
 
-    rows = [[row.case, *cells(row, suite.unit)] for row in suite.rows]
+
+def times(suite: SuiteResult) -> Table:
+    unit = suite.unit or _common_unit(suite.rows)
+    libraries = [each for each in suite.libraries if each not in _idle(suite)]
+
+    def cells(row: Row, unit: str) -> list[Cell]:
+        return [_time(row, library, unit) for library in libraries]
+
+    def line(row: Row) -> list[Cell]:
+        if unit:
+            return [Cell(row.case), *cells(row, unit)]
+        own = unit_for(min((each.median for each in analysis.timings(row).values()), default=0))
+        return [Cell(row.case), Cell(own), *cells(row, own)]
+
+    sections = _sections(suite.rows, line)
     if suite.imports:
-        rows.append(["import, in ms", *cells(suite.imports, "ms")])
-    header = ["", *(library.title for library in suite.libraries)]
-    return Table(f"{suite.title}: {suite.unit} per call", header, rows)
+        label = [Cell("import, in ms")] if unit else [Cell("import"), Cell("ms")]
+        sections.append(Section("", [[*label, *cells(suite.imports, "ms")]]))
+    labels = [""] if unit else ["", "Unit"]
+    header = [*labels, *(library.title for library in libraries)]
+    return Table(f"{suite.title}: {unit or 'time'} {per(suite)}", header, sections, len(labels))
 
 
-def _time(cell: Timing | Failure | None, unit: str) -> str:
+def _common_unit(rows: list[Row]) -> str:
+    """One that suits every row, or "" if there is none."""
+    medians = [timing.median for row in rows for timing in analysis.timings(row).values()]
+    unit = unit_for(min(medians, default=0))
+    fits = max(medians, default=0) * PER_SECOND[unit] < _LARGEST_FIGURE
+    return unit if fits or len(rows) == 1 else ""
+
+
+def _idle(suite: SuiteResult) -> list[Library]:
+    """The libraries whose columns would be long and empty. A note stands for them."""
+    if len(suite.rows) == 1 or not analysis.timed_libraries(suite):
+        return []
+
+    def is_empty(cell: Timing | Failure | None) -> bool:
+        return cell is None or (isinstance(cell, Failure) and cell.label == UNSUPPORTED)
+
+    rows = analysis.all_rows(suite)
+    return [each for each in suite.libraries if all(is_empty(row.cells.get(each)) for row in rows)]
+
+
+def _time(row: Row, library: Library, unit: str) -> Cell:
+    cell = row.cells.get(library)
     if cell is None:
-        return "-"
+        return BLANK
     if isinstance(cell, Failure):
-        return cell.label
-    mode = "*" if cell.one_thread else ""
-    spread = "" if cell.spread is None else f" ±{cell.spread:.0%}"
-    return f"{mode}{_number(cell.median * _PER_SECOND[unit])}{spread}"
+        return Cell(cell.label, "faint" if cell.label == UNSUPPORTED else "bad")
+    leads = library == analysis.fastest(row) and len(analysis.timings(row)) > 1
+    marks = ("?" if leads and analysis.too_noisy(row) else "") + ("*" if cell.one_thread else "")
+    spread = f"±{analysis.uncertainty(cell):.0%}" if len(cell.samples) > 1 else ""
+    return Cell(marks + number(cell.median * PER_SECOND[unit]), "best" if leads else "", spread)
 
 
-def _number(value: float) -> str:
-    """At least three significant digits from 1 up, and no exponent."""
-    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+def notes(suite: SuiteResult) -> Iterator[Notes]:
+    rows = analysis.all_rows(suite)
+    lines = []
+    if any(timing.one_thread for row in rows for timing in analysis.timings(row).values()):
+        lines.append("* marks a time on one thread, which beat the library's default threads.")
+    lines += [*suite.notes, *_failures(suite)]
+    if lines:
+        yield Notes(lines)
+    if noisy := [row.case for row in rows if analysis.too_noisy(row)]:
+        where = f"{counted(len(noisy), 'row')}, marked ?: {some(noisy, _MOST_NOISY_ROWS_NAMED)}"
+        advice = "Raise --rounds or quiet the machine."
+        yield Notes([f"Warning: too noisy to rank the leaders in {where}. {advice}"], warning=True)
 
 
-def _notes(suite: SuiteResult) -> Iterator[str]:
-    rows = [*suite.rows, suite.imports] if suite.imports else suite.rows
-    if any(isinstance(c, Timing) and c.one_thread for row in rows for c in row.cells.values()):
-        yield "* marks a time on one thread, which beat the library's default threads."
-    yield from suite.notes
+def _failures(suite: SuiteResult) -> Iterator[str]:
+    unsupported = []
     for library in suite.libraries:
-        cases: dict[str, list[str]] = {}
-        for row in rows:
+        causes: dict[str, list[str]] = {}
+        lacking = []
+        for row in analysis.all_rows(suite):
             if isinstance(cell := row.cells.get(library), Failure):
-                cases.setdefault(str(cell), []).append(row.case)
-        for failure, names in cases.items():
-            others = f" and {len(names) - 1} more" if len(names) > 1 else ""
-            yield f"{library.title}, {names[0]}{others}: {failure}."
+                if cell.label == UNSUPPORTED:
+                    lacking.append(cell)
+                else:
+                    causes.setdefault(str(cell), []).append(row.case)
+        for cause, cases in list(causes.items())[:_MOST_CAUSES_A_LIBRARY]:
+            yield f"{library.title}, {some(cases, 1)}: {cause}."
+        if rest := sum(map(len, list(causes.values())[_MOST_CAUSES_A_LIBRARY:])):
+            yield f"{library.title}: {rest} more failed; the JSON and CSV formats give each cause."
+        if lacking:
+            reasons = {cell.detail for cell in lacking}
+            reason = reasons.pop() if len(reasons) == 1 else ""
+            count = f", {len(lacking)} of {len(suite.rows)}" if len(suite.rows) > 1 else ""
+            unsupported.append(f"{library.title}{count}" + (f" ({reason})" if reason else ""))
+    if unsupported:
+        yield f"Unsupported: {'; '.join(unsupported)}."
 
 
-def _ratios(suite: SuiteResult, subject: Library, peers: list[Library]) -> Iterator[Block]:
-    def line(row: Row) -> list[str]:
-        return [row.case, *(_ratio(row.ratio(subject, peer)) for peer in peers)]
-
-    rows = [line(row) for row in suite.rows]
-    if suite.imports:
-        rows.append(line(suite.imports))
-    header = ["", *(peer.title for peer in peers)]
-    ours = "Jiffy's" if subject == JIFFY else "compiled Jiffy's"
-    yield Table(f"{suite.title}: {ours} speed-up (the peer's time over {ours})", header, rows)
-    if suite.summarise:
-        yield Table(
-            f"{suite.title}: summary of the speed-ups per call",
-            ["", "Cases", "Geometric mean", "Worst", "Worst case"],
-            [_summary(suite.rows, subject, peer) for peer in peers],
-        )
-
-
-def _summary(rows: list[Row], subject: Library, peer: Library) -> list[str]:
-    ratios = {row.case: ratio for row in rows if (ratio := row.ratio(subject, peer)) is not None}
-    count = f"{len(ratios)} of {len(rows)}"
-    if not ratios:
-        return [peer.title, count, "-", "-", "-"]
-    worst = min(ratios, key=ratios.__getitem__)
-    mean = statistics.geometric_mean(ratios.values())
-    return [peer.title, count, _ratio(mean), _ratio(ratios[worst]), worst]
+def _comparisons(suite: SuiteResult) -> Iterator[tuple[Library | None, dict[str, _Ratio]]]:
+    """Each of Jiffy's modes with its speed-ups; without Jiffy, None with times over the best."""
+    timed = analysis.timed_libraries(suite)
+    ours = [library for library in timed if analysis.is_jiffy(library)]
+    for index, subject in enumerate(ours):
+        # Eager Jiffy is one of compiled Jiffy's peers, but not the other way round.
+        peers = [library for library in timed if library not in ours[index:]]
+        columns: dict[str, _Ratio] = {
+            peer.title: partial(analysis.speed_up, subject=subject, peer=peer) for peer in peers
+        }
+        if len(timed) - len(ours) > 1:
+            columns["Fastest peer"] = partial(analysis.speed_up, subject=subject)
+        if columns:
+            yield subject, columns
+    if not ours and len(timed) > 1:
+        yield None, {each.title: partial(analysis.over_fastest, library=each) for each in timed}
 
 
-def _ratio(value: float | None) -> str:
-    return "-" if value is None else f"{_number(value)}x"
+def _whose(subject: Library) -> str:
+    return "Jiffy's" if subject.name == JIFFY.name else "compiled Jiffy's"
+
+
+def _ratio(value: float | None, subject: Library | None) -> Cell:
+    if value is None:
+        return BLANK
+    if subject is None:
+        return Cell(ratio(value), "best" if value == 1 else "")
+    return Cell(ratio(value), "bad" if value < 0.995 else "")
+
+
+def ratios(suite: SuiteResult) -> Iterator[Table]:
+    for subject, columns in _comparisons(suite):
+        title = "time over the fastest library's"
+        if subject:
+            title = f"{_whose(subject)} speed-up (the peer's time over {_whose(subject)})"
+        sections = _ratio_sections(suite, subject, list(columns.values()))
+        yield Table(f"{suite.title}: {title}", ["", *columns], sections)
+
+
+def _ratio_sections(
+    suite: SuiteResult, subject: Library | None, columns: list[_Ratio]
+) -> list[Section]:
+    def line(row: Row) -> list[Cell]:
+        return [Cell(row.case), *(_ratio(column(row), subject) for column in columns)]
+
+    sections = _sections(suite.rows, line)
+    for section, rows in zip(sections, analysis.groups(suite.rows).values(), strict=True):
+        if section.title and len(rows) > 1 and not suite.swept:
+            means = [analysis.geometric_mean(map(column, rows)) for column in columns]
+            cells = [Cell(ratio(mean), "best") if mean else BLANK for mean in means]
+            section.rows.append([Cell("geometric mean", "best"), *cells])
+    return [*sections, Section("", [line(suite.imports)])] if suite.imports else sections
+
+
+def summaries(suite: SuiteResult) -> Iterator[Table]:
+    if len(suite.rows) < 2 or suite.swept:
+        return
+    groups = analysis.groups(suite.rows)
+    for subject, columns in _comparisons(suite):
+        what = f"{_whose(subject)} speed-ups" if subject else "the times over the fastest"
+        capped = [f"Capped at {analysis.CAP:g}x"] if subject else []
+        header = ["", "Cases", "Geometric mean", *capped, "Worst", "Worst case"]
+        table = partial(Table, header=header, prose=frozenset([len(header) - 1]))
+        if suite.summarise:
+            lines = [_summary(name, suite.rows, each, subject) for name, each in columns.items()]
+            yield table(f"{suite.title}: summary of {what}", sections=[Section("", lines)])
+        if subject and len(groups) > 1:
+            column = partial(analysis.speed_up, subject=subject)
+            if any(map(column, suite.rows)):
+                lines = [_summary(name, rows, column, subject) for name, rows in groups.items()]
+                title = f"{suite.title}: {what} over the fastest peer, by group"
+                yield table(title, sections=[Section("", lines)])
+
+
+def _summary(name: str, rows: list[Row], column: _Ratio, subject: Library | None) -> list[Cell]:
+    found = [(value, row.case) for row in rows if (value := column(row)) is not None]
+    values = [value for value, _ in found]
+    worst, case = (min if subject else max)(found, default=(None, "-"))
+    capped = [analysis.geometric_mean(values, analysis.CAP)] if subject else []
+    figures = [_ratio(each, subject) for each in (analysis.geometric_mean(values), *capped, worst)]
+    return [Cell(name or "other"), Cell(f"{len(found)} of {len(rows)}"), *figures, Cell(case)]
+
+
+def sweep(suite: SuiteResult) -> Iterator[Table]:
+    if not suite.swept:
+        return
+    costs, leaders = [], []
+    for group, rows in analysis.groups(suite.rows).items():
+        lines = []
+        for library in suite.libraries:
+            if fit := analysis.fit(rows, library):
+                figures = duration(fit.fixed), duration(fit.each), f"{fit.worst_error:.0%}"
+                lines.append([Cell(library.title), *map(Cell, figures)])
+        if lines:
+            costs.append(Section(group, lines))
+        if len(lines) > 1:
+            leaders.append(Section(group, [_lead(lead) for lead in analysis.leads(rows)]))
+    if costs:
+        header = ["", "Fixed cost", f"Per {suite.swept}", "Worst error of the fit"]
+        yield Table(f"{suite.title}: fixed cost and cost per {suite.swept}", header, costs)
+    if leaders:
+        header = ["Fastest", "From", "To", "Takes the lead near", "Noisy sizes"]
+        yield Table(f"{suite.title}: who leads, by {suite.swept}s", header, leaders)
+
+
+def _lead(lead: analysis.Lead) -> list[Cell]:
+    return [
+        Cell(lead.library.title),
+        Cell(f"{lead.rows[0].size:,}"),
+        Cell(f"{lead.rows[-1].size:,}"),
+        Cell(f"{float(f'{lead.taken_at:.2g}'):,.0f}") if lead.taken_at else BLANK,
+        Cell(f"{sum(map(analysis.too_noisy, lead.rows))} of {len(lead.rows)}"),
+    ]
+
+
+def detail(suite: SuiteResult) -> Iterator[Table]:
+    sections = []
+    for row in suite.rows:
+        if timed := analysis.timings(row):
+            lines = [[Cell(x.title), *_details(timed[x])] for x in suite.libraries if x in timed]
+            sections.append(Section(row.case if len(suite.rows) > 1 else "", lines))
+    percentiles = [f"p{percent}" for percent in PERCENTILES]
+    first = f"First call, of {suite.operations}" if suite.operations > 1 else "First call"
+    header = ["", first, "Median", "95% interval", *percentiles, "Peak memory", "In kernels"]
+    lines = [line for section in sections for line in section.rows]
+    kept = [i for i in range(len(header)) if any(line[i] is not BLANK for line in lines)]
+    for line in lines:
+        line[:] = [line[i] for i in kept]
+    if sections:
+        yield Table(f"{suite.title}: details, {per(suite)}", [header[i] for i in kept], sections)
+
+
+def _details(timing: Timing) -> list[Cell]:
+    def time(seconds: float | None) -> Cell:
+        return BLANK if seconds is None else Cell(duration(seconds))
+
+    unit = unit_for(timing.median)
+    ends = [number(end * PER_SECOND[unit]) for end in timing.interval or ()]
+    kernels = timing.kernel_seconds
+    return [
+        time(timing.first_call),
+        time(timing.median),
+        Cell(f"{' to '.join(ends)} {unit}") if ends else BLANK,
+        *(time(timing.percentile(percent)) for percent in PERCENTILES),
+        BLANK if timing.peak_bytes is None else Cell(memory(timing.peak_bytes)),
+        # The profiler runs apart from the timed calls, so noise can carry it past them.
+        BLANK if kernels is None else Cell(f"{min(kernels / timing.median, 1):.0%}"),
+    ]

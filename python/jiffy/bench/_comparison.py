@@ -1,0 +1,287 @@
+"""Two runs side by side: the cells that they share, and a verdict on each."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import math
+import statistics
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from . import _changes
+from ._analysis import all_rows, timings
+from ._blocks import BLANK, Block, Cell, Notes, Section, Table, Tone, counted, duration, some
+from ._libraries import JIFFY, Library
+from ._ranks import least_chance
+from ._results import MISMATCH, NOT_INSTALLED, Failure, Row, Run, SuiteResult, Timing
+
+_MOST_UNCLEAR_SHOWN = 20
+
+
+class Verdict(enum.Enum):
+    FAILS = "now failing"
+    SLOWER = "slower"
+    UNCLEAR = "unclear"
+    FASTER = "faster"
+    WORKS = "now working"
+    SAME = "unchanged"
+
+
+@dataclass
+class Pair:
+    """One case on one library, in both runs."""
+
+    suite: str
+    case: str
+    library: Library
+    old: Timing | Failure | str
+    """A text is the version of a library that no longer loads."""
+    new: Timing | Failure
+    verdict: Verdict = Verdict.SAME
+    change: _changes.Change | None = None
+    too_few_rounds: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    pairs: list[Pair]
+    threshold: float
+    warnings: list[str]
+
+    @property
+    def regressed(self) -> bool:
+        return any(pair.verdict in (Verdict.FAILS, Verdict.SLOWER) for pair in self.pairs)
+
+
+def compare(
+    old: Run, new: Run, threshold: float, names: Collection[str], cancel_drift: bool = True
+) -> Comparison:
+    """Judge the libraries in `names`. Any other may still vouch for the machine."""
+    before, after = _states(old), _states(new)
+    steady = [
+        library
+        for library, state in new.libraries.items()
+        if cancel_drift and state == before.get(library.name)
+    ]
+    pairs = [
+        Pair("", "loading", library, version, state, Verdict.FAILS)
+        for library, state in new.libraries.items()
+        if library.name in names and isinstance(version := before.get(library.name), str)
+        if isinstance(state, Failure) and state.label != NOT_INSTALLED
+    ]
+    old_rows, new_rows = _rows(old), _rows(new)
+    for key, (suite, row) in new_rows.items():
+        if key in old_rows:
+            pairs += _pairs(suite, old_rows[key][1], row, names, steady, threshold)
+    _judge(pairs, threshold)
+
+    warnings = list(_differences(old, new))
+    for library in new.libraries:
+        was, now = before.get(library.name), after[library.name]
+        if isinstance(was, str) and was != now:
+            warnings.append(f"{library.title} was {was}, and is now {now}.")
+    for label, ours, theirs in (("old", old_rows, new_rows), ("new", new_rows, old_rows)):
+        shared = _timed(theirs, names, failed_too=True)
+        if alone := [text for key, text in _timed(ours, names).items() if key not in shared]:
+            count = counted(len(alone), "time")
+            warnings.append(f"Only the {label} run has {count}: {some(alone, 3)}.")
+    return Comparison(pairs, threshold, [*warnings, *_lack_of_rounds(pairs)])
+
+
+_Key = tuple[str, str, str, int]
+_Rows = dict[_Key, tuple[SuiteResult, Row]]
+
+
+def _states(run: Run) -> dict[str, str | Failure]:
+    return {library.name: state for library, state in run.libraries.items()}
+
+
+def _rows(run: Run) -> _Rows:
+    """By suite, group and name. Cases that share all three are matched in order."""
+    rows: _Rows = {}
+    seen: collections.Counter[tuple[str, str, str]] = collections.Counter()
+    for suite in run.suites:
+        for row in all_rows(suite):
+            name = (suite.name or suite.title, row.group, row.case)
+            seen[name] += 1
+            rows[(*name, seen[name])] = suite, row
+    return rows
+
+
+def _timed(
+    rows: _Rows, names: Collection[str], failed_too: bool = False
+) -> dict[tuple[_Key, str], str]:
+    return {
+        (key, library.name): f"{library.title}, {row.case}"
+        for key, (_, row) in rows.items()
+        for library in (row.cells if failed_too else timings(row))
+        if library.name in names
+    }
+
+
+def _pairs(
+    suite: SuiteResult,
+    old: Row,
+    new: Row,
+    names: Collection[str],
+    steady: list[Library],
+    threshold: float,
+) -> Iterator[Pair]:
+    before = {library.name: cell for library, cell in old.cells.items()}
+    witnesses = {
+        library: (was.samples, now.samples)
+        for library, now in timings(new).items()
+        if library in steady and isinstance(was := before.get(library.name), Timing)
+    }
+    for library, cell in new.cells.items():
+        if library.name not in names or (earlier := before.get(library.name)) is None:
+            continue
+        pair = Pair(suite.title, new.case, library, earlier, cell)
+        if isinstance(earlier, Timing) and isinstance(cell, Timing):
+            # One mode of each other library: two would change together, and vote twice.
+            peers = {x.family: both for x, both in reversed(witnesses.items())}
+            peers.pop(library.family, None)
+            # Jiffy changes between builds that have one version, so it is the last resort.
+            if len(peers) > 1:
+                peers.pop(JIFFY.family, None)
+            pair.change = _changes.change(
+                earlier.samples, cell.samples, list(peers.values()), threshold
+            )
+        elif isinstance(cell, Timing):
+            pair.verdict = Verdict.WORKS
+        elif isinstance(earlier, Timing) or cell.label == MISMATCH != earlier.label:
+            pair.verdict = Verdict.FAILS
+        else:
+            continue
+        yield pair
+
+
+def _judge(pairs: list[Pair], threshold: float) -> None:
+    timed = [(pair, pair.change) for pair in pairs if pair.change]
+    for verdict, cells in (
+        (Verdict.SLOWER, [change.slower for _, change in timed]),
+        (Verdict.FASTER, [change.faster for _, change in timed]),
+    ):
+        levels = _changes.levels(cells, threshold)
+        for (pair, _), cell, level in zip(timed, cells, levels, strict=True):
+            if cell.size > math.log1p(threshold):
+                pair.verdict = verdict if cell.chance <= level else Verdict.UNCLEAR
+                pair.too_few_rounds |= _least_chance(pair) > level
+
+
+def _least_chance(pair: Pair) -> float:
+    assert isinstance(pair.old, Timing) and isinstance(pair.new, Timing)
+    return least_chance(len(pair.old.samples), len(pair.new.samples))
+
+
+def _lack_of_rounds(pairs: list[Pair]) -> Iterator[str]:
+    timed = [pair for pair in pairs if pair.change]
+    if timed and min(map(_least_chance, timed)) >= _changes.FALSE_ALARMS:
+        yield "There are too few rounds to tell a change from noise. Use --rounds 7 or more."
+    elif count := sum(pair.too_few_rounds for pair in timed):
+        yield (
+            f"There are too few rounds to tell for {counted(count, 'unclear time')}, among so many "
+            "that vary. Raise --rounds, or choose fewer --libraries."
+        )
+
+
+def _differences(old: Run, new: Run) -> Iterator[str]:
+    for kind, before, after in (
+        ("machine", old.machine, new.machine),
+        ("settings", old.settings, new.settings),
+    ):
+        for name in {**before, **after}:
+            if name != "started" and before.get(name) != after.get(name):
+                was, now = ("unset" if x.get(name) is None else x[name] for x in (before, after))
+                yield f"The runs differ in their {kind}: {name} was {was}, and is now {now}."
+    titles = {suite.name: suite.title for suite in old.suites if suite.name}
+    for suite in new.suites:
+        if titles.get(suite.name, suite.title) != suite.title:
+            yield f'The suite "{titles[suite.name]}" is now "{suite.title}".'
+    for label, run in (("old", old), ("new", new)):
+        if run.interrupted:
+            yield f"The {label} run was interrupted."
+
+
+def report(comparison: Comparison) -> list[Block]:
+    """The changes, worst first, then what to beware of, then the count of each verdict."""
+    by_verdict = {each: [p for p in comparison.pairs if p.verdict is each] for each in Verdict}
+    sections = []
+    for verdict, pairs in by_verdict.items():
+        pairs.sort(key=lambda pair: -abs(math.log(pair.change.ratio)) if pair.change else 0)
+        title = verdict.value.capitalize()
+        if verdict is Verdict.UNCLEAR:
+            title += " (past the threshold, but within the noise)"
+            if len(pairs) > _MOST_UNCLEAR_SHOWN:
+                title += f", the largest {_MOST_UNCLEAR_SHOWN}"
+                pairs = pairs[:_MOST_UNCLEAR_SHOWN]
+        if pairs and verdict is not Verdict.SAME:
+            sections.append(Section(title, [_line(pair) for pair in pairs]))
+    header = ["Case", "Library", "Old", "New", "Drift", "Change", "p"]
+    title = f"Changes of more than {comparison.threshold * 100:g}%"
+    blocks: list[Block] = [Table(title, header, sections, labels=2)] if sections else []
+    blocks += _overall(comparison.pairs)
+    if notes := list(_notes(comparison.pairs)):
+        blocks.append(Notes(notes))
+    if comparison.warnings:
+        blocks.append(Notes([f"Warning: {each}" for each in comparison.warnings], warning=True))
+    counts = ", ".join(f"{len(p):,} {verdict.value}" for verdict, p in by_verdict.items() if p)
+    outcome = "Regression" if comparison.regressed else "No regression found"
+    return [*blocks, Notes([f"{outcome}: {counts}."])]
+
+
+def _percent(ratio: float) -> str:
+    return f"{ratio - 1:+,.1%}"
+
+
+def _line(pair: Pair) -> list[Cell]:
+    def time(cell: Timing | Failure | str) -> Cell:
+        if isinstance(cell, str):
+            return Cell("loaded")
+        return Cell(duration(cell.median)) if isinstance(cell, Timing) else Cell(cell.label, "bad")
+
+    case = f"{pair.suite}: {pair.case}" if pair.suite else pair.case
+    line = [Cell(case), Cell(pair.library.title), time(pair.old), time(pair.new)]
+    if (change := pair.change) is None:
+        return [*line, BLANK, BLANK, BLANK]
+    tones: dict[Verdict, Tone] = {Verdict.SLOWER: "bad", Verdict.FASTER: "best"}
+    chance = (change.slower if change.ratio > 1 else change.faster).chance
+    return [
+        *line,
+        Cell(_percent(change.drift)) if change.drift else BLANK,
+        Cell(_percent(change.ratio), tones.get(pair.verdict, "")),
+        Cell(f"{chance:.4f}" if chance >= 1e-4 else "<0.0001"),
+    ]
+
+
+def _overall(pairs: list[Pair]) -> Iterator[Table]:
+    """Small changes that all go one way show only here."""
+    suites: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for pair in pairs:
+        if pair.change and isinstance(pair.old, Timing) and isinstance(pair.new, Timing):
+            ratios = pair.new.median / pair.old.median, pair.change.ratio
+            suites.setdefault(pair.suite, {}).setdefault(pair.library.title, []).append(ratios)
+
+    def line(library: str, ratios: list[tuple[float, float]]) -> list[Cell]:
+        means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
+        return [Cell(library), Cell(f"{len(ratios):,}"), *(Cell(_percent(x)) for x in means)]
+
+    sections = [Section(name, [line(*x) for x in each.items()]) for name, each in suites.items()]
+    if sections:
+        header = ["", "Cases", "As measured", "Less drift"]
+        yield Table("Change in time, as a geometric mean", header, sections)
+
+
+def _notes(pairs: list[Pair]) -> Iterator[str]:
+    failing = [pair for pair in pairs if pair.verdict is Verdict.FAILS]
+    for pair in [each for each in failing if isinstance(each.new, Failure) and each.new.detail][
+        :10
+    ]:
+        yield f"{pair.library.title}, {pair.case}: {pair.new}."
+    if drifts := [pair.change.drift for pair in pairs if pair.change and pair.change.drift]:
+        yield (
+            f"Drift was cancelled in {counted(len(drifts), 'time')}: unchanged libraries in the "
+            f"same rounds moved by {_percent(min(drifts))} to {_percent(max(drifts))}. "
+            "--keep-drift compares the times as measured."
+        )

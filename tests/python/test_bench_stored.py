@@ -1,0 +1,119 @@
+"""The stored form of a benchmark run, and `jiffy report`."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+from bench_runs import JIFFY, command, full_run
+
+from jiffy.bench import _convert, _output
+from jiffy.bench._formats import _json
+from jiffy.bench._results import Failure
+from jiffy.bench._suites import UsageError
+
+# As the first release wrote it. It must stay readable, so never write it again.
+FROZEN = Path(__file__).with_name("bench_run_v1.json")
+
+
+def comparable(value):
+    if dataclasses.is_dataclass(value):
+        return comparable(vars(value))
+    if isinstance(value, dict):
+        return [(key, comparable(item)) for key, item in value.items()]
+    if isinstance(value, list):
+        return [comparable(item) for item in value]
+    return (value.label, value.detail) if isinstance(value, Failure) else value
+
+
+def places(value):
+    """Every container in a document, with each of its keys."""
+    if isinstance(value, dict | list):
+        for key in list(value if isinstance(value, dict) else range(len(value))):
+            yield value, key
+            yield from places(value[key])
+
+
+def test_a_run_is_read_back_whole():
+    run = full_run()
+    row = run.suites[0].rows[0]
+    for part in (run, run.suites[0], row, row.cells[JIFFY]):
+        for field in dataclasses.fields(part):
+            assert getattr(part, field.name), f"full_run must set {field.name}"
+    assert comparable(_json.parse(_json.render(run).encode())) == comparable(run)
+
+
+def test_the_first_version_is_still_read_and_written():
+    assert comparable(_json.load(FROZEN)) == comparable(full_run())
+    assert json.loads(_json.render(full_run())) == json.loads(FROZEN.read_text())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_run_is_read_as_a_windows_shell_saves_it(encoding):
+    data = FROZEN.read_text().replace("\n", "\r\n").encode(encoding)
+    assert comparable(_json.parse(data)) == comparable(full_run())
+
+
+def test_unknown_members_are_skipped():
+    text = FROZEN.read_text().replace('"status"', '"later": [1], "status"')
+    assert comparable(_json.parse(text.encode())) == comparable(full_run())
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda data: b"", "empty"),
+        (lambda data: data[:500], "cut short"),
+        (lambda data: data + data, "not valid JSON .*Extra data"),
+        (lambda data: b"CPU: Abacus", "starts with 'CPU"),
+        (lambda data: b"[]", "not a run"),
+        (lambda data: b"[" * 100_000, "nested too deeply|cut short"),
+        (lambda data: data.replace(b"noon", b"\xb5"), "not UTF-8"),
+        (lambda data: data.replace(b'_version": 1', b'_version": 2'), "version 2.*upgrade"),
+        (lambda data: data.replace(b"3e-06", b"NaN"), r"results.jiffy.samples\[1\] .* NaN"),
+        (lambda data: data.replace(b"[7e-06]", b"[]"), "at least one time"),
+        (lambda data: data.replace(b'"future": {', b'"past": {'), "results.past is not among"),
+    ],
+)
+def test_a_damaged_file_is_refused_by_cause(edit, cause):
+    with pytest.raises(UsageError, match=cause):
+        _json.parse(edit(FROZEN.read_bytes()))
+
+
+@pytest.mark.parametrize("wrong", [None, "", 0, -1, 1e-320, 10**400, float("nan"), True, [], {}])
+def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
+    document = json.loads(FROZEN.read_text())
+    refused = 0
+    for container, key in places(document):
+        right, container[key] = container[key], wrong
+        try:
+            run = _json.parse(json.dumps(document).encode())
+        except UsageError:
+            refused += 1
+        else:
+            assert all(_output.render(run, format) for format in _output.FORMATS)
+        container[key] = right
+    assert refused > 20
+
+
+def test_report_converts_by_flag_or_by_suffix(tmp_path, capsys):
+    assert command(_convert, FROZEN, "-f", "CSV") == 0
+    assert capsys.readouterr().out == _output.render(full_run(), "csv")
+    assert command(_convert, FROZEN, "-o", tmp_path / "run.HTML") == 0
+    assert (tmp_path / "run.HTML").read_text() == _output.render(full_run(), "html")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("absent.json", "cannot read absent.json: No such file"),
+        ("run.json -o run.pdf", ".html"),
+        ("run.json -f csv -o ./run.json", "the stored run itself"),
+    ],
+)
+def test_report_refuses_by_cause(flags, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("run.json").write_bytes(FROZEN.read_bytes())
+    assert command(_convert, *flags.split()) == 2
+    assert cause in capsys.readouterr().err
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [FROZEN.read_bytes()]
