@@ -6,6 +6,7 @@ import argparse
 import builtins
 import contextlib
 import importlib.machinery
+import importlib.util
 import io
 import os
 import pkgutil
@@ -117,6 +118,11 @@ def _run_as_main(name: str, sets_argv: bool) -> None:
 
 
 def _module(words: list[str]) -> Callable[[], None]:
+    package = words[0].partition(".")[0]  # To find more than that would run some of the program.
+    is_local = importlib.machinery.PathFinder.find_spec(package, [os.getcwd()]) is not None
+    if not (is_local or package in sys.modules or (package and importlib.util.find_spec(package))):
+        raise _Refusal(f"there is no module named {words[0]!r}")
+
     def start() -> None:
         _become_main(["-m", *words[1:]], None if sys.flags.safe_path else os.getcwd())
         _run_as_main(words[0], sets_argv=True)
@@ -131,6 +137,20 @@ def _script(words: list[str]) -> Callable[[], None]:
         _become_main(words, path)
         _run_as_main("__main__", sets_argv=False)
 
+    def start_bytecode() -> None:
+        loader = importlib.machinery.SourcelessFileLoader("__main__", path)
+        exec(loader.get_code("__main__") or "", names_of_main(loader))
+
+    def start_source() -> None:
+        names = names_of_main(importlib.machinery.SourceFileLoader("__main__", path))
+        exec(compile(source, path, "exec", dont_inherit=True), names)
+
+    def names_of_main(loader: object) -> dict[str, object]:
+        directory = None if sys.flags.safe_path else os.path.dirname(os.path.realpath(path))
+        names = vars(_become_main(words, directory))
+        names.update(__file__=path, __cached__=None, __loader__=loader)
+        return names
+
     if pkgutil.get_importer(path) is not None:  # a directory or a zip file
         return start_archive
     try:
@@ -138,15 +158,7 @@ def _script(words: list[str]) -> Callable[[], None]:
             source = file.read()
     except OSError as error:
         raise _Refusal(f"cannot open {words[0]}: {error.strerror}") from None
-
-    def start() -> None:
-        directory = None if sys.flags.safe_path else os.path.dirname(os.path.realpath(path))
-        names = vars(_become_main(words, directory))
-        loader = importlib.machinery.SourceFileLoader("__main__", path)
-        names.update(__file__=path, __cached__=None, __loader__=loader)
-        exec(compile(source, path, "exec", dont_inherit=True), names)
-
-    return start
+    return start_bytecode if path.endswith(".pyc") else start_source
 
 
 def _open_output(path: str, script: str) -> TextIO:

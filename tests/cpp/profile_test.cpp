@@ -1,6 +1,7 @@
 // The profiler's arithmetic, on a clock that the tests move.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <optional>
 #include <thread>
 

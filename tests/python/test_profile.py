@@ -193,6 +193,13 @@ class TestCompile:
         assert calls_of(profile, "forward")["matmul"] == 1
         assert calls_of(profile, "backward")["matmul"] == 2
 
+    def test_the_zeros_of_a_cotangent_are_backward_too(self):
+        compiled, w = jf.compile(jf.grad(lambda w: (w[:2] * w[1:]).sum())), jf.ones(3)
+        for _ in range(4):
+            compiled(w)
+        profile = profiled(compiled, w)
+        assert {row.direction for row in profile.rows} == {"backward"}
+
 
 class TestLifetime:
     def test_nested_profiles_both_see_an_op(self):
@@ -342,6 +349,7 @@ class TestCommand:
             ("-o t.json missing.py", "cannot open missing.py"),
             ("--sort speed app/main.py", "kernel"),
             ("--top -1 app/main.py", "expected a whole number"),
+            ("-o t.json -m missing.part", "no module named 'missing.part'"),
             ("-m", "name a script"),
         ],
     )

@@ -43,7 +43,7 @@ struct Usage {
 void copy_mutable_constants(Listing& listing) {
   const Usage usage(listing);
   std::vector<Instruction> instructions;
-  const auto prepare = [&](int number) {
+  const auto prepare = [&](int number, bool is_backward) {
     if (number >= std::ssize(usage.updates)) return;
     if (listing.buffers[number].kind != Kind::constant || usage.is_private_value(number)) return;
     const Buffer original = listing.buffers[number];
@@ -56,14 +56,15 @@ void copy_mutable_constants(Listing& listing) {
                             {whole(static_cast<int>(listing.buffers.size()) - 1)},
                             whole(number),
                             {},
-                            false});
+                            false,
+                            is_backward});
   };
   for (Instruction& instruction : listing.instructions) {
-    for (const Place& input : instruction.inputs) prepare(input.buffer);
-    prepare(instruction.out.buffer);
+    for (const Place& input : instruction.inputs) prepare(input.buffer, instruction.is_backward);
+    prepare(instruction.out.buffer, instruction.is_backward);
     instructions.push_back(std::move(instruction));
   }
-  for (const Output& output : listing.outputs) prepare(output.place.buffer);
+  for (const Output& output : listing.outputs) prepare(output.place.buffer, false);
   listing.instructions = std::move(instructions);
 }
 
