@@ -3,72 +3,246 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import importlib.util
 import sys
-from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from . import _output, _suites
-from ._libraries import LIBRARIES
+from . import _flags, _output, _suites
+from ._libraries import LIBRARIES, Library, Settings
+from ._results import Run
+from ._suites import Suite, UsageError, _named
+
+if TYPE_CHECKING:
+    from ._process import Worker
 
 _DEFAULT_ROUNDS = 7
+_SUFFIXES = {".txt": "table", ".md": "markdown", ".htm": "html"}
+_NAMED_FLAGS = ("size", "axis", "transpose", "fused", "sweep")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's flags, and set `run` to the function that takes their values."""
     parser.description = (
-        "Time Jiffy beside whichever of NumPy, PyTorch, JAX and MLX are installed. "
-        "Each runs in a process of its own, and its results are checked first."
+        "Time array libraries side by side. Each runs in a process of its own, and its results "
+        "are checked first. With no arguments, a short comparison of those that are installed."
     )
-    parser.add_argument(
+    _add_work_flags(parser)
+    _named.add_flags(parser)
+    _add_method_flags(parser)
+    _add_output_flags(parser)
+    parser.set_defaults(run=_run)
+
+
+def _add_work_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("what to time").add_argument
+    flag(
+        "name",
+        nargs="?",
+        type=_flags.choice("benchmark", _named.NAMES),
+        metavar="NAME",
+        help=f"one benchmark: {', '.join(_named.NAMES)}",
+    )
+    flag(
         "--suite",
         action="extend",
-        type=_names("suite", _suites.NAMES),
+        type=_flags.choices("suite", [*_suites.NAMES, "all"]),
         metavar="NAME,...",
-        help=f"the suites to run: {', '.join(_suites.NAMES)} (default: all)",
+        help=f"{', '.join(_suites.NAMES)}, or all but ops",
     )
-    parser.add_argument(
+    flag(
         "--libraries",
         action="extend",
-        type=_names("library", LIBRARIES, pytorch="torch"),
+        type=_flags.choices("library", LIBRARIES),
         metavar="NAME,...",
-        help=f"the libraries to time: {', '.join(LIBRARIES)} (default: all that are installed)",
+        help=f"{', '.join(LIBRARIES)} (default: those installed)",
     )
-    parser.add_argument(
+    flag(
+        "--python",
+        action="append",
+        type=_flags.interpreter,
+        default=[],
+        metavar="LIBRARY=PATH",
+        help="run a library in another interpreter",
+    )
+    flag(
+        "--ops",
+        action="extend",
+        type=_flags.words,
+        metavar="NAME,...",
+        help="only these ops or categories of the ops suite",
+    )
+    flag(
+        "--int64-tensor",
+        nargs="?",
+        const="on",
+        default="off",
+        type=_flags.choice("setting", ["on", "off"]),
+        metavar="on|off",
+        help="the ops suite on arrays of over 2**32 elements",
+    )
+
+
+def _add_method_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("how to time it").add_argument
+    flag(
+        "-r",
         "--rounds",
-        type=_rounds,
+        "--runs",
+        type=_flags.count(1, 100_000),
         default=_DEFAULT_ROUNDS,
         metavar="N",
         help="how many times each case is timed (default: %(default)s)",
     )
-    parser.add_argument(
+    flag(
+        "-w",
+        "--warmup",
+        type=_flags.count(0, 10**9),
+        default=0,
+        metavar="N",
+        help="more untimed calls before calibration",
+    )
+    flag(
+        "--threads",
+        type=_flags.count(1, 1024),
+        metavar="N",
+        help="for every library (default: one a core, and peers are tried on one too)",
+    )
+    flag("--ctx", type=_flags.device, default="cpu", metavar="cpu|gpu", help="the device")
+    flag("--cpu", dest="ctx", action="store_const", const="cpu", help="the same as --ctx cpu")
+    flag(
+        "-p",
+        "--profiler",
+        type=_flags.choice("profiler", ["native", "python"]),
+        default="python",
+        metavar="native|python",
+        help="native adds Jiffy's time inside kernels",
+    )
+    flag(
+        "--isolate",
+        action="store_true",
+        help="new processes for each case, for clean first calls and memory",
+    )
+    flag(
+        "--timeout",
+        type=_flags.seconds,
+        default=Settings.timeout,
+        metavar="SECONDS",
+        help="for each step of a case (default: %(default)g)",
+    )
+    flag(
+        "--print-pid",
+        action="store_true",
+        help="print the libraries' process ids, and wait for Enter",
+    )
+
+
+def _add_output_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("output").add_argument
+    flag(
         "-f",
         "--format",
-        type=str.lower,
-        choices=list(_output.FORMATS),
-        default="table",
-        help="how to print the results (default: %(default)s)",
+        "--output-format",
+        type=_flags.choice("format", _output.FORMATS),
+        metavar="FORMAT",
+        help=f"{', '.join(_output.FORMATS)} (default: by the file's suffix, or table)",
     )
-    parser.set_defaults(run=_run)
+    flag(
+        "-o",
+        "--output",
+        "--output-file",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="write the results there, and print a table; may be repeated",
+    )
+    flag(
+        "--details", action="store_true", help="first calls, percentiles and memory for every case"
+    )
 
 
-def _names(kind: str, choices: Collection[str], **aliases: str) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        typed = text.lower().replace(",", " ").split() or [""]
-        names = [aliases.get(name, name) for name in typed]
-        for name in names:
-            if name not in choices:
-                raise argparse.ArgumentTypeError(
-                    f"unknown {kind} {name!r} (choose from {', '.join(choices)})"
-                )
-        return names
+def _choose_suites(arguments: argparse.Namespace) -> list[Suite]:
+    names = [*(arguments.suite or ["ops"] * bool(arguments.ops))]
+    if "all" in names:
+        names = [name for name in _suites.NAMES if name != "ops" or name in names]
+    for flag in _NAMED_FLAGS:
+        if not arguments.name and getattr(arguments, flag) not in (None, False, []):
+            raise UsageError(
+                f"--{flag} needs a benchmark's name (choose from {', '.join(_named.NAMES)})"
+            )
+    if "ops" not in names and (arguments.ops or arguments.int64_tensor == "on"):
+        raise UsageError("--ops and --int64-tensor need --suite ops")
+    if arguments.dtype and not arguments.name and "ops" not in names:
+        raise UsageError("--dtype needs a benchmark's name, or --suite ops")
+    if not arguments.name and not names:
+        from ._suites import _quick
 
-    return parse
+        return _quick.suites()
+    suites = []
+    if arguments.name:
+        suite = _named.suite_for(arguments.name, arguments)
+        suites.append(dataclasses.replace(suite, operations=_named.OPERATIONS[arguments.name]))
+    for name in dict.fromkeys(names):
+        if name == "ops":
+            from ._suites import _ops
+
+            suites.append(
+                _ops.suite_for(arguments.dtype, arguments.int64_tensor == "on", arguments.ops)
+            )
+        else:
+            suites.append(_suites.load(name))
+    return suites
 
 
-def _rounds(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not {text!r}")
-    return int(text)
+def _choose_libraries(arguments: argparse.Namespace, suites: list[Suite]) -> list[Library]:
+    asked = arguments.libraries or (["jiffy"] if arguments.format == "total" else LIBRARIES)
+    names = [name for name in LIBRARIES if name in asked]
+    able = {name for suite in suites for name in suite.libraries}
+    # Where the user has not named a suite, it is enough that one of them runs.
+    is_named = arguments.name or (arguments.suite and "all" not in arguments.suite)
+    groups = [(f"{suite.title} does", suite.libraries) for suite in suites if is_named]
+    for subject, choices in [
+        *groups,
+        ("these suites do", tuple(name for name in LIBRARIES if name in able)),
+    ]:
+        if not set(names) & set(choices):
+            raise UsageError(
+                f"{subject} not run on {', '.join(names)} (choose from {', '.join(choices)})"
+            )
+    return [LIBRARIES[name] for name in names if name in able]
+
+
+def _choose_files(arguments: argparse.Namespace) -> dict[Path, str]:
+    """Each file's format."""
+    files = {}
+    for name in arguments.output:
+        path = Path(name).expanduser()
+        _output.check_writable(path)
+        suffix = path.suffix.lower()
+        by_suffix = _SUFFIXES.get(suffix, suffix[1:])
+        if by_suffix not in _output.FORMATS and not arguments.format:
+            raise UsageError(
+                f"cannot tell the format of {name}: give -f (choose from {', '.join(_output.FORMATS)})"
+            )
+        is_told = arguments.format and (
+            len(arguments.output) == 1 or by_suffix not in _output.FORMATS
+        )
+        files[path] = arguments.format if is_told else by_suffix
+    if "total" in (arguments.format, *files.values()) and (
+        not arguments.name or arguments.suite or arguments.sweep
+    ):
+        raise UsageError("the format total needs one benchmark's name, without --suite or --sweep")
+    return files
+
+
+def _wait_for_a_debugger(workers: list[Worker]) -> None:
+    for worker in workers:
+        worker.start()
+        mode = " (one thread)" if worker.one_thread else ""
+        print(f"{worker.pid} {worker.library.title}{mode}", file=sys.stderr)
+    print("Press Enter to start.", file=sys.stderr)
+    sys.stdin.readline()
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -77,23 +251,45 @@ def _run(arguments: argparse.Namespace) -> int:
         return 1
     from ._runner import measure  # Only now, since it imports NumPy.
 
-    names = [name for name in LIBRARIES if name in (arguments.libraries or LIBRARIES)]
-    suites = [_suites.load(name) for name in dict.fromkeys(arguments.suite or _suites.NAMES)]
-    for suite in suites if arguments.suite else ():
-        if not set(names) & set(suite.libraries):
-            _complain(
-                f"the {suite.name} suite does not run on {', '.join(names)} "
-                f"(choose from {', '.join(suite.libraries)})"
-            )
-            return 2
-    libraries = [LIBRARIES[name] for name in names if any(name in s.libraries for s in suites)]
-
+    try:
+        suites = _choose_suites(arguments)
+        libraries = _choose_libraries(arguments, suites)
+        files = _choose_files(arguments)
+    except UsageError as error:
+        _complain(str(error))
+        return 2
+    settings = Settings(
+        threads=arguments.threads,
+        warmup=arguments.warmup,
+        device=arguments.ctx,
+        profiler=arguments.profiler,
+        interpreters=dict(arguments.python),
+        isolate=arguments.isolate,
+        timeout=arguments.timeout,
+    )
+    on_loaded = _wait_for_a_debugger if arguments.print_pid else lambda workers: None
     with _output.progress() as progress:
-        run = measure(suites, libraries, arguments.rounds, progress)
-    _output.show(run, arguments.format)
+        run = measure(suites, libraries, arguments.rounds, progress, settings, on_loaded)
+    saved = _deliver(run, files, arguments)
     if run.interrupted:
         return 130
-    return 0 if run.succeeded else 1
+    return 0 if run.succeeded and saved else 1
+
+
+def _deliver(run: Run, files: dict[Path, str], arguments: argparse.Namespace) -> bool:
+    """Whether every file was written. The files come first, in case the output is a closed pipe."""
+    details = arguments.details or arguments.profiler == "native"
+    saved = True
+    for path, format in files.items():
+        if run.interrupted and not any(suite.rows for suite in run.suites):
+            break  # Nothing is worth replacing an earlier run with.
+        try:
+            _output.write(run, path, format, details)
+        except (OSError, UsageError) as error:
+            _complain(f"cannot write {path}: {error}")
+            saved = False
+    _output.show(run, "table" if files else arguments.format or "table", details)
+    return saved
 
 
 def _complain(message: str) -> None:

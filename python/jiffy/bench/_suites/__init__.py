@@ -10,7 +10,7 @@ from typing import Any
 from .._adapters import Adapter
 from .._timing import Program
 
-NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday")
+NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday", "calls", "kernels", "ops")
 
 
 class UsageError(ValueError):
@@ -56,6 +56,8 @@ class Suite:
     notes: tuple[str, ...] = ()
     swept: str = ""
     """In a sweep, what a case's size counts."""
+    operations: int = 1
+    """How many operations make one call of the format `total`."""
 
 
 def load(name: str) -> Suite:

@@ -53,11 +53,12 @@ _FAMILIES = {
 }
 
 
-def _cases() -> list[Case]:
+def cases(prefixes: tuple[str, ...] = ("",)) -> list[Case]:
     return [
         case(job, name, group=family)
         for family, jobs in _FAMILIES.items()
         for name, job in jobs.items()
+        if name.startswith(prefixes)
     ]
 
 
@@ -67,7 +68,7 @@ SUITE = dataclasses.replace(
     title="Kernels",
     # With one operation in a call, a library's other mode runs the same kernel or a slower one.
     libraries=("jiffy", "numpy", "torch", "jax", "mlx", "tensorflow", "mxnet"),
-    cases=_cases,
+    cases=cases,
     unit="µs",
     summarise=True,
     notes=("JAX is jitted, and the others run eagerly.", _named.TRANSPOSED_NOTE),
