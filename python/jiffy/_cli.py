@@ -6,7 +6,14 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__, _profile_command
-from .bench import _command as bench
+from .bench import _command, _compare, _convert
+
+_COMMANDS = [
+    ("bench", _command.configure, "time array libraries side by side"),
+    ("compare", _compare.configure, "find the regressions between two stored runs"),
+    ("report", _convert.configure, "show a stored run in another format"),
+    ("profile", _profile_command.configure, "time each op of a program"),
+]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,14 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="jiffy", description="Jiffy's tools.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"jiffy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    bench.configure(
-        commands.add_parser(
-            "bench", help="time Jiffy beside other array libraries", allow_abbrev=False
-        )
-    )
-    _profile_command.configure(
-        commands.add_parser("profile", help="time each op of a program", allow_abbrev=False)
-    )
+    for name, configure, summary in _COMMANDS:
+        configure(commands.add_parser(name, help=summary, allow_abbrev=False))
     try:
         arguments = parser.parse_args(argv)
     except SystemExit as stop:

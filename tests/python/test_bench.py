@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -14,13 +15,14 @@ from jiffy._cli import main
 from jiffy.bench import _libraries, _method, _process, _runner, _suites, _timing, _wire
 from jiffy.bench._adapters import Adapter, Hyperparameters, _jiffy_compiled
 from jiffy.bench._check import check
+from jiffy.bench._formats import _json
 from jiffy.bench._libraries import JIFFY, LIBRARIES, Library, Settings
 from jiffy.bench._report import report
 from jiffy.bench._results import Failure, Run, Timing
 from jiffy.bench._suites import _transforms
 from jiffy.bench._suites._dqn_reference import ReferenceAgent
 
-ALL_SUITES = ["overhead", "dqn", "transforms", "irregular", "everyday"]
+ALL_SUITES = ["overhead", "dqn", "transforms", "irregular", "everyday", "calls", "kernels"]
 NUMPY = LIBRARIES["numpy"]
 ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 
@@ -85,20 +87,35 @@ def test_version():
     assert output == f"jiffy {jiffy.__version__}\n"
 
 
+USUAL = ["jiffy", "jiffy-compiled", "numpy", "torch", "jax", "mlx"]
+
+
 @pytest.mark.parametrize(
-    ("flags", "expected"),
+    ("flags", "suites", "libraries", "rounds"),
     [
-        ("", (ALL_SUITES, list(LIBRARIES), 7)),
-        ("--suite DQN", (["dqn"], ["jiffy", "jiffy-compiled", "torch", "jax", "mlx"], 7)),
-        ("--suite overhead", (["overhead"], ["jiffy", "numpy", "torch", "jax", "mlx"], 7)),
-        ("--suite transforms --libraries Jiffy-Compiled", (["transforms"], ["jiffy-compiled"], 7)),
-        ("--suite dqn,Overhead --suite dqn --libraries jax", (["dqn", "overhead"], ["jax"], 7)),
-        ("--libraries PyTorch,jiffy --rounds 3", (ALL_SUITES, ["jiffy", "torch"], 3)),
+        ("", ["overhead", "dqn", "kernels"], USUAL, 7),
+        ("--suite All", ALL_SUITES, list(LIBRARIES), 7),
+        ("--suite DQN --libraries jax,NumPy", ["dqn"], ["jax"], 7),
+        ("--suite transforms --libraries Jiffy_Compiled", ["transforms"], ["jiffy-compiled"], 7),
+        ("--suite dqn,Overhead --suite dqn --libraries jax", ["dqn", "overhead"], ["jax"], 7),
+        (
+            "--libraries PyTorch,jiffy --rounds 3",
+            ["overhead", "dqn", "kernels"],
+            ["jiffy", "torch"],
+            3,
+        ),
+        ("Sum-Axis --size 16X32 --axis 0 --cpu -f total", ["named"], ["jiffy"], 7),
+        (
+            "--ops exp,add --ctx cpu -p python -w 5 -r 9 --int64-tensor OFF --libraries tf",
+            ["ops"],
+            ["tensorflow"],
+            9,
+        ),
     ],
 )
-def test_flags_choose_the_work(flags, expected, requested):
+def test_flags_choose_the_work(flags, suites, libraries, rounds, requested):
     main(["bench", *flags.split()])
-    assert requested == [expected]
+    assert requested == [(suites, libraries, rounds)]
 
 
 @pytest.mark.parametrize(
@@ -106,18 +123,70 @@ def test_flags_choose_the_work(flags, expected, requested):
     [
         ("--suite overhead,nope", "overhead, dqn"),
         ("--suite ,", "overhead, dqn"),
-        ("--libraries cupy", "jiffy, jiffy-compiled, numpy, torch, jax, mlx"),
-        ("--suite dqn --libraries numpy", "jiffy, jiffy-compiled, torch, jax, mlx"),
+        ("--libraries cupy", "jiffy, jiffy-compiled, numpy, torch, jax"),
+        ("--suite dqn --libraries numpy", "jiffy, jiffy-compiled, torch, jax"),
         ("--suite overhead --libraries jiffy-compiled", "jiffy, numpy"),
         ("--rounds 0", "1 or more"),
         ("--rounds 2.5", "1 or more"),
-        ("-f yaml", "markdown"),
+        ("-f pdf", "markdown"),
+        ("sofmax", "did you mean softmax"),
+        ("sort --size 10xten", "1024x1024"),
+        ("sort --size 8x8 --axis 2", "axis"),
+        ("--size 8x8", "matmul"),
+        ("--suite dqn --dtype float16", "--suite ops"),
+        ("--suite dqn --ops exp", "--suite ops"),
+        ("--suite dqn -f total", "one benchmark"),
+        ("--ctx tpu", "cpu or gpu"),
+        ("--timeout nan", "seconds"),
+        ("--python mxnet", "LIBRARY=PATH"),
+        ("--python mxnet=/no/such/python", "not a program"),
+        ("-o /no/such/folder/run.json", "/no/such/folder"),
+        ("-o run.pdf", ".json"),
     ],
 )
-def test_bad_flags_are_refused_before_any_timing(flags, advice, requested, capsys):
+def test_bad_flags_are_refused_before_any_timing(
+    flags, advice, requested, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     assert main(["bench", *flags.split()]) == 2
     assert advice in capsys.readouterr().err.splitlines()[-1]
     assert not requested
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_run_goes_to_several_files_and_equals_itself(tmp_path, capsys):
+    files = [tmp_path / name for name in ("run.JSON", "run.csv", "run.html")]
+    flags = "add --size 4,4 --size 4,4 --libraries jiffy,numpy -p native"
+    assert main(["bench", *flags.split(), *(f"--output={path}" for path in files)]) == 0
+    assert "NumPy" in capsys.readouterr().out
+    assert all(
+        "NumPy" in path.read_text("utf-8") or "numpy" in path.read_text("utf-8") for path in files
+    )
+    timing = _json.load(files[0]).suites[0].rows[0].cells[JIFFY]
+    assert len(timing.samples) == 7
+    assert timing.kernel_seconds is not None
+    assert main(["compare", str(files[0]), str(files[0])]) == 0
+
+
+def test_ctrl_c_before_any_row_leaves_an_earlier_file_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(_runner, "measure", lambda *_: Run(7, interrupted=True))
+    path = tmp_path / "run.json"
+    path.write_text("earlier")
+    assert main(["bench", "-o", str(path)]) == 130
+    assert path.read_text() == "earlier"
+
+
+def test_print_pid_names_the_worker_and_waits(monkeypatch, capsys):
+    def answer():
+        pid, title = capsys.readouterr().err.splitlines()[0].split()
+        os.kill(int(pid), 0)  # It is running.
+        answered.append(title)
+
+    answered = []
+    monkeypatch.setattr(sys, "stdin", types.SimpleNamespace(readline=answer))
+    assert main(["bench", "relu", "--size", "4", "--print-pid", "-r", "1", "-f", "total"]) == 0
+    assert answered == ["Jiffy"]
+    assert float(capsys.readouterr().out) > 0
 
 
 def test_without_numpy_it_says_what_to_install():
@@ -131,9 +200,11 @@ def test_without_numpy_it_says_what_to_install():
 
 
 def test_jiffy_passes_every_case(monkeypatch, capsys):
-    suites = {name: shortened(name, None) for name in _suites.NAMES}
+    suites = {name: shortened(name, 3 if name == "kernels" else None) for name in ALL_SUITES}
     monkeypatch.setattr(_suites, "load", suites.get)
-    assert main(["bench", "--libraries", "jiffy,jiffy-compiled,numpy", "--rounds", "1"]) == 0
+    assert (
+        main(["bench", "--suite=all", "--libraries=jiffy,jiffy-compiled,numpy", "--rounds=1"]) == 0
+    )
     output = capsys.readouterr().out
     for wanted in ("17 of 17", "Geometric mean", "import, in ms", "empty loop", "act, H 128"):
         assert wanted in output

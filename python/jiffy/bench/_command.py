@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ._process import Worker
 
 _DEFAULT_ROUNDS = 7
-_SUFFIXES = {".txt": "table", ".md": "markdown", ".htm": "html"}
 _NAMED_FLAGS = ("size", "axis", "transpose", "fused", "sweep")
 
 
@@ -219,16 +218,14 @@ def _choose_files(arguments: argparse.Namespace) -> dict[Path, str]:
     for name in arguments.output:
         path = Path(name).expanduser()
         _output.check_writable(path)
-        suffix = path.suffix.lower()
-        by_suffix = _SUFFIXES.get(suffix, suffix[1:])
-        if by_suffix not in _output.FORMATS and not arguments.format:
+        by_suffix = _output.SUFFIXES.get(path.suffix.lower())
+        if by_suffix is None and not arguments.format:
             raise UsageError(
-                f"cannot tell the format of {name}: give -f (choose from {', '.join(_output.FORMATS)})"
+                f"cannot tell the format of {name}: give -f, or a suffix "
+                f"(choose from {', '.join(_output.SUFFIXES)})"
             )
-        is_told = arguments.format and (
-            len(arguments.output) == 1 or by_suffix not in _output.FORMATS
-        )
-        files[path] = arguments.format if is_told else by_suffix
+        is_told = arguments.format and len(arguments.output) == 1
+        files[path] = arguments.format if is_told else by_suffix or arguments.format
     if "total" in (arguments.format, *files.values()) and (
         not arguments.name or arguments.suite or arguments.sweep
     ):
@@ -285,8 +282,8 @@ def _deliver(run: Run, files: dict[Path, str], arguments: argparse.Namespace) ->
             break  # Nothing is worth replacing an earlier run with.
         try:
             _output.write(run, path, format, details)
-        except (OSError, UsageError) as error:
-            _complain(f"cannot write {path}: {error}")
+        except UsageError as error:
+            _complain(str(error))
             saved = False
     _output.show(run, "table" if files else arguments.format or "table", details)
     return saved
