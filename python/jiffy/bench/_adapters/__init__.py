@@ -113,10 +113,16 @@ class Adapter:
     family: str = ""
     """The name that the library's eager and compiled modes share."""
     functions: Mapping[str, Function | None] = field(default_factory=dict)
-    """Where the namespace's function of a name is missing or differs. None if nothing serves."""
+    """Where the namespace's function of a name is missing or differs. None if nothing serves.
+
+    Two more are optional: `linear(x, w, b)`, and `largest(x, k, axis)`, the values of `topk` in
+    any order.
+    """
     finish: Callable[[Any], Any] = unchanged
     """Waits until a result has been computed: an array, a number, or tuples and lists of them."""
     cast: Callable[[Any, Any], Any] = lambda array, dtype: array.astype(dtype)
+    lacks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By a dtype's name, the named benchmarks that have no kernel for it."""
     has_views: bool = True
     """Whether transposing an array leaves its memory as it is."""
     differentiate: Callable[[Function, tuple[int, ...]], Function] | None = None

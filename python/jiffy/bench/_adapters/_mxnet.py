@@ -1,9 +1,10 @@
-"""MXNet, through its NumPy interface, with each op pushed to its engine."""
+"""MXNet, through its NumPy interface."""
 
 from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 from typing import Any
 
 from . import Adapter, Function, Statement, Unsupported, leaves
@@ -15,12 +16,20 @@ npx.set_np()
 
 _device = contextlib.ExitStack()
 
+_NO_FLOAT16_ON_THE_CPU = ("matmul", "matmul_square", "linear", "conv1d", "conv2d", "sort", "topk")
+
 
 def _set_device(device: str) -> None:
-    if device == "gpu":
-        if not npx.num_gpus():
-            raise Unsupported("it finds no GPU")
+    """It must come before the first array, when MXNet starts its engine."""
+    if device == "cpu":
+        # Handing small work to another thread costs more than the work.
+        engine = os.environ.setdefault("MXNET_ENGINE_TYPE", "NaiveEngine")
+        ADAPTER.description = f"{mx.__version__} ({engine})"
+        ADAPTER.lacks = {"float16": _NO_FLOAT16_ON_THE_CPU}
+    elif npx.num_gpus():
         _device.enter_context(mx.gpu())
+    else:
+        raise Unsupported("it finds no GPU")
 
 
 def _array(value: Any) -> Any:
@@ -34,14 +43,11 @@ def _finish(value: Any) -> None:
         for leaf in leaves(value):
             if hasattr(leaf, "wait_to_read"):
                 leaf.wait_to_read()
-    except mx.MXNetError as error:
-        # The engine would raise it again, in whichever case waited next.
+    except mx.MXNetError:
+        # A threaded engine would raise it again, in whichever case waited next.
         with contextlib.suppress(mx.MXNetError):
             npx.waitall()
-        cause = str(error).strip().splitlines()[-1]  # A traceback comes first.
-        if "float16" in cause or "FP16" in cause:
-            raise Unsupported("this op has no float16 on the CPU") from None
-        raise RuntimeError(cause) from None
+        raise
 
 
 def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
@@ -99,7 +105,7 @@ _FUNCTIONS: dict[str, Function | None] = {
     "conv2d": _convolve,
 }
 
-ADAPTER = Adapter(
+ADAPTER: Adapter = Adapter(
     description=mx.__version__,
     family="mxnet",
     namespace=xp,

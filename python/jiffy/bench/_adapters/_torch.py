@@ -158,6 +158,9 @@ def _conv2d(x: Any, w: Any, **options: Any) -> Any:
 
 
 def _conv1d(x: Any, w: Any, **options: Any) -> Any:
+    if not options:
+        # That format exists only for images, so this is one of a single row.
+        return _conv2d(x.unsqueeze(1), w.unsqueeze(1)).squeeze(1)
     return functional.conv1d(x.transpose(1, 2), w.transpose(1, 2), **options).transpose(1, 2)
 
 

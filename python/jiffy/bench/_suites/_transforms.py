@@ -165,7 +165,7 @@ def _repeated_program(
     arguments = [adapter.array(each) for each in values]
     return Program(
         force.format("function(*arguments)"),
-        lambda: {"function": function, "arguments": arguments},
+        lambda: {"xp": adapter.namespace, "function": function, "arguments": arguments},
         lambda: read(function(*arguments)),
         first_call=first_call,
     )
@@ -177,7 +177,7 @@ def _new_shapes_program(adapter: Adapter, inputs: dict[str, Any]) -> Program:
     def variables() -> dict[str, Any]:
         # Each run has a new function, which meets no shape twice: the iterator would end first.
         function = _function(adapter, _NEW_SHAPES)
-        return {"function": function, "pairs": iter(pairs)}
+        return {"xp": adapter.namespace, "function": function, "pairs": iter(pairs)}
 
     def results() -> dict[str, Any]:
         function = variables()["function"]

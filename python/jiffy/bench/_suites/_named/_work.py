@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._adapters import Adapter, Function, _numpy, unchanged
+from ..._adapters import Adapter, Function, Unsupported, _numpy, unchanged
 from ..._timing import WARM_UP_CALLS, Program
 from .. import Case, _large
 from ._table import Job
@@ -188,6 +188,8 @@ def program(adapter: Adapter, job: Job) -> Program:
     adapter.set_training(False)
     adapter.set_float64(job.dtype == "float64")
     adapter.dtype(job.dtype)  # Fails sooner than drawing does.
+    if job.name in adapter.lacks.get(job.dtype, ()):
+        raise Unsupported(f"it has no {job.name} for {job.dtype}")
     arrays = [
         adapter.array_as(value, job.dtype) if index < len(job.sizes) else adapter.array(value)
         for index, value in enumerate(_operands(job))
