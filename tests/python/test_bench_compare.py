@@ -93,7 +93,7 @@ def test_drift_is_cancelled_and_said_to_be(run_command):
     old, new = single(jiffy=1, numpy=2), single(jiffy=1.3, numpy=2.6)
     status, output = run_command(old, new, "--libraries", "Jiffy")
     assert status == 0
-    assert "Drift was cancelled in 1 time" in output and "+30.0%" in output
+    assert "Drift was cancelled for 1 result" in output and "+30.0%" in output
     assert run_command(old, new, "--keep-drift")[0] == 1
 
 
@@ -148,7 +148,7 @@ def test_a_library_that_no_longer_loads_is_a_regression_unless_it_was_removed(ru
         new.libraries[MLX] = Failure(label)
         outcome, output = run_command(old, new)
         assert outcome == status
-        assert "Only the old run has 1 time: MLX, case." in output
+        assert "Only the old run has 1 result: MLX, case." in output
 
 
 def test_nothing_in_common_is_an_error(run_command):

@@ -84,9 +84,10 @@ def test_without_jiffy_times_are_over_the_fastest():
 
 
 def test_the_header_describes_the_machine_that_ran():
-    assert notes(full_run())[:3] == [
+    assert notes(full_run())[:4] == [
         "CPU: Abacus 3, 96 available",
-        "Python 3.99 on Plan 9, noon",
+        "Python 3.99 on Plan 9",
+        "Started: noon",
         "Settings: threads 5, OMP_NUM_THREADS=5",
     ]
 
@@ -238,6 +239,18 @@ def test_the_chart_shows_each_mean_and_what_it_leaves_out(overhead):
     chart = ElementTree.fromstring(_output.render(overhead, "svg"))
     texts = [each.text for each in chart.findall(".//{*}text")]
     assert texts[texts.index("NumPy") :][:3] == ["NumPy", "4.00x", "(2)"]
+
+
+def test_the_chart_adds_the_fastest_peer_where_peers_win_different_cases():
+    rows = [Row("", {JIFFY: steady(1), NUMPY: steady(t), TORCH: steady(16 / t)}) for t in (2, 8)]
+    chart = _output.render(run_of(rows), "svg")
+    assert "Jiffy 1.00x, Fastest peer 2.00x, NumPy 4.00x, PyTorch 4.00x." in chart
+
+
+def test_a_sweep_is_charted_size_by_size():
+    run = run_of(sweep(numpy=(1e-7, 1e-9)), swept="element")
+    tips = ElementTree.fromstring(_output.render(run, "svg")).findall(".//{*}path/{*}title")
+    assert [len(tips), tips[-1].text] == [11, "NumPy, 1,048,576: 1.05 ms"]
 
 
 def test_the_total_is_of_100_calls_of_the_first_library_timed(capsys):

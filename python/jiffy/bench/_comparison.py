@@ -17,6 +17,7 @@ from ._ranks import least_chance
 from ._results import MISMATCH, NOT_INSTALLED, Failure, Row, Run, SuiteResult, Timing
 
 _MOST_UNCLEAR_SHOWN = 20
+_MOST_CAUSES_SHOWN = 10
 
 
 class Verdict(enum.Enum):
@@ -84,7 +85,7 @@ def compare(
     for label, ours, theirs in (("old", old_rows, new_rows), ("new", new_rows, old_rows)):
         shared = _timed(theirs, names, failed_too=True)
         if alone := [text for key, text in _timed(ours, names).items() if key not in shared]:
-            count = counted(len(alone), "time")
+            count = counted(len(alone), "result")
             warnings.append(f"Only the {label} run has {count}: {some(alone, 3)}.")
     return Comparison(pairs, threshold, [*warnings, *_lack_of_rounds(pairs)])
 
@@ -181,7 +182,7 @@ def _lack_of_rounds(pairs: list[Pair]) -> Iterator[str]:
         yield "There are too few rounds to tell a change from noise. Use --rounds 7 or more."
     elif count := sum(pair.too_few_rounds for pair in timed):
         yield (
-            f"There are too few rounds to tell for {counted(count, 'unclear time')}, among so many "
+            f"There are too few rounds to tell for {counted(count, 'unclear result')}, among so many "
             "that vary. Raise --rounds, or choose fewer --libraries."
         )
 
@@ -219,7 +220,8 @@ def report(comparison: Comparison) -> list[Block]:
         if pairs and verdict is not Verdict.SAME:
             sections.append(Section(title, [_line(pair) for pair in pairs]))
     header = ["Case", "Library", "Old", "New", "Drift", "Change", "p"]
-    title = f"Changes of more than {comparison.threshold * 100:g}%"
+    factor = 1 + comparison.threshold
+    title = f"Changes past {_percent(factor)} or {_percent(1 / factor)}"
     blocks: list[Block] = [Table(title, header, sections, labels=2)] if sections else []
     blocks += _overall(comparison.pairs)
     if notes := list(_notes(comparison.pairs)):
@@ -232,7 +234,7 @@ def report(comparison: Comparison) -> list[Block]:
 
 
 def _percent(ratio: float) -> str:
-    return f"{ratio - 1:+,.1%}"
+    return f"{ratio - 1:+z,.1%}"
 
 
 def _line(pair: Pair) -> list[Cell]:
@@ -267,7 +269,10 @@ def _overall(pairs: list[Pair]) -> Iterator[Table]:
         means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
         return [Cell(library), Cell(f"{len(ratios):,}"), *(Cell(_percent(x)) for x in means)]
 
-    sections = [Section(name, [line(*x) for x in each.items()]) for name, each in suites.items()]
+    sections = [
+        Section(title, [line(*each) for each in sorted(libraries.items())])
+        for title, libraries in suites.items()
+    ]
     if sections:
         header = ["", "Cases", "As measured", "Less drift"]
         yield Table("Change in time, as a geometric mean", header, sections)
@@ -281,7 +286,7 @@ def _notes(pairs: list[Pair]) -> Iterator[str]:
         yield f"{pair.library.title}, {pair.case}: {pair.new}."
     if drifts := [pair.change.drift for pair in pairs if pair.change and pair.change.drift]:
         yield (
-            f"Drift was cancelled in {counted(len(drifts), 'time')}: unchanged libraries in the "
+            f"Drift was cancelled for {counted(len(drifts), 'result')}: unchanged libraries in the "
             f"same rounds moved by {_percent(min(drifts))} to {_percent(max(drifts))}. "
             "--keep-drift compares the times as measured."
         )

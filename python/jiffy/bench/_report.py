@@ -53,7 +53,9 @@ def machine(run: Run) -> Iterator[str]:
     platform = [f"Python {facts['python']}"] if "python" in facts else []
     platform += [str(facts["system"])] if "system" in facts else []
     if platform:
-        yield " on ".join(platform) + (f", {facts['started']}" if "started" in facts else "")
+        yield " on ".join(platform)
+    if "started" in facts:
+        yield f"Started: {facts['started']}"
     if settings := [each for item in run.settings.items() for each in _setting(*item)]:
         yield f"Settings: {', '.join(settings)}"
 
@@ -314,7 +316,7 @@ def detail(suite: SuiteResult) -> Iterator[Table]:
             lines = [[Cell(x.title), *_details(timed[x])] for x in suite.libraries if x in timed]
             sections.append(Section(row.case if len(suite.rows) > 1 else "", lines))
     percentiles = [f"p{percent}" for percent in PERCENTILES]
-    first = f"First call, of {suite.operations}" if suite.operations > 1 else "First call"
+    first = "First call" + (f" ({suite.operations} operations)" if suite.operations > 1 else "")
     header = ["", first, "Median", "95% interval", *percentiles, "Peak memory", "In kernels"]
     lines = [line for section in sections for line in section.rows]
     kept = [i for i in range(len(header)) if any(line[i] is not BLANK for line in lines)]

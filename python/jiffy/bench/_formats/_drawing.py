@@ -49,6 +49,7 @@ text.heading{{font-size:14px;font-weight:600}}
 .trace.variant{{stroke-dasharray:4 3}}
 .range{{stroke:var(--ink);opacity:.55}}
 .bar{{fill:currentColor}}
+.bar.peers{{fill:var(--grid);stroke:var(--soft)}}
 .mark{{fill:currentColor;stroke:currentColor;stroke-width:1.4;stroke-linejoin:round}}
 .mark.variant{{fill:var(--page)}}
 """

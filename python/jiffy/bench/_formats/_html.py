@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from .. import _analysis as analysis
 from .. import _report as report
-from .._blocks import Cell, Notes, Table, counted
+from .._blocks import PER_SECOND, Cell, Notes, Table, counted
 from .._results import Run, SuiteResult
 from . import _plots, _svg
 from ._drawing import FONT, STYLE, as_ascii, escape
@@ -39,7 +39,7 @@ nav{{margin-top:16px}}
 grid-template-columns:repeat(auto-fill,minmax(min(340px,100%),1fr))}}
 .panels>svg{{width:100%;max-width:430px}}
 .dots{{display:grid;grid-template-columns:fit-content(36%) 1fr;padding-right:16px;font-size:13px}}
-.dots>span{{padding:3px 16px 0 0;line-height:20px}}
+.dots>span{{padding:4px 16px 0 0;line-height:20px}}
 .dots>span,.dots>span+svg{{border-top:1px solid var(--grid)}}
 .dots>svg,.curves>svg{{display:block;box-sizing:content-box;width:100%;overflow:visible}}
 .curves{{max-width:860px;padding:8px 12px 0 52px}}
@@ -55,15 +55,16 @@ tbody th,.words{{text-align:left}}
 .group th{{position:static;background:var(--tint);font-weight:600}}
 .group span{{position:sticky;left:10px}}
 tbody tr:hover>*{{background:var(--tint)}}
-td small{{display:inline-block;min-width:3em;color:var(--soft);font-size:11px;font-weight:400}}
+td small{{display:inline-block;min-width:3.4em;color:var(--soft);font-size:11px;font-weight:400}}
 .best,tbody th.best{{font-weight:700}}
 .bad{{color:var(--bad)}}
 .faint{{color:var(--soft)}}
 @media (max-width:640px){{
 .dots{{grid-template-columns:1fr;padding:0 16px}}
 .dots>span{{margin-left:-16px}}
+.dots>i{{display:none}}
 .dots>span+svg{{border:0}}
-tbody th{{min-width:36vw;white-space:normal}}}}
+tbody th>div{{width:max-content;max-width:38vw;white-space:normal}}}}
 @media print{{.scroll{{max-height:none}}}}
 """
 
@@ -99,9 +100,9 @@ def render(run: Run) -> str:
 def _suite(suite: SuiteResult) -> Iterator[str]:
     def fold(table: Table, unfolded: bool) -> str:
         title = table.title.removeprefix(f"{suite.title}: ")
-        if title.split()[0] not in ("ns", "µs", "ms", "s"):
-            title = title[0].upper() + title[1:]
-        return _fold(escape(title), _table(table), unfolded)
+        if title.split()[0] in PER_SECOND:
+            title = f"time, in {title}"
+        return _fold(escape(title[0].upper() + title[1:]), _table(table), unfolded)
 
     short = len(suite.rows) <= _MOST_ROWS_UNFOLDED
     yield from _figures(suite, short)
@@ -150,7 +151,9 @@ def _table(table: Table) -> str:
         kind = f"{cell.tone} {'' if table.is_numeric(column) else 'words'}".strip()
         attribute = f' class="{kind}"' if kind else ""
         aside = f" <small>{escape(cell.aside)}</small>" if cell.aside else ""
-        return f"<{tag}{attribute}>{escape(cell.text)}{aside}</{tag}>"
+        content = escape(cell.text) + aside
+        # A cell ignores max-width, and on a phone the label must leave room for the figures.
+        return f"<{tag}{attribute}>{content if column else f'<div>{content}</div>'}</{tag}>"
 
     header = "".join(element("th", i, Cell(title)) for i, title in enumerate(table.header))
     rows = []

@@ -11,7 +11,7 @@ from .._libraries import Library
 from .._results import Row, Timing
 from ._drawing import LogAxis, classes, escape, line, marker, text
 
-_STRIP = 26
+_STRIP = 28
 _SWEEP_HEIGHT = 320
 
 
@@ -54,7 +54,7 @@ def dots(rows: Sequence[Row]) -> str:
     for label, timed in strips:
         marks = []
         # In lanes, so that equal times do not hide each other; the first library is drawn on top.
-        step = min(4, 14 / len(timed))
+        step = min(3, 13 / len(timed))
         for lane, (library, timing) in reversed(list(enumerate(timed.items()))):
             y = _STRIP / 2 + (lane - (len(timed) - 1) / 2) * step
             low, high = map(axis.percent, analysis.bounds(timing))
@@ -71,7 +71,16 @@ def dots(rows: Sequence[Row]) -> str:
 
 
 def curves(rows: Sequence[Row], libraries: Iterable[Library], swept: str) -> str:
-    """Time against size, both on log scales."""
+    if not (plot := draw_curves(rows, libraries, swept, _SWEEP_HEIGHT)):
+        return ""
+    return (
+        f'<div class="curves"><svg role="img" aria-label="Time against size" '
+        f'height="{_SWEEP_HEIGHT + 40}">{plot}</svg></div>'
+    )
+
+
+def draw_curves(rows: Sequence[Row], libraries: Iterable[Library], swept: str, height: int) -> str:
+    """Time against size, both on log scales. The labels fall to the left of the box and below."""
     lines = {each: points for each in libraries if (points := analysis.curve(rows, each))}
     if not lines:
         return ""
@@ -79,26 +88,23 @@ def curves(rows: Sequence[Row], libraries: Iterable[Library], swept: str) -> str
     times = _time_axis(timing for points in lines.values() for _, timing in points)
 
     def y(seconds: float) -> float:
-        return (1 - times.share(seconds)) * _SWEEP_HEIGHT
+        return (1 - times.share(seconds)) * height
 
     parts = []
     for tick in times.ticks(8):
         parts.append(line("grid", "0", y(tick), "100%", y(tick)))
         parts.append(text(_time_label(tick), "-6", y(tick) + 4, "soft", "end"))
-    for tick in sizes.ticks(8):
+    for tick in sizes.ticks(7):
         x = sizes.percent(tick)
-        parts.append(line("grid", x, 0, x, _SWEEP_HEIGHT))
-        parts.append(text(_size_label(tick), x, _SWEEP_HEIGHT + 16, "soft", "middle"))
-    parts.append(text(f"{swept}s", "50%", _SWEEP_HEIGHT + 34, "soft", "middle"))
+        parts.append(line("grid", x, 0, x, height))
+        parts.append(text(_size_label(tick), x, height + 16, "soft", "middle"))
+    parts.append(text(f"{swept}s", "50%", height + 34, "soft", "middle"))
     for library, points in reversed(lines.items()):
         trace = f"trace {classes(library)}"
         places = [(sizes.percent(size), y(timing.median)) for size, timing in points]
         parts += [line(trace, *start, *end) for start, end in itertools.pairwise(places)]
-        for (x, height), (size, timing) in zip(places, points, strict=True):
+        for (x, middle), (size, timing) in zip(places, points, strict=True):
             low, high = map(y, analysis.bounds(timing))
             tip = f"{library.title}, {size:,}: {duration(timing.median)}"
-            parts += [line(trace, x, low, x, high), marker(library, x, height, tip)]
-    return (
-        f'<div class="curves"><svg role="img" aria-label="Time against size" '
-        f'height="{_SWEEP_HEIGHT + 40}">{"".join(parts)}</svg></div>'
-    )
+            parts += [line(trace, x, low, x, high), marker(library, x, middle, tip)]
+    return "".join(parts)
