@@ -103,6 +103,23 @@ def test_it_takes_three_peers_to_show_a_slowdown_that_a_faster_machine_hides():
         assert slower(old, new) == found
 
 
+def test_a_change_must_exceed_those_of_unchanged_libraries(run_command):
+    def run(wander, ours, *more):
+        def cells(index):
+            times = {NUMPY: wander ** (-1) ** index, JAX: wander ** -((-1) ** index)}
+            times |= dict.fromkeys(more, 1)
+            times[JIFFY] = ours if index == 0 else 1
+            return {library: steady(time) for library, time in times.items()}
+
+        return run_of([Row(f"{index}", cells(index)) for index in range(12)])
+
+    status, output = run_command(run(1, 1), run(1.15, 1.2))
+    assert status == 0
+    assert "unchanged libraries varied so much" in output
+    assert slower(run(1, 1), run(1.15, 3)) == slower(run(1, 1), run(1.01, 1.2)) == [(JIFFY, "0")]
+    assert (JIFFY, "0") in slower(run(1, 1, TORCH), run(1.15, 1.2, TORCH))
+
+
 def test_only_an_unchanged_library_vouches_for_the_machine(run_command):
     old, new = (single(**{"jiffy": t, "jiffy-compiled": t, "numpy": t}) for t in (1, 1.3))
     new.libraries[NUMPY] = "2.0"

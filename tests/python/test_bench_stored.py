@@ -67,6 +67,7 @@ def test_unknown_members_are_skipped():
         (lambda data: data + data, "not valid JSON .*Extra data"),
         (lambda data: b"CPU: Abacus", "starts with 'CPU"),
         (lambda data: b"[]", "not a run"),
+        (lambda data: data.replace(b'"ok"', b'"OK"'), 'status should be "ok"'),
         (lambda data: b"[" * 100_000, "nested too deeply|cut short"),
         (lambda data: data.replace(b"noon", b"\xb5"), "not UTF-8"),
         (lambda data: data.replace(b'_version": 1', b'_version": 2'), "version 2.*upgrade"),

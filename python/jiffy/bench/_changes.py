@@ -12,12 +12,13 @@ from ._ranks import chance_of_rise
 Samples = Sequence[float]
 
 FALSE_ALARMS = 0.05
-"""At most this share of comparisons of unchanged runs finds a slowdown, however many the cells."""
+"""About this share of comparisons of noisy, unchanged runs finds a slowdown, at any size."""
 
 # Fewer peers cannot outvote one of their number that changed by itself.
 _PEERS_TO_TRUST = 3
 # Dividing by the peers adds their noise, so drift under this share of the threshold is left in.
 _DRIFT_WORTH_CANCELLING = 1 / 3
+_CELLS_TO_GAUGE_WANDER = 10
 # The most weight that one cell takes, so that a gross change leaves some for the rest.
 _HEAVIEST = math.log(1.5)
 
@@ -93,6 +94,18 @@ def _weaker(first: Evidence, second: Evidence) -> Evidence:
         max(first.chance, second.chance),
         min(first.reach, second.reach),
     )
+
+
+def wander(changes: Sequence[Change]) -> float | None:
+    """How far a time strays from run to run, judging by these, which should not have moved.
+
+    The rounds of one run share its processes and its minute, so they can agree with each other
+    better than two runs do. This is three standard deviations, ignoring the largest fifth.
+    """
+    if len(changes) < _CELLS_TO_GAUGE_WANDER:
+        return None
+    most = statistics.quantiles([abs(math.log(each.ratio)) for each in changes], n=5)[-1]
+    return 3 * most / statistics.NormalDist().inv_cdf(0.9)
 
 
 def levels(cells: Sequence[Evidence], threshold: float) -> list[float]:

@@ -8,6 +8,7 @@ import sys
 
 from . import _comparison, _output
 from ._blocks import printable, some
+from ._comparison_report import report
 from ._formats import _json
 from ._results import Run
 from ._suites import UsageError
@@ -78,7 +79,7 @@ def _run(arguments: argparse.Namespace) -> int:
     except UsageError as error:
         print(f"jiffy compare: error: {printable(str(error))}", file=sys.stderr)
         return 2
-    _output.show_blocks(_comparison.report(result), arguments.format)
+    _output.show_blocks(report(result), arguments.format)
     return 1 if result.regressed else 0
 
 

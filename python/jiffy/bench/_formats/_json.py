@@ -87,7 +87,8 @@ def _result(cell: Timing | Failure) -> dict[str, Any]:
         "one_thread": cell.one_thread,
         "calls_per_block": cell.calls_per_block,
         "first_call": cell.first_call,
-        "single_calls": cell.single_calls,
+        # These are most of the file, and their further digits are the clock's rounding.
+        "single_calls": [float(f"{each:.6g}") for each in cell.single_calls],
         "peak_bytes": cell.peak_bytes,
         "kernel_time": cell.kernel_seconds,
         "derived": {
@@ -198,7 +199,12 @@ def _read_case(node: _Node, libraries: dict[str, Library]) -> Row:
 
 def _read_failure(node: _Node) -> Failure | None:
     status = node["status"].need(str)
-    return None if status == _OK else Failure(status, node["detail"].get(str, ""))
+    if status == _OK:
+        return None
+    # Any other word is a failure's label, so a misspelt "ok" would discard the times in silence.
+    if not status or node.need(dict).keys() & {"samples", "version"}:
+        node["status"].refuse(f'"{_OK}"')
+    return Failure(status, node["detail"].get(str, ""))
 
 
 def _read_timing(node: _Node) -> Timing:
