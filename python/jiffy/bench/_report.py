@@ -152,7 +152,8 @@ def _time(row: Row, library: Library, unit: str) -> Cell:
         return Cell(cell.label, "faint" if cell.label == UNSUPPORTED else "bad")
     leads = library == analysis.fastest(row) and len(analysis.timings(row)) > 1
     marks = ("?" if leads and analysis.too_noisy(row) else "") + ("*" if cell.one_thread else "")
-    spread = f"±{analysis.uncertainty(cell):.0%}" if len(cell.samples) > 1 else ""
+    reach = analysis.uncertainty(cell)
+    spread = f"{'±' if reach < 1 else '+'}{reach:.0%}" if len(cell.samples) > 1 else ""
     return Cell(marks + number(cell.median * PER_SECOND[unit]), "best" if leads else "", spread)
 
 

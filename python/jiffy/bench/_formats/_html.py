@@ -121,11 +121,14 @@ def _figures(suite: SuiteResult, short: bool) -> Iterator[str]:
         f'<p class="caption">Median time {report.per(suite)} on a log scale, '
         "with a line through it for its interval.</p>"
     )
-    legend = _plots.legend(libraries) if len(suite.rows) > 1 else ""
+    legend = _plots.legend(libraries) if len(suite.rows) > 1 or suite.swept else ""
     if short:
         yield legend
     for group, rows in analysis.groups(suite.rows).items():
-        plot = _plots.curves(rows, libraries, suite.swept) if suite.swept else _plots.dots(rows)
+        if suite.swept:
+            plot = _plots.curves(rows, libraries, suite.swept)
+        else:
+            plot = _plots.dots(rows, lone=len(suite.rows) == 1)
         if plot and short:
             yield f"<h3>{escape(group)}</h3>{plot}" if group else plot
         elif plot:

@@ -39,12 +39,12 @@ def _size_label(size: float) -> str:
     return f"{size:g}"
 
 
-def dots(rows: Sequence[Row]) -> str:
-    """A strip of medians and intervals for each case, or for each library of a lone case."""
+def dots(rows: Sequence[Row], lone: bool) -> str:
+    """A strip of medians and intervals for each case, or for each library of a `lone` case."""
     strips = [(row.case, timed) for row in rows if (timed := analysis.timings(row))]
     if not strips:
         return ""
-    if len(rows) == 1:
+    if lone:
         ranked = sorted(strips[0][1].items(), key=lambda item: item[1].median)
         strips = [(f"{x.title}, {duration(timing.median)}", {x: timing}) for x, timing in ranked]
     axis = _time_axis(timing for _, timed in strips for timing in timed.values())
