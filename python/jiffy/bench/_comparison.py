@@ -222,10 +222,6 @@ def _differences(old: Run, new: Run) -> Iterator[str]:
             if name != "started" and before.get(name) != after.get(name):
                 was, now = ("unset" if x.get(name) is None else x[name] for x in (before, after))
                 yield f"The runs differ in their {kind}: {name} was {was}, and is now {now}."
-    titles = {suite.name: suite.title for suite in old.suites if suite.name}
-    for suite in new.suites:
-        if titles.get(suite.name, suite.title) != suite.title:
-            yield f'The suite "{titles[suite.name]}" is now "{suite.title}".'
     for label, run in (("old", old), ("new", new)):
         if run.interrupted:
             yield f"The {label} run was interrupted."
