@@ -1,4 +1,7 @@
-"""Measuring code in any array library: `timeit` for a function, and `Stopwatch` for a loop."""
+"""Measuring code in any array library.
+
+`timeit` is for a function, `Stopwatch` for the sections of a loop, and `run_*` for single ops.
+"""
 
 # Workers load this directory under another name, so that a peer's process needs neither Jiffy's
 # extension nor Jiffy's interpreter. Hence every import inside the package is relative, none
@@ -12,10 +15,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._forcing import register_lazy
     from ._measurement import Measurement
+    from ._opperf import run_benchmark_operator, run_op_benchmarks, run_performance_test
     from ._stopwatch import Section, Stopwatch
     from ._timeit import Timer, timeit
 
-__all__ = ["Measurement", "Section", "Stopwatch", "Timer", "register_lazy", "timeit"]
+__all__ = [
+    "Measurement",
+    "Section",
+    "Stopwatch",
+    "Timer",
+    "register_lazy",
+    "run_benchmark_operator",
+    "run_op_benchmarks",
+    "run_performance_test",
+    "timeit",
+]
 
 _HOMES = {
     "Measurement": "._measurement",
@@ -23,6 +37,9 @@ _HOMES = {
     "Stopwatch": "._stopwatch",
     "Timer": "._timeit",
     "register_lazy": "._forcing",
+    "run_benchmark_operator": "._opperf",
+    "run_op_benchmarks": "._opperf",
+    "run_performance_test": "._opperf",
     "timeit": "._timeit",
 }
 
