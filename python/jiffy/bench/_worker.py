@@ -82,7 +82,10 @@ def serve() -> None:
         except ModuleNotFoundError as error:
             reply = _wire.encode({"error": str(error), "missing": error.name})
         except Exception as error:
-            reply = _wire.encode({"error": f"{type(error).__name__}: {error}"})
+            text = str(error).strip()
+            # MXNet's messages are tracebacks, which end with the cause.
+            cause = text.splitlines()[-1] if text.startswith("Traceback") else text
+            reply = _wire.encode({"error": f"{type(error).__name__}: {cause}"})
         _timing.wait_until_idle()
         replies.write(reply)
         replies.flush()
