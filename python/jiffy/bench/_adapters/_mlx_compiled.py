@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import random
 from typing import Any
 
 from . import Function, Hyperparameters, Unsupported, _mlx
@@ -17,8 +18,10 @@ def _obstacle() -> str:
     On the CPU, MLX gives `g++` the C++ headers of the compiler that built MLX, already
     preprocessed. An older `g++` cannot read them.
     """
+    # It keeps what it builds on disk, under a name that depends on the constants.
+    constant = random.random()
     try:
-        mx.eval(mx.compile(lambda x: mx.exp(x) * x)(mx.ones(2)))
+        mx.eval(mx.compile(lambda x: mx.exp(x) * constant)(mx.ones(2)))
     except RuntimeError as error:
         _, found, complaint = str(error).partition("error: ")
         cause = (complaint if found else str(error).rpartition(": ")[2]).partition("\n")[0]
