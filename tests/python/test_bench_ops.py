@@ -8,11 +8,18 @@ import numpy as np
 import pytest
 
 import jiffy as jf
-from jiffy.bench import _op_timing, _opperf, _runner, _timing, _wire
+from jiffy.bench import (
+    _op_timing,
+    _runner,
+    _timing,
+    _wire,
+    run_benchmark_operator,
+    run_op_benchmarks,
+    run_performance_test,
+)
 from jiffy.bench._adapters import Unsupported
 from jiffy.bench._check import check
 from jiffy.bench._libraries import LIBRARIES
-from jiffy.bench._opperf import run_benchmark_operator, run_op_benchmarks, run_performance_test
 from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
 from jiffy.bench._suites import UsageError, _ops
 from jiffy.bench._suites._ops import _binding, _cases, _large_tensors, _listing, _program, _table
@@ -51,6 +58,13 @@ def test_other_dtypes(library, dtype):
     for case in _ops.suite_for(dtype, only=["add,max", "argsort", "zeros"]).cases():
         assert case.inputs["call"]["dtype"] == dtype
         verify(case, _cases.adapter_of(library))
+
+
+@pytest.mark.parametrize("size", [(7,), (3, 4, 5)])
+def test_other_ranks(size):
+    for name in ("split", "matmul", "linalg.solve", "conv2d", "take"):
+        for case in cases(name, size=size):
+            verify(case, _cases.adapter_of("jiffy"))
 
 
 def test_each_listed_op_is_timed_or_named_in_the_closing_note(monkeypatch):
@@ -256,7 +270,7 @@ def test_the_backward_time_across_libraries_is_a_difference(monkeypatch):
     libraries = {torch: "2", mlx: Failure("not installed")}
     run = Run(2, libraries, [SuiteResult("Ops", "", False, [torch], rows)])
     monkeypatch.setattr(_runner, "measure", lambda *arguments: run)
-    found = _opperf.run_benchmark_operator(jf.exp, run_backward=True, profiler="python")
+    found = run_benchmark_operator(jf.exp, run_backward=True, profiler="python")
     [result] = found.pop("torch")["exp"]
     assert not found
     keys = ("avg_time_forward_exp", "avg_time_backward_exp", "p99_time_exp", MEMORY)

@@ -14,7 +14,7 @@ from .. import UsageError
 from .._large import rounded
 from ._call import Call
 from ._listing import Op
-from ._operands import ANY, FLOATS, MASK, Operand, Shape
+from ._operands import ANY, COMPLEX, FLOATS, MASK, Operand, Shape
 from ._table import DEFAULTS, DTYPE, WRITES
 
 Parameter = inspect.Parameter
@@ -135,9 +135,11 @@ def operands_of(inputs: Mapping[str, Any]) -> dict[str, Operand]:
 def exists_in(op: Op, dtype: str, replaced: Collection[str] = ()) -> bool:
     """Whether the default inputs can be had in a dtype."""
     inputs = {name: value for name, value in defaults_of(op).items() if name not in replaced}
-    drawn = op.name.startswith("random.") and "dtype" in inputs
-    fractional = drawn or any(each.fractional for each in operands_of(inputs).values())
-    return dtype in FLOATS or not fractional
+    operands = operands_of(inputs).values()
+    drawn = op.category == "Random" and "dtype" in inputs
+    if drawn or COMPLEX in operands or op.name == "complex":
+        return dtype in ("float32", "float64")
+    return dtype in FLOATS or not any(each.fractional for each in operands)
 
 
 def bind(op: Op, inputs: Mapping[str, Any], size: Shape, dtype: str) -> Call:

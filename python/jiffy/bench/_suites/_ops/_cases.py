@@ -168,7 +168,7 @@ def _backward(
     backward = {
         "operands": list(expected),
         "symmetric": symmetric,
-        "outputs": real if len(outputs) > 1 else None,
+        "outputs": real,
         "cotangents": list(cotangents.values()),
     }
     # Differences are good to some six digits, whatever the dtype.

@@ -132,7 +132,8 @@ UNIT = Operand(_between(-0.9, 0.9), fractional=True)
 NEAR_ONE = Operand(_between(0.9, 1.1))
 WHOLE = Operand(_whole(1, 9))
 # Never equal to a whole number, nor a multiple of one: clear of every kink and step.
-HALVES = Operand(_whole(-9, 9, 0.5))
+# Integers are kept from being negative, since libraries round those quotients differently.
+HALVES = Operand(lambda draw: _whole(0 if draw.integer else -9, 9, 0.5)(draw))
 DISTINCT = Operand(_distinct)
 REPEATED = Operand(_whole(0, 200), flat, constant=True)
 SOME_ZEROS = Operand(_whole(-1, 2), constant=True)

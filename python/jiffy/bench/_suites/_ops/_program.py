@@ -76,10 +76,8 @@ def program(adapter: Adapter, name: str, inputs: dict[str, Any]) -> Program:
 def _backward_body(call: Call, source: str, backward: dict[str, Any]) -> list[str]:
     primals = ", ".join(backward["operands"])
     cotangents = ", ".join(f"cotangent_{each}" for each in range(len(backward["cotangents"])))
-    forward = [f"return [{source}]"]
-    if backward["outputs"] is not None:
-        chosen = ", ".join(f"outputs[{each}]" for each in backward["outputs"])
-        forward = [f"outputs = leaves({source})", f"return [{chosen}]"]
+    chosen = ", ".join(f"outputs[{each}]" for each in backward["outputs"])
+    forward = [f"outputs = leaves({source})", f"return [{chosen}]"]
     return [
         f"def forward({primals}):",
         *(f"    {line}" for line in (*call.gathering(), *forward)),
@@ -132,10 +130,14 @@ def _outputs(
 ) -> dict[str, Any]:
     outputs = [each for each in outputs if each is not None]
     # A time for another precision is not a time for this case.
-    wanted = call.dtype if call.dtype in FLOATS else "float32"
+    precisions = {
+        "f": call.dtype if call.dtype in FLOATS else "float32",
+        "c": "complex128" if call.dtype == "float64" else "complex64",
+    }
     for output, kind in zip(outputs, inputs["kinds"]):  # noqa: B905
+        wanted = precisions.get(kind)
         found = adapter.dtype_name(output) if hasattr(output, "dtype") else wanted
-        if kind == "f" and found != wanted and "dtype" not in call.added:
+        if wanted and found != wanted and "dtype" not in call.added:
             raise Unsupported(f"it gives {found}, not {wanted}")
     arrays = [_read(adapter, each, inputs.get("rows")) for each in outputs]
     if "centre" in inputs:

@@ -136,7 +136,8 @@ _add("transpose permute_dims", axes=lambda size: tuple(reversed(range(len(size))
 _add("swapaxes", axis1=0, axis2=-1)
 _add("moveaxis", source=0, destination=-1)
 _add("flip", axis=-1)
-_add("matrix_transpose fliplr flipud rot90 tril triu diagonal trace", x=_MATRIX)
+_add("matrix_transpose fliplr flipud rot90 tril triu diagonal", x=_MATRIX)
+_add("trace linalg.trace", x=POSITIVE.shaped(matrix))
 _add("diag diagflat", x=_ROW)
 _add("roll", shift=3, axis=-1)
 _add("repeat", repeats=2, axis=-1)
@@ -197,7 +198,7 @@ _add(
 
 # Linear algebra
 _add("norm vector_norm", "linalg.")
-_add("matrix_norm matrix_transpose diagonal trace", "linalg.", x=_MATRIX)
+_add("matrix_norm matrix_transpose diagonal", "linalg.", x=_MATRIX)
 _add("det slogdet inv pinv qr cond matrix_rank svdvals", "linalg.", x=INVERTIBLE)
 _add("cholesky eigh eigvalsh eig eigvals svd", "linalg.", x=DEFINITE)
 _add("matrix_power", "linalg.", x=INVERTIBLE, n=3)
@@ -243,12 +244,7 @@ DIFFERENTIATED_OUTPUT = {"linalg.eigh": 0, "linalg.svd": 1, "linalg.slogdet": 1,
 """Where the other outputs have signs of the library's choosing, or no gradient."""
 
 NO_GRADIENT = {
-    "asarray",
-    "ascontiguousarray",
-    "empty_like",
-    "histogram",
-    "nextafter",
-    "linalg.eig",
-    "linalg.eigvals",
+    *("ceil", "floor", "floor_divide", "rint", "round", "sign", "trunc", "nextafter", "histogram"),
+    *("asarray", "ascontiguousarray", "empty_like", "linalg.eig", "linalg.eigvals"),
 }
 """Ops with nothing to pull back, though finite differences may find a slope."""

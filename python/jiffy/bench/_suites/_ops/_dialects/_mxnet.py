@@ -18,7 +18,8 @@ _SPELLINGS = {
     # These cannot count axes from the end.
     **each("cumsum cumulative_sum", "xp.cumsum(x, axis % x.ndim)"),
     "flip": "xp.flip(x, axis % x.ndim)",
-    "insert": "xp.insert(x, obj, values, axis % x.ndim)",
+    "insert": "xp.insert(x, obj, xp.full((1,), values, x.dtype), axis % x.ndim)",
+    "take_along_axis": "xp.take_along_axis(x, indices, axis)",
     "pad": "xp.pad(x, ((pad_width, pad_width),) * x.ndim)",
     "lexsort": "xp.lexsort(xp.stack(keys))",
     "permute_dims": "xp.transpose(x, axes)",

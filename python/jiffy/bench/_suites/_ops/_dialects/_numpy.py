@@ -70,6 +70,7 @@ _SPELLINGS = {
 }
 
 _REFERENCE = {
+    "reciprocal": "1 / x",  # Its own rounds that of an integer.
     # It alone gives real numbers when it can.
     "linalg.eig": "[each + 0j for each in xp.linalg.eig(x)]",
     "linalg.eigvals": "xp.linalg.eigvals(x) + 0j",
