@@ -139,6 +139,8 @@ def _outputs(
         found = adapter.dtype_name(output) if hasattr(output, "dtype") else wanted
         if wanted and found != wanted and "dtype" not in call.added:
             raise Unsupported(f"it gives {found}, not {wanted}")
+        if kind == "i" and call.dtype not in FLOATS and found in FLOATS:
+            raise Unsupported(f"it gives {found} for integers")
     arrays = [_read(adapter, each, inputs.get("rows")) for each in outputs]
     if "centre" in inputs:
         return _observe.moments(arrays[0], inputs["centre"], inputs["scale"])
