@@ -106,7 +106,7 @@ USUAL = ["jiffy", "jiffy-compiled", "numpy", "torch", "jax", "mlx"]
         ),
         ("Sum-Axis --size 16X32 --axis 0 --cpu -f total", ["named"], ["jiffy"], 7),
         (
-            "--ops exp,add --ctx cpu -p python -w 5 -r 9 --int64-tensor OFF --libraries tf",
+            "--ctx cpu -p python -w 5 -r 9 --int64-tensor OFF --libraries tf",
             ["ops"],
             ["tensorflow"],
             9,
@@ -136,6 +136,7 @@ def test_flags_choose_the_work(flags, suites, libraries, rounds, requested):
         ("--suite dqn --dtype float16", "--suite ops"),
         ("--suite dqn --ops exp", "--suite ops"),
         ("--suite dqn -f total", "one benchmark"),
+        ("relu -f total --libraries numpy,jiffy", "one library"),
         ("--ctx tpu", "cpu or gpu"),
         ("--timeout nan", "seconds"),
         ("--python mxnet", "LIBRARY=PATH"),
@@ -164,7 +165,7 @@ def test_one_run_goes_to_several_files_and_equals_itself(tmp_path, capsys):
     )
     timing = _json.load(files[0]).suites[0].rows[0].cells[JIFFY]
     assert len(timing.samples) == 7
-    assert timing.kernel_seconds is not None
+    assert 0 <= timing.kernel_seconds <= timing.median
     assert main(["compare", str(files[0]), str(files[0])]) == 0
 
 
@@ -345,7 +346,8 @@ def test_another_interpreter_keeps_its_own_packages(tmp_path):
 def test_isolated_cases_get_new_processes(isolate, processes, fake, tmp_path):
     record = tmp_path / "pids"
     library = fake({}, f"import os; print(os.getpid(), file=open({str(record)!r}, 'a'))")
-    run_overhead([library], cases=3, isolate=isolate)
+    rows = run_overhead([library], cases=3, isolate=isolate).suites[0].rows
+    assert sum(row.cells[library].peak_bytes is not None for row in rows) == processes
     assert len(set(record.read_text().split())) == processes
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import importlib.util
 import sys
 from pathlib import Path
@@ -76,7 +75,6 @@ def _add_work_flags(parser: argparse.ArgumentParser) -> None:
         "--int64-tensor",
         nargs="?",
         const="on",
-        default="off",
         type=_flags.choice("setting", ["on", "off"]),
         metavar="on|off",
         help="the ops suite on arrays of over 2**32 elements",
@@ -162,7 +160,9 @@ def _add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _choose_suites(arguments: argparse.Namespace) -> list[Suite]:
-    names = [*(arguments.suite or ["ops"] * bool(arguments.ops))]
+    # opperf's command lines name no suite.
+    is_opperf = arguments.ops or arguments.int64_tensor or (arguments.dtype and not arguments.name)
+    names = arguments.suite or (["ops"] if is_opperf else [])
     if "all" in names:
         names = [name for name in _suites.NAMES if name != "ops" or name in names]
     for flag in _NAMED_FLAGS:
@@ -180,8 +180,7 @@ def _choose_suites(arguments: argparse.Namespace) -> list[Suite]:
         return _quick.suites()
     suites = []
     if arguments.name:
-        suite = _named.suite_for(arguments.name, arguments)
-        suites.append(dataclasses.replace(suite, operations=_named.OPERATIONS[arguments.name]))
+        suites.append(_named.suite_for(arguments.name, arguments))
     for name in dict.fromkeys(names):
         if name == "ops":
             from ._suites import _ops
@@ -197,6 +196,8 @@ def _choose_suites(arguments: argparse.Namespace) -> list[Suite]:
 def _choose_libraries(arguments: argparse.Namespace, suites: list[Suite]) -> list[Library]:
     asked = arguments.libraries or (["jiffy"] if arguments.format == "total" else LIBRARIES)
     names = [name for name in LIBRARIES if name in asked]
+    if arguments.format == "total" and len(names) > 1:
+        raise UsageError(f"the format total is one library's time (choose from {', '.join(names)})")
     able = {name for suite in suites for name in suite.libraries}
     # Where the user has not named a suite, it is enough that one of them runs.
     is_named = arguments.name or (arguments.suite and "all" not in arguments.suite)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
@@ -49,10 +50,13 @@ def _prepare(suite: Suite, case: Case, worker: Worker) -> dict[str, Any]:
     if worker.settings.isolate and worker.has_worked:
         worker.stop()
     worker.start()
+    is_fresh = not worker.has_worked
     facts: dict[str, Any] = worker.ask(
         "prepare", suite=suite.name, case=case.name, inputs=case.inputs
     )
     check(facts.pop("results"), case.expected, case.tolerance)
+    if not is_fresh:  # It may have used memory that it kept from an earlier case.
+        facts["peak_bytes"] = None
     warmup = worker.settings.warmup
     return facts | {
         "calls": worker.ask("calibrate", block_seconds=suite.block_seconds, warmup=warmup)
@@ -65,6 +69,10 @@ def _finish(case: Case, worker: Worker, samples: list[float], facts: dict[str, A
     # A block of one call is a single call already.
     single_calls = samples if calls == 1 else worker.ask("time_single_calls", calls=singles)
     profiles = worker.settings.profiler == "native" and worker.library.family == "jiffy"
+    kernel_seconds = None
+    if profiles:  # As a share of the median, since the profiled calls may have met a slow spell.
+        share = worker.ask("kernel_share", calls=calls)
+        kernel_seconds = share * statistics.median(samples) / case.operations
     return Timing(
         [seconds / case.operations for seconds in samples],
         worker.one_thread,
@@ -72,9 +80,7 @@ def _finish(case: Case, worker: Worker, samples: list[float], facts: dict[str, A
         first_call=facts["first_call"],
         single_calls=[seconds / case.operations for seconds in single_calls],
         peak_bytes=facts["peak_bytes"],
-        kernel_seconds=worker.ask("time_kernels", calls=calls) / case.operations
-        if profiles
-        else None,
+        kernel_seconds=kernel_seconds,
     )
 
 

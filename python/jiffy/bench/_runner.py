@@ -78,7 +78,6 @@ def _measure_suite(
         notes=[*suite.notes],
         name=suite.name,
         swept=suite.swept,
-        operations=suite.operations,
     )
     run.suites.append(result)
     progress(f"{suite.title}: the expected results", 0, 1)
@@ -92,6 +91,7 @@ def _measure_suite(
         chosen = [worker for worker in workers if worker.library in able]
         outcomes = measure_case(suite, case, chosen, run.rounds)
         cells = {library: best_mode(library, outcomes) for library in able}
+        result.operations = case.operations
         result.rows.append(Row(case.name, cells, case.group, case.size))
         result.notes += [
             f"{worker.library.title}, {case.name}: "

@@ -57,14 +57,14 @@ class _Server:
     def time_single_calls(self, calls: int) -> list[float]:
         return _timing.time_single_calls(self.program, calls)
 
-    def time_kernels(self, calls: int) -> float:
-        """The seconds of one call that Jiffy's profiler finds inside kernels."""
+    def kernel_share(self, calls: int) -> float:
+        """The fraction of some calls' time that Jiffy's profiler finds inside kernels."""
         calls = min(calls, self.program.longest_run)
         timer = _timing.timer_for(self.program, self.program.variables())
         timer.timeit(self.program.shortest_lead_in)
         with self.adapter.namespace.profile() as profile:
             timer.timeit(calls)
-        return float(profile.kernel_seconds) / calls
+        return min(1.0, float(profile.kernel_seconds) / max(float(profile.seconds), 1e-12))
 
 
 def serve() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .._analysis import timed_libraries, timings
 from .._libraries import Library
 from .._results import Failure, Run
+from .._suites._named import OPERATIONS  # A call of a huge case makes fewer.
 
 _CALLS = 100
 
@@ -21,7 +22,7 @@ def render(run: Run) -> str:
     if library is None:
         return "nan\n"
     seconds = sum(
-        timing.median * suite.operations * _CALLS
+        timing.median * OPERATIONS.get(suite.title, suite.operations) * _CALLS
         for suite in run.suites
         for row in suite.rows
         if (timing := timings(row).get(library))

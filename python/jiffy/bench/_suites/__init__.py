@@ -56,8 +56,6 @@ class Suite:
     notes: tuple[str, ...] = ()
     swept: str = ""
     """In a sweep, what a case's size counts."""
-    operations: int = 1
-    """How many operations make one call of the format `total`."""
 
 
 def load(name: str) -> Suite:

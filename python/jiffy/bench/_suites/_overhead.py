@@ -77,4 +77,5 @@ SUITE = Suite(
     block_seconds=0.01,
     summarise=True,
     fixed_costs=True,
+    notes=("zeros and asarray make each library's default dtype, which in NumPy is float64.",),
 )
