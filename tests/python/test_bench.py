@@ -248,7 +248,7 @@ def test_a_peers_process_is_clean(fake, monkeypatch):
     run = run_overhead([library], cases=1)
     assert run.succeeded
     assert run.suites[0].rows[0].cells[library].one_thread
-    assert "default mode failed" in run.suites[0].notes[0]
+    assert "default mode failed" in run.suites[0].notes[-1]
 
 
 def test_ctrl_c_keeps_the_finished_rows_and_ends_the_workers(fake, tmp_path):

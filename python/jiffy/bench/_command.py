@@ -77,7 +77,7 @@ def _add_work_flags(parser: argparse.ArgumentParser) -> None:
         const="on",
         type=_flags.choice("setting", ["on", "off"]),
         metavar="on|off",
-        help="the ops suite on arrays of over 2**32 elements",
+        help="the ops suite on arrays of 2**32 elements",
     )
 
 

@@ -56,6 +56,7 @@ class Worker:
         """Import the library in a new process, unless one is running."""
         if self._process is not None:
             return
+        self.has_worked = False
         threads = 1 if self.one_thread else self.settings.threads
         python = self.settings.interpreter(self.library)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`stop` closes it)
