@@ -299,3 +299,12 @@ def test_bad_arguments_start_no_process(monkeypatch, arguments, message):
     monkeypatch.delattr(_runner, "measure")
     with pytest.raises(ValueError, match=message):
         run_benchmark_operator(**{"name": "sum", **arguments})
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "kilobytes"),
+    [("ones", {"shape": (50, 50)}, 10), ("flip", {"x": (50, 50)}, 0)],
+)
+def test_memory_counts_new_arrays_and_not_views(name, inputs, kilobytes):
+    [results] = run_performance_test(name, [inputs], run_backward=False, runs=1)
+    assert results[name][0]["max_storage_mem_alloc_cpu/0"] == kilobytes

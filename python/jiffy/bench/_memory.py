@@ -1,9 +1,10 @@
-"""How far some work raises a process's resident memory. Only Linux can tell."""
+"""How much memory there is, and how much some work takes."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import re
 from pathlib import Path
 
@@ -15,8 +16,20 @@ def _status(field: str) -> int:
     return int(found[1]) * 1024
 
 
+def available_bytes() -> int:
+    """What can be allocated without swapping, or passing a container's limit."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with contextlib.suppress(OSError, IndexError):
+        kibibytes = Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
+        limits.append(int(kibibytes) * 1024)
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
+
+
 class PeakMemory:
-    """Measures from when it is made."""
+    """How far resident memory rises from when it is made. Only Linux can tell."""
 
     def __init__(self) -> None:
         # Freed memory that the C library still holds could be used again without showing.

@@ -42,6 +42,8 @@ class Trial:
     passes: dict[str, Callable[[], object]]
     """By direction."""
     is_op: bool
+    new_bytes: int
+    """In the results. The profiler misses those that are made without an op, as by `ones`."""
 
     def time(self, name: str, profiler: str, warmup: int, runs: int) -> Result:
         result: Result = {"inputs": self.inputs}
@@ -63,7 +65,7 @@ class Trial:
                 result[f"avg_kernel_time_{direction}_{name}"] = profile.kernel_seconds / runs * 1e3
         if singles:
             result |= distribution(name, [sum(each) for each in zip(*singles, strict=True)])
-        return result | {MEMORY: made / 1e3}
+        return result | {MEMORY: max(made, self.new_bytes) / 1e3}
 
 
 def on_inputs(op: Op, inputs: Mapping[str, Any], dtype: str) -> Callable[[bool], Trial]:
@@ -131,6 +133,11 @@ def _trial(
     scope = {**call.arguments, **call.large, **arrays, "_function": op.function}
     forward = define([], body, scope)
     outputs = jf.tree.leaves(forward())
+    new_bytes = sum(
+        y.nbytes
+        for y in outputs
+        if isinstance(y, jf.Array) and not any(jf.may_share_memory(y, x) for x in arrays.values())
+    )
     passes: dict[str, Callable[[], object]] = {"forward": forward}
     primals = {name: x for name, x in arrays.items() if _is_inexact(x)}
     if backward and primals and "out" not in arrays and any(map(_is_inexact, outputs)):
@@ -141,7 +148,7 @@ def _trial(
         except jf.TransformError:
             if not op.category:
                 raise
-    return Trial(shown, passes, is_op=bool(op.category))
+    return Trial(shown, passes, is_op=bool(op.category), new_bytes=new_bytes)
 
 
 def _pullback(op: Op, function: Callable[..., Any], primals: list[Any]) -> Callable[[], object]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from . import _op_timing, _runner
 from ._libraries import LIBRARIES, Settings
+from ._memory import available_bytes
 from ._op_timing import MEMORY, Result, distribution
 from ._results import NOT_INSTALLED, Failure, Timing
 from ._suites import UsageError, _ops
@@ -111,7 +112,7 @@ def run_benchmark_operator(
     `failure_backward_NAME` in place of a time.
     """
     dtype, profiler, warmup, runs = _checked(dtype, profiler, warmup, runs)
-    settings = Settings(warmup=warmup, device=_device(ctx), profiler=profiler)
+    settings = Settings(warmup=warmup, device=_device(ctx), profiler=profiler, isolate=True)
     shape = _shape(size)
     given = _dict("additional_inputs", {} if additional_inputs is None else additional_inputs)
     ops = _distinct(_resolve(name))
@@ -215,7 +216,7 @@ def _shape(size: Any) -> tuple[int, ...]:
         raise UsageError(
             f"size must be a shape of positive integers, like (128, 128): got {size!r}"
         )
-    if 8 * math.prod(shape) > _large_tensors.available_bytes():
+    if 8 * math.prod(shape) > available_bytes():
         raise UsageError(f"arrays of size {shape} do not fit in the available memory")
     return shape
 

@@ -6,15 +6,13 @@ Importing this does not import NumPy.
 from __future__ import annotations
 
 import argparse
-import contextlib
 import dataclasses
 import math
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ..._adapters import Adapter
+from ..._memory import available_bytes
 from ..._timing import Program
 from .. import Case, Suite, UsageError
 from ._flags import FLOATS, add_flags, parse_axes, parse_size, parse_transpose
@@ -121,20 +119,12 @@ def _check_memory(job: Job) -> None:
     if job.name.startswith("conv"):
         elements += extent.elements // job.shapes[1][0] * extent.terms  # The reference's windows.
     # The reference holds them in float64, with as much again for what lies between.
-    needed, memory = 16 * elements, _memory()
+    needed, memory = 16 * elements, available_bytes()
     if needed > memory:
         raise UsageError(
             f"{job.label}: checking this takes {needed / 2**30:,.1f} GiB,"
-            f" and this machine has {memory / 2**30:,.1f} GiB; choose a smaller --size"
+            f" and {memory / 2**30:,.1f} GiB are available; choose a smaller --size"
         )
-
-
-def _memory() -> int:
-    """In bytes: the machine's, or its container's if that is less."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return memory
 
 
 def _operations(job: Job) -> int:

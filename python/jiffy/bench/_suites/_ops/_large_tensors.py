@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-from pathlib import Path
+from ..._memory import available_bytes
 
 ELEMENTS = 2**32
 
@@ -15,18 +13,6 @@ _BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "int32": 4, "float64": 8, "
 
 def size_for(small: tuple[int, ...]) -> tuple[int, ...]:
     return (ELEMENTS // small[1], small[1])
-
-
-def available_bytes() -> int:
-    """What can be allocated without swapping, or passing a container's limit."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with contextlib.suppress(OSError, IndexError):
-        kibibytes = Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
-        limits.append(int(kibibytes) * 1024)
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
 
 
 def lack_of_memory(dtype: str) -> str:
