@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self, TextIO
 
 from jiffy import _core
+from jiffy.bench._blocks import duration, memory
 
 Shape = tuple[int, ...]
 
@@ -159,7 +160,7 @@ class Profile:
                 *(row.op, _shapes_text(row), row.dtype, row.direction, f"{row.calls:,}"),
                 *(_duration(row.seconds), _share(row.seconds, total)),
                 *(_duration(row.kernel_seconds), _duration(row.seconds - row.kernel_seconds)),
-                _size(row.bytes),
+                memory(row.bytes),
             ]
             for row in rows[:top]
         ]
@@ -248,21 +249,9 @@ def _shapes_text(row: Row) -> str:
     return f"{', '.join(texts[:-1])} -> {texts[-1]}"
 
 
-def _scaled(amount: float, step: int, units: Sequence[str]) -> str:
-    for unit in units:
-        if amount < 999.5 or unit == units[-1]:
-            break
-        amount /= step
-    decimals = 0 if unit == units[0] or amount >= 99.95 else 1 if amount >= 9.995 else 2
-    return f"{max(amount, 0):.{decimals}f} {unit}"
-
-
 def _duration(seconds: float) -> str:
-    return _scaled(seconds * 1e9, 1000, ["ns", "us", "ms", "s"])
-
-
-def _size(count: int) -> str:
-    return _scaled(count, 1024, ["B", "KiB", "MiB", "GiB", "TiB"])
+    """Taking away the profiler's cost can leave a little less than nothing."""
+    return duration(max(seconds, 0))
 
 
 def _share(seconds: float, total: float) -> str:

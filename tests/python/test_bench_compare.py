@@ -9,7 +9,7 @@ from bench_runs import COMPILED, JAX, JIFFY, MLX, NUMPY, TORCH, command, noisy, 
 from jiffy.bench import _compare, _output, _ranks
 from jiffy.bench._comparison import Verdict, compare
 from jiffy.bench._libraries import LIBRARIES
-from jiffy.bench._results import Failure, Row
+from jiffy.bench._results import Failure, Row, Timing
 
 FOUR = (JIFFY, NUMPY, TORCH, JAX)
 
@@ -54,7 +54,19 @@ def test_the_rank_test_agrees_with_counting_every_ordering(first, second):
         assert _ranks.chance_of_rise(*split) == sum(each >= rise for each in rises) / len(rises)
 
 
+def test_the_signed_rank_test_agrees_with_counting_every_choice_of_signs(monkeypatch):
+    choices = list(itertools.product(*((rank, -rank) for rank in range(1, 8))))
+    for values in choices:
+        as_high = sum(sum(other) >= sum(values) for other in choices)
+        assert _ranks.chance_of_positive(values) == as_high / len(choices)
+    values = [each - 21.25 for each in range(50)]
+    exact = _ranks.chance_of_positive(values)
+    monkeypatch.setattr(_ranks, "_MOST_SIGNS_COUNTED", 0)
+    assert _ranks.chance_of_positive(values) == pytest.approx(exact, rel=0.1)
+
+
 def test_ties_are_no_evidence():
+    assert _ranks.chance_of_positive([0.0] * 7) == 1
     assert _ranks.chance_of_rise([1.0] * 7, [1.0] * 7) == 1
 
 
@@ -81,7 +93,48 @@ def test_a_planted_slowdown_of_a_fifth_is_found(libraries, cases, drift):
 def test_unchanged_runs_seldom_raise_an_alarm(libraries, noise, drift):
     random = Random(0)
     runs = [simulated(random, libraries, 15, noise, drift) for _ in range(120)]
-    assert sum(bool(slower(old, new)) for old, new in zip(runs[::2], runs[1::2], strict=True)) <= 5
+    results = [compare(*both, 0.1, LIBRARIES) for both in zip(runs[::2], runs[1::2], strict=True)]
+    assert sum(each.regressed for each in results) <= 5
+
+
+def scattered(cases=17, **paces):
+    """So noisy that no one case can show a change of a fifth."""
+    samples = [0.5, 0.7, 0.9, 1, 1.1, 1.4, 2]
+    cells = {LIBRARIES[x]: Timing([pace * each for each in samples]) for x, pace in paces.items()}
+    return run_of([Row(f"{index}", cells) for index in range(cases)])
+
+
+def test_a_broad_slowdown_is_a_regression_though_no_case_shows_it(run_command):
+    old, new = scattered(jiffy=1, numpy=1), scattered(jiffy=1.2, numpy=1)
+    status, output = run_command(old, new)
+    assert (status, slower(old, new)) == (1, [])
+    assert "Regression: Jiffy is slower across Suite (+20.0%)" in output
+    assert "Drift was cancelled" not in output
+    assert run_command(new, old)[0] == run_command(old, new, "--threshold", "25")[0] == 0
+
+
+@pytest.mark.parametrize("peers", [["numpy"], ["numpy", "torch"], ["numpy", "torch", "jax"]])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "found"), [(1.3, 1.3, []), (1, 1.3, []), (1, 0.8, []), (1.6, 1.3, [JIFFY])]
+)
+def test_drift_is_no_broad_slowdown(peers, ours, theirs, found):
+    old = scattered(jiffy=1, **dict.fromkeys(peers, 1))
+    new = scattered(jiffy=ours, **dict.fromkeys(peers, theirs))
+    overall = compare(old, new, 0.1, LIBRARIES).overall
+    assert [each.library for each in overall if each.verdict is Verdict.SLOWER] == found
+
+
+def test_unresolved_changes_are_not_passed_off_as_no_regression(run_command):
+    status, output = run_command(scattered(3, jiffy=1), scattered(3, jiffy=1.2))
+    assert status == 0
+    assert "Inconclusive: 3 unclear." in output and "No regression found" not in output
+    assert "No regression found" in run_command(scattered(jiffy=1), scattered(jiffy=1.05))[1]
+
+
+def test_the_only_reference_is_not_blamed_for_the_drift_that_it_shows(run_command):
+    status, output = run_command(single(jiffy=1, numpy=1), single(jiffy=1.3, numpy=1.3))
+    assert status == 0
+    assert "NumPy moved, though its version is the same" in output
 
 
 def test_a_slowdown_of_everything_is_found_among_any_number_of_cells():
@@ -123,7 +176,7 @@ def test_a_change_must_exceed_those_of_unchanged_libraries(run_command):
 def test_only_an_unchanged_library_vouches_for_the_machine(run_command):
     old, new = (single(**{"jiffy": t, "jiffy-compiled": t, "numpy": t}) for t in (1, 1.3))
     new.libraries[NUMPY] = "2.0"
-    assert slower(old, new) == [(JIFFY, "case"), (COMPILED, "case")]
+    assert slower(old, new) == [(JIFFY, "case"), (COMPILED, "case"), (NUMPY, "case")]
     assert "NumPy was 1.0, and is now 2.0." in run_command(old, new)[1]
 
 

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from bench_runs import COMPILED, JAX, JAX_EAGER, JIFFY, NUMPY, TORCH, full_run, run_of, steady
 
-from jiffy.bench import _analysis, _output
+from jiffy.bench import _analysis, _files, _output, _progress
 from jiffy.bench._blocks import Table, duration
 from jiffy.bench._formats import _text
 from jiffy.bench._libraries import LIBRARIES, Library
@@ -44,8 +44,8 @@ def overhead():
 def test_the_report_sums_up_the_timed_cases_alone(overhead):
     times, ratios, summary = (table.rows for table in tables(overhead))
     assert times[0] == ["m[i]", "100", "*800 ±12%"]
-    assert [row[1] for row in ratios] == ["8.00x", "2.00x", "-", "1.00x"]
-    assert summary == [["NumPy", "2 of 3", "4.00x", "2.83x", "2.00x", "a * 2.0"]]
+    assert [row[1] for row in ratios] == ["8.00x", "2.00x", "-", "?1.00x"]
+    assert summary == [["NumPy", "2 of 3", "4.00x", "2.00x", "a * 2.0"]]
 
 
 def test_the_report_compares_compiled_jiffy_with_eager_and_with_peers():
@@ -68,7 +68,7 @@ def test_a_group_is_judged_against_the_fastest_peer_of_each_case():
     assert eager.header[-1] == "Fastest peer"
     assert eager.rows[2] == ["geometric mean", "6.93x", "3.54x", "2.00x"]
     assert by_group.rows == [
-        ["reduce", "2 of 2", "2.00x", "1.00x", "0.25x", "max"],
+        ["reduce", "2 of 2", "2.00x", "?1.00x", "0.25x", "max"],
         ["order", "1 of 1", "2.00x", "2.00x", "2.00x", "sort"],
     ]
 
@@ -112,6 +112,29 @@ def test_the_warning_names_the_rows_that_noise_leaves_open():
     ]
     assert "in 1 row, marked ?: open." in notes(run_of(rows))[-1]
     assert tables(run_of(rows))[0].rows[0][1] == "?1,000 ±1%"
+
+
+def test_a_ratio_within_the_noise_is_marked_wherever_it_appears():
+    wide = Timing([0.7, 0.8, 0.9, 1.05, 1.2, 1.3, 1.4])
+    rows = [
+        Row("open", {JIFFY: steady(1), NUMPY: wide, TORCH: steady(2)}),
+        Row("other", {JIFFY: steady(1), NUMPY: wide, TORCH: wide}),
+    ]
+    run = run_of(rows, summarise=True)
+    _, ratios, summary = tables(run)
+    assert ratios.rows[0] == ["open", "?1.05x", "2.00x", "?1.05x"]
+    assert summary.rows[:2] == [
+        ["NumPy", "2 of 2 (2 unclear)", "?1.05x", "?1.05x", "open"],
+        ["PyTorch", "2 of 2 (1 unclear)", "1.45x", "?1.05x", "other"],
+    ]
+    assert all(each.title.endswith("? is within the noise") for each in (ratios, summary))
+    assert "?1.05x" in _output.render(run, "svg")
+
+
+def test_details_say_how_to_get_peak_memory():
+    for peak in (None, 0):
+        run = run_of([Row("case", {JIFFY: Timing([1.0], peak_bytes=peak)})])
+        assert ("--isolate" in tables(run)[-1].title) == (peak is None)
 
 
 def test_details_come_with_a_lone_case_or_on_request():
@@ -274,7 +297,7 @@ def test_a_terminal_works_with_and_without_rich(has_rich, overhead, monkeypatch,
         monkeypatch.setitem(sys.modules, "rich", None)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    with _output.progress() as progress:
+    with _progress.progress() as progress:
         progress("m[i]", 0, 1)
     _output.show(overhead, "table")
     assert "m[i]" in capsys.readouterr().out
@@ -284,7 +307,7 @@ def test_writing_follows_a_link_and_keeps_the_mode(overhead, tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o640)
     link.symlink_to(target)
-    _output.check_writable(link)
+    _files.check_writable(link)
     _output.write(overhead, link, "table")
     assert "±" in target.read_text("utf-8")
     assert target.stat().st_mode & 0o777 == 0o640
@@ -320,4 +343,4 @@ def test_a_failed_write_leaves_the_old_file(overhead, tmp_path, monkeypatch):
 )
 def test_an_unwritable_output_is_refused(name, cause, tmp_path):
     with pytest.raises(UsageError, match=cause):
-        _output.check_writable(f"{tmp_path}/{name}")
+        _files.check_writable(f"{tmp_path}/{name}")

@@ -19,7 +19,7 @@ from subprocesses import output_of
 
 import jiffy as jf
 from jiffy import bench
-from jiffy.bench import _forcing, _measurement, _stopwatch, _timeit
+from jiffy.bench import _forcing, _stopwatch, _timeit
 
 MS = 1e-3
 
@@ -430,8 +430,6 @@ def test_a_measurement_reads_well():
         "step: 2.01 µs per call (95% interval 2.00 µs to 2.02 µs)\n"
         "  first call 1.50 s, p50 2.10 µs, p90 2.10 µs; 6 samples of 5,000 calls"
     )
-    shown = map(_measurement.duration, [0, 52.34e-9, 999.6e-9, 0.09996, 4000])
-    assert list(shown) == ["0.00 ns", "52.3 ns", "1.00 µs", "100 ms", "4,000 s"]
 
 
 # Stopwatch
@@ -449,13 +447,28 @@ def play(watch, clock, steps=5):
 def test_lazy_work_is_charged_to_the_section_that_asked_for_it(lazy, clock):
     play(watch := bench.Stopwatch(), clock)
     network = watch["network"]
-    assert dataclasses.astuple(network)[1:] == approx((5, 1, 32 * MS, 8 * MS, 0.8))
+    assert dataclasses.astuple(network)[1:] == approx((5, 1.032, 1032 / 1041, 1, 8 * MS, 0.8))
     assert str(watch).splitlines() == [
-        "section             calls  first call    total     mean  share",
-        "network                 5      1.00 s  32.0 ms  8.00 ms  80.0%",
-        "argmax                  5     1.00 ms  4.00 ms  1.00 ms  10.0%",
-        "(between sections)                     4.00 ms           10.0%",
-        "Total, mean and share leave out each first call.",
+        "section             calls    total  share  first call  later mean  later share",
+        "network                 5   1.03 s  99.1%      1.00 s     8.00 ms        80.0%",
+        "argmax                  5  5.00 ms   0.5%     1.00 ms     1.00 ms        10.0%",
+        "(between sections)         4.00 ms   0.4%                                10.0%",
+    ]
+
+
+def test_a_section_that_runs_once_counts_in_full(lazy, clock):
+    watch = bench.Stopwatch()
+    with watch.section("load"):
+        watch.force(Lazy(500 * MS))
+    clock.spend(490 * MS)
+    for _ in range(5):
+        with watch.section("step"):
+            clock.spend(2 * MS)
+    assert [each.total for each in watch.sections] == approx([0.5, 0.01])
+    assert str(watch).splitlines()[1:] == [
+        "load                    1   500 ms  50.0%      500 ms           -            -",
+        "step                    5  10.0 ms   1.0%     2.00 ms     2.00 ms       100.0%",
+        "(between sections)          490 ms  49.0%                                    -",
     ]
 
 
@@ -463,7 +476,7 @@ def test_without_forcing_the_reader_pays_and_the_report_says_so(lazy, clock):
     watch = bench.Stopwatch()
     watch.force = lambda value: value
     play(watch, clock)
-    assert (watch["network"].mean, watch["argmax"].mean) == approx((0, 9 * MS))
+    assert (watch["network"].later_mean, watch["argmax"].later_mean) == approx((0, 9 * MS))
     assert "Warning: nothing was forced, so work in Lazy" in str(watch)
 
 
@@ -477,8 +490,8 @@ def test_state_is_forced_at_both_ends_of_every_section(lazy):
             model["weights"] = Lazy(5 * MS, model["weights"])
         model["weights"] = Lazy(4 * MS, model["weights"])
     act, update = watch.sections
-    assert (act.first_call, act.mean, update.mean) == approx((MS, MS, 5 * MS))
-    assert act.share + update.share == approx(0.6)
+    assert (act.first_call, act.later_mean, update.later_mean) == approx((MS, MS, 5 * MS))
+    assert act.later_share + update.later_share == approx(0.6)
 
 
 def test_force_returns_its_values_and_keeps_none(lazy):
@@ -501,8 +514,8 @@ def test_nested_time_is_counted_once(lazy, clock):
         with watch.section("loss"):
             clock.spend(4 * MS)
     assert [each.path for each in watch.sections] == [("update",), ("update", "loss"), ("loss",)]
-    assert [each.mean for each in watch.sections] == approx([2 * MS, 3 * MS, 4 * MS])
-    assert watch["update", "loss"].share == approx(0.25)
+    assert [each.later_mean for each in watch.sections] == approx([2 * MS, 3 * MS, 4 * MS])
+    assert watch["update", "loss"].later_share == approx(0.25)
     assert "\n  loss " in str(watch)
     with pytest.raises(KeyError, match=r"there are: 'update', \('update', 'loss'\), 'loss'"):
         watch["los"]
@@ -519,8 +532,8 @@ def test_a_section_that_raises_is_left_out_and_forces_nothing(lazy, clock):
     assert not model[0].done
     with watch.section("after"):
         pass
-    assert (watch["outer", "load"].calls, watch["outer", "load"].total) == (3, approx(2 * MS))
-    assert watch["after"].mean is None
+    assert (watch["outer", "load"].calls, watch["outer", "load"].total) == (3, approx(3 * MS))
+    assert watch["after"].later_mean is None
     assert "'load' ended in an exception in 1 of 4 calls" in str(watch)
 
 
@@ -536,7 +549,7 @@ def test_an_error_in_the_pending_work_closes_its_section(lazy):
 
 def test_searches_are_left_out_and_mentioned_when_long(lazy, slow_search, clock):
     play(watch := bench.Stopwatch([Lazy()]), clock, steps=50)
-    assert (watch["network"].mean, watch["argmax"].mean) == approx((8 * MS, MS))
+    assert (watch["network"].later_mean, watch["argmax"].later_mean) == approx((8 * MS, MS))
     assert "searching for arrays took 250 ms" in watch.warnings[0]
 
 
@@ -547,7 +560,7 @@ def test_switched_off_it_neither_times_nor_forces(lazy, clock):
     for watch.enabled in (True, False, True):
         play(watch, clock)
     assert watch["network"].calls == 10
-    assert watch["argmax"].share == approx(9 / (9 + 8 * 8 + 1000 + 8))
+    assert watch["argmax"].later_share == approx(9 / (9 + 8 * 8 + 1000 + 8))
     with watch.section("last"):
         watch.enabled = False
         watch.force(Lazy(MS))

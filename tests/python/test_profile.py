@@ -237,6 +237,15 @@ class TestLifetime:
         with pytest.raises(ValueError, match="one of time, kernel"):
             profile.table(sort="speed")
 
+    def test_its_types_are_public(self):
+        from jiffy import profiling
+
+        with jf.profile() as p:
+            jf.sin(jf.ones(2))
+        assert isinstance(p, profiling.Profile)
+        assert isinstance(p.rows[0], profiling.Row)
+        assert isinstance(p.other_calls[0], profiling.OtherCall)
+
     def test_functions_keep_their_hashes(self):
         names = {jf.sum: "sum"}
         with jf.profile():

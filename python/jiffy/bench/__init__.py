@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._measurement import Measurement
     from ._opperf import run_benchmark_operator, run_op_benchmarks, run_performance_test
     from ._stopwatch import Section, Stopwatch
+    from ._suites import UsageError
     from ._timeit import Timer, timeit
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Section",
     "Stopwatch",
     "Timer",
+    "UsageError",
     "register_lazy",
     "run_benchmark_operator",
     "run_op_benchmarks",
@@ -36,6 +38,7 @@ _HOMES = {
     "Section": "._stopwatch",
     "Stopwatch": "._stopwatch",
     "Timer": "._timeit",
+    "UsageError": "._suites",
     "register_lazy": "._forcing",
     "run_benchmark_operator": "._opperf",
     "run_op_benchmarks": "._opperf",

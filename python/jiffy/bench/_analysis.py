@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ._blocks import ratio
 from ._libraries import JIFFY, Library
 from ._ranks import chance_of_rise, least_chance
 from ._results import Row, SuiteResult, Timing
@@ -50,20 +51,55 @@ def fastest(row: Row, rival_of: Library | None = None) -> Library | None:
     return min(able, key=lambda library: timed[library].median, default=None)
 
 
-def speed_up(row: Row, subject: Library, peer: Library | None = None) -> float | None:
+@dataclass(frozen=True)
+class Ratio:
+    value: float
+    over: Sequence[float]
+    under: Sequence[float]
+    """The samples of its two sides."""
+
+    @property
+    def unclear(self) -> bool:
+        """Whether noise hides which side is the faster."""
+        if self.over is self.under:
+            return False
+        low, high = (self.under, self.over) if self.value > 1 else (self.over, self.under)
+        if can_rank(min(len(low), len(high))):
+            return chance_of_rise(low, high) > _RANKING_LEVEL
+        return max(low) >= min(high)
+
+    def __str__(self) -> str:
+        return ("?" if self.unclear else "") + ratio(self.value)
+
+
+def speed_up(row: Row, subject: Library, peer: Library | None = None) -> Ratio | None:
     """The peer's time over the subject's; by default the fastest peer's."""
     peer = peer or fastest(row, rival_of=subject)
-    return row.ratio(subject, peer) if peer else None
+    if peer is None or (value := row.ratio(subject, peer)) is None:
+        return None
+    timed = timings(row)
+    return Ratio(value, timed[peer].samples, timed[subject].samples)
 
 
-def over_fastest(row: Row, library: Library) -> float | None:
+def over_fastest(row: Row, library: Library) -> Ratio | None:
     leader = fastest(row)
-    return row.ratio(leader, library) if leader else None
+    return speed_up(row, leader, library) if leader else None
 
 
-def geometric_mean(ratios: Iterable[float | None], cap: float = math.inf) -> float | None:
-    known = [min(ratio, cap) for ratio in ratios if ratio is not None]
-    return statistics.geometric_mean(known) if known else None
+def geometric_mean(ratios: Iterable[Ratio | None], cap: float = math.inf) -> Ratio | None:
+    """The samples of each side are its means over the cases, round by round."""
+    known = [each for each in ratios if each is not None]
+    if not known:
+        return None
+
+    def by_round(sides: Iterable[Sequence[float]]) -> list[float]:
+        return [statistics.geometric_mean(round_) for round_ in zip(*sides, strict=False)]
+
+    under = by_round(each.under for each in known)
+    if all(each.over is each.under for each in known):
+        return Ratio(1.0, under, under)
+    over = by_round([x * min(cap / each.value, 1) for x in each.over] for each in known)
+    return Ratio(statistics.geometric_mean(min(each.value, cap) for each in known), over, under)
 
 
 def bounds(timing: Timing) -> tuple[float, float]:

@@ -94,7 +94,7 @@ def duration(seconds: float) -> str:
 
 
 def memory(count: int) -> str:
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
         if count >= 2**power:
             return f"{number(count / 2**power)} {unit}"
     return f"{count} B"

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import _flags, _output, _suites
+from . import _files, _flags, _output, _progress, _suites
 from ._libraries import LIBRARIES, Library, Settings
 from ._results import Run
 from ._suites import Suite, UsageError, _named
@@ -218,7 +218,7 @@ def _choose_files(arguments: argparse.Namespace) -> dict[Path, str]:
     files = {}
     for name in arguments.output:
         path = Path(name).expanduser()
-        _output.check_writable(path)
+        _files.check_writable(path)
         by_suffix = _output.SUFFIXES.get(path.suffix.lower())
         if by_suffix is None and not arguments.format:
             raise UsageError(
@@ -266,7 +266,7 @@ def _run(arguments: argparse.Namespace) -> int:
         timeout=arguments.timeout,
     )
     on_loaded = _wait_for_a_debugger if arguments.print_pid else lambda workers: None
-    with _output.progress() as progress:
+    with _progress.progress() as progress:
         run = measure(suites, libraries, arguments.rounds, progress, settings, on_loaded)
     saved = _deliver(run, files, arguments)
     if run.interrupted:

@@ -6,13 +6,14 @@ import collections
 import enum
 import functools
 import math
+import statistics
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from . import _changes
-from ._analysis import all_rows, timings
+from . import _changes, _trends
+from ._analysis import all_rows, is_jiffy, timings
 from ._blocks import counted, some
-from ._libraries import JIFFY, Library
+from ._libraries import Library
 from ._ranks import least_chance
 from ._results import MISMATCH, NOT_INSTALLED, Failure, Row, Run, SuiteResult, Timing
 
@@ -38,18 +39,38 @@ class Pair:
     new: Timing | Failure
     verdict: Verdict = Verdict.SAME
     change: _changes.Change | None = None
+    shift: _trends.Shift | None = None
     too_few_rounds: bool = False
+    sole_reference: bool = False
+    """Its change is taken for the machine's, and no other library can check that."""
+
+
+@dataclass(frozen=True)
+class Overall:
+    """All of a suite's cases on one library."""
+
+    suite: str
+    library: Library
+    pairs: list[Pair]
+    trend: _trends.Trend | None
+    """None if the cases are too few."""
+    verdict: Verdict
 
 
 @dataclass(frozen=True)
 class Comparison:
     pairs: list[Pair]
+    overall: list[Overall]
     threshold: float
     warnings: list[str]
 
     @property
+    def verdicts(self) -> set[Verdict]:
+        return {each.verdict for each in self.pairs} | {each.verdict for each in self.overall}
+
+    @property
     def regressed(self) -> bool:
-        return any(pair.verdict in (Verdict.FAILS, Verdict.SLOWER) for pair in self.pairs)
+        return bool(self.verdicts & {Verdict.FAILS, Verdict.SLOWER})
 
 
 def compare(
@@ -57,10 +78,11 @@ def compare(
 ) -> Comparison:
     """Judge the libraries in `names`. Any other may still vouch for the machine."""
     before, after = _states(old), _states(new)
+    # Jiffy changes between builds that have one version, so it never vouches.
     steady = [
         library
         for library, state in new.libraries.items()
-        if cancel_drift and state == before.get(library.name)
+        if cancel_drift and not is_jiffy(library) and state == before.get(library.name)
     ]
     pairs = [
         Pair("", "loading", library, version, state, Verdict.FAILS)
@@ -74,7 +96,8 @@ def compare(
             pairs += _pairs(suite, old_rows[key][1], row, names, steady, threshold)
     _judge(pairs, threshold)
 
-    warnings = [*_discount_wander(pairs, steady), *_differences(old, new)]
+    warnings = [*_discount_references(pairs), *_discount_wander(pairs, steady)]
+    warnings += _differences(old, new)
     for library in new.libraries:
         was, now = before.get(library.name), after[library.name]
         if isinstance(was, str) and was != now:
@@ -84,7 +107,8 @@ def compare(
         if alone := [text for key, text in _timed(ours, names).items() if key not in shared]:
             count = counted(len(alone), "result")
             warnings.append(f"Only the {label} run has {count}: {some(alone, 3)}.")
-    return Comparison(pairs, threshold, [*warnings, *_lack_of_rounds(pairs)])
+    warnings += _lack_of_rounds(pairs)
+    return Comparison(pairs, list(_overall(pairs, threshold)), threshold, warnings)
 
 
 _Key = tuple[str, str, str, int]
@@ -140,9 +164,12 @@ def _pairs(
             # One mode of each other library: two would change together, and vote twice.
             peers = {x.family: both for x, both in reversed(witnesses.items())}
             peers.pop(library.family, None)
-            # Jiffy changes between builds that have one version, so it is the last resort.
-            if len(peers) > 1:
-                peers.pop(JIFFY.family, None)
+            vouches = library in witnesses and any(x.family != library.family for x in timings(new))
+            pair.sole_reference = vouches and not peers
+            drifts = [_moved(*both) for both in peers.values()]
+            pair.shift = _trends.Shift(
+                _moved(earlier.samples, cell.samples), statistics.median(drifts) if drifts else None
+            )
             pair.change = _changes.change(
                 earlier.samples, cell.samples, list(peers.values()), threshold
             )
@@ -153,6 +180,10 @@ def _pairs(
         else:
             continue
         yield pair
+
+
+def _moved(old: _changes.Samples, new: _changes.Samples) -> float:
+    return math.log(statistics.median(new) / statistics.median(old))
 
 
 def _judge(pairs: list[Pair], threshold: float) -> None:
@@ -168,6 +199,38 @@ def _judge(pairs: list[Pair], threshold: float) -> None:
                 pair.too_few_rounds |= _least_chance(pair) > level
 
 
+def _overall(pairs: list[Pair], threshold: float) -> Iterator[Overall]:
+    groups: dict[tuple[str, Library], list[Pair]] = {}
+    for pair in pairs:
+        if pair.shift:
+            groups.setdefault((pair.suite, pair.library), []).append(pair)
+    tests = sum(len(members) >= _trends.FEWEST_CASES for members in groups.values())
+    for (suite, library), members in groups.items():
+        trend, verdict = None, Verdict.SAME
+        if len(members) >= _trends.FEWEST_CASES:
+            trend = _trends.trend([pair.shift for pair in members if pair.shift])
+            if abs(math.log(trend.ratio)) > math.log1p(threshold):
+                verdict = Verdict.SLOWER if trend.ratio > 1 else Verdict.FASTER
+                unchecked = 2 * sum(pair.sole_reference for pair in members) > len(members)
+                if unchecked or trend.chance > _changes.FALSE_ALARMS / tests:
+                    verdict = Verdict.UNCLEAR
+        yield Overall(suite, library, members, trend, verdict)
+
+
+def _discount_references(pairs: list[Pair]) -> list[str]:
+    """One change cannot be both the machine's drift and a library's regression."""
+    doubted: dict[str, None] = {}
+    for pair in pairs:
+        if pair.sole_reference and pair.verdict in (Verdict.SLOWER, Verdict.FASTER):
+            pair.verdict = Verdict.UNCLEAR
+            doubted[pair.library.title] = None
+    return [
+        f"{title} moved, though its version is the same, and no other peer can tell that from "
+        "drift. --keep-drift judges it as measured."
+        for title in doubted
+    ]
+
+
 def _discount_wander(pairs: list[Pair], steady: list[Library]) -> list[str]:
     """Doubt the changes that are no larger than other, unchanged libraries' in the same suite."""
 
@@ -179,7 +242,7 @@ def _discount_wander(pairs: list[Pair], steady: list[Library]) -> list[str]:
                 [p.change for p in pairs if p.change and (p.suite, p.library) == (suite, each)]
             )
             for each in steady
-            if each.family not in (family, JIFFY.family)
+            if each.family != family
         ]
         return min((each for each in gauges if each is not None), default=0)
 

@@ -6,12 +6,13 @@ import math
 import statistics
 from collections.abc import Iterator
 
-from ._blocks import BLANK, Block, Cell, Notes, Section, Table, Tone, counted, duration
-from ._comparison import Comparison, Pair, Verdict
+from ._blocks import BLANK, Block, Cell, Notes, Section, Table, Tone, counted, duration, some
+from ._comparison import Comparison, Overall, Pair, Verdict
 from ._results import Failure, Timing
 
 _MOST_UNCLEAR_SHOWN = 20
 _MOST_CAUSES_SHOWN = 10
+_TONES: dict[Verdict, Tone] = {Verdict.SLOWER: "bad", Verdict.FASTER: "best"}
 
 
 def report(comparison: Comparison) -> list[Block]:
@@ -32,14 +33,31 @@ def report(comparison: Comparison) -> list[Block]:
     factor = 1 + comparison.threshold
     title = f"Changes past {_percent(factor)} or {_percent(1 / factor)}"
     blocks: list[Block] = [Table(title, header, sections, labels=2)] if sections else []
-    blocks += _overall(comparison.pairs)
+    blocks += _overall(comparison.overall)
     if notes := list(_notes(comparison.pairs)):
         blocks.append(Notes(notes))
     if comparison.warnings:
         blocks.append(Notes([f"Warning: {each}" for each in comparison.warnings], warning=True))
     counts = ", ".join(f"{len(p):,} {verdict.value}" for verdict, p in by_verdict.items() if p)
-    outcome = "Regression" if comparison.regressed else "No regression found"
-    return [*blocks, Notes([f"{outcome}: {counts}."])]
+    return [*blocks, Notes([_outcome(comparison, counts)])]
+
+
+def _outcome(comparison: Comparison, counts: str) -> str:
+    broad = [
+        f"{each.library.title} is slower across {each.suite} ({_percent(each.trend.ratio)})"
+        for each in comparison.overall
+        if each.trend and each.verdict is Verdict.SLOWER
+    ]
+    if broad:
+        return f"Regression: {some(broad, 3)}. Case by case: {counts}."
+    if comparison.regressed:
+        return f"Regression: {counts}."
+    if Verdict.UNCLEAR in comparison.verdicts:
+        return (
+            f"Inconclusive: {counts}. No regression is confirmed, but changes past the threshold "
+            "are unresolved. Raise --rounds or quiet the machine."
+        )
+    return f"No regression found: {counts}."
 
 
 def _percent(ratio: float) -> str:
@@ -56,35 +74,38 @@ def _line(pair: Pair) -> list[Cell]:
     line = [Cell(case), Cell(pair.library.title), time(pair.old), time(pair.new)]
     if (change := pair.change) is None:
         return [*line, BLANK, BLANK, BLANK]
-    tones: dict[Verdict, Tone] = {Verdict.SLOWER: "bad", Verdict.FASTER: "best"}
     chance = (change.slower if change.ratio > 1 else change.faster).chance
     return [
         *line,
         Cell(_percent(change.drift)) if change.drift else BLANK,
-        Cell(_percent(change.ratio), tones.get(pair.verdict, "")),
-        Cell(f"{chance:.4f}" if chance >= 1e-4 else "<0.0001"),
+        Cell(_percent(change.ratio), _TONES.get(pair.verdict, "")),
+        _chance(chance),
     ]
 
 
-def _overall(pairs: list[Pair]) -> Iterator[Table]:
-    """Small changes that all go one way show only here."""
-    suites: dict[str, dict[str, list[tuple[float, float]]]] = {}
-    for pair in pairs:
-        if pair.change and isinstance(pair.old, Timing) and isinstance(pair.new, Timing):
-            ratios = pair.new.median / pair.old.median, pair.change.ratio
-            suites.setdefault(pair.suite, {}).setdefault(pair.library.title, []).append(ratios)
+def _chance(chance: float) -> Cell:
+    return Cell(f"{chance:.4f}" if chance >= 1e-4 else "<0.0001")
 
-    def line(library: str, ratios: list[tuple[float, float]]) -> list[Cell]:
-        means = [statistics.geometric_mean(column) for column in zip(*ratios, strict=True)]
-        return [Cell(library), Cell(f"{len(ratios):,}"), *(Cell(_percent(x)) for x in means)]
 
-    sections = [
-        Section(title, [line(*each) for each in sorted(libraries.items())])
-        for title, libraries in suites.items()
-    ]
-    if sections:
-        header = ["", "Cases", "As measured", "Less drift"]
-        yield Table("Change in time, as a geometric mean", header, sections)
+def _overall(overall: list[Overall]) -> Iterator[Table]:
+    """Changes that are small or noisy, but all go one way, show only here."""
+
+    def line(each: Overall) -> list[Cell]:
+        measured = math.exp(statistics.median(pair.shift.own for pair in each.pairs if pair.shift))
+        cells = [Cell(each.library.title), Cell(f"{len(each.pairs):,}"), Cell(_percent(measured))]
+        if each.trend is None:
+            return [*cells, BLANK, BLANK, BLANK]
+        tone = _TONES.get(each.verdict, "")
+        change = Cell(_percent(each.trend.ratio), tone)
+        return [*cells, change, _chance(each.trend.chance), Cell(each.verdict.value, tone)]
+
+    suites: dict[str, list[list[Cell]]] = {}
+    for each in overall:
+        suites.setdefault(each.suite, []).append(line(each))
+    if suites:
+        header = ["", "Cases", "As measured", "Less drift", "p", "Verdict"]
+        sections = [Section(title, lines) for title, lines in suites.items()]
+        yield Table("The median change across each suite", header, sections, prose=frozenset([5]))
 
 
 def _notes(pairs: list[Pair]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from . import _output
+from . import _files, _output
 from ._formats import _json
 from ._suites import UsageError
 
@@ -38,7 +38,7 @@ def _run(arguments: argparse.Namespace) -> int:
         if arguments.output in (None, "-"):
             _output.show(run, arguments.format or "table", arguments.details)
             return 0
-        _output.check_writable(arguments.output)
+        _files.check_writable(arguments.output)
         stored, output = map(os.path.expanduser, (arguments.stored, arguments.output))
         if os.path.exists(output) and os.path.samefile(stored, output):
             raise UsageError(f"cannot write {arguments.output}: it is the stored run itself")

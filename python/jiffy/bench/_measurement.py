@@ -6,18 +6,11 @@ import statistics
 import textwrap
 from dataclasses import dataclass
 
+from ._blocks import counted, duration
 from ._statistics import median_interval, percentile
 
 _NOISY = 0.05
 _DRIFT = 0.1
-
-
-def duration(seconds: float) -> str:
-    """Three significant digits, in the unit that suits."""
-    for unit, scale in (("ns", 1e9), ("µs", 1e6), ("ms", 1e3), ("s", 1)):  # noqa: B007
-        if (value := seconds * scale) < 999.5:
-            break
-    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
 
 
 def warning_lines(warnings: list[str]) -> list[str]:
@@ -99,10 +92,8 @@ class Measurement:
         percentiles = {"p50": self.p50, "p90": self.p90, "p99": self.p99}
         details = [f"first call {duration(self.first_call)}"]
         details += [f"{name} {duration(t)}" for name, t in percentiles.items() if t is not None]
-        blocks = f"{_count(len(self.samples), 'sample')} of {_count(self.calls_per_block, 'call')}"
+        blocks = (
+            f"{counted(len(self.samples), 'sample')} of {counted(self.calls_per_block, 'call')}"
+        )
         lines = [headline, f"  {', '.join(details)}; {blocks}", *warning_lines(self.warnings)]
         return "\n".join(lines)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

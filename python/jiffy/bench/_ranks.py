@@ -1,4 +1,4 @@
-"""The rank-sum test, which asks nothing of how times are distributed and shrugs off an outlier."""
+"""Rank tests, which ask little of how times are distributed and shrug off an outlier."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 # Beyond 50 samples against 50, counting takes long and the normal curve is close.
 _MOST_PAIRS_COUNTED = 2500
+_MOST_SIGNS_COUNTED = 50
 
 
 def chance_of_rise(before: Sequence[float], after: Sequence[float]) -> float:
@@ -22,6 +23,21 @@ def chance_of_rise(before: Sequence[float], after: Sequence[float]) -> float:
         return _chances(len(before), len(after))[against]
     deviation = math.sqrt(pairs * (len(before) + len(after) + 1) / 12)
     return statistics.NormalDist(pairs / 2, deviation).cdf(against + 0.5)
+
+
+def chance_of_positive(values: Sequence[float]) -> float:
+    """The one-sided p-value of the signed-rank test. A zero or a tie counts against."""
+    ordered = sorted(values, key=lambda value: (abs(value), value <= 0))
+    against = sum(rank for rank, value in enumerate(ordered, 1) if value <= 0)
+    count = len(values)
+    if count > _MOST_SIGNS_COUNTED:
+        deviation = math.sqrt(count * (count + 1) * (2 * count + 1) / 24)
+        return statistics.NormalDist(count * (count + 1) / 4, deviation).cdf(against + 0.5)
+    ways = [1] + [0] * against  # For each sum, the sets of ranks that have it.
+    for rank in range(1, count + 1):
+        for total in reversed(range(rank, against + 1)):
+            ways[total] += ways[total - rank]
+    return sum(ways) / (1 << count)
 
 
 def least_chance(before: int, after: int) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -18,7 +20,6 @@ from ._blocks import (
     duration,
     memory,
     number,
-    ratio,
     some,
     unit_for,
 )
@@ -32,7 +33,7 @@ _MOST_NOISY_ROWS_NAMED = 8
 _MOST_CAUSES_A_LIBRARY = 5
 _LARGEST_FIGURE = 1e6  # Past this a table gives each row a unit of its own.
 
-_Ratio = Callable[[Row], "float | None"]
+_Ratio = Callable[[Row], "analysis.Ratio | None"]
 
 
 def report(run: Run, details: bool = False) -> list[Block]:
@@ -217,12 +218,19 @@ def _whose(subject: Library) -> str:
     return "Jiffy's" if subject.name == JIFFY.name else "compiled Jiffy's"
 
 
-def _ratio(value: float | None, subject: Library | None) -> Cell:
-    if value is None:
+def _ratio(ratio: analysis.Ratio | None, subject: Library | None) -> Cell:
+    if ratio is None:
         return BLANK
     if subject is None:
-        return Cell(ratio(value), "best" if value == 1 else "")
-    return Cell(ratio(value), "bad" if value < 0.995 else "")
+        return Cell(str(ratio), "best" if ratio.value == 1 else "")
+    return Cell(str(ratio), "bad" if ratio.value < 0.995 else "")
+
+
+def _with_key(table: Table) -> Table:
+    """The table says itself what its marks mean, since it may be quoted alone."""
+    if any(cell.startswith("?") for row in table.rows for cell in row[table.labels :]):
+        return dataclasses.replace(table, title=f"{table.title}; ? is within the noise")
+    return table
 
 
 def ratios(suite: SuiteResult) -> Iterator[Table]:
@@ -231,7 +239,7 @@ def ratios(suite: SuiteResult) -> Iterator[Table]:
         if subject:
             title = f"{_whose(subject)} speed-up (the peer's time over {_whose(subject)})"
         sections = _ratio_sections(suite, subject, list(columns.values()))
-        yield Table(f"{suite.title}: {title}", ["", *columns], sections)
+        yield _with_key(Table(f"{suite.title}: {title}", ["", *columns], sections))
 
 
 def _ratio_sections(
@@ -244,7 +252,7 @@ def _ratio_sections(
     for section, rows in zip(sections, analysis.groups(suite.rows).values(), strict=True):
         if section.title and len(rows) > 1 and not suite.swept:
             means = [analysis.geometric_mean(map(column, rows)) for column in columns]
-            cells = [Cell(ratio(mean), "best") if mean else BLANK for mean in means]
+            cells = [Cell(str(mean), "best") if mean else BLANK for mean in means]
             section.rows.append([Cell("geometric mean", "best"), *cells])
     return [*sections, Section("", [line(suite.imports)])] if suite.imports else sections
 
@@ -255,27 +263,37 @@ def summaries(suite: SuiteResult) -> Iterator[Table]:
     groups = analysis.groups(suite.rows)
     for subject, columns in _comparisons(suite):
         what = f"{_whose(subject)} speed-ups" if subject else "the times over the fastest"
-        capped = [f"Capped at {analysis.CAP:g}x"] if subject else []
-        header = ["", "Cases", "Geometric mean", *capped, "Worst", "Worst case"]
-        table = partial(Table, header=header, prose=frozenset([len(header) - 1]))
+        table = partial(_summary, subject=subject, capped=subject is not None and any(groups))
         if suite.summarise:
-            lines = [_summary(name, suite.rows, each, subject) for name, each in columns.items()]
-            yield table(f"{suite.title}: summary of {what}", sections=[Section("", lines)])
+            lines = [(name, suite.rows, each) for name, each in columns.items()]
+            yield table(f"{suite.title}: summary of {what}", lines)
         if subject and len(groups) > 1:
-            column = partial(analysis.speed_up, subject=subject)
+            column: _Ratio = partial(analysis.speed_up, subject=subject)
             if any(map(column, suite.rows)):
-                lines = [_summary(name, rows, column, subject) for name, rows in groups.items()]
-                title = f"{suite.title}: {what} over the fastest peer, by group"
-                yield table(title, sections=[Section("", lines)])
+                lines = [(name, rows, column) for name, rows in groups.items()]
+                yield table(f"{suite.title}: {what} over the fastest peer, by group", lines)
 
 
-def _summary(name: str, rows: list[Row], column: _Ratio, subject: Library | None) -> list[Cell]:
-    found = [(value, row.case) for row in rows if (value := column(row)) is not None]
-    values = [value for value, _ in found]
-    worst, case = (min if subject else max)(found, default=(None, "-"))
-    capped = [analysis.geometric_mean(values, analysis.CAP)] if subject else []
-    figures = [_ratio(each, subject) for each in (analysis.geometric_mean(values), *capped, worst)]
-    return [Cell(name or "other"), Cell(f"{len(found)} of {len(rows)}"), *figures, Cell(case)]
+def _summary(
+    title: str, lines: list[tuple[str, list[Row], _Ratio]], subject: Library | None, capped: bool
+) -> Table:
+    means = {"Geometric mean": math.inf}
+    if capped:
+        means[f"Capped at {analysis.CAP:g}x"] = analysis.CAP
+
+    def line(name: str, rows: list[Row], column: _Ratio) -> list[Cell]:
+        found = [(ratio, row.case) for row in rows if (ratio := column(row))]
+        known = [ratio for ratio, _ in found]
+        ranked = sorted(found, key=lambda each: each[0].value, reverse=subject is None)
+        worst, case = ranked[0] if ranked else (None, "-")
+        figures = [*(analysis.geometric_mean(known, cap) for cap in means.values()), worst]
+        marked = sum(ratio.unclear for ratio in known)
+        cases = Cell(f"{len(found)} of {len(rows)}", aside=f"({marked} unclear)" if marked else "")
+        return [Cell(name or "other"), cases, *(_ratio(x, subject) for x in figures), Cell(case)]
+
+    header = ["", "Cases", *means, "Worst", "Worst case"]
+    sections = [Section("", [line(*each) for each in lines])]
+    return _with_key(Table(title, header, sections, prose=frozenset([len(header) - 1])))
 
 
 def sweep(suite: SuiteResult) -> Iterator[Table]:
@@ -323,8 +341,11 @@ def detail(suite: SuiteResult) -> Iterator[Table]:
     kept = [i for i in range(len(header)) if any(line[i] is not BLANK for line in lines)]
     for line in lines:
         line[:] = [line[i] for i in kept]
+    title = f"{suite.title}: details, {per(suite)}"
+    if any(x.peak_bytes is None for row in suite.rows for x in analysis.timings(row).values()):
+        title += "; --isolate gives each case's peak memory"
     if sections:
-        yield Table(f"{suite.title}: details, {per(suite)}", [header[i] for i in kept], sections)
+        yield Table(title, [header[i] for i in kept], sections)
 
 
 def _details(timing: Timing) -> list[Cell]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, TypeVar, overload
 
+from ._blocks import duration
 from ._forcing import Search, lazy_libraries
-from ._measurement import duration, warning_lines
+from ._measurement import warning_lines
 
 _T = TypeVar("_T")
 _Path = tuple[str, ...]
@@ -28,12 +29,16 @@ class Section:
     """The names of the sections around it, then its own."""
     calls: int
     """How often it ran to its end, the first time included."""
-    first_call: float | None
-    """It may include compiling, and is part of none of the figures below."""
     total: float
-    mean: float | None
+    """Of all those calls."""
     share: float
     """The fraction of all sections' totals and the time between them."""
+    first_call: float | None
+    """It may include compiling, so the figures below leave it out."""
+    later_mean: float | None
+    """Of the calls after the first. None if there are none."""
+    later_share: float | None
+    """The share once every section's first call, and what led up to it, is left out."""
 
 
 @dataclass(slots=True)
@@ -41,7 +46,11 @@ class _Tally:
     calls: int = 0
     failures: int = 0
     first_call: float | None = None
-    total: float = 0.0
+    later: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return (self.first_call or 0.0) + self.later
 
 
 @dataclass(slots=True, eq=False)
@@ -114,7 +123,7 @@ class Stopwatch:
     def reset(self) -> None:
         """Forgets all times, as after a warm-up or a periodic report."""
         self._tallies = {visit.path: _Tally() for visit in self._open}
-        self._between = 0.0
+        self._between = self._later_between = 0.0
         self._searching = 0.0
         self._saw_arrays = self._saw_background_work = False
         self._boundary = self._now() if self._open else None
@@ -124,7 +133,7 @@ class Stopwatch:
     @property
     def sections(self) -> list[Section]:
         """In the order of their first calls, each followed by those inside it."""
-        whole = self._whole()
+        whole, later = self._whole(), self._later()
         order = {path: index for index, path in enumerate(self._tallies)}
 
         def place(path: _Path) -> list[int]:
@@ -132,9 +141,14 @@ class Stopwatch:
 
         def describe(path: _Path) -> Section:
             tally = self._tallies[path]
-            mean = tally.total / (tally.calls - 1) if tally.calls > 1 else None
             share = tally.total / whole if whole else 0.0
-            return Section(path, tally.calls, tally.first_call, tally.total, mean, share)
+            later_mean = later_share = None
+            if tally.calls > 1:
+                later_mean = tally.later / (tally.calls - 1)
+                later_share = tally.later / later if later else 0.0
+            return Section(
+                path, tally.calls, tally.total, share, tally.first_call, later_mean, later_share
+            )
 
         return [describe(path) for path in sorted(order, key=place)]
 
@@ -157,10 +171,7 @@ class Stopwatch:
                 f"nothing was forced, so work in {' or '.join(libraries)} may be charged to a "
                 "later section. Pass each section's results to force()."
             )
-        firsts = sum(tally.first_call or 0 for tally in self._tallies.values())
-        if self._saw_background_work and self._searching > _NOTABLE_SEARCH * (
-            self._whole() + firsts
-        ):
+        if self._saw_background_work and self._searching > _NOTABLE_SEARCH * self._whole():
             warnings.append(
                 f"searching for arrays took {duration(self._searching)}, which is left out, as is "
                 "any work done in the background meanwhile. Name only what needs forcing."
@@ -185,26 +196,34 @@ class Stopwatch:
         def time(seconds: float | None) -> str:
             return "-" if seconds is None else duration(seconds)
 
-        rows = [["section", "calls", "first call", "total", "mean", "share"]]
+        def percent(share: float | None) -> str:
+            return "-" if share is None else f"{share:.1%}"
+
+        rows = [["section", "calls", "total", "share", "first call", "later mean", "later share"]]
         for each in self.sections:
-            later = [time(each.total), time(each.mean), f"{each.share:.1%}"]
-            start = ["  " * (len(each.path) - 1) + each.path[-1], f"{each.calls:,}"]
-            rows.append([*start, time(each.first_call), *(later if each.calls > 1 else "---")])
-        if self._between:
-            share = f"{self._between / self._whole():.1%}"
-            rows.append(["(between sections)", "", "", time(self._between), "", share])
+            name = "  " * (len(each.path) - 1) + each.path[-1]
+            row = [name, f"{each.calls:,}", time(each.total), percent(each.share)]
+            rows.append(
+                [*row, time(each.first_call), time(each.later_mean), percent(each.later_share)]
+            )
+        if between := self._between:
+            later = self._later_between / self._later() if self._later_between else None
+            row = ["(between sections)", "", time(between), percent(between / self._whole())]
+            rows.append([*row, "", "", percent(later)])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
             for name, *cells in rows
         ]
-        nested = any(len(path) > 1 for path in self._tallies)
-        left_out = "each first call, and the sections inside" if nested else "each first call"
-        lines.append(f"Total, mean and share leave out {left_out}.")
+        if any(len(path) > 1 for path in self._tallies):
+            lines.append("A section's times leave out the sections inside it.")
         return "\n".join([*lines, *warning_lines(self.warnings)])
 
     def _whole(self) -> float:
         return self._between + sum(tally.total for tally in self._tallies.values())
+
+    def _later(self) -> float:
+        return self._later_between + sum(tally.later for tally in self._tallies.values())
 
     def _now(self) -> float:
         """A clock that stops during searches, which would otherwise swamp the short sections."""
@@ -242,8 +261,10 @@ class Stopwatch:
         seconds = self._lap()
         if self._open:
             self._open[-1].seconds += seconds
-        elif not is_new:  # What leads up to a first call is setting up, as the call itself is.
+        else:
             self._between += seconds
+            if not is_new:  # What leads up to a first call is setting up, as the call itself is.
+                self._later_between += seconds
         self._open.append(visit)
 
     def _exit(self, visit: _Visit, failed: bool) -> None:
@@ -267,7 +288,7 @@ class Stopwatch:
             if not finished:
                 tally.failures += 1
             elif tally.calls:
-                tally.total += seconds
+                tally.later += seconds
             else:
                 tally.first_call = seconds
             tally.calls += finished

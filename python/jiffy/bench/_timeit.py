@@ -14,8 +14,9 @@ from dataclasses import KW_ONLY, dataclass
 from time import perf_counter
 from typing import Any
 
+from ._blocks import duration
 from ._forcing import Search, force, lazy_libraries
-from ._measurement import Measurement, duration
+from ._measurement import Measurement
 from ._timing import WARM_UP_CALLS
 
 # As multiples of `Timer.seconds`.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .. import _analysis as analysis
-from .._blocks import counted, ratio
+from .._blocks import counted
 from .._report import per
 from .._results import Row, Run, SuiteResult
 from ._drawing import STYLE, LogAxis, as_ascii, classes, escape, line, marker, text
@@ -23,6 +22,7 @@ _MARGIN = 20
 CAPTION = (
     "Left is faster. Bars are geometric means, on a log scale.",
     "Lines span the cases; (n) counts them where some are missing.",
+    "? marks a mean that is within the noise.",
 )
 
 
@@ -38,11 +38,17 @@ class _Bar:
     label: str
     colour: str
     ratios: list[float]
-    ours: bool = False
+    mean: analysis.Ratio
+    ours: bool
 
-    @property
-    def mean(self) -> float:
-        return statistics.geometric_mean(self.ratios)
+
+def _bars(
+    label: str, colour: str, ratios: Iterable[analysis.Ratio | None], ours: bool = False
+) -> list[_Bar]:
+    """One, or none if there is no ratio to show."""
+    known = [each for each in ratios if each is not None]
+    mean = analysis.geometric_mean(known)
+    return [_Bar(label, colour, [each.value for each in known], mean, ours)] if mean else []
 
 
 def _shortened(label: str, most: int) -> str:
@@ -57,23 +63,21 @@ def _heading(title: str, subtitle: str) -> list[str]:
 
 
 def _bar_panels(suites: Iterable[SuiteResult]) -> Iterator[_Panel]:
-    def known(ratios: Iterable[float | None]) -> list[float]:
-        return [each for each in ratios if each is not None]
-
     for suite in suites:
         timed, rows = analysis.timed_libraries(suite), suite.rows
         ours = [library for library in timed if analysis.is_jiffy(library)]
         bars = []
         for each in timed:
             ratios = (
-                r.ratio(ours[0], each) if ours else analysis.over_fastest(r, each) for r in rows
+                analysis.speed_up(r, ours[0], each) if ours else analysis.over_fastest(r, each)
+                for r in rows
             )
-            bars.append(_Bar(each.title, classes(each), known(ratios), each in ours))
+            bars += _bars(each.title, classes(each), ratios, each in ours)
         # Each peer's mean flatters Jiffy where the peers win different cases.
         if ours and len({analysis.fastest(row, rival_of=ours[0]) for row in rows} - {None}) > 1:
             ratios = (analysis.speed_up(row, ours[0]) for row in rows)
-            bars.append(_Bar("Fastest peer", "peers", known(ratios)))
-        bars = sorted((bar for bar in bars if bar.ratios), key=lambda bar: bar.mean)
+            bars += _bars("Fastest peer", "peers", ratios)
+        bars.sort(key=lambda bar: bar.mean.value)
         if len(bars) > 1 and not suite.swept:
             yield _bar_panel(suite, ours[0].title if ours else "the fastest", bars)
 
@@ -92,15 +96,15 @@ def _bar_panel(suite: SuiteResult, baseline: str, bars: list[_Bar]) -> _Panel:
         parts.append(text(f"{tick:,.9g}x", f"{x(tick)}", floor + 15, "soft", "middle"))
     for index, bar in enumerate(bars):
         y = _TOP + _ROW * (index + 0.5)
-        left, right = sorted([x(1), x(bar.mean)])
+        left, right = sorted([x(1), x(bar.mean.value)])
         if right - left < 3:
-            left, right = x(bar.mean) - 1.5, x(bar.mean) + 1.5
+            left, right = x(bar.mean.value) - 1.5, x(bar.mean.value) + 1.5
         weight = "strong" if bar.ours else ""
         parts += [
             text(_shortened(bar.label, 15), "0", y + 4, weight),
             f'<rect class="bar {bar.colour}" x="{left:.1f}" y="{y - 6}" '
             f'width="{right - left:.1f}" height="12" rx="1.5"/>',
-            text(ratio(bar.mean), f"{_PLOT_RIGHT + 48}", y + 4, weight, "end"),
+            text(str(bar.mean), f"{_PLOT_RIGHT + 48}", y + 4, weight, "end"),
         ]
         if min(bar.ratios) < max(bar.ratios):
             ends = f"{x(min(bar.ratios))}", f"{x(max(bar.ratios))}"
@@ -109,7 +113,7 @@ def _bar_panel(suite: SuiteResult, baseline: str, bars: list[_Bar]) -> _Panel:
         if len(bar.ratios) < len(suite.rows):
             parts.append(text(f"({len(bar.ratios)})", f"{_PLOT_RIGHT + 53}", y + 4, "soft"))
     parts.append(line("base", f"{x(1)}", _TOP - 2, f"{x(1)}", floor + 2))
-    means = ", ".join(f"{bar.label} {ratio(bar.mean)}" for bar in bars)
+    means = ", ".join(f"{bar.label} {bar.mean}" for bar in bars)
     return _Panel("".join(parts), floor + _BOTTOM, f"{suite.title}: {means}.")
 
 
@@ -155,7 +159,7 @@ def render(run: Run) -> str:
             x = _MARGIN + column * (_WIDTH + _MARGIN)
             parts.append(f'<g transform="translate({x} {y})">{panel.drawing}</g>')
         y += max(panel.height for panel in row) + 12
-    footer = [" ".join(CAPTION)] if across == 2 else list(CAPTION)
+    footer = [" ".join(CAPTION[:2]), *CAPTION[2:]] if across == 2 else list(CAPTION)
     if not bars:
         footer = [] if panels else ["Nothing to chart: no suite has times from two libraries."]
     if "cpu" in run.machine:
