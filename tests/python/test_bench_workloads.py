@@ -197,8 +197,8 @@ def test_sizes_as_people_type_them(text):
             for size in ("", "8x", "0x8", "-8", "1.5", "1,024", "2,500x8", "8xx8", "9" * 5000)
         ),
         ("relu --size 1x1x1x1x1x1x1x1x1", "at most 8 dimensions"),
-        ("relu --size 1000000x1000000", "this machine has"),
-        ("add --size 1000000x1 --size 1x1000000", "this machine has"),
+        ("relu --size 1000000x1000000", "are available"),
+        ("add --size 1000000x1 --size 1x1000000", "are available"),
         ("add --size 4x4", "add has 2 operands"),
         ("relu --size 4 --size 4", "relu has 1 operand:"),
         ("add --size 4x3 --size 4", "3 and 4 do not broadcast"),
