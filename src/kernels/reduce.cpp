@@ -149,7 +149,9 @@ void reduce(const ReduceProblem& problem) {
 // displaced.
 template <class R, class T>
 bool displaces(T candidate, T best) {
-  return R::beats(candidate, best) | ((candidate != candidate) & (best == best));
+  const bool is_nan = candidate != candidate;
+  const bool is_first = best == best;
+  return either(R::beats(candidate, best), is_nan & is_first);
 }
 
 template <class R, class T>

@@ -112,6 +112,9 @@ struct RightShift : Function<2, DTypeRule::numeric> {
   }
 };
 
+/// Unlike `||`, it has no branch to keep a loop from being vectorised.
+[[gnu::always_inline]] inline bool either(bool a, bool b) { return a | b; }
+
 /// The share of `g` that goes to the operand that `wins`: all of it, or half in a `tie`.
 auto winners_share(const auto& g, const auto& wins, const auto& tie) {
   return where(tie, g * 0.5, where(wins, g, 0));
@@ -120,7 +123,7 @@ auto winners_share(const auto& g, const auto& wins, const auto& tie) {
 struct Maximum : Function<2> {
   static constexpr auto doc = "The larger of x1 and x2. NaN wins, and a tie splits the gradient.";
   static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return ((x > y) | (x != x)) ? x : y; }
+  static auto compute(auto x, auto y) { return either(x > y, x != x) ? x : y; }
   static auto by_x(const auto& g, const auto& at) {
     return winners_share(g, at.x() > at.y(), at.x() == at.y());
   }
@@ -132,7 +135,7 @@ struct Maximum : Function<2> {
 struct Minimum : Function<2> {
   static constexpr auto doc = "The smaller of x1 and x2. NaN wins, and a tie splits the gradient.";
   static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return ((x < y) | (x != x)) ? x : y; }
+  static auto compute(auto x, auto y) { return either(x < y, x != x) ? x : y; }
   static auto by_x(const auto& g, const auto& at) { return Maximum::by_y(g, at); }
   static auto by_y(const auto& g, const auto& at) { return Maximum::by_x(g, at); }
 };
@@ -140,7 +143,7 @@ struct Minimum : Function<2> {
 struct Fmax : Function<2> {
   static constexpr auto doc = "The larger of x1 and x2, ignoring a NaN.";
   static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return ((x >= y) | (y != y)) ? x : y; }
+  static auto compute(auto x, auto y) { return either(x >= y, y != y) ? x : y; }
   static auto by_x(const auto& g, const auto& at) {
     return where(isnan(at.y()), g, Maximum::by_x(g, at));
   }
@@ -152,7 +155,7 @@ struct Fmax : Function<2> {
 struct Fmin : Function<2> {
   static constexpr auto doc = "The smaller of x1 and x2, ignoring a NaN.";
   static constexpr Reads reads[] = {reads_xy, reads_xy};
-  static auto compute(auto x, auto y) { return ((x <= y) | (y != y)) ? x : y; }
+  static auto compute(auto x, auto y) { return either(x <= y, y != y) ? x : y; }
   static auto by_x(const auto& g, const auto& at) {
     return where(isnan(at.y()), g, Minimum::by_x(g, at));
   }
