@@ -22,6 +22,7 @@ REAL_ONLY = {
     *("atan2", "cbrt", "copysign", "erf", "fabs", "hypot", "isneginf", "isposinf", "signbit"),
     *("ceil", "floor", "floor_divide", "fmod", "remainder", "trunc"),
     *("log_softmax", "logaddexp", "logsumexp", "relu", "sigmoid", "softmax"),
+    *("heaviside", "histogram2d", "modf", "unwrap"),
     *("digitize", "histogram", "interp", "nanpercentile", "nanquantile", "percentile", "quantile"),
 }
 # The table's oracles for these are written for real numbers.
@@ -40,7 +41,7 @@ ORACLES = {
     ]
 } | {"deg2rad": lambda x: x * (np.pi / 180), "rad2deg": lambda x: x * (180 / np.pi)}
 # Their samples need more care than an added imaginary part, and their own tests take it.
-APART = ("astype", "argpartition", "cov", "partition", "linalg.")
+APART = ("astype", "argpartition", "cov", "partition", "polyfit", "linalg.")
 
 
 def takes_floats(sample):
@@ -226,6 +227,11 @@ def test_sizes_and_quotients_do_not_overflow_early(dtype):
     large = jf.array(3 + 4j, dtype) * (jf.finfo(dtype).max / 16)
     assert (abs(large) / (jf.finfo(dtype).max / 16)).item() == pytest.approx(5)
     assert (large / large).item() == pytest.approx(1)
+
+
+def test_polyfit():
+    x, y = seeded("polyfit").normal(size=(2, 9, 2)).view(complex)[..., 0]
+    np.testing.assert_allclose(jf.polyfit(x, y, 2), np.polyfit(x, y, 2), 1e-12)
 
 
 def test_long_sums_do_not_drift():
