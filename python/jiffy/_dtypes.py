@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
-
 from jiffy import _core
 from jiffy._core import DType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar, Self
 
 _ALL = {name: value for name, value in vars(_core).items() if isinstance(value, DType)}
 

@@ -210,3 +210,13 @@ class TestExit:
             atexit.register(lambda: print(exported[-1], kept[1].max().item()))
         """
         assert output_of(script) == ["99999", "99999"]
+
+
+def test_the_import_needs_no_other_module():
+    # `typing` alone takes longer to import than Jiffy does.
+    script = (
+        "import sys; before = set(sys.modules); import jiffy; print(*set(sys.modules) - before)"
+    )
+    loaded = output_of(script)
+    assert "jiffy._core" in loaded
+    assert not {"typing", "re", "dataclasses", "collections", "numpy"} & set(loaded)

@@ -10,9 +10,9 @@ _LIBRARIES = ("jiffy", "jiffy-compiled", "numpy", "torch", "jax", "mlx")
 
 # By suite, how the names of the chosen cases begin.
 _CHOSEN = {
-    "overhead": ("a + b", "exp(a)", "m.sum", "p.argmax", "x @ w", "m[i]", "a[1:5]"),
+    "overhead": ("a + b", "m.sum", "p.argmax", "m[i]", "a[1:5]"),
     "dqn": ("update, H 64", "act, H 64"),
-    "kernels": ("exp 1024", "sum 1024", "softmax 32", "matmul 128x128", "matmul 1024x1024"),
+    "kernels": ("exp 1024", "softmax 32", "matmul 128x128"),
 }
 
 
