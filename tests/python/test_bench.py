@@ -364,6 +364,11 @@ def test_a_percentile_needs_enough_calls():
     assert [timing.percentile(each) for each in (50, 90, 99)] == [25, 45, None]
 
 
+def test_a_variable_may_have_the_name_of_a_built_in():
+    program = _timing.Program("range[0]", lambda: {"range": (0, 1)}, dict)
+    assert len(_timing.time_single_calls(program, 3)) == 3
+
+
 def test_state_is_made_afresh_between_runs():
     runs = []
 

@@ -66,10 +66,10 @@ def time_block(program: Program, calls: int) -> float:
 
 
 _SINGLE_CALLS = """\
-def run(_variables, _calls, _clock):
+def run(_variables, _calls, _clock, _range=range):
     {setup}
     _seconds = [0.0] * _calls
-    for _call in range(_calls):
+    for _call in _range(_calls):
         _start = _clock()
         {statement}
         _seconds[_call] = _clock() - _start

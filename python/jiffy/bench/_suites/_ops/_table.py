@@ -199,8 +199,8 @@ _add(
 # Linear algebra
 _add("norm vector_norm", "linalg.")
 _add("matrix_norm matrix_transpose diagonal", "linalg.", x=_MATRIX)
-_add("det slogdet inv pinv qr cond matrix_rank svdvals", "linalg.", x=INVERTIBLE)
-_add("cholesky eigh eigvalsh eig eigvals svd", "linalg.", x=DEFINITE)
+_add("det slogdet inv pinv qr cond matrix_rank", "linalg.", x=INVERTIBLE)
+_add("cholesky eigh eigvalsh eig eigvals svd svdvals", "linalg.", x=DEFINITE)
 _add("matrix_power", "linalg.", x=INVERTIBLE, n=3)
 _add("solve solve_triangular lstsq", "linalg.", a=INVERTIBLE, b=_SQUARE)
 _add("multi_dot", "linalg.", arrays=[_MATRIX, _SQUARE, _SQUARE])
