@@ -155,6 +155,11 @@ def test_bad_flags_are_refused_before_any_timing(
     assert not list(tmp_path.iterdir())
 
 
+def test_a_category_may_have_spaces(requested):
+    main(["bench", "--ops", "Linear algebra, exp", "--ops", "add", "--libraries", "jiffy"])
+    assert requested == [(["ops"], ["jiffy"], 7)]
+
+
 def test_one_run_goes_to_several_files_and_equals_itself(tmp_path, capsys):
     files = [tmp_path / name for name in ("run.JSON", "run.csv", "run.html")]
     flags = "add --size 4,4 --size 4,4 --libraries jiffy,numpy -p native"

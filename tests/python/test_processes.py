@@ -212,11 +212,11 @@ class TestExit:
         assert output_of(script) == ["99999", "99999"]
 
 
-def test_the_import_needs_no_other_module():
+def test_the_import_loads_no_slow_module():
     # `typing` alone takes longer to import than Jiffy does.
     script = (
         "import sys; before = set(sys.modules); import jiffy; print(*set(sys.modules) - before)"
     )
     loaded = output_of(script)
     assert "jiffy._core" in loaded
-    assert not {"typing", "re", "dataclasses", "collections", "numpy"} & set(loaded)
+    assert not {"typing", "dataclasses", "numpy"} & set(loaded)

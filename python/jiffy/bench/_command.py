@@ -66,8 +66,7 @@ def _add_work_flags(parser: argparse.ArgumentParser) -> None:
     )
     flag(
         "--ops",
-        action="extend",
-        type=_flags.words,
+        action="append",  # Not split at spaces, which the names of categories have.
         metavar="NAME,...",
         help="only these ops or categories of the ops suite",
     )

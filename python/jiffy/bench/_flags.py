@@ -39,13 +39,13 @@ def choice(kind: str, choices: Collection[str]) -> Callable[[str], str]:
     return parse
 
 
-def words(text: str) -> list[str]:
+def _words(text: str) -> list[str]:
     return text.replace(",", " ").split() or [""]
 
 
 def choices(kind: str, names: Collection[str]) -> Callable[[str], list[str]]:
     parse = choice(kind, names)
-    return lambda text: [parse(word) for word in words(text)]
+    return lambda text: [parse(word) for word in _words(text)]
 
 
 def count(least: int, most: int) -> Callable[[str], int]:
