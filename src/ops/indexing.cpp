@@ -113,7 +113,8 @@ class Selection {
       return push_axis(1, 0);
     }
     const Dims covered = x_.shape().slice(axis_, axis_ + array.ndim());
-    if (array.shape() != covered) {
+    const auto matches = [](int64_t ours, int64_t theirs) { return ours == theirs || ours == 0; };
+    if (!std::ranges::equal(array.shape(), covered, matches)) {
       fail<IndexError>("index: a mask of shape ", array.shape(), " does not match axes of shape ",
                        covered);
     }

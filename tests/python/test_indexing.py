@@ -264,6 +264,14 @@ def test_an_error_names_the_index_the_axis_and_the_size():
             jf.zeros((2, 3, 4))[0, :, index]
 
 
+@pytest.mark.parametrize("shape", [(0,), (2, 0), (0, 3), (0, 0)])
+def test_an_empty_axis_of_a_mask_matches_any(shape):
+    x, mask = jf.ones((2, 3)), np.zeros(shape, bool)
+    assert x[mask].shape == np.ones((2, 3))[mask].shape
+    x[mask] = 0
+    assert x.all()
+
+
 def test_an_empty_list_selects_nothing():
     assert jf.zeros((3, 4))[[]].shape == (0, 4)
     assert jf.zeros((3, 4))[:, []].shape == (3, 0)
