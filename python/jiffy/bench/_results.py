@@ -54,14 +54,6 @@ class Timing:
         """Of the single calls, if there are enough for one to lie beyond it."""
         return percentile(self.single_calls, percent)
 
-    @property
-    def spread(self) -> float | None:
-        """Half the interquartile range, as a fraction of the median."""
-        if len(self.samples) < 2:
-            return None
-        low, _, high = statistics.quantiles(self.samples, method="inclusive")
-        return (high - low) / 2 / self.median
-
 
 @dataclass(frozen=True)
 class Row:
