@@ -61,6 +61,7 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Transforms", bind_training},
     {"Runtime", bind_runtime},
     {"Runtime", bind_profile},
+    {"Runtime", bind_probes},
 };
 
 Ref create_module() {

@@ -33,6 +33,7 @@ void bind_mapping(PyObject* module);
 void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
 void bind_profile(PyObject* module);
+void bind_probes(PyObject* module);
 
 // Array's slots, which must be set before the type is made ready.
 void set_operator_slots(PyTypeObject& type, PyNumberMethods& number);

@@ -2944,3 +2944,16 @@ def _start_profile(max_events: SupportsIndex, /) -> object:
 
 def _stop_profile(running: object, /) -> tuple[Any, ...]:
     """The rows, the packed events, how many were dropped, Python's time and the profiler's."""
+
+def _probe_memory(
+    read: SupportsIndex,
+    written: SupportsIndex,
+    streams: builtins.bool,
+    threads: SupportsIndex,
+    passes: SupportsIndex,
+    /,
+) -> int:
+    """The bytes a second of passes that read and write so many, shared among the threads."""
+
+def _probe_multiply_adds(dtype: _DTypeLike, threads: SupportsIndex, count: SupportsIndex, /) -> int:
+    """The multiply-adds a second of threads that each make `count`, in registers."""

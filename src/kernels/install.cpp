@@ -11,6 +11,7 @@ void install(Table& table) {
   install_convolution(table);
   install_adamw(table);
   install_philox(table);
+  install_probes(table);
 }
 
 }  // namespace jiffy::kernels::JIFFY_ISA

@@ -31,5 +31,6 @@ void install_matmul(MatmulKernels& table);
 void install_convolution(Table& table);
 void install_adamw(Table& table);
 void install_philox(Table& table);
+void install_probes(Table& table);
 
 }  // namespace jiffy::kernels::JIFFY_ISA

@@ -9,6 +9,7 @@
 #include "kernels/convolution.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
+#include "kernels/probes.h"
 
 namespace jiffy::kernels {
 
@@ -88,6 +89,7 @@ struct Table {
   ByDType<StretchKernel> separate_convolution;
   ByDType<AdamWKernel> adamw;
   PhiloxKernel philox;
+  ProbeKernels probes;
 };
 
 extern constinit Table table;

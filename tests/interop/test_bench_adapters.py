@@ -6,13 +6,14 @@ import importlib.util
 
 import pytest
 from subprocesses import output_of, run_python
-from workloads import SMALL, only_case
+from workloads import SMALL, only_case, shrunk
 
 from jiffy.bench import _suites
 from jiffy.bench._check import check
 from jiffy.bench._libraries import LIBRARIES, Settings
 from jiffy.bench._process import Worker
 from jiffy.bench._results import UNSUPPORTED, Failure
+from jiffy.bench._suites import _kernels_extra
 from jiffy.bench._suites._named import _work
 from jiffy.bench._suites._named._table import Job
 
@@ -52,6 +53,11 @@ def run(worker, suite, cases):
 def test_the_named_benchmarks(worker):
     ranked = [_work.case(Job("ranked", [(9, 30)], [axis]), "ranked") for axis in (0, 1)]
     run(worker, "named", [*map(only_case, SMALL), *ranked])
+
+
+def test_the_extra_kernels(worker):
+    groups = {name: jobs for name, jobs in _kernels_extra.GROUPS.items() if "float" not in name}
+    run(worker, "kernels-extra", shrunk(groups))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

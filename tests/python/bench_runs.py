@@ -4,7 +4,7 @@ import argparse
 import math
 
 from jiffy.bench._libraries import LIBRARIES, Library
-from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
+from jiffy.bench._results import Failure, Limit, Row, Run, SuiteResult, Timing
 
 JIFFY, COMPILED, NUMPY, TORCH, JAX, JAX_EAGER, MLX = (
     LIBRARIES[name]
@@ -27,8 +27,11 @@ def run_of(rows, unit="", summarise=False, rounds=7, **suite):
     return Run(rounds, dict.fromkeys(libraries, "1.0"), [result])
 
 
-def full_run():
-    """No field is left at its default. bench_run_v1.json was stored from it."""
+LIMIT = Limit("copy", 8000, 5e-7)
+
+
+def full_run(limit=LIMIT):
+    """No field is left at its default. bench_run_v1.json was stored from it, without a limit."""
     timing = Timing([1e-6, 3e-6, 2e-6], True, 500, 0.25, [4e-6, 5e-6, 6e-6], 4096, 1.5e-6)
     future = Library("future", "Future", "", "")
     cells = {JIFFY: timing, NUMPY: Failure("mismatch", "off by 2"), future: Timing([7e-6])}
@@ -37,7 +40,7 @@ def full_run():
         "µs",
         True,
         [JIFFY, NUMPY, future],
-        [Row("8\N{MULTIPLICATION SIGN}8", cells, "reduce", 64)],
+        [Row("8\N{MULTIPLICATION SIGN}8", cells, "reduce", 64, limit)],
         Row("import", {JIFFY: Timing([0.004])}),
         ["A note."],
         "sum_all",

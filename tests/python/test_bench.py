@@ -29,7 +29,13 @@ ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 
 def shortened(name, cases):
     suite = _suites.load(name)
-    return dataclasses.replace(suite, cases=lambda: suite.cases()[:cases], block_seconds=1e-4)
+
+    def first():
+        return (
+            [each.make() for each in suite.plan()[:cases]] if suite.plan else suite.cases()[:cases]
+        )
+
+    return dataclasses.replace(suite, cases=first, block_seconds=1e-4)
 
 
 def run_overhead(libraries, cases, progress=lambda *_: None, **settings):
@@ -104,6 +110,12 @@ USUAL = ["jiffy", "jiffy-compiled", "numpy", "torch", "jax", "mlx"]
             ["jiffy", "torch"],
             3,
         ),
+        (
+            "--suite sweeps,kernels_odd --cases matmul --libraries np",
+            ["sweeps", "kernels-odd"],
+            ["numpy"],
+            7,
+        ),
         ("Sum-Axis --size 16X32 --axis 0 --cpu -f total", ["named"], ["jiffy"], 7),
         (
             "--ctx cpu -p python -w 5 -r 9 --int64-tensor OFF --libraries tf",
@@ -137,6 +149,8 @@ def test_flags_choose_the_work(flags, suites, libraries, rounds, requested):
         ("--suite dqn --ops exp", "--suite ops"),
         ("--suite dqn -f total", "one benchmark"),
         ("relu -f total --libraries numpy,jiffy", "one library"),
+        ("--suite kernels --cases reduce,fft", "'fft' is in no case's name or group"),
+        ("--suite kernels --cases ,", "elementwise; reduce"),
         ("--ctx tpu", "cpu or gpu"),
         ("--timeout nan", "seconds"),
         ("--python mxnet", "LIBRARY=PATH"),
@@ -383,6 +397,16 @@ def test_state_is_made_afresh_between_runs():
 
     _timing.time_block(_timing.Program("calls.append(0)", variables, dict, longest_run=100), 250)
     assert [len(calls) for calls in runs] == [111, 111, 56]  # Each with its untimed lead-in.
+
+
+@pytest.mark.parametrize(
+    ("seconds", "options", "made"), [(1, {}, 1), (0.01, {}, 2), (1, {"shortest_lead_in": 4}, 5)]
+)
+def test_only_a_long_call_without_state_goes_without_a_lead_in(seconds, options, made):
+    calls = []
+    program = _timing.Program("calls.append(0)", lambda: {"calls": calls}, dict, **options)
+    _timing.time_block(_timing.knowing(program, seconds), 1)
+    assert len(calls) == made
 
 
 @pytest.mark.parametrize(

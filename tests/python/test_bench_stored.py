@@ -44,19 +44,19 @@ def test_a_run_is_read_back_whole():
 
 
 def test_the_first_version_is_still_read_and_written():
-    assert comparable(_json.load(FROZEN)) == comparable(full_run())
-    assert json.loads(_json.render(full_run())) == json.loads(FROZEN.read_text())
+    assert comparable(_json.load(FROZEN)) == comparable(full_run(limit=None))
+    assert json.loads(_json.render(full_run(limit=None))) == json.loads(FROZEN.read_text())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_run_is_read_as_a_windows_shell_saves_it(encoding):
     data = FROZEN.read_text().replace("\n", "\r\n").encode(encoding)
-    assert comparable(_json.parse(data)) == comparable(full_run())
+    assert comparable(_json.parse(data)) == comparable(full_run(limit=None))
 
 
 def test_unknown_members_are_skipped():
     text = FROZEN.read_text().replace('"status"', '"later": [1], "status"')
-    assert comparable(_json.parse(text.encode())) == comparable(full_run())
+    assert comparable(_json.parse(text.encode())) == comparable(full_run(limit=None))
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_damaged_file_is_refused_by_cause(edit, cause):
 
 @pytest.mark.parametrize("wrong", [None, "", 0, -1, 1e-320, 10**400, float("nan"), True, [], {}])
 def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
-    document = json.loads(FROZEN.read_text())
+    document = json.loads(_json.render(full_run()))
     refused = 0
     for container, key in places(document):
         right, container[key] = container[key], wrong
@@ -99,9 +99,9 @@ def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
 
 def test_report_converts_by_flag_or_by_suffix(tmp_path, capsys):
     assert command(_convert, FROZEN, "-f", "CSV") == 0
-    assert capsys.readouterr().out == _output.render(full_run(), "csv")
+    assert capsys.readouterr().out == _output.render(full_run(limit=None), "csv")
     assert command(_convert, FROZEN, "-o", tmp_path / "run.HTML") == 0
-    assert (tmp_path / "run.HTML").read_text() == _output.render(full_run(), "html")
+    assert (tmp_path / "run.HTML").read_text() == _output.render(full_run(limit=None), "html")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from jiffy.bench._adapters import Unsupported, _jiffy, _jiffy_compiled, _numpy
 from jiffy.bench._check import check
 from jiffy.bench._libraries import LIBRARIES
 from jiffy.bench._results import Failure
-from jiffy.bench._suites import UsageError, _kernels, _large, _named
+from jiffy.bench._suites import UsageError, _large, _named
 from jiffy.bench._suites._named import _work
 from jiffy.bench._suites._named._table import Job
 
@@ -285,17 +285,6 @@ def test_reading_the_flags_does_not_import_numpy():
         print("numpy" in sys.modules)
     """
     assert output_of(source) == ["False"]
-
-
-def test_the_kernels_are_right_on_smaller_arrays():
-    assert [len(jobs) for jobs in _kernels._FAMILIES.values()] == [7, 10, 5, 7]
-    for jobs in _kernels._FAMILIES.values():
-        for name, job in jobs.items():
-            sizes = [[min(extent, 24) for extent in size] for size in job.sizes]
-            case = _work.case(dataclasses.replace(job, sizes=sizes), name)
-            assert case.operations == 1
-            for adapter in (JIFFY, NUMPY):
-                checked(adapter, _kernels.SUITE, case)
 
 
 def test_the_calls_are_right():

@@ -1,11 +1,13 @@
 """Small command lines for the named benchmarks, and checking a case as a worker does."""
 
 import argparse
+import dataclasses
 import shlex
 
 from jiffy.bench import _timing, _wire
 from jiffy.bench._check import check
 from jiffy.bench._suites import _named
+from jiffy.bench._suites._named import _work
 
 SMALL = [
     "matmul --size 3x5x40 --size 3x7x40 --transpose= --transpose 0,2,1",
@@ -52,3 +54,14 @@ def checked(adapter, suite, case):
     program = suite.program(adapter, case.name, _wire.decode(_wire.encode(case.inputs)))
     _timing.timer_for(program, program.variables()).timeit(1)
     check(_wire.decode(_wire.encode(program.results())), case.expected, case.tolerance)
+
+
+def shrunk(groups):
+    """The cases of a suite of kernels, on small arrays."""
+    return [
+        _work.case(
+            dataclasses.replace(job, sizes=[[min(x, 24) for x in size] for size in job.sizes]), name
+        )
+        for jobs in groups.values()
+        for name, job in jobs.items()
+    ]

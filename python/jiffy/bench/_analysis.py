@@ -16,6 +16,12 @@ from ._results import Row, SuiteResult, Timing
 CAP = 4.0
 """The most that one case counts for in a capped mean, so that it cannot carry the rest."""
 
+LEVEL = 0.9
+"""The least speed-up that counts as keeping up with a peer."""
+
+CLIFF = 1.3
+"""The least rise in the time per element, from one size to the next, that is reported."""
+
 _RANKING_LEVEL = 0.025  # One-sided, so 95% confidence that the two differ.
 _TIE = 0.03  # Leaders known this closely are level, and more rounds would not change that.
 
@@ -198,3 +204,30 @@ def _crossing(lead: Lead, challenger: Library, after: Row) -> float | None:
     if len(set(gaps)) < 2 or not (before.size and after.size):
         return None
     return before.size + (after.size - before.size) * gaps[0] / (gaps[0] - gaps[1])
+
+
+@dataclass(frozen=True)
+class Cliff:
+    """A step of a sweep at which a library's time for each unit of size jumps."""
+
+    before: Row
+    after: Row
+
+    def rise(self, library: Library) -> Ratio | None:
+        """The time for each unit after the step, over that before it."""
+        sides = [
+            [seconds / row.size for seconds in timings(row)[library].samples]
+            for row in (self.after, self.before)
+            if row.size and library in timings(row)
+        ]
+        if len(sides) < 2:
+            return None
+        return Ratio(statistics.median(sides[0]) / statistics.median(sides[1]), *sides)
+
+
+def cliffs(rows: Iterable[Row], library: Library) -> Iterator[Cliff]:
+    timed = [row for row in rows if row.size and library in timings(row)]
+    for before, after in itertools.pairwise(sorted(timed, key=lambda row: row.size or 0)):
+        step = Cliff(before, after)
+        if (rise := step.rise(library)) and rise.value >= CLIFF and not rise.unclear:
+            yield step

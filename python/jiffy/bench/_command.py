@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from . import _files, _flags, _output, _progress, _suites
 from ._libraries import LIBRARIES, Library, Settings
 from ._results import Run
-from ._suites import Suite, UsageError, _named
+from ._suites import Suite, UsageError, _named, _selection
 
 if TYPE_CHECKING:
     from ._process import Worker
@@ -45,9 +45,15 @@ def _add_work_flags(parser: argparse.ArgumentParser) -> None:
     flag(
         "--suite",
         action="extend",
-        type=_flags.choices("suite", [*_suites.NAMES, "all"]),
+        type=_flags.choices("suite", [*_suites.ALL_NAMES, "all"]),
         metavar="NAME,...",
-        help=f"{', '.join(_suites.NAMES)}, or all but ops",
+        help=f"{', '.join(_suites.NAMES)}, or all of those; {', '.join(_suites.MORE_KERNELS)}, ops",
+    )
+    flag(
+        "--cases",
+        action="append",  # Not split here, since names hold commas and spaces.
+        metavar="TEXT,...",
+        help="only the cases with this in their name or group, such as reduce or 'axis 0'",
     )
     flag(
         "--libraries",
@@ -163,7 +169,7 @@ def _choose_suites(arguments: argparse.Namespace) -> list[Suite]:
     is_opperf = arguments.ops or arguments.int64_tensor or (arguments.dtype and not arguments.name)
     names = arguments.suite or (["ops"] if is_opperf else [])
     if "all" in names:
-        names = [name for name in _suites.NAMES if name != "ops" or name in names]
+        names = [name for name in _suites.ALL_NAMES if name in _suites.NAMES or name in names]
     for flag in _NAMED_FLAGS:
         if not arguments.name and getattr(arguments, flag) not in (None, False, []):
             raise UsageError(
@@ -187,6 +193,10 @@ def _choose_suites(arguments: argparse.Namespace) -> list[Suite]:
             suites.append(
                 _ops.suite_for(arguments.dtype, arguments.int64_tensor == "on", arguments.ops)
             )
+        elif name == "sweeps":
+            from ._suites import _sweeps
+
+            suites += [_sweeps.SUITE, _sweeps.MATMUL]
         else:
             suites.append(_suites.load(name))
     return suites
@@ -250,6 +260,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
     try:
         suites = _choose_suites(arguments)
+        if arguments.cases:
+            suites = _selection.select(suites, arguments.cases)
         libraries = _choose_libraries(arguments, suites)
         files = _choose_files(arguments)
     except UsageError as error:

@@ -70,13 +70,18 @@ def seconds(text: str) -> float:
     return value
 
 
-def device(text: str) -> str:
+def device_named(text: str) -> str | None:
+    """Takes cpu or gpu, also as MXNet prints it, `cpu(0)`, and as PyTorch does, `cuda:0`."""
     found = re.fullmatch(r"(cpu|gpu)(\(0?\)|:0)?", text.strip().lower().replace("cuda", "gpu"))
-    if found is None:
-        raise argparse.ArgumentTypeError(
-            f"expected cpu or gpu, not {text!r}; CUDA_VISIBLE_DEVICES chooses among GPUs"
-        )
-    return found[1]
+    return found[1] if found else None
+
+
+def device(text: str) -> str:
+    if name := device_named(text):
+        return name
+    raise argparse.ArgumentTypeError(
+        f"expected cpu or gpu, not {text!r}; CUDA_VISIBLE_DEVICES chooses among GPUs"
+    )
 
 
 def interpreter(text: str) -> tuple[str, str]:

@@ -67,6 +67,11 @@ LIBRARIES = {
 # These override OpenBLAS's own choice of kernels and block sizes, which slows NumPy.
 _REMOVED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
+# Idle threads spin for 200 ms in Intel's and LLVM's OpenMP, and about 100 ms in OpenBLAS, and every
+# turn ends by waiting for that. These make it 10 ms (2**25 cycles). Inside a block, only a gap as
+# long as that lets them sleep, and waking them adds under 1% to it.
+_SHORT_SPINS = {"KMP_BLOCKTIME": "10", "OPENBLAS_THREAD_TIMEOUT": "25"}
+
 # Most pools are sized once, at import, so each mode is a process of its own.
 _THREAD_LIMITS = (
     "JIFFY_NUM_THREADS",
@@ -124,7 +129,7 @@ def thread_overrides() -> dict[str, str]:
 
 def environment(*, threads: int | None = None, is_foreign: bool = False) -> dict[str, str]:
     """The environment variables of a process that is timed."""
-    variables = {name: value for name, value in os.environ.items() if name not in _REMOVED}
+    variables = _SHORT_SPINS | {name: x for name, x in os.environ.items() if name not in _REMOVED}
     # The child finds the modules that we would, and no others in the working directory. Another
     # interpreter has packages of its own, which ours must not hide.
     if not is_foreign:

@@ -24,7 +24,7 @@ _CLEAR_LOSS = 1.2
 
 
 def measure_case(
-    suite: Suite, case: Case, workers: list[Worker], rounds: int
+    suite: Suite, case: Case, workers: list[Worker], rounds: int, each_round: Callable[[], None]
 ) -> dict[Worker, Timing | Failure]:
     """A mode that is clearly a library's slower one has no entry."""
     outcomes: dict[Worker, Timing | Failure] = {}
@@ -35,7 +35,7 @@ def measure_case(
         except Failure as failure:
             outcomes[worker] = failure
     blocks = {w: partial(w.ask, "time", calls=facts["calls"]) for w, facts in prepared.items()}
-    for worker, samples in take_turns(blocks, rounds, _has_lost).items():
+    for worker, samples in take_turns(blocks, rounds, _has_lost, each_round).items():
         if isinstance(samples, Failure):
             outcomes[worker] = samples
         elif len(samples) == rounds:
@@ -99,6 +99,7 @@ def take_turns(
     has_lost: Callable[[_Key, Mapping[_Key, list[float] | Failure]], bool] = lambda key, so_far: (
         False
     ),
+    each_round: Callable[[], None] = lambda: None,
 ) -> dict[_Key, list[float] | Failure]:
     """One sample from each in every round, so that a slow spell of the machine hits all alike."""
     outcomes: dict[_Key, list[float] | Failure] = {key: [] for key in blocks}
@@ -113,6 +114,7 @@ def take_turns(
                     samples.append(blocks[key]())
                 except Failure as failure:
                     outcomes[key] = failure
+        each_round()
         keys = keys[1:] + keys[:1]
     return outcomes
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-import re
 import statistics
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from . import _op_timing, _runner
+from . import _flags, _op_timing, _runner
 from ._libraries import LIBRARIES, Settings
 from ._memory import available_bytes
 from ._op_timing import MEMORY, Result, distribution
@@ -231,11 +230,9 @@ def _checked(dtype: Any, profiler: Any, warmup: Any, runs: Any) -> tuple[str, st
 
 
 def _device(ctx: object) -> str:
-    """MXNet's own contexts print as `cpu(0)`."""
-    found = re.fullmatch(r"(cpu|gpu)(\(0?\))?", str(ctx).strip().lower())
-    if not found:
-        raise UsageError(f"ctx must be 'cpu' or 'gpu', which is the first GPU: got {ctx!r}")
-    return found[1]
+    if name := _flags.device_named(str(ctx)):
+        return name
+    raise UsageError(f"ctx must be 'cpu' or 'gpu', which is the first GPU: got {ctx!r}")
 
 
 def _require_cpu(ctx: object) -> None:

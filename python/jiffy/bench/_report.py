@@ -24,7 +24,16 @@ from ._blocks import (
     unit_for,
 )
 from ._libraries import JIFFY, Library
-from ._results import NOT_INSTALLED, UNSUPPORTED, Failure, Row, Run, SuiteResult, Timing
+from ._results import (
+    MULTIPLY_ADD,
+    NOT_INSTALLED,
+    UNSUPPORTED,
+    Failure,
+    Row,
+    Run,
+    SuiteResult,
+    Timing,
+)
 
 INTERRUPTED = Notes(["Interrupted: only the finished rows are shown."], warning=True)
 PERCENTILES = (50, 90, 99)
@@ -41,7 +50,7 @@ def report(run: Run, details: bool = False) -> list[Block]:
     for suite in run.suites:
         if suite.rows:
             blocks += [times(suite), *notes(suite), *ratios(suite), *summaries(suite)]
-            blocks += sweep(suite)
+            blocks += [*limits(suite), *sweep(suite)]
             if details or len(suite.rows) == 1:
                 blocks += detail(suite)
     return [*blocks, INTERRUPTED] if run.interrupted else blocks
@@ -296,9 +305,57 @@ def _summary(
     return _with_key(Table(title, header, sections, prose=frozenset([len(header) - 1])))
 
 
+def limits(suite: SuiteResult) -> Iterator[Table]:
+    libraries = analysis.timed_libraries(suite)
+
+    def line(row: Row) -> list[Cell]:
+        limit, timed = row.limit, analysis.timings(row)
+        assert limit is not None
+        unit = "G/s" if limit.kind == MULTIPLY_ADD else "GB/s"
+        rate = f"{number(limit.work / limit.seconds / 1e9)} {unit}"
+        shares = [
+            Cell(f"{limit.fraction(timed[x]):.0%}") if x in timed else BLANK for x in libraries
+        ]
+        return [*map(Cell, (row.case, limit.kind, rate, duration(limit.seconds))), *shares]
+
+    if rows := [row for row in suite.rows if row.limit]:
+        title = f"{suite.title}: share of the machine's limit (its time over the library's)"
+        header = ["", "Limit", "Rate", "Time", *(library.title for library in libraries)]
+        yield Table(title, header, _sections(rows, line), prose=frozenset([1]))
+
+
+def _weak_sizes(suite: SuiteResult, subject: Library) -> Iterator[Table]:
+    worst, steps = [], []
+    for group, rows in analysis.groups(suite.rows).items():
+        cliffs = list(analysis.cliffs(rows, subject))
+        if cliffs:
+            steps.append(Section(group, [_cliff(each, subject) for each in cliffs]))
+        found = [(ratio, row) for row in rows if (ratio := analysis.speed_up(row, subject))]
+        least, at = min(found, key=lambda each: each[0].value) if found else (None, None)
+        behind = sum(ratio.value < analysis.LEVEL for ratio, _ in found)
+        figures = f"{at.size or 0:,}" if at else "-", f"{behind} of {len(found)}", str(len(cliffs))
+        worst.append([Cell(group or suite.title), _ratio(least, subject), *map(Cell, figures)])
+    title = f"{suite.title}: {_whose(subject)} worst speed-up over the fastest peer"
+    header = ["", "Worst", f"At {suite.swept}s", f"Sizes under {analysis.LEVEL:g}x", "Cliffs"]
+    yield _with_key(Table(title, header, [Section("", worst)]))
+    if steps:
+        title = f"{suite.title}: cliffs, where {_whose(subject)} time per {suite.swept} jumps"
+        header = ["From", "To", "Rise", "The fastest peer's rise"]
+        yield _with_key(Table(title, header, steps, labels=2))
+
+
+def _cliff(cliff: analysis.Cliff, subject: Library) -> list[Cell]:
+    peer = analysis.fastest(cliff.after, rival_of=subject)
+    theirs = cliff.rise(peer) if peer else None
+    sizes = [Cell(f"{row.size:,}") for row in (cliff.before, cliff.after)]
+    return [*sizes, Cell(str(cliff.rise(subject)), "bad"), Cell(str(theirs)) if theirs else BLANK]
+
+
 def sweep(suite: SuiteResult) -> Iterator[Table]:
     if not suite.swept:
         return
+    for subject in filter(analysis.is_jiffy, analysis.timed_libraries(suite)):
+        yield from _weak_sizes(suite, subject)
     costs, leaders = [], []
     for group, rows in analysis.groups(suite.rows).items():
         lines = []

@@ -13,6 +13,8 @@ NOT_INSTALLED = "not installed"
 MISMATCH = "mismatch"
 UNSUPPORTED = "unsupported"
 
+COPY, READ, MULTIPLY_ADD = "copy", "read", "multiply-add"
+
 
 class Failure(Exception):
     """Why there is no time: a label for the cell, and a line of detail for the notes."""
@@ -56,6 +58,21 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """The machine's own time for the part of a case's work that takes it longest."""
+
+    kind: str
+    """`COPY`, `READ` or `MULTIPLY_ADD`."""
+    work: int
+    """Bytes read and written, or multiply-adds."""
+    seconds: float
+
+    def fraction(self, timing: Timing) -> float:
+        """How much of the machine's speed a library reaches."""
+        return self.seconds / timing.median
+
+
+@dataclass(frozen=True)
 class Row:
     case: str
     cells: dict[Library, Timing | Failure]
@@ -64,6 +81,7 @@ class Row:
     """A category or family, under which neighbouring rows belong."""
     size: int | None = None
     """In a sweep, the amount of work: elements, or what `SuiteResult.swept` says."""
+    limit: Limit | None = None
 
     def ratio(self, subject: Library, peer: Library) -> float | None:
         """The peer's time over the subject's, if both have one."""

@@ -8,6 +8,7 @@ from functools import partial
 
 from . import _suites
 from ._libraries import Library, Settings, core_count
+from ._limits import Probe
 from ._machine import describe_machine, describe_settings
 from ._method import best_mode, measure_case, take_turns
 from ._process import Worker, time_import
@@ -89,10 +90,14 @@ def _measure_suite(
         if not able:
             continue
         chosen = [worker for worker in workers if worker.library in able]
-        outcomes = measure_case(suite, case, chosen, run.rounds)
+        probe = _probe_for(case, workers[0].settings)
+        outcomes = measure_case(
+            suite, case, chosen, run.rounds, probe.measure if probe else lambda: None
+        )
         cells = {library: best_mode(library, outcomes) for library in able}
         result.operations = case.operations
-        result.rows.append(Row(case.name, cells, case.group, case.size))
+        limit = probe.limit() if probe else None
+        result.rows.append(Row(case.name, cells, case.group, case.size, limit))
         result.notes += [
             f"{worker.library.title}, {case.name}: "
             f"{'one-thread' if worker.one_thread else 'default'} mode failed: {outcome}."
@@ -106,6 +111,12 @@ def _measure_suite(
             result.notes.append(f"Every time includes the empty loop's {loop * 1e9:.1f} ns.")
         rounds = min(run.rounds, _MOST_IMPORT_ROUNDS)
         result.imports = _measure_imports(libraries, workers[0].settings, rounds)
+
+
+def _probe_for(case: _suites.Case, settings: Settings) -> Probe | None:
+    if case.demand is None or settings.device != "cpu":
+        return None
+    return Probe(case.demand, settings.threads or core_count())
 
 
 def _measure_empty_loop(worker: Worker, block_seconds: float, rounds: int) -> float:

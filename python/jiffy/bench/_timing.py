@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import math
 import sys
@@ -15,6 +16,7 @@ WARM_UP_CALLS = 4
 """`jf.compile` runs a signature's first call eagerly, records the next two, and then replays."""
 
 _LONGEST_WHOLE_RUN_SECONDS = 1
+_LONG_CALL_SECONDS = 0.08  # Filling 32 MiB of cache from memory takes about 2 ms.
 _SLOW_CALL_SECONDS = 0.5  # Longer than any block or preemption.
 
 
@@ -36,6 +38,8 @@ class Program:
     """Whether the calls of a run differ in cost, so that every library should make them all."""
     first_call: float | None = None
     """The first call's seconds, if making the program has made that call already."""
+    is_long: bool = False
+    """Whether a call lasts so long that cold caches are lost in it, and it needs no lead-in."""
 
 
 def lead_in(run: int) -> int:
@@ -60,9 +64,16 @@ def time_block(program: Program, calls: int) -> float:
         run = min(program.longest_run, calls - done)
         timer = timer_for(program, program.variables())
         # Untimed: the caches are cold after another library's turn, and so is fresh state.
-        timer.timeit(max(program.shortest_lead_in, lead_in(run)))
+        if not program.is_long:
+            timer.timeit(max(program.shortest_lead_in, lead_in(run)))
         seconds += timer.timeit(run)
     return seconds / calls
+
+
+def knowing(program: Program, seconds: float) -> Program:
+    """The program, given how long a call has just taken."""
+    is_stateless = program.longest_run == sys.maxsize and program.shortest_lead_in == 1
+    return dataclasses.replace(program, is_long=is_stateless and seconds > _LONG_CALL_SECONDS)
 
 
 _SINGLE_CALLS = """\
@@ -101,7 +112,7 @@ def calibrate(program: Program, block_seconds: float) -> int:
         per_call = time_block(program, calls)
         if per_call > _SLOW_CALL_SECONDS:
             return 1
-        per_call = min(per_call, time_block(program, calls))
+        per_call = min(per_call, time_block(knowing(program, per_call), calls))
         if per_call * calls >= block_seconds / 8:
             break
         calls *= 4
@@ -113,7 +124,7 @@ def calibrate(program: Program, block_seconds: float) -> int:
 
 # The kernel adds up other threads' time at its tick, which can be as long as 10 ms.
 _QUIET_SECONDS = 0.01
-# Intel's OpenMP, the most patient, spins for 200 ms.
+# Intel's OpenMP, the most patient, spins for 200 ms unless it is told otherwise.
 _LONGEST_SPIN_SECONDS = 0.5
 
 

@@ -52,7 +52,9 @@ class _Server:
         return _timing.calibrate(self.program, block_seconds)
 
     def time(self, calls: int) -> float:
-        return _timing.time_block(self.program, calls)
+        seconds = _timing.time_block(self.program, calls)
+        self.program = _timing.knowing(self.program, seconds)
+        return seconds
 
     def time_single_calls(self, calls: int) -> list[float]:
         return _timing.time_single_calls(self.program, calls)

@@ -78,6 +78,11 @@ def leaves(value: Any) -> list[Any]:
     return [value]
 
 
+def add_at(x: Any, indices: Any, values: Any, axis: int = 0) -> Any:
+    """The `scatter_add` of a library that spells it as JAX does."""
+    return x.at[(slice(None),) * (axis % x.ndim) + (indices,)].add(values)
+
+
 @dataclass
 class Adapter:
     """One library in one mode. Only its own `set_device` and `set_threads` may change it."""
@@ -115,8 +120,8 @@ class Adapter:
     functions: Mapping[str, Function | None] = field(default_factory=dict)
     """Where the namespace's function of a name is missing or differs. None if nothing serves.
 
-    Two more are optional: `linear(x, w, b)`, and `largest(x, k, axis)`, the values of `topk` in
-    any order.
+    Three more are optional: `linear(x, w, b)`; `largest(x, k, axis)`, the values of `topk` in any
+    order; and `gather(x, indices, axis)`, a `take_along_axis` that need not broadcast or wrap.
     """
     finish: Callable[[Any], Any] = unchanged
     """Waits until a result has been computed: an array, a number, or tuples and lists of them."""

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Function, Hyperparameters, PerExampleGradients, Unsupported, layers_of
+from . import (
+    Adapter,
+    Function,
+    Hyperparameters,
+    PerExampleGradients,
+    Unsupported,
+    add_at,
+    layers_of,
+)
 
 jax: Any = importlib.import_module("jax")
 jnp: Any = importlib.import_module("jax.numpy")
@@ -175,6 +183,8 @@ _FUNCTIONS: dict[str, Function | None] = {
     # NumPy's is not stable either.
     "sort": functools.partial(jnp.sort, stable=False),
     "topk": _topk,
+    "argsort": functools.partial(jnp.argsort, stable=False),
+    "scatter_add": add_at,
     "conv1d": _convolution("NWC", "OWI"),
     "conv2d": _convolution("NHWC", "OHWI"),
 }

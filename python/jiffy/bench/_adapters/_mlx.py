@@ -14,6 +14,7 @@ from . import (
     PerExampleGradients,
     Statement,
     Unsupported,
+    add_at,
     layers_of,
     unchanged,
 )
@@ -143,6 +144,7 @@ _FUNCTIONS: dict[str, Function | None] = {
     "astype": mx.array.astype,
     "log_softmax": lambda x, axis=-1: x - mx.logsumexp(x, axis=axis, keepdims=True),
     "topk": _topk,
+    "scatter_add": add_at,
     "largest": mx.topk,
     "linear": lambda x, w, b: mx.addmm(b, x, w.T),
 }

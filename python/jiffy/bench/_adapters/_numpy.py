@@ -46,6 +46,12 @@ def _convolve(x: Any, w: Any) -> Any:
     return np.tensordot(windows, np.moveaxis(w, 0, -1), w.ndim - 1)
 
 
+def scatter_add(x: Any, indices: Any, values: Any, axis: int = 0) -> Any:
+    result = x.copy()
+    np.add.at(result, (slice(None),) * (axis % x.ndim) + (indices,), values)
+    return result
+
+
 _FUNCTIONS: dict[str, Function | None] = {
     "concat": np.concatenate,
     "astype": np.ndarray.astype,
@@ -55,6 +61,7 @@ _FUNCTIONS: dict[str, Function | None] = {
     "logsumexp": _logsumexp,
     "log_softmax": lambda x, axis=-1: x - _logsumexp(x, axis, keepdims=True),
     "topk": _topk,
+    "scatter_add": scatter_add,
     "largest": _largest,
     "conv1d": _convolve,
     "conv2d": _convolve,

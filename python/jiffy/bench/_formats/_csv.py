@@ -8,14 +8,14 @@ import re
 
 from .._analysis import all_rows
 from .._blocks import printable
-from .._results import Failure, Run, Timing
+from .._results import Failure, Limit, Run, Timing
 
 # Columns are only ever added, at the end.
 _COLUMNS = (
     *("suite", "group", "case", "size", "library", "version", "status", "detail"),
     *("median_seconds", "low_seconds", "high_seconds", "rounds", "one_thread", "calls_per_block"),
     *("first_call_seconds", "p50_seconds", "p90_seconds", "p99_seconds"),
-    *("peak_bytes", "kernel_seconds"),
+    *("peak_bytes", "kernel_seconds", "limit", "limit_seconds", "fraction_of_limit"),
 )
 
 # Where the list separator is a semicolon, a spreadsheet starts a cell after each one.
@@ -37,6 +37,7 @@ def render(run: Run) -> str:
                     "library": library.name,
                     "version": str(run.libraries.get(library, "")),
                     **_figures(cell),
+                    **_against(row.limit, cell),
                 }
                 writer.writerow({name: _inert(value) for name, value in record.items()})
     return text.getvalue()
@@ -59,6 +60,13 @@ def _figures(cell: Timing | Failure) -> dict[str, object]:
         "peak_bytes": cell.peak_bytes,
         "kernel_seconds": cell.kernel_seconds,
     }
+
+
+def _against(limit: Limit | None, cell: Timing | Failure) -> dict[str, object]:
+    if limit is None:
+        return {}
+    fraction = limit.fraction(cell) if isinstance(cell, Timing) else None
+    return {"limit": limit.kind, "limit_seconds": limit.seconds, "fraction_of_limit": fraction}
 
 
 def _inert(value: object) -> object:

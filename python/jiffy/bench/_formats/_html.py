@@ -109,6 +109,7 @@ def _suite(suite: SuiteResult) -> Iterator[str]:
     yield from (fold(table, True) for table in (*report.summaries(suite), *report.sweep(suite)))
     yield fold(report.times(suite), short)
     yield from map(_notes, report.notes(suite))
+    yield from (fold(table, short) for table in report.limits(suite))
     yield from (fold(table, len(suite.rows) == 1) for table in report.ratios(suite))
     yield from (fold(table, len(suite.rows) == 1) for table in report.detail(suite))
 

@@ -16,7 +16,7 @@ from typing import Any, NoReturn, TypeVar
 
 from .._blocks import PER_SECOND, printable
 from .._libraries import LIBRARIES, Library
-from .._results import Failure, Row, Run, SuiteResult, Timing
+from .._results import Failure, Limit, Row, Run, SuiteResult, Timing
 from .._suites import UsageError
 
 FORMAT = "jiffy-bench"
@@ -75,7 +75,13 @@ def _suite(suite: SuiteResult) -> dict[str, Any]:
 
 def _case(row: Row) -> dict[str, Any]:
     results = {library.name: _result(cell) for library, cell in row.cells.items()}
-    return {"name": row.case, "group": row.group or None, "size": row.size, "results": results}
+    case = {"name": row.case, "group": row.group or None, "size": row.size, "results": results}
+    if (limit := row.limit) is None:
+        return case
+    for library, cell in row.cells.items():
+        if isinstance(cell, Timing):
+            results[library.name]["derived"]["fraction_of_limit"] = limit.fraction(cell)
+    return {**case, "limit": {"kind": limit.kind, "work": limit.work, "time": limit.seconds}}
 
 
 def _result(cell: Timing | Failure) -> dict[str, Any]:
@@ -194,7 +200,15 @@ def _read_case(node: _Node, libraries: dict[str, Library]) -> Row:
             raise UsageError(f"it is damaged: {result.where} is not among the suite's libraries")
         cells[libraries[name]] = _read_failure(result) or _read_timing(result)
     group, size = node["group"].get(str, ""), node["size"].optional_count(0)
-    return Row(node["name"].need(str), cells, group, size)
+    return Row(node["name"].need(str), cells, group, size, _read_limit(node["limit"]))
+
+
+def _read_limit(node: _Node) -> Limit | None:
+    if node.value is None:
+        return None
+    return Limit(
+        node["kind"].need(str), node["work"].count(1), node["time"].seconds(_LEAST_SECONDS)
+    )
 
 
 def _read_failure(node: _Node) -> Failure | None:

@@ -10,11 +10,26 @@ from typing import Any
 from .._adapters import Adapter
 from .._timing import Program
 
-NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday", "calls", "kernels", "ops")
+NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday", "calls", "kernels")
+"""Those of `--suite all`."""
+MORE_KERNELS = ("kernels-odd", "kernels-extra", "composed", "sweeps")
+ALL_NAMES = (*NAMES, *MORE_KERNELS, "ops")
 
 
 class UsageError(ValueError):
     """A flag that cannot be followed. The message gives the valid choices."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The least that one operation asks of the machine."""
+
+    read: int
+    written: int
+    """Both in bytes."""
+    multiply_adds: int = 0
+    dtype: str = "float32"
+    """Of the multiply-adds."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,17 @@ class Case:
     """How many operations one call makes. Times are reported for one."""
     tolerance: tuple[float, float] | None = None
     """The relative and absolute error allowed, where the default does not suit."""
+    demand: Demand | None = None
+    """If given, the machine's limit is measured beside the libraries."""
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A case whose expected results have yet to be worked out."""
+
+    name: str
+    group: str
+    make: Callable[[], Case]
 
 
 @dataclass(frozen=True)
@@ -56,9 +82,11 @@ class Suite:
     notes: tuple[str, ...] = ()
     swept: str = ""
     """In a sweep, what a case's size counts."""
+    plan: Callable[[], list[Planned]] | None = None
+    """Lists the same cases, for a suite in which making those not wanted would take seconds."""
 
 
 def load(name: str) -> Suite:
     """Suites import NumPy, which parsing the command line must not need."""
-    suite: Suite = importlib.import_module(f"._{name}", __package__).SUITE
+    suite: Suite = importlib.import_module(f"._{name.replace('-', '_')}", __package__).SUITE
     return suite

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-from . import Case, _named
+from . import Case, Planned, Suite, _named
 from ._named._table import SQUARE, Job
-from ._named._work import case
+from ._named._work import case, demand
 
 _BLOCK = (32, 16, 1024)
 
-_FAMILIES = {
+FAMILIES = {
     "elementwise": {
         "add 1024x1024": Job("add", [SQUARE, SQUARE]),
         "add 1024x128 and 1x128": Job("add", [(1024, 128), (1, 128)]),
@@ -53,23 +56,31 @@ _FAMILIES = {
 }
 
 
-def cases(prefixes: tuple[str, ...] = ("",)) -> list[Case]:
-    return [
-        case(job, name, group=family)
-        for family, jobs in _FAMILIES.items()
+def _case(job: Job, name: str, group: str, is_swept: bool) -> Case:
+    if is_swept:
+        return case(job, name, group=group, size=_named.size_of(job))
+    return dataclasses.replace(case(job, name, group=group), demand=demand(job))
+
+
+def suite_of(groups: Mapping[str, Mapping[str, Job]], **fields: Any) -> Suite:
+    """A suite of jobs, by group and name. `fields` are its name, its title and any that differ."""
+    plan = [
+        Planned(name, group, partial(_case, job, name, group, "swept" in fields))
+        for group, jobs in groups.items()
         for name, job in jobs.items()
-        if name.startswith(prefixes)
     ]
+    usual: dict[str, Any] = {
+        # With one operation in a call, a library's other mode runs the same kernel or a slower one.
+        "libraries": ("jiffy", "numpy", "torch", "jax", "mlx", "tensorflow", "mxnet"),
+        "cases": lambda: [each.make() for each in plan],
+        "plan": lambda: plan,
+        "unit": "µs",
+        "block_seconds": 0.025,
+        "notes": (JITTED_NOTE, _named.TRANSPOSED_NOTE),
+    }
+    return dataclasses.replace(_named.SUITE, **usual | fields)
 
 
-SUITE = dataclasses.replace(
-    _named.SUITE,
-    name="kernels",
-    title="Kernels",
-    # With one operation in a call, a library's other mode runs the same kernel or a slower one.
-    libraries=("jiffy", "numpy", "torch", "jax", "mlx", "tensorflow", "mxnet"),
-    cases=cases,
-    unit="µs",
-    summarise=True,
-    notes=("JAX is jitted, and the others run eagerly.", _named.TRANSPOSED_NOTE),
-)
+JITTED_NOTE = "JAX is jitted, and the others run eagerly."
+
+SUITE = suite_of(FAMILIES, name="kernels", title="Kernels", summarise=True)

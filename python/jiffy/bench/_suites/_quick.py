@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from . import Case, Suite, _kernels, load
+from . import Case, Suite, load
 
 _LIBRARIES = ("jiffy", "jiffy-compiled", "numpy", "torch", "jax", "mlx")
 
@@ -18,13 +18,15 @@ _CHOSEN = {
 
 def _shortened(suite: Suite) -> Suite:
     def cases() -> list[Case]:
-        if suite.name == "kernels":  # Working out all its references would take seconds.
-            return _kernels.cases(_CHOSEN[suite.name])
+        if suite.plan:
+            chosen = [each for each in suite.plan() if each.name.startswith(_CHOSEN[suite.name])]
+            return [dataclasses.replace(each.make(), demand=None) for each in chosen]
         return [case for case in suite.cases() if case.name.startswith(_CHOSEN[suite.name])]
 
     return dataclasses.replace(
         suite,
         cases=cases,
+        plan=None,
         libraries=tuple(name for name in suite.libraries if name in _LIBRARIES),
         block_seconds=min(suite.block_seconds, 0.02),
         fixed_costs=False,

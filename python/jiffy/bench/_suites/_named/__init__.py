@@ -18,7 +18,7 @@ from .. import Case, Suite, UsageError
 from ._flags import FLOATS, add_flags, parse_axes, parse_size, parse_transpose
 from ._table import BENCHMARKS, Job, Shape
 
-__all__ = ["NAMES", "OPERATIONS", "SUITE", "TRANSPOSED_NOTE", "add_flags", "suite_for"]
+__all__ = ["NAMES", "OPERATIONS", "SUITE", "TRANSPOSED_NOTE", "add_flags", "size_of", "suite_for"]
 
 NAMES = tuple(BENCHMARKS)
 OPERATIONS = {name: benchmark.operations for name, benchmark in BENCHMARKS.items()}
@@ -72,7 +72,9 @@ def suite_for(name: str, arguments: argparse.Namespace) -> Suite:
     def cases() -> list[Case]:
         from ._work import case
 
-        return [case(job, job.label, size=_size(job) if arguments.sweep else None) for job in jobs]
+        return [
+            case(job, job.label, size=size_of(job) if arguments.sweep else None) for job in jobs
+        ]
 
     swept = "multiply-add" if name in _PRODUCTS else "element"
     return dataclasses.replace(
@@ -157,7 +159,8 @@ def _sweep(name: str) -> list[list[Shape]]:
     return [[(side,) * len(size) for size in BENCHMARKS[name].sizes] for side in sides]
 
 
-def _size(job: Job) -> int:
+def size_of(job: Job) -> int:
+    """In a sweep."""
     extent = job.benchmark.extent(job)
     return extent.elements * extent.terms if job.name in _PRODUCTS else math.prod(job.sizes[0])
 

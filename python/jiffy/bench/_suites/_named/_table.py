@@ -14,6 +14,8 @@ Shape = tuple[int, ...]
 
 SQUARE = (1024, 1024)
 
+CASTS = ("float64", "float32", "float16", "bfloat16", "int32")
+
 
 def spelt(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
@@ -40,6 +42,14 @@ class Job:
     @property
     def benchmark(self) -> Benchmark:
         return BENCHMARKS.get(self.name) or _KERNELS_ONLY[self.name]
+
+    @property
+    def result_dtype(self) -> str:
+        return self.benchmark.result or self.dtype
+
+    @property
+    def has_gradients(self) -> bool:
+        return self.name.endswith("_gradients")
 
     def transpose(self, operand: int) -> Shape:
         return tuple(self.transposes[operand]) if operand < len(self.transposes) else ()
@@ -180,6 +190,18 @@ def _convolution(places: str, taps: str) -> Callable[[Job], Extent]:
     return extent
 
 
+def _taken(job: Job) -> Extent:
+    return Extent(_reduction(job).elements * math.prod(job.shapes[1]))
+
+
+def _first(job: Job) -> Extent:
+    return Extent(math.prod(job.shapes[0]))
+
+
+def _second(job: Job) -> Extent:
+    return Extent(math.prod(job.shapes[1]))
+
+
 @dataclass(frozen=True)
 class Benchmark:
     source: str
@@ -196,6 +218,10 @@ class Benchmark:
     """The source with `--fused`."""
     multiplies: bool = False
     """Whether each term is a multiply-add."""
+    result: str = ""
+    """The result's dtype, if it is not the operands'."""
+    has_indices: bool = False
+    """Whether the second operand holds positions along the first one's axis."""
 
     @property
     def is_chain(self) -> bool:
@@ -222,7 +248,7 @@ BENCHMARKS = {
     "scalar_mul": Benchmark("{y} * -0.96875", 100, _elementwise),
     "sum_axis": Benchmark("sum({0}, axis={axis})", 100, _reduction, axes="many"),
     "sum_all": Benchmark("sum({0})", 100, _reduction),
-    "argmax": Benchmark("argmax({0}, axis={axis})", 100, _reduction, axes="one"),
+    "argmax": Benchmark("argmax({0}, axis={axis})", 100, _reduction, axes="one", result="int64"),
     "logsumexp": Benchmark("logsumexp({0}, axis={axis})", 100, _reduction, axes="many"),
     "cumsum": Benchmark("cumsum({0}, axis={axis})", 10, _running, axes="one"),
     "sort": Benchmark("sort({0}, axis={axis})", 10, _elementwise, axes="one"),
@@ -258,4 +284,17 @@ BENCHMARKS = {
 _KERNELS_ONLY = {
     "exp": Benchmark("exp({0})", 1, _elementwise),
     "ranked": Benchmark("topk({0}, {count}, axis={axis})", 1, _top, axes="one"),
+    "argsort": Benchmark("argsort({0}, axis={axis})", 1, _first, result="int64"),
+    "take": Benchmark("take({0}, {1}, axis={axis})", 1, _taken, has_indices=True),
+    "take_along_axis": Benchmark("gather({0}, {1}, axis={axis})", 1, _second, has_indices=True),
+    "scatter_add": Benchmark(
+        "scatter_add({0}, {1}, {2}, axis={axis})", 1, _first, has_indices=True
+    ),
+    **{f"to_{dtype}": Benchmark(f"to_{dtype}({{0}})", 1, _first, result=dtype) for dtype in CASTS},
+    **{
+        f"{name}_gradients": Benchmark(
+            f"{name}_gradients({{0}}, {{1}})", 1, BENCHMARKS[name].extent, multiplies=True
+        )
+        for name in ("conv1d", "conv2d")
+    },
 }

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._adapters import Adapter, Function, Unsupported, _numpy, unchanged
+from ..._adapters import Adapter, Unsupported, _numpy, unchanged
 from ..._timing import WARM_UP_CALLS, Program
-from .. import Case, _large
+from .. import Case, Demand, _large
+from ._functions import COMPOSED
 from ._table import Job
 
 # Where an array has these, they spare NumPy a microsecond of Python.
@@ -26,6 +27,8 @@ def _operands(job: Job) -> list[Any]:
     """Before any transposition. A chain's values stay normal and finite, even in float16."""
 
     def draw(index: int, *bounds: float) -> Any:
+        if index == 1 and job.benchmark.has_indices:
+            return _large.draw(1, job.sizes[1], "int64", (0, job.shapes[0][job.axes[0]]))
         return _large.draw(index, job.sizes[index], job.dtype, bounds or None)
 
     def signed(index: int, low: float, high: float) -> Any:
@@ -53,56 +56,6 @@ def _operands(job: Job) -> list[Any]:
             np.arange(features // 2, dtype=wide),
         ]
     return operands
-
-
-def _composed_softmax(adapter: Adapter) -> Function:
-    exp, largest, total = map(adapter.function, ("exp", "max", "sum"))
-
-    def softmax(x: Any, axis: Any) -> Any:
-        powers = exp(x - largest(x, axis=axis, keepdims=True))
-        return powers / total(powers, axis=axis, keepdims=True)
-
-    return softmax
-
-
-def _cross_entropy(adapter: Adapter) -> Function:
-    logsumexp, take, mean = map(adapter.function, ("logsumexp", "take_along_axis", "mean"))
-    return lambda x, targets: mean(logsumexp(x, axis=1, keepdims=True) - take(x, targets, axis=1))
-
-
-def _rope(adapter: Adapter) -> Function:
-    exp, cos, sin, stack, reshape = map(adapter.function, ("exp", "cos", "sin", "stack", "reshape"))
-
-    def rope(x: Any, positions: Any, pairs: Any) -> Any:
-        angles = positions * exp(pairs * (-math.log(10000) / pairs.shape[0]))
-        cosines, sines = cos(angles), sin(angles)
-        if x.dtype != angles.dtype:
-            cosines, sines = adapter.cast(cosines, x.dtype), adapter.cast(sines, x.dtype)
-        even, odd = x[..., ::2], x[..., 1::2]
-        rotated = [even * cosines - odd * sines, even * sines + odd * cosines]
-        return reshape(stack(rotated, axis=-1), x.shape)
-
-    return rope
-
-
-def _linear(adapter: Adapter) -> Function:
-    return adapter.functions.get("linear") or (lambda x, w, b: x @ w.T + b)
-
-
-def _largest(adapter: Adapter) -> Function:
-    if own := adapter.functions.get("largest"):
-        return own
-    topk = adapter.function("topk")
-    return lambda x, k, axis: topk(x, k, axis=axis)[0]
-
-
-_COMPOSED = {
-    "composed_softmax": _composed_softmax,
-    "cross_entropy": _cross_entropy,
-    "rope": _rope,
-    "linear": _linear,
-    "largest": _largest,
-}
 
 
 class _Source:
@@ -140,7 +93,7 @@ class _Source:
     def _bound(self, source: str) -> str:
         """Looks up the functions that `source` calls."""
         for name in re.findall(r"(?<![.\w])(\w+)\(", source):
-            compose = _COMPOSED.get(name)
+            compose = COMPOSED.get(name)
             self.variables[name] = compose(self.adapter) if compose else self.adapter.function(name)
         return source
 
@@ -181,42 +134,68 @@ def _comparable(job: Job, values: list[Any], operand: Any) -> Any:
     if job.name == "ranked":
         # Equal elements may come in either order, so compare what the positions point at.
         return np.stack([values[0], np.take_along_axis(operand, values[1], job.axes[0])])
+    if job.name == "argsort":
+        return np.take_along_axis(operand, values[0], job.axes[0])
+    if job.has_gradients:
+        # Each grows with the size of the other operand. So scaled, one tolerance suits both.
+        x, w = values
+        return np.concatenate([x.ravel() / w.size, w.ravel() / x.size]) * x.shape[-1]
     return values[0]
 
 
+def _parts(job: Job, result: Any) -> list[Any]:
+    return list(result) if job.name == "ranked" or job.has_gradients else [result]
+
+
 def program(adapter: Adapter, job: Job) -> Program:
-    adapter.set_training(False)
-    adapter.set_float64(job.dtype == "float64")
+    adapter.set_training(job.has_gradients)
+    adapter.set_float64("float64" in (job.dtype, job.result_dtype))
     adapter.dtype(job.dtype)  # Fails sooner than drawing does.
     if job.name in adapter.lacks.get(job.dtype, ()):
         raise Unsupported(f"it has no {job.name} for {job.dtype}")
     arrays = [
-        adapter.array_as(value, job.dtype) if index < len(job.sizes) else adapter.array(value)
+        adapter.array_as(value, job.dtype)
+        if index < len(job.sizes) and value.dtype.kind == "f"
+        else adapter.array(value)
         for index, value in enumerate(_operands(job))
     ]
     source = _Source(adapter, job, arrays)
 
     def results() -> dict[str, Any]:
-        if adapter.compile is not unchanged:
+        if adapter.family == "jiffy" and adapter.compile is not unchanged:
             # So that a replay is checked. A chain's first link may have a signature of its own.
             for _ in range(WARM_UP_CALLS):
                 source.run(2 if source.is_chain else 1)
-        result = source.run(job.operations)
-        parts = list(result) if job.name == "ranked" else [result]
-        operand = adapter.to_numpy(arrays[0]) if job.name == "ranked" else None
+        parts = _parts(job, source.run(job.operations))
+        operand = adapter.to_numpy(arrays[0]) if job.name in ("ranked", "argsort") else None
         values = _comparable(job, [adapter.to_numpy(part) for part in parts], operand)
         return _large.digest(values, adapter.dtype_name(parts[0]))
 
     return Program(source.statement, lambda: source.variables, results)
 
 
+def _convolution_gradients(x: Any, w: Any) -> list[Any]:
+    """Those of half the sum of the squared results, tap by tap."""
+    y = _numpy.ADAPTER.function("conv2d")(x, w)
+    by_x, by_w = np.zeros_like(x), np.zeros_like(w)
+    places = tuple(range(y.ndim - 1))
+    for tap in np.ndindex(w.shape[1:-1]):
+        window = (slice(None), *(slice(at, at + y.shape[i + 1]) for i, at in enumerate(tap)))
+        by_x[window] += np.tensordot(y, w[(slice(None), *tap)], 1)
+        by_w[(slice(None), *tap)] = np.tensordot(y, x[window], (places, places))
+    return [by_x, by_w]
+
+
 def reference(job: Job) -> Any:
     """In float64. A chain is rounded to the job's dtype after each operation, as a library's is."""
     arrays = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in _operands(job)]
+    if job.has_gradients:
+        return _comparable(job, _convolution_gradients(*arrays), None)
+    if job.name.startswith("to_"):
+        return _large.rounded(arrays[0], job.result_dtype)
     source = _Source(_numpy.ADAPTER, job, arrays)
     if not source.is_chain:
-        result = source.run(1)
-        return _comparable(job, list(result) if job.name == "ranked" else [result], arrays[0])
+        return _comparable(job, _parts(job, source.run(1)), arrays[0])
     y = eval(source.start, source.variables)
     for _ in range(job.operations):
         y = _large.rounded(eval(source.operation, {**source.variables, "y": y}), job.dtype)
@@ -230,10 +209,12 @@ def _tolerance(job: Job, expected: Any) -> tuple[float, float]:
     if job.name == "rope":
         # An angle is rounded in proportion to its position, in float32 at the least.
         least_scale = job.shapes[0][-2] / 100 if job.dtype in ("float32", "float64") else 0
+    elif job.has_gradients:
+        least_scale = 1.0
     elif job.name.startswith("sum") or (job.benchmark.multiplies and not job.benchmark.is_chain):
         least_scale = math.sqrt(terms)
-    relative, absolute = _large.tolerance(expected, job.dtype, least_scale)
-    if job.dtype.endswith("16") and job.name != "argmax":
+    relative, absolute = _large.tolerance(expected, job.result_dtype, least_scale)
+    if job.result_dtype.endswith("16"):
         # A library may add up in the dtype itself. Much beyond a thousand terms, that is wrong.
         slack = min(max(1, math.sqrt(terms) / 8), 4)
         return relative * slack, absolute * slack
@@ -245,9 +226,28 @@ def case(job: Job, name: str, *, group: str = "", size: int | None = None) -> Ca
     return Case(
         name,
         dataclasses.asdict(job),
-        _large.digest(expected, "int64" if job.name == "argmax" else job.dtype),
+        _large.digest(expected, job.result_dtype),
         group=group,
         size=size,
         operations=job.operations,
         tolerance=_tolerance(job, expected),
     )
+
+
+def demand(job: Job) -> Demand:
+    """Reading each operand once and writing the result, and the multiply-adds of the definition."""
+    benchmark = job.benchmark
+    extent = benchmark.extent(job)
+    itemsize = _itemsize(job.dtype)
+    read = [math.prod(size) * itemsize for size in job.sizes]
+    written = extent.elements * (_itemsize(job.result_dtype) + 8 * (job.name == "ranked"))
+    multiply_adds = extent.elements * extent.terms * benchmark.multiplies
+    if benchmark.has_indices:  # No more of the array is needed than the result holds.
+        read[:2] = min(read[0], written), math.prod(job.sizes[1]) * 8
+    if job.has_gradients:
+        written, multiply_adds = sum(read), 3 * multiply_adds
+    return Demand(sum(read), written, multiply_adds, "float64" if itemsize == 8 else "float32")
+
+
+def _itemsize(dtype: str) -> int:
+    return int(dtype[-2:]) // 8

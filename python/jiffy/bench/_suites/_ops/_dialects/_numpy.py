@@ -11,12 +11,6 @@ from ...._adapters import Adapter
 from . import Dialect, each
 
 
-def _scatter_add(x: Any, indices: Any, values: Any, axis: int) -> Any:
-    result = x.copy()
-    np.add.at(result, (slice(None),) * (axis % x.ndim) + (indices,), values)
-    return result
-
-
 def _huber(error: Any) -> Any:
     bounded = np.minimum(error, 1)
     return (bounded * (error - 0.5 * bounded)).mean()
@@ -81,7 +75,11 @@ _REFERENCE = {
 
 
 def dialect(adapter: Adapter) -> Dialect:
-    names = {"scatter_add": _scatter_add, "huber": _huber, "truncated": _truncated}
+    names = {
+        "scatter_add": adapter.function("scatter_add"),
+        "huber": _huber,
+        "truncated": _truncated,
+    }
     return Dialect(
         _SPELLINGS,
         {**names, "math": math, "rng": np.random.default_rng(0)},
