@@ -19,9 +19,9 @@ namespace jiffy {
 [[gnu::always_inline]] inline float narrow_to_odd(double value) {
   const auto nearest = static_cast<float>(value);
   const auto widened = static_cast<double>(nearest);
-  if (!(widened < value || widened > value)) return nearest;
-  const bool overshot = __builtin_fabs(widened) > __builtin_fabs(value);
-  return float_of((bits_of(nearest) - (overshot ? 1 : 0)) | 1);
+  const uint32_t overshot = __builtin_fabs(widened) > __builtin_fabs(value) ? 1 : 0;
+  const uint32_t fell_short = __builtin_fabs(widened) < __builtin_fabs(value) ? 1 : 0;
+  return float_of((bits_of(nearest) - overshot) | overshot | fell_short);
 }
 
 /// IEEE 754 binary16.

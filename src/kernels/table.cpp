@@ -2,6 +2,9 @@
 #include "kernels/table.h"
 
 #include <strings.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 #include <cstdio>
 #include <cstdlib>
@@ -33,12 +36,22 @@ struct InstructionSet {
 
 const char* chosen_name = nullptr;
 
+#if defined(__x86_64__)
+// Older Clangs' `__builtin_cpu_supports` does not know F16C.
+bool has_half_conversions() {
+  unsigned a = 0, b = 0, features = 0, d = 0;
+  return __get_cpuid(1, &a, &b, &features, &d) != 0 && (features & bit_F16C) != 0;
+}
+#endif
+
 // Runs before ordinary static constructors, which may already want arrays.
 [[gnu::constructor(101)]] void choose_kernels() {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_half_conversions();
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
+                          __builtin_cpu_supports("avx512cd") &&
                           __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
   const InstructionSet sets[] = {{"baseline", true, baseline::install},

@@ -2,6 +2,7 @@
 #include "core/batch.h"
 #include "core/bytes.h"
 #include "jiffy/jiffy.h"
+#include "kernels/table.h"
 #include "ops/strided.h"
 
 namespace jiffy {
@@ -29,6 +30,31 @@ bool try_join_bytes(const Inputs& parts, const Array& out) {
   return true;
 }
 
+// The same for parts that lie side by side in `rows` short rows. A band of the result gets all its
+// parts while it is in the cache.
+bool try_join_bands(const Inputs& parts, const Array& out, int64_t rows) {
+  const int64_t width = out.size() / rows;
+  if (width > cheap_grain) return false;
+  for (int i = 0; i < parts.size(); ++i) {
+    if (!parts[i].is_contiguous()) return false;
+  }
+  const int64_t band = std::max<int64_t>(8, 4096 / width);
+  parallel_ranges(rows, cheap_grain / width, [&](int64_t row, int64_t end) {
+    for (; row < end; row += band) {
+      std::byte* to = bytes_of(out) + row * width * out.itemsize();
+      for (int i = 0; i < parts.size(); ++i) {
+        const int64_t columns = parts[i].size() / rows;
+        if (columns == 0) continue;
+        kernels::copy_kernel(parts[i].dtype(), out.dtype())(
+            {to, bytes_of(parts[i]) + row * columns * parts[i].itemsize(),
+             std::min(band, end - row), columns, width, 1, columns, 1});
+        to += columns * out.itemsize();
+      }
+    }
+  });
+  return true;
+}
+
 // Its parameter is the axis.
 class ConcatOp final : public Op {
  public:
@@ -36,8 +62,12 @@ class ConcatOp final : public Op {
 
   void run(const Call& call, const Array& out) const override {
     const auto axis = static_cast<int>(call.params[0]);
-    const bool end_to_end = element_count(out.shape().slice(0, axis)) == 1;
-    if (end_to_end && out.size() > cheap_grain && try_join_bytes(call.inputs, out)) return;
+    const int64_t rows = element_count(out.shape().slice(0, axis));
+    const bool end_to_end = rows == 1;
+    if (out.size() > cheap_grain &&
+        (end_to_end ? try_join_bytes(call.inputs, out) : try_join_bands(call.inputs, out, rows))) {
+      return;
+    }
     std::byte* position = bytes_of(out);
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Array& part = call.inputs[i];

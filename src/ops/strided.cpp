@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "core/scratch.h"
 #include "kernels/table.h"
 
 namespace jiffy {
@@ -35,6 +36,28 @@ StridedLoop::StridedLoop(Dims shape, std::span<const Region> operands) {
   if (count_ == 1) dimensions_[count_++] = {1, {}};
 }
 
+bool StridedLoop::follow_memory() {
+  if (size_ < 256 || rows() == 1) return false;
+  const auto step = [](const Dimension& dimension, int i) {
+    return std::abs(dimension.strides[i]);
+  };
+  const auto finest = [&](int first, int i) {
+    return std::min_element(
+        dimensions_ + first, dimensions_ + count_, [&](const Dimension& a, const Dimension& b) {
+          return step(a, i) != 0 && (step(b, i) == 0 || step(a, i) < step(b, i));
+        });
+  };
+  std::swap(dimensions_[0], *finest(0, 0));
+  for (int i = 1; i < max_operands; ++i) {
+    Dimension& across = *finest(1, i);
+    if (step(across, i) != 0 && step(across, i) < step(dimensions_[0], i)) {
+      std::swap(dimensions_[1], across);
+      return true;
+    }
+  }
+  return false;
+}
+
 StridedLoop::Offsets StridedLoop::offsets_of(int64_t matrix, int64_t row, int64_t column) const {
   Offsets offsets = {};
   const auto advance = [&](int dimension, int64_t steps) {
@@ -49,27 +72,46 @@ StridedLoop::Offsets StridedLoop::offsets_of(int64_t matrix, int64_t row, int64_
   return offsets;
 }
 
+TileShape long_tiles(const StridedLoop& loop, int64_t size) {
+  if (loop.rows() * loop.columns() <= size) return {loop.rows(), loop.columns()};
+  const int64_t columns = even_piece(loop.columns(), size, 64);
+  return {even_piece(loop.rows(), std::max<int64_t>(1, size / columns), 1), columns};
+}
+
+TileShape transposing_tiles(const StridedLoop& loop, int64_t itemsize) {
+  // Of runs from 64 to 1024 bytes and tiles from 16 to 128 KiB, these were the fastest by 5-20%.
+  constexpr int64_t run_bytes = 256;
+  constexpr int64_t tile_bytes = 65536;
+  const int64_t size = tile_bytes / itemsize;
+  const int64_t rows =
+      even_piece(loop.rows(), std::max(run_bytes / itemsize, size / loop.columns()), 16);
+  return {rows, even_piece(loop.columns(), size / rows, 16)};
+}
+
 void copy_elements(const Region& to, const Region& from) {
   if (element_count(to.shape) == 0) return;
   const Region operands[] = {to, from};
-  const StridedLoop loop(to.shape, operands);
+  StridedLoop loop(to.shape, operands);
+  const bool transposes = loop.follow_memory();
   const kernels::CopyKernel kernel = kernels::copy_kernel(from.dtype, to.dtype);
-
-  // A transposition goes in squares, so that each cache line is used up before it is evicted.
-  constexpr int64_t square = 32;
-  const auto runs_down = [&](int i) {
-    return loop.row_stride(i) != 0 &&
-           std::abs(loop.row_stride(i)) < std::abs(loop.column_stride(i));
-  };
-  const bool transposes = runs_down(0) || runs_down(1);
-  const int64_t columns = transposes ? square : std::min(loop.columns(), cheap_grain);
-  const int64_t rows = transposes                                    ? square
-                       : loop.rows() * loop.columns() <= cheap_grain ? loop.rows()
-                                                                     : cheap_grain / columns;
+  const int64_t itemsize = itemsize_of(from.dtype);
+  const auto [rows, columns] =
+      transposes ? transposing_tiles(loop, itemsize) : long_tiles(loop, cheap_grain);
+  // Rows that lie far apart would evict each other while they are written a square at a time.
+  const bool is_buffered = transposes && loop.rows() >= 16 && columns < loop.columns();
   loop.for_each_tile(rows, columns, cheap_grain, [&](auto offsets, int64_t height, int64_t width) {
-    kernel({to.data + offsets[0] * itemsize_of(to.dtype),
-            from.data + offsets[1] * itemsize_of(from.dtype), height, width, loop.row_stride(0),
-            loop.column_stride(0), loop.row_stride(1), loop.column_stride(1)});
+    std::byte* out = to.data + offsets[0] * itemsize_of(to.dtype);
+    const std::byte* in = from.data + offsets[1] * itemsize;
+    if (!is_buffered) {
+      return kernel({out, in, height, width, loop.row_stride(0), loop.column_stride(0),
+                     loop.row_stride(1), loop.column_stride(1)});
+    }
+    const int64_t pitch = staggered(width, itemsize);
+    const Scratch buffer(height * pitch * itemsize);
+    kernels::copy_kernel(from.dtype, from.dtype)({buffer.as<void>(), in, height, width, pitch, 1,
+                                                  loop.row_stride(1), loop.column_stride(1)});
+    kernel({out, buffer.as<void>(), height, width, loop.row_stride(0), loop.column_stride(0), pitch,
+            1});
   });
 }
 

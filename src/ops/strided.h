@@ -35,6 +35,12 @@ class StridedLoop {
   /// The operands broadcast to `shape`, which is not empty.
   StridedLoop(Dims shape, std::span<const Region> operands);
 
+  /// Reorders the dimensions to suit the caches, for work whose order does not matter. The columns
+  /// then run along operand 0. If another operand runs across them, the rows follow that one, and
+  /// the result is true.
+  bool follow_memory();
+
+  int64_t size() const { return size_; }
   int64_t columns() const { return dimensions_[0].extent; }
   int64_t rows() const { return dimensions_[1].extent; }
   int64_t column_stride(int operand) const { return dimensions_[0].strides[operand]; }
@@ -73,6 +79,31 @@ class StridedLoop {
   int count_ = 0;
   int64_t size_ = 1;
 };
+
+/// The length of each of the fewest pieces, at most about `longest`, that cover `length` evenly.
+/// Unless there is one piece, it is a multiple of `unit`.
+constexpr int64_t even_piece(int64_t length, int64_t longest, int64_t unit) {
+  if (length <= longest) return length;
+  const int64_t pieces = (length + longest - 1) / longest;
+  return ((length + pieces - 1) / pieces + unit - 1) / unit * unit;
+}
+
+struct TileShape {
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Tiles of about `size` elements, with rows as long as possible.
+TileShape long_tiles(const StridedLoop& loop, int64_t size);
+
+/// Tiles in which to transpose elements of this size.
+TileShape transposing_tiles(const StridedLoop& loop, int64_t itemsize);
+
+/// A row stride for a buffer, of an odd number of cache lines, which spreads a column over all of a
+/// cache's sets.
+constexpr int64_t staggered(int64_t columns, int64_t itemsize) {
+  return ((columns * itemsize + 63) / 64 | 1) * 64 / itemsize;
+}
 
 /// Broadcasts and converts `from` into `to`, which it does not overlap.
 void copy_elements(const Region& to, const Region& from);
