@@ -7,6 +7,8 @@ void install(Table& table) {
   install_chain(table);
   install_copy(table);
   install_reduce(table);
+  install_scan(table);
+  install_softmax(table);
   install_matmul(table.matmul);
   install_convolution(table);
   install_adamw(table);

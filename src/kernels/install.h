@@ -27,6 +27,8 @@ void install_elementwise(Table& table);
 void install_chain(Table& table);
 void install_copy(Table& table);
 void install_reduce(Table& table);
+void install_scan(Table& table);
+void install_softmax(Table& table);
 void install_matmul(MatmulKernels& table);
 void install_convolution(Table& table);
 void install_adamw(Table& table);

@@ -10,6 +10,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 #include "kernels/probes.h"
+#include "kernels/reduce.h"
 
 namespace jiffy::kernels {
 
@@ -25,35 +26,6 @@ struct CopyProblem {
   int64_t in_column_stride;
 };
 using CopyKernel = void (*)(const CopyProblem&);
-
-/// Works along the middle axis of an (outer, length, inner) array whose last stride is 1.
-/// All three are at least 1. A reduction writes (outer, inner), and a scan the input's layout.
-struct ReduceProblem {
-  void* out;
-  const void* in;
-  int64_t outer;
-  int64_t length;
-  int64_t inner;
-  int64_t in_outer_stride;
-  int64_t in_length_stride;
-  int64_t out_outer_stride;
-};
-using ReduceKernel = void (*)(const ReduceProblem&);
-
-/// Sums and products of integers and bools are 64 bits wide, and positions are int64.
-enum class Reduction : uint8_t {
-  sum,
-  prod,
-  max,
-  min,
-  argmax,
-  argmin,
-  cumulative_sum,
-  cumulative_product,
-  count
-};
-
-constexpr bool is_scan(Reduction kind) { return kind >= Reduction::cumulative_sum; }
 
 /// Writes Philox4x32-10's four words for each of `blocks` counters, starting at
 /// (low and high half of `position`, low and high half of `stream`).
@@ -83,6 +55,7 @@ struct Table {
   ByDType<ElementwiseLoop> elementwise[static_cast<int>(Elementwise::count)];
   ByDType<ByDType<CopyKernel>> copy;  // [from][to]
   ByDType<ReduceKernel> reduce[static_cast<int>(Reduction::count)];
+  ByDType<SoftmaxKernel> softmax;
   ByDType<ChainKernel> chain;
   MatmulKernels matmul;
   ByDType<StretchKernel> shared_convolution;

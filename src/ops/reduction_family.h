@@ -8,7 +8,7 @@
 
 namespace jiffy {
 
-/// Its parameter is the mask of the reduced axes. Its input is not half precision.
+/// Its parameters are the mask of the reduced axes, and the dtype in which it reads its input.
 class ReductionOp final : public Op {
  public:
   /// The cotangent of the input. `g` has the reduced axes, with length 1.
@@ -28,6 +28,9 @@ class ReductionOp final : public Op {
 
   Array operator()(const Array& x, const Axes& axes, bool keepdims) const;
 
+  /// The same for `x` converted to `computed`, which is not half precision, without that copy.
+  Array reading_as(DType computed, const Array& x, const Axes& axes, bool keepdims) const;
+
   void run(const Call& call, const Array& out) const override;
   bool differentiable(int /*i*/) const override { return is_.derivative != nullptr; }
   Reads reads(int /*i*/) const override { return is_.reads; }
@@ -38,12 +41,15 @@ class ReductionOp final : public Op {
 
   kernels::Reduction kernel() const { return is_.kernel; }
 
-  /// A contiguous row up to this long is reduced by one call of the kernel.
-  static constexpr int64_t row_piece = 4096;
-
  private:
   Description is_;
 };
+
+/// `sum`, and the sum of squares of a real array, in an inexact dtype that is not half precision.
+Array sum_as(DType computed, const Array& x, const Axes& axes, bool keepdims);
+Array sum_of_squares_as(DType computed, const Array& x, const Axes& axes, bool keepdims);
+
+Shape reduced_shape(Dims shape, AxisMask axes, bool keepdims);
 
 /// A result of a past reduction, or its cotangent, with the reduced axes put back.
 Array with_reduced_axes(const Array& result, const Primals& call);

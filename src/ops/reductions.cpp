@@ -12,6 +12,8 @@ Array sum_derivative(const Array& g, const Primals& at) {
   return broadcast_to(g, at.input_shape(0));
 }
 
+Array squares_derivative(const Array& g, const Primals& at) { return (g + g) * at.x(); }
+
 // Moves the elements `distance` places up the last axis, which is at least that long.
 Array shifted(const Array& x, int64_t distance, int filler) {
   Shape padding = x.shape();
@@ -74,6 +76,8 @@ Array cumprod_tangent(const Array& tangent, const Primals& at) {
 }
 
 constexpr ReductionOp sum_op({"sum", Reduction::sum, 0, sum_derivative});
+constexpr ReductionOp sum_of_squares_op({"sum_of_squares", Reduction::sum_of_squares, 0,
+                                         squares_derivative, reads_x});
 constexpr ReductionOp prod_op({"prod", Reduction::prod, 1, prod_derivative, reads_x});
 constexpr ReductionOp max_op(
     {"max", Reduction::max, {}, extreme_derivative, reads_x | reads_output});
@@ -102,7 +106,18 @@ Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(
 
 }  // namespace
 
+Array sum_as(DType computed, const Array& x, const Axes& axes, bool keepdims) {
+  return sum_op.reading_as(computed, x, axes, keepdims);
+}
+
+Array sum_of_squares_as(DType computed, const Array& x, const Axes& axes, bool keepdims) {
+  return sum_of_squares_op.reading_as(computed, x, axes, keepdims);
+}
+
 Array sum(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  if (dtype && (dtype == float32 || dtype == float64) && !is_complex(x.dtype())) {
+    return sum_as(*dtype, x, axes, keepdims);
+  }
   return in_dtype(sum_op, x, axes, keepdims, dtype);
 }
 

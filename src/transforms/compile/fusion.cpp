@@ -5,8 +5,8 @@
 
 #include "core/scratch.h"
 #include "ops/elementwise_family.h"
+#include "ops/lanes.h"
 #include "ops/reduction_family.h"
-#include "ops/strided.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -19,7 +19,7 @@ constexpr int64_t tile_elements = 1024;
 constexpr int64_t prefetch_size = int64_t{1} << 18;
 
 // A row must fit a tile's scratch memory, and be one piece to the eager reduction.
-constexpr int64_t longest_row = ReductionOp::row_piece;
+constexpr int64_t longest_row = row_piece;
 
 // It bounds the scratch memory, and the time to check a link against the others.
 constexpr size_t longest_chain = 64;
@@ -113,6 +113,7 @@ std::optional<FusedChain::Link> FusedChain::reduction_link(const Listing& listin
   if (!require_columns(domain.columns, in.size() / out.size())) return {};
   const DType from = listing.buffers[in.buffer].dtype;
   const DType to = listing.buffers[out.buffer].dtype;
+  if (from != static_cast<DType>(instruction.params[1])) return {};
   return Link{
       .reduce = kernels::reduce_kernel(op->kernel(), from),
       .arity = 1,
