@@ -14,6 +14,10 @@
 
 namespace jiffy::kernels {
 
+namespace order {
+struct SortKernels;
+}
+
 /// Copies a matrix to one that it does not overlap, converting its elements.
 struct CopyProblem {
   void* out;
@@ -58,6 +62,7 @@ struct Table {
   ByDType<SoftmaxKernel> softmax;
   ByDType<ChainKernel> chain;
   MatmulKernels matmul;
+  const order::SortKernels* sort;
   ByDType<StretchKernel> shared_convolution;
   ByDType<StretchKernel> separate_convolution;
   ByDType<AdamWKernel> adamw;

@@ -13,6 +13,7 @@ FILES = [
     "test_op_values.py",
     "test_op_gradients.py",
     "test_accuracy.py",
+    "test_sorting.py",
     "test_compile_programs.py",
 ]
 

@@ -15,10 +15,10 @@ pytestmark = pytest.mark.usefixtures("quiet_numpy")
 
 NAN, INF = np.nan, np.inf
 
-# Networks take 4, 8 and 16 elements and quicksort 512, with better pivots past 128. The radix
-# sort's digits widen up to 2048, a block of rows holds 4096, and more than 131072 are split first.
-SHORT = [*range(1, 19), 128, 129, 512, 513, 1023, 1024, 2047, 2048, 4097]
-LONG = [131072, 131073]
+# Registers take 4, 8 and 16 elements and a network up to 2048, with better pivots from 4096.
+# Threads share a row of over 16384, whose positions also need wider words. Pieces hold 32768.
+SHORT = [*range(1, 19), 128, 129, 512, 513, 1023, 1024, 1031, 2048, 2049, 4097]
+LONG = [16384, 16385, 70001]
 
 
 def patterns(rng, dtype, length):
@@ -30,6 +30,8 @@ def patterns(rng, dtype, length):
     close = (close + rng.integers(0, 99, length).astype(close.dtype)).view(dtype)
     close[:1] = special_values(dtype).astype(dtype)[-2]
     yield from (bits, normal, close, np.sort(normal), np.sort(normal)[::-1])
+    yield np.concatenate([np.sort(normal[::2]), np.sort(normal[1::2])[::-1]])
+    yield np.full(length, normal[0])
     yield rng.choice(special_values(dtype), length)
     yield rng.choice(special_values(dtype)[:3], length)
 
@@ -53,6 +55,20 @@ def check_sorts(values):
         assert_picked(jf.sort(x, descending=descending), values, order)
 
 
+def check_selections(values, counts):
+    x, order = jf.array(values), argsort(values, descending=True)
+    # They compare where NaN does not.
+    ranks = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+    for k in counts - {0}:
+        with case(k):
+            largest, positions = jf.topk(x, k)
+            assert_matches(positions, order[..., :k])
+            assert_picked(largest, values, order[..., :k])
+            expected = argpartition(ranks, k - 1)
+            assert_matches(jf.argpartition(x, k - 1), expected)
+            assert_picked(jf.partition(x, k - 1), values, expected)
+
+
 @pytest.mark.parametrize("dtype", [dtype for dtype in NUMPY_DTYPES if dtype != "bool"])
 def test_sorts_of_short_rows(dtype):
     rng = seeded(dtype)
@@ -74,16 +90,37 @@ def test_sorts_of_long_rows(dtype, set_num_threads):
                 assert_picked(jf.sort(values), values, order)
 
 
-def test_a_bucket_that_must_be_split_again():
-    values = seeded().integers(0, 2**30, 300000)
-    values[::50] <<= 32
-    assert_matches(jf.sort(values), np.sort(values))
+@pytest.mark.parametrize("dtype", ["uint32", "int64"])
+def test_every_shape_of_network(dtype):
+    """One row is padded or merged from parts. Many go side by side, in groups that may overlap."""
+    rng, limits = seeded(dtype), np.iinfo(dtype)
+    pool = rng.integers(limits.min, limits.max, 4000, dtype, endpoint=True)
+    pool[::7] = rng.choice(np.array([limits.min, limits.max], dtype), len(pool[::7]))
+    for shape in [*((n,) for n in range(17, 2100, 3)), *((11, n) for n in range(1, 259))]:
+        values = rng.choice(pool, shape)
+        assert jf.sort(values).tobytes() == np.sort(values).tobytes(), shape
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_blocks_of_rows(dtype, set_num_threads):
+    rng, threads = seeded(dtype), itertools.cycle([1, 2, 3])
+    for shape in [(3001, 3), (1100, 8), (403, 21), (90, 100), (37, 257), (19, 1031)]:
+        set_num_threads(next(threads))
+        values = rng.standard_normal(shape).astype(dtype)
+        values[::3] = 1 + values[::3] * np.finfo(dtype).eps * 9  # Only their last bits differ.
+        values[-1, :3] = [NAN, -0.0, 0.0]
+        with case(shape):
+            check_sorts(values)
+            check_selections(values, {1, 3, shape[1] // 3})
+            assert_matches(jf.sort(values.T, axis=0), np.sort(values, kind="stable").T)
 
 
 @pytest.mark.parametrize("size", [4, 8, 16])
 def test_the_networks_sort_every_row_of_zeros_and_ones(size):
     values = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(np.uint8)
     assert_matches(jf.sort(values), np.sort(values))
+    for row in values[:: 1 if size < 16 else 61]:  # A single row stays in scalar registers.
+        assert jf.sort(row).tolist() == sorted(row)
 
 
 def test_nan_comes_last_and_zeros_tie():
@@ -141,36 +178,60 @@ def test_the_gradient_of_a_complex_sort():
 @pytest.mark.parametrize("dtype", ["int8", "int64", "float32", "float64"])
 def test_selections(dtype):
     rng = seeded(dtype)
-    for length in (2, 16, 17, 32, 33, 128, 129, 3000):
+    for length in (2, 16, 17, 32, 33, 128, 129, 256, 257, 3000):
         for number, values in enumerate(patterns(rng, dtype, length)):
-            x, order = jf.array(values), argsort(values, descending=True)
-            ranks = np.unique(values, return_inverse=True)[1]  # They compare where NaN does not.
-            for k in {1, 2, length // 3, length // 3 + 1, length - 1} - {0}:
-                with case(length, number, k):
-                    largest, positions = jf.topk(x, k)
-                    assert_matches(positions, order[:k])
-                    assert_picked(largest, values, order[:k])
-                    expected = argpartition(ranks, k - 1)
-                    assert_matches(jf.argpartition(x, k - 1), expected)
-                    assert_picked(jf.partition(x, k - 1), values, expected)
+            with case(length, number):
+                check_selections(values, {1, 2, length // 8, length // 3, length - 1})
 
 
-def test_selection_from_a_row_that_keeps_the_pivots_poor():
-    # The nine places that a pivot is drawn from get the least values left, again and again.
-    length = 3000
-    places, values = list(range(length)), np.full(length, length)
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_selections_from_long_rows(dtype, set_num_threads):
+    rng, threads, length = seeded(dtype), itertools.cycle([1, 2, 3]), 70001
+    for number, values in enumerate(patterns(rng, dtype, length)):
+        set_num_threads(next(threads))
+        with case(number):
+            check_selections(values, {5, length // 3, length})
+    values = rng.permutation(length).astype(dtype)
+    for q in ([0.5, 0.6], [0.9, 0.1], np.linspace(0, 1, 33)):  # close, far apart, and many
+        expected = np.quantile(values, q, method="lower")
+        assert_matches(jf.quantile(values, np.array(q), method="lower"), expected)
+
+
+def test_the_largest_when_they_share_a_column():
+    """The best of each of 128 columns then say little about the fifth best."""
+    values = seeded().random((300, 128), np.float32)
+    values[:, 7] += 1
+    check_selections(values.ravel(), {5})
+
+
+def sampled_places(count, size):
+    """Where the kernels draw a sample from."""
+    state, stretch = count, count // size
+    for i in range(size):
+        state = (state * 1664525 + 1013904223) % 2**32
+        yield i * stretch + (state * stretch >> 32)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_selection_from_a_row_whose_sample_misleads(sign):
+    values = seeded().permutation(70001)
+    values[list(sampled_places(len(values), 1024))] += sign * 10**6
+    assert jf.partition(values, 35000)[35000].item() == np.sort(values)[35000]
+
+
+def test_a_row_that_keeps_the_pivots_poor():
+    # The places that a pivot is drawn from get the least values left, again and again.
+    length, lanes = 3000, 4 if jf.instruction_set().startswith("avx") else 1
+    places, values = np.arange(length), np.full(length, length)
     least = itertools.count()
-    for _ in range(40):
-        step = len(places) // 10
-        for place in places[step : 10 * step : step]:
-            values[place] = min(values[place], next(least))
-        pivot = np.median(np.median(values[places[step : 10 * step : step]].reshape(3, 3), 1))
-        below = 0
-        for i, place in enumerate(list(places)):
-            places[i], places[below] = places[below], place
-            below += values[place] < pivot
-        del places[:below]
+    for _ in range(30):
+        sample = places[list(sampled_places(len(places), 16))]
+        values[sample] = [min(value, next(least)) for value in values[sample]]
+        odd = len(places) % lanes
+        places = np.append(places[odd:].reshape(-1, lanes)[::-1], places[:odd][::-1])
+        places = places[values[places] >= np.sort(values[sample])[8]]
     values[values == length] += seeded().permutation(np.sum(values == length))
+    assert_matches(jf.sort(values), np.sort(values))
     assert jf.partition(values, 2000)[2000].item() == np.sort(values)[2000]
 
 

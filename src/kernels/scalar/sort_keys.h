@@ -29,12 +29,13 @@ enum class Direction : uint8_t {
 
 /// For real dtypes no wider than the key. Returns whether `decode` would give back the same bits,
 /// which it does not for -0.0 or an unusual NaN.
-bool encode(Elements elements, Direction direction, uint32_t* keys);
-bool encode(Elements elements, Direction direction, uint64_t* keys);
+template <class Key>
+bool encode(Elements elements, Direction direction, Key* keys);
 
-/// The first is for real dtypes of up to 4 bytes, and the second for those of 8.
-void decode(const uint32_t* keys, int64_t count, Direction direction, DType dtype, std::byte* out);
-void decode(const uint64_t* keys, int64_t count, Direction direction, DType dtype, std::byte* out);
+/// Keys of 32 bits are for real dtypes of up to 4 bytes, and those of 64 for the rest. Elements as
+/// wide as their keys may take their place.
+template <class Key>
+void decode(const Key* keys, int64_t count, Direction direction, DType dtype, std::byte* out);
 
 /// A complex element's key has two words, and the minor one decides ties.
 void encode_complex(Elements elements, Direction direction, uint64_t* major, uint64_t* minor);

@@ -25,9 +25,9 @@ class PickingOp : public Op {
  public:
   using Op::Op;
 
-  // Sorting an element takes as long as copying a few dozen.
+  // Sorting an element takes as long as copying a dozen.
   int64_t work(const Call& call, const Array& /*out*/) const override {
-    return std::min(call.inputs[0].size(), work_worth_unlocking) * 32;
+    return std::min(call.inputs[0].size(), work_worth_unlocking) * 12;
   }
 
   bool differentiable(int i) const override { return i == 0; }
@@ -121,6 +121,40 @@ Picks ArrangeOp::sources(const Primals& at) const {
                      axis);
 }
 
+// `take_along_axis` on the last axis, for positions that argsort has just made and so need no
+// check.
+class PickOp final : public PickingOp {
+ public:
+  constexpr PickOp() : PickingOp("take_along_axis") {}
+
+  int64_t work(const Call& /*call*/, const Array& out) const override { return out.size(); }
+  Reads reads(int /*i*/) const override { return reads_y; }
+
+  void run(const Call& call, const Array& out) const override {
+    const Array& x = call.inputs[0];
+    Array spares[2];
+    pick_values(rows_in(dense(x, x.dtype(), spares[0]), x.shape().back()),
+                elements_of<int64_t>(dense(call.inputs[1], int64, spares[1])), out.shape().back(),
+                bytes_of(out));
+  }
+
+  Array batch(const Batch& batch) const override {
+    const Array arrays[] = {batch.expanded(0), batch.expanded(1)};
+    return batch.apply(arrays, {});
+  }
+
+ private:
+  Picks sources(const Primals& at) const override { return picks_along(at.y(), at.y().ndim() - 1); }
+};
+
+constexpr PickOp pick_op;
+
+// The same on any axis.
+Array picked(const Array& x, const Array& positions, int axis) {
+  if (axis < x.ndim() - 1 || !x.is_contiguous()) return gather(x, picks_along(positions, axis));
+  return apply({pick_op, {&x, &positions}, x.dtype(), positions.shape()});
+}
+
 class SelectOp final : public PickingOp {
  public:
   constexpr SelectOp() : PickingOp("quantile") {}
@@ -171,7 +205,7 @@ Array partitioned(const char* operation, const ArrangeOp& op, const Array& x, Di
                        x.shape());
     }
   }
-  // A radix sort takes about as long as two partitions.
+  // A sort takes about as long as two partitions.
   if (kth.size() != 1) return op(x, along, Arrangement::ascending);
   return op(x, along, Arrangement::partition, kth[0] < 0 ? kth[0] + length : kth[0]);
 }
@@ -193,7 +227,7 @@ std::pair<Array, Array> topk(const Array& x, int64_t k, int64_t axis) {
                      x.shape());
   }
   Array positions = argsort_op(x, along, Arrangement::largest, k);
-  return {gather(x, picks_along(positions, along)), std::move(positions)};
+  return {picked(x, positions, along), std::move(positions)};
 }
 
 Array partition(const Array& x, Dims kth, std::optional<int64_t> axis) {
@@ -216,8 +250,8 @@ Array lexsort(std::span<const Array> keys, int64_t axis) {
   if (keys[0].ndim() == 0) return zeros({}, int64);
   Array order = argsort(keys[0], along);
   for (const Array& key : keys.subspan(1)) {
-    const Array changes = argsort(gather(key, picks_along(order, along)), along);
-    order = gather(order, picks_along(changes, along));
+    const Array changes = argsort(picked(key, order, along), along);
+    order = picked(order, changes, along);
   }
   return order;
 }
