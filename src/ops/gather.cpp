@@ -1,13 +1,12 @@
 #include "ops/gather.h"
 
 #include "core/batch.h"
-#include "core/bytes.h"
-#include "core/element.h"
 #include "core/op.h"
-#include "core/scratch.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
+#include "ops/picked_runs.h"
 #include "ops/strided.h"
+#include "ops/take_elements.h"
 #include "ops/take_rows.h"
 
 namespace jiffy {
@@ -15,17 +14,6 @@ namespace {
 
 // In all three ops, input 0 holds values and the rest are indices. The parameters are the first
 // axis and the named axes.
-
-Shape broadcast_index_shape(const Inputs& inputs) {
-  Shape shape = inputs[1].shape();
-  for (int i = 2; i < inputs.size(); ++i) {
-    if (!broadcast_with(shape, inputs[i].shape())) {
-      fail<IndexError>("index: cannot broadcast index arrays of shapes ", shape, " and ",
-                       inputs[i].shape());
-    }
-  }
-  return shape;
-}
 
 // The parts of a call that follow from the indices.
 struct Plan {
@@ -42,111 +30,6 @@ struct Plan {
   Inputs::List inputs;
   Shape gathered_shape;
 };
-
-// The offsets of all the elements of some axes, in row-major order.
-class OffsetList {
- public:
-  explicit OffsetList(int64_t count) : count_(count) {
-    if (count > inline_capacity) {
-      const int64_t checked = checked_element_count("index", {count}, int64);
-      offsets_ = scratch_.emplace(checked * sizeof(int64_t)).as<int64_t>();
-    }
-  }
-
-  OffsetList(Dims shape, Dims strides) : OffsetList(element_count(shape)) {
-    offsets_[0] = 0;
-    int64_t done = 1;
-    for (int axis = shape.size() - 1; axis >= 0; done *= shape[axis--]) {
-      for (int64_t i = done; i < done * shape[axis]; ++i) {
-        offsets_[i] = offsets_[i - done] + strides[axis];
-      }
-    }
-  }
-
-  int64_t size() const { return count_; }
-  int64_t* data() const { return offsets_; }
-
- private:
-  static constexpr int64_t inline_capacity = 16;
-
-  int64_t count_;
-  int64_t inline_[inline_capacity];
-  int64_t* offsets_ = inline_;
-  std::optional<Scratch> scratch_;
-};
-
-// Checks every index, and turns them into offsets. They are private from here on, so neither the
-// write itself nor another thread can push one out of range.
-void resolve(const Call& call, const Array& indexed, Dims index_shape, const OffsetList& picked) {
-  const auto first_axis = static_cast<int>(call.params[0]);
-  int64_t* offsets = picked.data();
-  for (int i = 1; i < call.inputs.size(); ++i) {
-    const Array& given = call.inputs[i];
-    // A 0-d index is checked like an integer, even when nothing is picked.
-    const bool only_checks = picked.size() == 0 && given.ndim() == 0;
-    const int64_t count = only_checks ? 1 : picked.size();
-    Array spare;
-    if (given.dtype() != int64 || !given.is_contiguous() || given.size() != count) {
-      spare = allocate("index", int64, only_checks ? Dims() : index_shape);
-      copy_elements(spare, given);
-    }
-    const auto* indices = elements_of<const int64_t>(spare.defined() ? spare : given);
-    const int64_t extent = indexed.shape()[first_axis + i - 1];
-    const int64_t stride = indexed.strides()[first_axis + i - 1];
-    const int64_t wrap = given.dtype() == uint64 ? 0 : extent;
-    for (int64_t j = 0; j < count; ++j) {
-      const int64_t index = indices[j];
-      const int64_t position = index < 0 ? index + wrap : index;
-      if (position < 0 || position >= extent) [[unlikely]] {
-        const MessagePart shown =
-            wrap == extent ? MessagePart(index) : static_cast<uint64_t>(index);
-        fail<IndexError>("index: ", shown, " is out of bounds for axis ",
-                         list_axes(call.params[1])[i - 1], " with size ", extent);
-      }
-      if (!only_checks) offsets[j] = (i == 1 ? 0 : offsets[j]) + position * stride;
-    }
-  }
-}
-
-// Calls `visit(strided, packed, length)` for each contiguous run of picked elements: its offset in
-// `indexed`, and its offset in a contiguous array of the gathered shape. Only with `any_order` may
-// threads share the runs.
-template <class Visit>
-void for_each_run(const Call& call, const Array& indexed, bool any_order, const Visit& visit) {
-  const Shape index_shape = broadcast_index_shape(call.inputs);
-  const OffsetList picked(element_count(index_shape));
-  resolve(call, indexed, index_shape, picked);
-  if (indexed.size() == 0 || picked.size() == 0) return;
-
-  const Dims shape = indexed.shape();
-  const Dims strides = indexed.strides();
-  const auto first = static_cast<int>(call.params[0]);
-  const int after = first + call.inputs.size() - 1;
-  int64_t length = 1;
-  int end = shape.size();
-  while (end > after && (shape[end - 1] == 1 || strides[end - 1] == length)) length *= shape[--end];
-  const OffsetList outer(shape.slice(0, first), strides.slice(0, first));
-  const OffsetList inner(shape.slice(after, end), strides.slice(after, end));
-
-  const int64_t entries = outer.size() * picked.size();
-  const int64_t entry_size = inner.size() * length;
-  const bool shared = any_order && entries * entry_size > cheap_grain;
-  const int64_t grain = shared ? std::max<int64_t>(1, cheap_grain / entry_size) : entries;
-  parallel_ranges(entries, grain, [&](int64_t entry, int64_t last) {
-    const int64_t* outer_offset = outer.data() + (entry == 0 ? 0 : entry / picked.size());
-    int64_t pick = entry == 0 ? 0 : entry % picked.size();
-    for (int64_t packed = entry * entry_size; entry < last; ++entry) {
-      const int64_t start = *outer_offset + picked.data()[pick];
-      for (int64_t i = 0; i < inner.size(); ++i, packed += length) {
-        visit(start + inner.data()[i], packed, length);
-      }
-      if (++pick == picked.size()) {
-        pick = 0;
-        ++outer_offset;
-      }
-    }
-  });
-}
 
 Picks saved_picks(const Backward& call) {
   Picks picks{{}, static_cast<int>(call.params()[0]), static_cast<AxisMask>(call.params()[1])};
@@ -201,16 +84,11 @@ class GatherOp final : public IndexedOp {
   int64_t work(const Call& /*call*/, const Array& out) const override { return out.size(); }
 
   void run(const Call& call, const Array& out) const override {
-    // The general way also reports an index that is out of range.
-    if (call.inputs.size() == 2 &&
-        try_take_rows(call.inputs[0], call.inputs[1], static_cast<int>(call.params[0]), out))
-      return;
-    const std::byte* from = bytes_of(call.inputs[0]);
-    std::byte* to = bytes_of(out);
-    const int64_t itemsize = out.itemsize();
-    for_each_run(call, call.inputs[0], true, [=](int64_t strided, int64_t packed, int64_t length) {
-      copy_bytes(to + packed * itemsize, from + strided * itemsize, length * itemsize);
-    });
+    const Array& x = call.inputs[0];
+    const auto first_axis = static_cast<int>(call.params[0]);
+    if (call.inputs.size() == 2 && try_take_rows(x, call.inputs[1], first_axis, out)) return;
+    if (out.size() >= many_picks && try_take_elements(x, call.inputs, out)) return;
+    read_picked(call, x, out);  // It also reports an index that is out of range.
   }
 
   void pull_back(Backward& call, const Array& cotangent) const override {
@@ -251,12 +129,7 @@ class ScatterOp final : public ScatterFamily {
 
   void run(const Call& call, const Array& target) const override {
     Array spare;
-    const std::byte* from = bytes_of(packed_values(call, target, spare));
-    std::byte* to = bytes_of(target);
-    const int64_t itemsize = target.itemsize();
-    for_each_run(call, target, false, [=](int64_t strided, int64_t packed, int64_t length) {
-      copy_bytes(to + strided * itemsize, from + packed * itemsize, length * itemsize);
-    });
+    write_picked(call, target, packed_values(call, target, spare));
   }
 
   // Even with no traced value, the overwritten places must lose their cotangent.
@@ -289,30 +162,11 @@ class AccumulateOp final : public ScatterFamily {
 
   void run(const Call& call, const Array& target) const override {
     Array spare;
-    const std::byte* from = bytes_of(packed_values(call, target, spare));
-    std::byte* to = bytes_of(target);
-    const int64_t itemsize = target.itemsize();
-    const auto add = visit_dtype(target.dtype(), []<class T>() { return &add_run<T>; });
-    for_each_run(call, target, false, [=](int64_t strided, int64_t packed, int64_t length) {
-      add(to + strided * itemsize, from + packed * itemsize, length);
-    });
+    add_picked(call, target, packed_values(call, target, spare));
   }
 
   void pull_back(Backward& call, const Array& cotangent) const override {
     if (call.wants(0)) call.add(0, gather(cotangent, saved_picks(call)));
-  }
-
- private:
-  template <class T>
-  static void add_run(void* to, const void* from, int64_t length) {
-    using Sum =
-        std::conditional_t<std::is_integral_v<T>, uint64_t, std::conditional_t<Half<T>, float, T>>;
-    auto* sums = static_cast<Stored<T>*>(to);
-    const auto* terms = static_cast<const Stored<T>*>(from);
-#pragma omp simd
-    for (int64_t i = 0; i < length; ++i) {
-      sums[i] = convert<T>(convert<Sum>(sums[i]) + convert<Sum>(terms[i]));
-    }
   }
 };
 

@@ -277,7 +277,9 @@ Array take_along_axis(const Array& x, const Array& indices, int64_t axis) {
 Array scatter_add(const Array& x, const Array& indices, const Operand& values, int64_t axis) {
   const Picks picks = along("scatter_add", x, indices, axis);
   const DType dtype = result_type(x, values);
-  const Array result = astype(x, computed_as(dtype));
+  // `accumulate` adds half precision up in float32 itself, but rounds other values to it first.
+  const bool is_exact = x.dtype() == dtype && values.is_array() && values.array().dtype() == dtype;
+  const Array result = astype(x, is_exact ? dtype : computed_as(dtype));
   accumulate(result, picks, values);
   return astype(result, dtype, false);
 }

@@ -1,0 +1,24 @@
+// The general way to move elements between an indexed array and a contiguous one of the gathered
+// shape. In a call, input 0 holds values and the rest are indices. Its parameters are the first
+// axis and the named axes.
+#pragma once
+
+#include "core/op.h"
+
+namespace jiffy {
+
+Shape broadcast_index_shape(const Inputs& inputs);
+
+// Each checks every index before it writes anything, and takes 8 bytes of scratch for each.
+
+void read_picked(const Call& call, const Array& indexed, const Array& packed);
+
+/// The last write to a place wins.
+void write_picked(const Call& call, const Array& indexed, const Array& packed);
+
+/// Each place gets its terms in the order of the indices. Half precision is added up in float32,
+/// with up to 48 more bytes for each index, or float32 copies of arrays no larger than 4 x
+/// `packed`.
+void add_picked(const Call& call, const Array& indexed, const Array& packed);
+
+}  // namespace jiffy
