@@ -1,111 +1,191 @@
-// The direct convolution: a few pixels' sums stay in registers while the taps go by. Each sum is in
-// the order of the taps, so its place in a tile cannot change its bits.
+// The direct convolution: a few rows' sums stay in registers while the terms go by. Each sum is in
+// the order of the terms, so its place in a tile cannot change its bits.
 #include "kernels/convolution.h"
 
 #include "kernels/install.h"
-#include "kernels/matmul_matrix.h"
-#include "kernels/scalar/convolution.h"
+#include "kernels/matmul_tiles.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
 
-// How the input meets a vector of weights.
-enum class Reading : uint8_t { one_element, whole_vector, partial_vector };
-
-template <class T, int Pixels, int Vectors>
-[[gnu::always_inline]] inline void store_tile(const Vector<T> (&sums)[Pixels][Vectors], T* to,
-                                              int64_t step) {
-  unrolled<Pixels>([&](int i) {
-    unrolled<Vectors>([&](int j) { sums[i][j].store_unaligned(to + j * lanes<T>); });
-    to = opaque(to + step);
-  });
-}
-
-// Fills `Vectors` vectors of each pixel, from `column` on.
-template <class T, Reading How, int Pixels, int Vectors>
-void fill_pixels(const StretchProblem& problem, int64_t column) {
-  const StretchProblem at = problem;
-  const auto load = [&](const T* from) {
-    return How == Reading::partial_vector ? load_partial(from, at.width)
-                                          : Vector<T>::load_unaligned(from);
+// Fills some columns of some rows with tiles of `Rows` x `Vectors`. A last tile with too few rows
+// repeats one, and does not store it again. When `Partial`, there is less than a vector of columns.
+template <class T, bool Shared, int Rows, int Vectors, bool Partial = false>
+[[gnu::noinline]] void fill_gathered(const GatheredProduct& product, Range rows, Range columns) {
+  const auto load = [count = columns.end - columns.begin](const T* from) {
+    return Partial ? load_partial(from, count) : Vector<T>::load_unaligned(from);
   };
-  for (int64_t next = 0; next < at.pixels; next += Pixels) {
-    const int64_t first = smaller(next, at.pixels - Pixels);  // The last tile is moved back.
-    Vector<T> sums[Pixels][Vectors];
-    unrolled<Pixels>([&](int i) { unrolled<Vectors>([&](int j) { sums[i][j] = T{0}; }); });
-    const T* x = static_cast<const T*>(at.x) + first * at.x_step;
-    if (How != Reading::one_element) x += column;
-    for (int64_t row = 0; row < at.rows; ++row) {
-      const T* w = static_cast<const T*>(at.w) + row * at.w_row_step + column;
-      for (int64_t term = 0; term < at.terms; ++term, w += at.w_step) {
-        const T* from = opaque(x + row * at.x_row_step + at.offsets[term]);
-        Vector<T> weights[Vectors];
-        unrolled<Vectors>([&](int j) { weights[j] = load(w + j * lanes<T>); });
-        unrolled<Pixels>([&](int i) {
-          const T* pixel = from + i * at.x_step;
-          const Vector<T> factor = How == Reading::one_element ? Vector<T>(*pixel) : load(pixel);
-          unrolled<Vectors>(
-              [&](int j) { sums[i][j] = xsimd::fma(factor, weights[j], sums[i][j]); });
-        });
+  for (int64_t row = rows.begin; row < rows.end; row += Rows) {
+    const Place* const places = product.rows + row;
+    const int64_t last = rows.end - row - 1;
+    for (int64_t column = columns.begin; column < columns.end; column += Vectors * lanes<T>) {
+      const T* const a = static_cast<const T*>(product.a) + (Shared ? 0 : column);
+      const T* const b = opaque(static_cast<const T*>(product.b) + column);
+      const T* starts[Rows];
+      if (last >= Rows - 1) [[likely]] {
+        unrolled<Rows>([&](int i) { starts[i] = opaque(a + places[i].in_a); });
+      } else {
+        unrolled<Rows>([&](int i) { starts[i] = opaque(a + places[smaller(i, last)].in_a); });
       }
-    }
-    // A shared kernel's last vector may spill into later pixels, which are yet to be written.
-    T* const out = static_cast<T*>(at.out) + first * at.out_step + column;
-    const int64_t room = (at.pixels - first - Pixels + 1) * at.width - column;
-    if (How == Reading::partial_vector ||
-        (How == Reading::one_element && room < Vectors * lanes<T>)) {
-      T spare[Pixels * Vectors * lanes<T>];
-      store_tile(sums, spare, Vectors * lanes<T>);
-      const int64_t bytes = smaller(at.width - column, Vectors * lanes<T>) * sizeof(T);
-      copy_rows({out, at.out_step * int64_t{sizeof(T)}}, {spare, sizeof sums[0]}, Pixels, bytes);
-    } else {
-      store_tile(sums, out, at.out_step);
+      Vector<T> sums[Rows][Vectors];
+      unrolled<Rows>([&](int i) { unrolled<Vectors>([&](int j) { sums[i][j] = T{0}; }); });
+
+      const Place* term = product.terms;
+      const Place* const end = term + product.term_count;
+      do {
+        Vector<T> right[Vectors];
+        unrolled<Vectors>([&](int j) {
+          const T* const from = b + term->in_other + j * lanes<T>;
+          right[j] = Shared ? Vector<T>::load_unaligned(from) : load(from);
+        });
+        unrolled<Rows>([&](int i) {
+          const T* const from = starts[i] + term->in_a;
+          unrolled<Vectors>([&](int j) {
+            const Vector<T> left = Shared ? Vector<T>(*from) : load(from + j * lanes<T>);
+            sums[i][j] = xsimd::fma(left, right[j], sums[i][j]);
+          });
+        });
+      } while (++term != end);
+
+      T* const out = static_cast<T*>(product.out) + column;
+      const bool accumulate = product.accumulate;
+      unrolled<Rows>([&](int i) {
+        if (i > last) return;
+        T* const to = out + places[i].in_other;
+        if (accumulate) unrolled<Vectors>([&](int j) { sums[i][j] += load(to + j * lanes<T>); });
+        if (Partial) return store_partial(to, sums[i][0], columns.end - column);
+        unrolled<Vectors>([&](int j) { sums[i][j].store_unaligned(to + j * lanes<T>); });
+      });
     }
   }
 }
 
-// Two FMA units with a latency of four need eight independent sums.
-template <class T, Reading How, int Vectors>
-void fill_columns(const StretchProblem& problem, int64_t column) {
-  constexpr int pixels = Vectors == 1 ? 8 : 6;
-  if (problem.pixels >= pixels) return fill_pixels<T, How, pixels, Vectors>(problem, column);
-  fill_pixels<T, How, 1, Vectors>(problem, column);
+// Fills as many whole tiles of `Vectors` as there are from `column` on. Returns where they end.
+template <class T, bool Shared, int Vectors>
+int64_t fill_columns(const GatheredProduct& product, int64_t column) {
+  const Range columns = {column, product.columns & -(Vectors * lanes<T>)};
+  if (columns.begin >= columns.end) return column;
+  // Two FMA units with a latency of four need eight independent sums, so no tile has fewer.
+  const int64_t count = product.row_count;
+  if constexpr (Vectors == 1) {
+    fill_gathered<T, Shared, 8, 1>(product, {0, count}, columns);
+  } else {
+    const int64_t rest = count % tile_rows;
+    const int64_t in_low_tiles = rest == 5 ? 0 : rest == 1 || rest == 2 ? rest + tile_rows : rest;
+    const int64_t cut = larger(count - in_low_tiles, 0);
+    if (cut > 0) fill_gathered<T, Shared, tile_rows, Vectors>(product, {0, cut}, columns);
+    if (cut < count) fill_gathered<T, Shared, 4, Vectors>(product, {cut, count}, columns);
+  }
+  return columns.end;
 }
 
-// From the last columns to the first, which therefore overwrite what the last spilled.
+constexpr int widest = tile_vectors(tile_rows);
+
+template <class T, bool Shared>
+void multiply_gathered(const GatheredProduct& product) {
+  int64_t column = fill_columns<T, Shared, widest>(product, 0);
+  if constexpr (widest > 2) column = fill_columns<T, Shared, 2>(product, column);
+  column = fill_columns<T, Shared, 1>(product, column);
+  if (column == product.columns) return;
+  fill_gathered<T, Shared, 8, 1, true>(product, {0, product.row_count}, {column, product.columns});
+}
+
+constexpr int line_tile = Lines::tile_pixels;
+
+// Adds `Taps` neighbouring taps of every term. They meet mostly the same elements, loaded once.
+template <int Taps, class T>
+[[gnu::always_inline]] inline void add_taps(const GatheredProduct& product, const Lines& lines,
+                                            const T* a, const T* b, Vector<T>* sums) {
+  const Place* term = product.terms;
+  const Place* const end = term + product.term_count;
+  do {
+    Vector<T> right[Taps];
+    const T* const weights = opaque(b + term->in_other);
+    unrolled<Taps>(
+        [&](int t) { right[t] = Vector<T>::load_unaligned(weights + t * lines.b_step); });
+    const T* from = a + term->in_a;
+    unrolled<line_tile + Taps - 1>([&](int i) {
+      if (i % 2 == 0) from = opaque(i == 0 ? from : from + 2 * lines.a_step);
+      const Vector<T> left(from[i % 2 * lines.a_step]);
+      unrolled<Taps>([&](int t) {
+        if (i >= t && i - t < line_tile) sums[i - t] = xsimd::fma(left, right[t], sums[i - t]);
+      });
+    });
+  } while (++term != end);
+}
+
+// With one vector of columns, `fill_gathered` loads an element for each multiplication, and waits.
 template <class T>
-void shared_kernel(const StretchProblem& problem) {
-  int64_t vectors = divide_up(problem.width, lanes<T>);
-  for (; vectors >= 2; vectors -= 2) {
-    fill_columns<T, Reading::one_element, 2>(problem, (vectors - 2) * lanes<T>);
-  }
-  if (vectors == 1) fill_columns<T, Reading::one_element, 1>(problem, 0);
-}
+void multiply_sliding(const GatheredProduct& given_product, const Lines& given_lines) {
+  const GatheredProduct product = given_product;
+  const Lines lines = given_lines;
+  for (const Place* row = product.rows; row != product.rows + product.row_count; ++row) {
+    for (int64_t next = 0; next < lines.pixels; next += line_tile) {
+      const int64_t first = smaller(next, lines.pixels - line_tile);  // The last is moved back.
+      Vector<T> sums[line_tile];
+      unrolled<line_tile>([&](int i) { sums[i] = T{0}; });
+      const T* a = static_cast<const T*>(product.a) + row->in_a + first * lines.a_step;
+      const T* b = static_cast<const T*>(product.b);
+      int64_t taps = lines.taps;
+      for (; taps >= 3; taps -= 3, a += 3 * lines.a_step, b += 3 * lines.b_step) {
+        add_taps<3>(product, lines, a, b, sums);
+      }
+      if (taps == 2) add_taps<2>(product, lines, a, b, sums);
+      if (taps == 1) add_taps<1>(product, lines, a, b, sums);
 
-template <class T>
-void separate_kernel(const StretchProblem& problem) {
-  if (problem.width < lanes<T>) return fill_columns<T, Reading::partial_vector, 1>(problem, 0);
-  // A few pixels at a time, so that memory is read nearly in order.
-  constexpr int64_t few = 8;
-  StretchProblem part = problem;
-  part.pixels = smaller(problem.pixels, few);
-  for (int64_t next = 0; next < problem.pixels; next += few) {
-    const int64_t first = smaller(next, problem.pixels - part.pixels);
-    part.out = static_cast<T*>(problem.out) + first * problem.out_step;
-    part.x = static_cast<const T*>(problem.x) + first * problem.x_step;
-    for (int64_t column = 0; column < part.width; column += lanes<T>) {
-      fill_columns<T, Reading::whole_vector, 1>(part, smaller(column, part.width - lanes<T>));
+      T* to = static_cast<T*>(product.out) + row->in_other + first * lines.out_step;
+      const auto for_each_sum = [&](const auto& store) {
+        unrolled<line_tile>([&](int i) {
+          store(i, sums[i]);
+          to = opaque(to + lines.out_step);
+        });
+      };
+      if (!product.accumulate && product.columns == lanes<T>) {
+        for_each_sum([&](int, Vector<T> sum) { sum.store_unaligned(to); });
+        continue;
+      }
+      for_each_sum([&](int i, Vector<T> sum) {
+        if (first + i < next) return;
+        if (product.accumulate) sum += load_partial(to, product.columns);
+        store_partial(to, sum, product.columns);
+      });
     }
   }
 }
+
+template <class T>
+[[gnu::noinline]] void unpack(const MatrixOperand& from, int64_t rows, int64_t columns, void* to,
+                              int64_t to_stride) {
+  copy_block<T>({static_cast<const T*>(from.data), from.row_stride, from.column_stride}, rows,
+                columns, static_cast<T*>(to), to_stride);
+}
+
+template <class T>
+void pack(const MatrixOperand& from, int64_t rows, int64_t columns, void* to, int64_t to_stride) {
+  const int64_t whole = columns & -lanes<T>;
+  const bool by_rows = from.column_stride == 1;
+  for (int64_t row = 0; row < rows && whole < columns; ++row) {
+    const T* const rest = static_cast<const T*>(from.data) + row * from.row_stride + whole;
+    const Vector<T> last = by_rows ? load_partial(rest, columns - whole) : Vector<T>(T{0});
+    last.store_unaligned(static_cast<T*>(to) + row * to_stride + whole);
+  }
+  unpack<T>(from, rows, by_rows ? whole : columns, to, to_stride);
+}
+
+template <class T>
+constexpr ConvolutionKernels convolution_kernels = {lanes<T>,
+                                                    lanes<T>* widest,
+                                                    multiply_gathered<T, true>,
+                                                    multiply_gathered<T, false>,
+                                                    multiply_sliding<T>,
+                                                    pack<T>,
+                                                    unpack<T>};
 
 }  // namespace
 
 void install_convolution(Table& table) {
-  table.shared_convolution[slot<float>] = shared_kernel<float>;
-  table.shared_convolution[slot<double>] = shared_kernel<double>;
-  table.separate_convolution[slot<float>] = separate_kernel<float>;
-  table.separate_convolution[slot<double>] = separate_kernel<double>;
+  table.convolution[slot<float>] = &convolution_kernels<float>;
+  table.convolution[slot<double>] = &convolution_kernels<double>;
 }
 
 }  // namespace jiffy::kernels::JIFFY_ISA

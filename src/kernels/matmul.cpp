@@ -3,6 +3,7 @@
 #include "kernels/matmul.h"
 
 #include <cstdint>
+#include <cstring>
 
 #include "core/scratch.h"
 #include "core/threads.h"
@@ -43,20 +44,25 @@ template <class T>
   }
 }
 
+/// Without `may_share`, the caller is one of several threads already.
 template <class T>
-void multiply(const Product<T>& product);
+void multiply(const Product<T>& product, bool may_share);
 
 // A slice of a dot product takes about a microsecond, and all the slices' outputs fit in L2.
 constexpr int64_t slice_terms = 1 << 14;
 constexpr int64_t most_slices = 16;
 constexpr int64_t most_sliced_outputs = 4096;
 
+// Threads that divide a small output each pack most of both operands, which took 100 x 20000 x 100
+// a third longer than dividing its terms.
+constexpr int64_t longest_sliced_side = 256;
+constexpr int64_t least_deep_terms = 2048;
+
 /// Cuts long sums into slices, recursively, and adds up their products. Rounding error then grows
 /// with the logarithm of k, and threads can share an output that is too small to divide.
 template <class T>
-[[gnu::noinline]] void multiply_in_slices(const Product<T>& product) {
+[[gnu::noinline]] void multiply_in_slices(const Product<T>& product, int64_t wanted) {
   const int64_t size = product.m * product.n;
-  const int64_t wanted = smaller(divide_up(product.k, slice_terms), most_slices);
   const int64_t terms = round_up(divide_up(product.k, wanted), 64);
   const int64_t slices = divide_up(product.k, terms);
   const int64_t spacing = round_up(size, 64 / sizeof(T));  // No two threads share a cache line.
@@ -67,20 +73,29 @@ template <class T>
     for (; index < end; ++index) {
       Product<T> slice = product.terms(index * terms, terms);
       slice.out = partial_sums + index * spacing;
-      multiply(slice);
+      multiply(slice, false);
     }
   });
-  for (int64_t i = 0; i < size; ++i) {
-    T sum = partial_sums[i];
-    for (int64_t index = 1; index < slices; ++index) sum += partial_sums[index * spacing + i];
-    product.out[i] = sum;
+  for (int64_t index = 1; index < slices; ++index) {
+    const T* const others = partial_sums + index * spacing;
+#pragma omp simd
+    for (int64_t i = 0; i < size; ++i) partial_sums[i] += others[i];
   }
+  std::memcpy(product.out, partial_sums, size * sizeof(T));
 }
 
 template <class T>
-void multiply(const Product<T>& product) {
+void multiply(const Product<T>& product, bool may_share) {
   const auto& [m, n, k, a, b, out, out_stride] = product;
-  if (k > slice_terms && m * n <= most_sliced_outputs) return multiply_in_slices(product);
+  if (k >= least_deep_terms) {
+    const int64_t side = larger(m, n);
+    if (may_share && smaller(m, n) >= 16 && side <= longest_sliced_side && k >= 16 * side) {
+      return multiply_in_slices(product, k >= 64 * side ? most_slices : most_slices / 2);
+    }
+    if (k > slice_terms && m * n <= most_sliced_outputs) {
+      return multiply_in_slices(product, smaller(divide_up(k, slice_terms), most_slices));
+    }
+  }
 
   // The lengths of k below are where the strategies' times crossed, with AVX2 and a long side of
   // 128. At 16 rows, transposing `b` was within 15% either way from k = 128 to 1024.
@@ -96,12 +111,12 @@ void multiply(const Product<T>& product) {
       return multiply_transposed(product);
     }
   }
-  multiply_by_tiles(product);
+  multiply_by_tiles(product, may_share);
 }
 
 template <class T>
 void float_kernel(const MatmulProblem& problem) {
-  multiply(view<T>(problem));
+  multiply(view<T>(problem), true);
 }
 
 template <class Arithmetic>

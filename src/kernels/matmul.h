@@ -28,10 +28,7 @@ struct MatmulProblem {
 /// Uses the thread pool when that pays. The bits do not depend on the number of threads.
 using MatmulKernel = void (*)(const MatmulProblem&);
 
-/// Indexed by dtype. Null for the half-precision types, which are multiplied as float32.
+/// Indexed by dtype.
 using MatmulKernels = MatmulKernel[detail::dtype_count];
-
-/// Adds the complex kernels, which call the real ones in use.
-void install_complex_matmul(MatmulKernels& kernels);
 
 }  // namespace jiffy::kernels

@@ -57,6 +57,51 @@ Blocking choose_blocking(const Product<T>& product) {
   return {terms, columns, pack_a, !b_in_place && !b_cached};
 }
 
+/// Copies `b` to panels that are `width` wide. A block's rows or columns are too short for the
+/// processor to fetch ahead, so this does: 7% of 128 x 1024 by a transposed 1024 x 1024.
+template <class T>
+[[gnu::noinline]] void pack_panels(const Matrix<T>& source, int64_t k, int64_t n, T* panels,
+                                   int64_t width) {
+  const Matrix<T> b = source;
+  constexpr int64_t line = 64 / sizeof(T);
+  constexpr int vectors = tile_vectors(tile_rows);
+  constexpr int64_t full = vectors * lanes<T>;
+  int64_t done = 0;
+  if (width == full && b.column_stride == 1) {
+    done = n & -full;
+    constexpr int64_t rows = 4;
+    for (int64_t first = 0; first < k; first += rows) {
+      for (int64_t column = 0; column < done; column += full) {
+        for (int64_t row = first; row < smaller(first + rows, k); ++row) {
+          const T* const from = opaque(b.at(row, 0) + column);
+          unrolled<vectors>([&](int j) {
+            if (j * lanes<T> % line == 0) prefetch(from, rows * b.row_stride + j * lanes<T>);
+            Vector<T>::load_unaligned(from + j * lanes<T>)
+                .store_unaligned(panels + column * k + row * full + j * lanes<T>);
+          });
+        }
+      }
+    }
+  } else if (width == full && b.row_stride == 1 && k >= line) {
+    done = n & -full;
+    for (int64_t column = 0; column < done; column += lanes<T>) {
+      T* const to = panels + (column & -full) * k + column % full;
+      for (int64_t next = 0; next < k; next += line) {
+        const int64_t row = smaller(next, k - line);
+        const T* const from = opaque(b.at(0, column) + row);
+        unrolled<lanes<T>>([&](int i) { prefetch(from, (lanes<T> + i) * b.column_stride); });
+        unrolled<line / chunk_lanes<T>>([&](int i) {
+          transpose_chunks(from + i * chunk_lanes<T>, b.column_stride,
+                           to + (row + i * chunk_lanes<T>)*full, full);
+        });
+      }
+    }
+  }
+  for (; done < n; done += width) {
+    copy_block(b.from(0, done), k, smaller(width, n - done), panels + done * k, width);
+  }
+}
+
 /// One thread's share, which is about `blocking.columns` wide at most.
 template <class T>
 void multiply_share(const Product<T>& share, const Blocking& blocking) {
@@ -70,10 +115,7 @@ void multiply_share(const Product<T>& share, const Blocking& blocking) {
   for (int64_t term = 0; term < share.k; term += blocking.terms) {
     Product<T> slice = share.terms(term, blocking.terms);
     if (blocking.pack_b) {
-      for (int64_t column = 0; column < slice.n; column += width) {
-        copy_block(slice.b.from(0, column), slice.k, smaller(width, slice.n - column),
-                   panels + column * slice.k, width);
-      }
+      pack_panels(slice.b, slice.k, slice.n, panels, width);
       slice.b = {panels, width, slice.k};
     }
     for (int64_t row = 0; row < slice.m; row += block_rows) {
@@ -87,10 +129,10 @@ void multiply_share(const Product<T>& share, const Blocking& blocking) {
   }
 }
 
-/// The fewest float32 multiplications that repay a thread, about 22 us. With operands fresh from
+/// The fewest float32 multiplications that repay a thread, about 11 us. With operands fresh from
 /// the caller, a second thread took 128^3 from 47 us to 30 at best and 35-47 in the median. It took
 /// 96^3 from 20 us to 14 on a quiet machine, but to 34 on a busy one.
-inline constexpr double work_per_thread = 1 << 20;
+inline constexpr double work_per_thread = 1 << 19;
 
 /// A product's cost in units of `work_per_thread`. Moving an element counts as 8 multiplications.
 template <class T>
@@ -100,9 +142,9 @@ double threads_repaid(const Product<T>& product) {
 }
 
 template <class T>
-[[gnu::noinline]] void multiply_in_blocks(const Product<T>& product) {
+[[gnu::noinline]] void multiply_in_blocks(const Product<T>& product, bool may_share) {
   const Blocking blocking = choose_blocking(product);
-  const double repaid = threads_repaid(product);
+  const double repaid = may_share ? threads_repaid(product) : 0;
   if (repaid < 2 && product.n <= blocking.columns) return multiply_share(product, blocking);
 
   // Each share packs for itself, so no thread waits for another, and fewer shares pack less. Only
@@ -110,9 +152,10 @@ template <class T>
   constexpr int64_t spare_shares = 4;
   int64_t threads = thread_count();
   if (repaid < threads) threads = larger(1, static_cast<int64_t>(repaid));
-  const bool is_long = threads > 1 && product.m > few_rows && repaid >= 64.0 * threads;
+  const bool is_long = threads > 1 && product.m > few_rows && repaid >= 256.0 * threads;
   const auto is_balanced = [&](int64_t shares) {
-    return shares >= spare_shares * threads || (!is_long && shares % threads == 0);
+    if (shares >= 4 * spare_shares * threads) return true;
+    return shares % threads == 0 && (!is_long || shares >= spare_shares * threads);
   };
   int64_t row_parts = 1;
   int64_t column_parts = divide_up(product.n, blocking.columns);
@@ -149,11 +192,12 @@ template <class T>
 
 /// Any product, by tiles. A small one skips the planning, which would take longer than 8^3 does.
 template <class T>
-[[gnu::always_inline]] inline void multiply_by_tiles(const Product<T>& product) {
+[[gnu::always_inline]] inline void multiply_by_tiles(const Product<T>& product,
+                                                     bool may_share = true) {
   const bool is_small =
       product.m <= 128 && product.k <= block_terms &&
       round_up(product.n, lanes<T>) * product.k * int64_t{sizeof(T)} <= small_bytes;
-  if (!is_small) return multiply_in_blocks(product);
+  if (!is_small) return multiply_in_blocks(product, may_share);
   if (product.b.column_stride != 1) return pack_and_multiply_small(product);
   multiply_block(product, tile_vectors(product.m), false);
 }

@@ -105,20 +105,4 @@ template <int Count, int Summed = 1, class T>
   }
 }
 
-/// Stores the first `count` lanes, fewer than all, in one piece for each set bit of `count`.
-template <class T, int Piece = lanes<T> / 2>
-[[gnu::always_inline]] inline void store_first(T* to, Vector<T> value, int64_t count) {
-#if defined(__AVX512F__)
-  store_partial(to, value, count);
-#else
-  if (count & Piece) {
-    const auto first = value.data;
-    std::memcpy(to, &first, Piece * sizeof(T));
-    to += Piece;
-    value = unzip<Piece, 2 * Piece, 1>(value, value);
-  }
-  if constexpr (Piece > 1) store_first<T, Piece / 2>(to, value, count);
-#endif
-}
-
 }  // namespace jiffy::kernels::JIFFY_ISA

@@ -20,6 +20,13 @@ template <class T>
   return pointer;
 }
 
+/// Starts to bring `from[offset]` into L2. It need not exist.
+template <class T>
+[[gnu::always_inline]] inline void prefetch(const T* from, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + offset * sizeof(T);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
+}
+
 template <class T>
 struct Matrix {
   const T* data;

@@ -75,7 +75,7 @@ void fill_tiles(const Product<T>& product, Range rows, Range columns, bool accum
       };
       if (accumulate) for_each_sum([&](Vector<T>& sum, T* to, int j) { sum += load(to, j); });
       for_each_sum([&](Vector<T> sum, T* to, int j) {
-        if (Partial && j == Vectors - 1) return store_first(to + j * lanes<T>, sum, last_lanes);
+        if (Partial && j == Vectors - 1) return store_partial(to + j * lanes<T>, sum, last_lanes);
         sum.store_unaligned(to + j * lanes<T>);
       });
     }

@@ -69,8 +69,13 @@ template <class T>
   // AVX2's masked store is microcoded on AMD processors, and slower than this.
   T padded[lanes<T>];
   value.store_unaligned(padded);
-  for (int64_t i = 0; i < lanes<T>; ++i) {
-    if (i < count) to[i] = padded[i];
+  const T* from = padded;
+#pragma GCC unroll 8
+  for (int64_t piece = lanes<T>; piece > 0; piece /= 2) {  // one for each set bit of `count`
+    if ((count & piece) == 0) continue;
+    std::memcpy(to, from, piece * sizeof(T));
+    to += piece;
+    from += piece;
   }
 #endif
 }

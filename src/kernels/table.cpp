@@ -11,6 +11,7 @@
 
 #include "core/fail.h"
 #include "jiffy/runtime.h"
+#include "kernels/scalar/matmul.h"
 
 namespace jiffy::kernels {
 
@@ -83,7 +84,8 @@ bool has_half_conversions() {
   }
   baseline::install(table);
   if (chosen->install != baseline::install) chosen->install(table);
-  install_complex_matmul(table.matmul);
+  install_converted_matmul(table.matmul);
+  install_openblas_matmul(table.matmul, chosen->name);
   chosen_name = chosen->name;
 }
 

@@ -6,7 +6,6 @@
 
 #include "jiffy/dtype.h"
 #include "kernels/chain.h"
-#include "kernels/convolution.h"
 #include "kernels/elementwise.h"
 #include "kernels/matmul.h"
 #include "kernels/probes.h"
@@ -51,7 +50,9 @@ struct AdamWProblem {
 };
 using AdamWKernel = void (*)(const AdamWProblem&);
 
-/// An entry is null where the dtype is not supported. Only `copy` takes half-precision dtypes.
+struct ConvolutionKernels;
+
+/// An entry is null where the dtype is not supported. Only `copy` and `matmul` take half precision.
 struct Table {
   template <class Kernel>
   using ByDType = Kernel[detail::dtype_count];
@@ -63,8 +64,7 @@ struct Table {
   ByDType<ChainKernel> chain;
   MatmulKernels matmul;
   const order::SortKernels* sort;
-  ByDType<StretchKernel> shared_convolution;
-  ByDType<StretchKernel> separate_convolution;
+  ByDType<const ConvolutionKernels*> convolution;
   ByDType<AdamWKernel> adamw;
   PhiloxKernel philox;
   ProbeKernels probes;

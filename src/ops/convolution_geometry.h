@@ -97,11 +97,11 @@ struct Geometry {
   /// From one row of taps to the next, in pixels of the input. With a single row it is never used.
   int64_t source_row_step() const { return down.taps > 1 ? down.dilation * across.inputs : 0; }
 
-  /// Calls `visit(run)` for everything but padding that a tile of pixels reads. With `join_taps`, a
-  /// run has all the taps that read one piece of memory, and otherwise it has one.
+  /// Calls `visit(run)` for everything but padding that a tile of pixels reads. A run has all the
+  /// taps that read one piece of memory.
   template <class Visit>
-  void for_each_run(Range tile, bool join_taps, const Visit& visit) const {
-    if (join_taps && across.dilation == 1) {
+  void for_each_run(Range tile, const Visit& visit) const {
+    if (across.dilation == 1) {
       return for_each_stretch(tile, [&](Stretch stretch) {
         for (int64_t row = 0; row < stretch.rows; ++row) {
           visit(stretch);
@@ -135,6 +135,21 @@ struct Geometry {
     }
   }
 };
+
+/// A convolution's three arrays, contiguous with their axes as `Role` lists them. When the groups
+/// are interleaved, they are the last axis of the input and of the output instead.
+struct Problem {
+  DType dtype;
+  Geometry geometry;
+  int64_t groups;
+  int64_t channels;  // in a group
+  int64_t outputs;   // in a group
+  bool is_interleaved;
+  std::array<std::byte*, 3> data;
+};
+
+/// `compute` for float32 and float64, with no copy of the patches.
+void compute_directly(Role result, const Problem& problem);
 
 /// Cuts pixels into sections, and each section into even tiles. The last section may be short only
 /// if a section is one tile.

@@ -1,12 +1,12 @@
 // Computes a convolution or a transpose of it, a tile of output pixels at a time.
 //
 // A tile is a matrix product of the weights with its pixels' patches of the input, one group at a
-// time. Many thin groups, as in a depthwise convolution, are instead interleaved so that vectors
-// run across them. Those, and narrow outputs, go to a direct kernel that needs no patches.
-// Tiles follow from the shapes alone, and are summed in a fixed order.
+// time. Tiles follow from the shapes alone, and are summed in a fixed order. This serves every
+// dtype, but most real convolutions are handed to convolution_direct.cpp.
 #include <cstring>
 
 #include "core/scratch.h"
+#include "kernels/convolution.h"
 #include "kernels/scalar/convolution.h"
 #include "kernels/table.h"
 #include "ops/convolution_geometry.h"
@@ -34,15 +34,11 @@ constexpr int64_t most_slice_bytes = 16 << 20;
 // Lines shorter than this are better packed together than multiplied in place one by one.
 constexpr int64_t long_line = 64;
 
-// Packing a patch costs about what multiplying it for 8 outputs does, so narrow outputs are
-// computed directly. On a short line the direct kernel has too few pixels to keep its units busy.
-constexpr int64_t most_narrow_outputs = 32;
-constexpr int64_t shortest_direct_line = 12;
-
-// The order of each role's axes in memory, with the groups first or last.
+// The order of each role's axes in memory: as they come, or with the groups first or last.
 using Order = std::array<int, 5>;
-constexpr Order planar_orders[] = {{3, 0, 1, 2, 4}, {0, 1, 2, 3, 4}, {3, 0, 1, 2, 4}};
-constexpr Order interleaved_orders[] = {{0, 1, 2, 4, 3}, {1, 2, 3, 4, 0}, {0, 1, 2, 4, 3}};
+constexpr Order plain_order = {0, 1, 2, 3, 4};
+constexpr Order planar_order = {3, 0, 1, 2, 4};
+constexpr Order interleaved_order = {0, 1, 2, 4, 3};
 
 // An array's elements, contiguous in another order of its axes: where they are, or else in a spare.
 class Arranged {
@@ -77,50 +73,31 @@ class Arranged {
   Array spare_;
 };
 
-// The three arrays' elements in one plane: a group, or all the groups if they are interleaved.
+// The three arrays' elements in one group.
 using Plane = std::array<std::byte*, 3>;
 
 class Solver {
  public:
-  Solver(const std::array<const Array*, 3>& arrays, Sliding down, Sliding across)
-      : dtype_(arrays[input]->dtype()), item_(itemsize_of(dtype_)) {
-    const Dims x = arrays[input]->shape();
-    const Dims w = arrays[weights]->shape();
-    const Dims y = arrays[output]->shape();
-    geometry_ = {x[0], {down, x[1], w[2], y[1]}, {across, x[2], w[3], y[2]}};
-    channels_ = w[4];
-    outputs_ = w[1];
-    const int64_t groups = w[0];
-    const bool interleaves = is_floating(dtype_) && groups >= 4 && channels_ * outputs_ <= 4;
-    lanes_ = interleaves ? groups : 1;
-    planes_ = groups / lanes_;
+  Solver(const std::array<const Array*, 3>& arrays, const Problem& problem)
+      : dtype_(problem.dtype),
+        item_(itemsize_of(dtype_)),
+        geometry_(problem.geometry),
+        channels_(problem.channels),
+        outputs_(problem.outputs),
+        terms_(geometry_.taps() * channels_),
+        planes_(problem.groups) {
     for (const Role role : {input, weights, output}) {
       plane_bytes_[role] = arrays[role]->size() / planes_ * item_;
     }
-    if (geometry_.taps() == 1 && !geometry_.is_padded() && down.stride == 1 && across.stride == 1) {
-      const int64_t pixels = geometry_.pixels();  // They stand alone, and so make one long line.
-      geometry_ = {1, {{}, 1, 1, 1}, {{}, pixels, 1, pixels}};
-    }
-    terms_ = geometry_.taps() * channels_;
     const Axis& line = geometry_.across;
-    has_windows_ = !interleaves && geometry_.down.taps == 1 && geometry_.down.padding == 0 &&
-                   line.dilation == 1 && line.stride <= line.taps &&
+    has_windows_ = geometry_.down.taps == 1 && geometry_.down.padding == 0 && line.dilation == 1 &&
+                   line.stride <= line.taps &&
                    (line.outputs >= long_line || line.outputs == geometry_.pixels());
-    if (interleaves) {
-      // A tile's part of the input and of the output stay in L1 while the taps take their turns.
-      tile_pixels_ = std::max<int64_t>(cached_tile_bytes / 8 / (lanes_ * item_), 16);
-    } else {
-      tile_pixels_ = std::max(cached_tile_bytes / (terms_ * item_), enough_pixels);
-      tile_pixels_ = std::clamp<int64_t>(largest_tile_bytes / (terms_ * item_), 1, tile_pixels_);
-    }
-  }
-
-  const Order& order_of(Role role) const {
-    return (lanes_ > 1 ? interleaved_orders : planar_orders)[role];
+    tile_pixels_ = std::max(cached_tile_bytes / (terms_ * item_), enough_pixels);
+    tile_pixels_ = std::clamp<int64_t>(largest_tile_bytes / (terms_ * item_), 1, tile_pixels_);
   }
 
   void find_output(const Plane& all) const {
-    if (lanes_ > 1 || is_narrow()) return find_output_directly(all);
     const Tiling tiles = free_tiling();
     parallel_ranges(planes_ * tiles.count, grain(tiles.tile_size), [&](int64_t i, int64_t end) {
       const Scratch patches(patch_bytes(tiles));
@@ -152,12 +129,7 @@ class Solver {
         std::memset(at[input] + section * images * image_bytes, 0,
                     std::min(images, geometry_.images - section * images) * image_bytes);
         for (int64_t j = 0; j < tiles.per_section; ++j) {
-          const Range tile = tiles[section * tiles.per_section + j];
-          if (lanes_ > 1) {
-            add_across_groups(input, at, tile);
-          } else {
-            add_to_input(at, tile, patches);
-          }
+          add_to_input(at, tiles[section * tiles.per_section + j], patches);
         }
       }
     });
@@ -197,61 +169,6 @@ class Solver {
   }
 
  private:
-  // With very few outputs and many terms, dot products use the lanes better.
-  bool is_narrow() const {
-    const Axis& line = geometry_.across;
-    return is_floating(dtype_) && !has_windows_ && outputs_ <= most_narrow_outputs &&
-           line.outputs >= shortest_direct_line && (outputs_ >= 4 || line.taps * channels_ <= 16);
-  }
-
-  // A vector holds a pixel's outputs, or one output of several interleaved groups.
-  void find_output_directly(Plane all) const {
-    const Axis& across = geometry_.across;
-    const bool is_shared = lanes_ == 1;
-    const int64_t row_terms = across.taps * channels_;
-    const Scratch offsets(row_terms * sizeof(int64_t));
-    for (int64_t i = 0; i < row_terms; ++i) {
-      offsets.as<int64_t>()[i] =
-          (i / channels_ * across.dilation * channels_ + i % channels_) * lanes_;
-    }
-    const int64_t bytes = planes_ * plane_bytes_[weights];
-    const Scratch transposed(is_shared ? bytes + kernels::stretch_overhang_bytes : 0);
-    if (is_shared) {
-      const Shape shape = {planes_, outputs_, terms_};
-      copy_elements({transposed.as<std::byte>(), dtype_, shape, {terms_ * outputs_, 1, outputs_}},
-                    {all[weights], dtype_, shape, contiguous_strides(shape)});
-      all[weights] = transposed.as<std::byte>();
-      std::memset(all[weights] + bytes, 0, kernels::stretch_overhang_bytes);
-    }
-    const auto& table = kernels::table;
-    const auto kernel = (is_shared ? table.shared_convolution
-                                   : table.separate_convolution)[detail::ordinal(dtype_)];
-    const int64_t width = is_shared ? outputs_ : lanes_;
-    const int64_t in_pixel = channels_ * lanes_;
-    const int64_t out_pixel = outputs_ * lanes_;
-    const auto fill = [&](const Plane& at, const Stretch& stretch) {
-      std::byte* out = at[output] + stretch.pixel * out_pixel * item_;
-      if (stretch.rows == 0) std::memset(out, 0, stretch.pixels * out_pixel * item_);
-      for (int64_t i = 0; i < out_pixel / width && stretch.rows > 0; ++i) {
-        kernel({out + i * width * item_, at[input] + stretch.source * in_pixel * item_,
-                at[weights] + (i * terms_ + stretch.tap * channels_) * width * item_,
-                offsets.as<int64_t>(), stretch.pixels, width, stretch.rows,
-                stretch.taps * channels_, out_pixel, across.stride * in_pixel,
-                geometry_.source_row_step() * in_pixel, width, row_terms * width});
-      }
-    };
-    // Whole lines if they are short, so that few of the kernel's own tiles are cut.
-    const int64_t section = across.outputs * std::max<int64_t>(tile_pixels_ / across.outputs, 1);
-    const Tiling tiles(geometry_.pixels(), section, std::max<int64_t>(tile_pixels_, long_line));
-    parallel_ranges(planes_ * tiles.count, grain(tiles.tile_size), [&](int64_t i, int64_t end) {
-      for (; i < end; ++i) {
-        const Plane at = plane(all, i / tiles.count);
-        geometry_.for_each_stretch(tiles[i % tiles.count],
-                                   [&](const Stretch& stretch) { fill(at, stretch); });
-      }
-    });
-  }
-
   Tiling free_tiling() const {
     const int64_t pixels = geometry_.pixels();
     return {pixels, has_windows_ ? geometry_.across.outputs : pixels, tile_pixels_};
@@ -259,13 +176,11 @@ class Solver {
 
   // How many pieces of work of this many pixels make a task.
   int64_t grain(int64_t pixels) const {
-    const int64_t per_pixel = terms_ * (lanes_ > 1 ? 8 * lanes_ * outputs_ : outputs_ + 8);
+    const int64_t per_pixel = terms_ * (outputs_ + 8);
     return std::max<int64_t>(multiplications_per_task / per_pixel / pixels, 1);
   }
 
-  int64_t patch_bytes(const Tiling& tiles) const {
-    return lanes_ > 1 ? 0 : tiles.tile_size * terms_ * item_;
-  }
+  int64_t patch_bytes(const Tiling& tiles) const { return tiles.tile_size * terms_ * item_; }
 
   Plane plane(Plane all, int64_t index) const {
     for (const Role role : {input, weights, output}) all[role] += index * plane_bytes_[role];
@@ -287,7 +202,7 @@ class Solver {
   void match_patches(const Plane& at, Range tile, const Scratch& patches, const Move& move) const {
     const int64_t pixel = channels_ * item_;
     const int64_t patch = terms_ * item_;
-    geometry_.for_each_run(tile, true, [&](const Run& run) {
+    geometry_.for_each_run(tile, [&](const Run& run) {
       move(
           Rows{patches.as<std::byte>() + (run.pixel - tile.begin) * patch + run.tap * pixel, patch},
           Rows{at[input] + run.source * pixel, geometry_.across.stride * pixel}, run.pixels,
@@ -338,10 +253,6 @@ class Solver {
   }
 
   void weights_of_tile(const Plane& at, Range tile, const Scratch& patches) const {
-    if (lanes_ > 1) {
-      std::memset(at[weights], 0, plane_bytes_[weights]);
-      return add_across_groups(weights, at, tile);
-    }
     multiply({outputs_,
               terms_,
               tile.size(),
@@ -350,50 +261,70 @@ class Solver {
               at[weights]});
   }
 
-  void add_across_groups(Role result, const Plane& at, Range tile) const {
-    const auto add_products =
-        dtype_ == float32 ? kernels::add_products<float> : kernels::add_products<double>;
-    const int64_t bytes = lanes_ * item_;
-    geometry_.for_each_run(tile, false, [&](const Run& run) {
-      for (int64_t out = 0; out < outputs_; ++out) {
-        for (int64_t in = 0; in < channels_; ++in) {
-          const Rows rows[] = {
-              {at[input] + (run.source * channels_ + in) * bytes,
-               geometry_.across.stride * channels_ * bytes},
-              {at[weights] + (out * terms_ + run.tap * channels_ + in) * bytes, 0},
-              {at[output] + (run.pixel * outputs_ + out) * bytes, outputs_ * bytes}};
-          add_products(rows[result], rows[(result + 1) % 3], rows[(result + 2) % 3], run.pixels,
-                       bytes);
-        }
-      }
-    });
-  }
-
   DType dtype_;
   int64_t item_;
   Geometry geometry_;
   int64_t channels_;  // in a group
   int64_t outputs_;   // in a group
   int64_t terms_;     // in the sum that makes one output
-  int64_t lanes_;     // the groups in a plane
   int64_t planes_;
   int64_t plane_bytes_[3];
   int64_t tile_pixels_;
   bool has_windows_;
 };
 
+Problem problem_of(const std::array<const Array*, 3>& arrays, Sliding down, Sliding across) {
+  const DType dtype = arrays[input]->dtype();
+  const Dims x = arrays[input]->shape();
+  const Dims w = arrays[weights]->shape();
+  const Dims y = arrays[output]->shape();
+  Geometry geometry = {x[0], {down, x[1], w[2], y[1]}, {across, x[2], w[3], y[2]}};
+  if (geometry.taps() == 1 && !geometry.is_padded() && down.stride == 1 && across.stride == 1) {
+    const int64_t pixels = geometry.pixels();  // They stand alone, and so make one long line.
+    geometry = {1, {{}, 1, 1, 1}, {{}, pixels, 1, pixels}};
+  }
+  const bool interleaves = is_floating(dtype) && w[0] >= 4 && w[1] * w[4] <= 4;
+  return {dtype, geometry, w[0], w[4], w[1], interleaves, {}};
+}
+
+// The direct method's vectors run across a group's outputs, or its channels for the input. With few
+// of those, a matrix product may use the lanes enough better to pay for its patches.
+bool suits_direct(Role result, const Problem& problem) {
+  if (!is_floating(problem.dtype)) return false;
+  if (problem.is_interleaved) return true;
+  const int64_t lanes = kernels::table.convolution[detail::ordinal(problem.dtype)]->lanes;
+  if (result == input) {
+    // Adding a tap's part of a patch to the input took as long as 8 multiplications of vectors.
+    const int64_t idle = lanes - problem.channels;
+    return 3 * idle < lanes || problem.outputs * idle <= 8 * lanes;
+  }
+  // With one row of taps, patches need no copy.
+  const Geometry& geometry = problem.geometry;
+  return 2 * problem.outputs >= lanes || geometry.down.taps > 1 ||
+         geometry.across.taps * problem.channels <= 16;
+}
+
 }  // namespace
 
 void compute(Role result, const std::array<const Array*, 3>& arrays, Sliding down, Sliding across) {
-  const Solver solver(arrays, down, across);
+  Problem problem = problem_of(arrays, down, across);
+  const bool is_direct = suits_direct(result, problem);
+  const Order& order = problem.is_interleaved ? interleaved_order
+                       : is_direct            ? plain_order
+                                              : planar_order;
   const auto arrange = [&](Role role) {
-    return Arranged(*arrays[role], solver.order_of(role), role != result);
+    return Arranged(*arrays[role], role == weights ? plain_order : order, role != result);
   };
   const Arranged arranged[] = {arrange(input), arrange(weights), arrange(output)};
-  const Plane all = {arranged[input].data(), arranged[weights].data(), arranged[output].data()};
-  if (result == input) solver.find_input(all);
-  if (result == weights) solver.find_weights(all);
-  if (result == output) solver.find_output(all);
+  problem.data = {arranged[input].data(), arranged[weights].data(), arranged[output].data()};
+  if (is_direct) {
+    compute_directly(result, problem);
+  } else {
+    const Solver solver(arrays, problem);
+    if (result == input) solver.find_input(problem.data);
+    if (result == weights) solver.find_weights(problem.data);
+    if (result == output) solver.find_output(problem.data);
+  }
   arranged[result].write_back();
 }
 

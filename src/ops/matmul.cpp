@@ -14,6 +14,12 @@ namespace {
 // About as long as `cheap_grain` elements take to add.
 constexpr int64_t multiplications_per_task = 8 * cheap_grain;
 
+// Calling the kernel takes as long as this many.
+constexpr double multiplications_per_call = 256;
+
+// About 200 us, which threads share well.
+constexpr double long_product = 1 << 23;
+
 Dims batch_of(Dims dims) { return dims.slice(0, std::max(dims.size() - 2, 0)); }
 
 // An operand's last two axes. A vector is a row on the left and a column on the right.
@@ -48,7 +54,7 @@ Array as_rows(const Array& x) {
   return reshape(x, {element_count(x.shape().slice(0, x.ndim() - 1)), x.shape().back()});
 }
 
-// Both inputs have the result's dtype, which is not half precision. The parameters say whether each
+// Both inputs have the result's dtype. The parameters say whether each
 // is column-major, as `w.T` is: its cotangent is then made so too, and reaches `w` without a copy.
 class MatmulOp final : public Op {
  public:
@@ -91,9 +97,15 @@ class MatmulOp final : public Op {
     const bool y_is_vector = call.input_shape(1).size() == 1;
     Array g = y_is_vector ? expand_dims(cotangent, -1) : cotangent;
     if (x_is_vector) g = expand_dims(g, -2);
+    // Half precision must not be rounded before it is summed over a broadcast batch.
+    const auto for_input = [&](int i) {
+      const bool is_summed =
+          element_count(batch_of(g.shape())) != element_count(batch_of(call.input_shape(i)));
+      return is_summed ? astype(g, computed_as(g.dtype()), false) : g;
+    };
     if (call.wants(0)) {
       const Array y = y_is_vector ? expand_dims(call.y(), 0) : matrix_transpose(call.y());
-      Array by_x = product(g, y, call.params()[0] != 0);
+      Array by_x = product(for_input(0), y, call.params()[0] != 0);
       call.add(0, x_is_vector ? squeeze(by_x, -2) : std::move(by_x));
     }
     if (call.wants(1)) {
@@ -102,7 +114,7 @@ class MatmulOp final : public Op {
         x = as_rows(x);
         g = as_rows(g);
       }
-      Array by_y = product(matrix_transpose(x), g, call.params()[1] != 0);
+      Array by_y = product(matrix_transpose(x), for_input(1), call.params()[1] != 0);
       call.add(1, y_is_vector ? squeeze(by_y, -1) : std::move(by_y));
     }
   }
@@ -134,14 +146,32 @@ class MatmulOp final : public Op {
         {bytes_of(x), x.dtype(), batch_of(x.shape()), batch_of(x.strides())},
         {bytes_of(y), y.dtype(), batch_of(y.shape()), batch_of(y.strides())}};
     const double each = static_cast<double>(first.m * first.n) * static_cast<double>(first.k);
-    const auto grain = static_cast<int64_t>(std::max(1.0, multiplications_per_task / each));
-    StridedLoop(batch, operands).for_each_tile(1, 1, grain, [&](auto offsets, int64_t, int64_t) {
-      kernels::MatmulProblem problem = first;
-      problem.out = bytes_of(out) + offsets[0] * out.itemsize();
-      problem.a.data = bytes_of(x) + offsets[1] * out.itemsize();
-      problem.b.data = bytes_of(y) + offsets[2] * out.itemsize();
-      kernel(problem);
-    });
+    auto grain = static_cast<int64_t>(
+        std::max(1.0, multiplications_per_task / (each + multiplications_per_call)));
+    // A few long products would leave threads idle at the end, so each in turn takes them all.
+    const int64_t count = element_count(batch);
+    if (each >= long_product && count < 8 * thread_count() && count % thread_count() != 0)
+      grain = count;
+    const StridedLoop loop(batch, operands);
+    const int64_t width = std::min(loop.columns(), grain);
+    const int64_t item = out.itemsize();
+    loop.for_each_tile(
+        grain / width, width, grain, [&](auto offsets, int64_t rows, int64_t columns) {
+          kernels::MatmulProblem problem = first;
+          for (int64_t row = 0; row < rows; ++row) {
+            for (int64_t column = 0; column < columns; ++column) {
+              const auto start_of = [&](int i) {
+                return operands[i].data +
+                       (offsets[i] + row * loop.row_stride(i) + column * loop.column_stride(i)) *
+                           item;
+              };
+              problem.out = start_of(0);
+              problem.a.data = start_of(1);
+              problem.b.data = start_of(2);
+              kernel(problem);
+            }
+          }
+        });
   }
 };
 
@@ -165,7 +195,7 @@ Array matmul(const Array& x, const Array& y) {
   }
   if (x.ndim() > 1) shape.push_back(x.shape()[x.ndim() - 2]);
   if (y.ndim() > 1) shape.push_back(y.shape().back());
-  if (x.dtype() != y.dtype() || computed_as(x.dtype()) != x.dtype()) {
+  if (x.dtype() != y.dtype()) {
     const DType dtype = promote_types(x.dtype(), y.dtype());
     const DType wide = computed_as(dtype);
     return astype(matmul(astype(x, wide, false), astype(y, wide, false)), dtype, false);

@@ -16,7 +16,8 @@ target_compile_options(jiffy_tests PRIVATE -O1)  # It halves their build time.
 # The whole suite runs on each instruction set, and is skipped on one that the processor lacks.
 foreach(isa IN LISTS instruction_sets)
   add_test(NAME cpp_${isa} COMMAND jiffy_tests --gtest_brief=1)
-  set_tests_properties(cpp_${isa} PROPERTIES ENVIRONMENT JIFFY_ISA=${isa} SKIP_RETURN_CODE 77)
+  set_tests_properties(cpp_${isa} PROPERTIES ENVIRONMENT "JIFFY_ISA=${isa};JIFFY_MATMUL=own"
+                                             SKIP_RETURN_CODE 77)
   if(NOT isa STREQUAL "baseline" AND NOT JIFFY_SANITIZE)
     add_test(NAME kernel_symbols_${isa}
              COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DISA=${isa}
@@ -24,3 +25,5 @@ foreach(isa IN LISTS instruction_sets)
                      -P ${CMAKE_CURRENT_SOURCE_DIR}/check_kernel_symbols.cmake)
   endif()
 endforeach()
+add_test(NAME cpp_openblas COMMAND jiffy_tests --gtest_brief=1 --gtest_filter=FloatMatmul*)
+set_tests_properties(cpp_openblas PROPERTIES ENVIRONMENT JIFFY_MATMUL=openblas)

@@ -205,6 +205,7 @@ constexpr Sizes large_sizes[] = {
     {4133, 3, 37},    // a narrow output, transposed in several pieces
     {21, 3, 4501},    // dot products in several runs of terms
     {2, 3, 40001},    // slices
+    {17, 33, 2201},   // slices of a deep product with a small output
     {1, 1, 300007},   // slices of slices
     {523, 517, 1},    // an outer product
 };

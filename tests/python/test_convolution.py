@@ -22,6 +22,13 @@ PATHS = {
     "wide groups": ((2, 30, 30, 24), (18, 3, 3, 8), {"groups": 3, "padding": 2}),
     "depthwise": ((3, 29, 30, 37), (37, 3, 3, 1), {"groups": 37, "padding": 1}),
     "thin groups": ((2, 25, 25, 10), (10, 3, 2, 2), {"groups": 5, "stride": 2, "padding": 3}),
+    "several panels and passes": ((2, 9, 11, 70), (83, 3, 3, 70), {"padding": 1, "stride": (1, 2)}),
+    "sliding": ((2, 6, 45, 3), (7, 3, 5, 3), {"padding": (1, 2)}),
+    "sliding in passes": ((1, 4, 33, 70), (2, 3, 4, 70), {"stride": (1, 2), "dilation": (1, 2)}),
+    "sliding backwards": ((1, 9, 90, 4), (5, 2, 7, 4), {"stride": 2, "padding": 3}),
+    "inputs that no tap meets": ((2, 17, 40, 8), (8, 2, 2, 8), {"stride": (3, 4), "dilation": 2}),
+    "many groups": ((2, 1100, 300), (300, 7, 1), {"groups": 300, "padding": 3}),
+    "many terms": ((2, 5, 5, 130), (8, 3, 3, 130), {"padding": 1}),
 }
 SLACK = [0, 1, 2, 3, 5, 14, 37]  # how much longer than the window the padded input is
 
@@ -56,15 +63,27 @@ def test_values_and_transposes(path, dtype):
     check_with_transposes(np.random.default_rng(0), *PATHS[path], dtype)
 
 
-def test_random_geometries():
+@pytest.mark.parametrize("path", ["wide patches", "sliding", "depthwise", "wide groups"])
+def test_nan_reaches_only_the_outputs_that_read_it(path):
+    x_shape, w_shape, settings = PATHS[path]
+    x, w = np.zeros(x_shape, "float32"), np.zeros(w_shape, "float32")
+    x[0, 0, -1, -1] = x[-1, 3, 17, 0] = 1
+    reads_it = convolved(x, w + 1, **settings) > 0
+    y = convolution(settings)(jf.asarray(np.where(x == 1, np.nan, x)), jf.asarray(w))
+    np.testing.assert_array_equal(np.isnan(y), reads_it)
+
+
+@pytest.mark.parametrize("most_channels", [3, 20])
+def test_random_geometries(most_channels):
     rng = np.random.default_rng(1)
     for _ in range(300):
         axes = rng.integers(1, 3)
         taps, stride, dilation = rng.integers(1, [[5], [4], [3]], (3, axes))
         padding = rng.choice([0, 0, 1, 5], axes)
         sizes = np.maximum((taps - 1) * dilation + 1 - 2 * padding, 0) + rng.choice(SLACK, axes)
-        images, channels, outputs = *rng.integers(1, 4, 2), rng.choice([1, 1, 2, 3, 9, 19, 33])
-        groups = rng.choice([1, 1, 2, 5, 11])
+        images, channels = rng.integers(1, [4, most_channels + 1])
+        outputs = rng.choice([1, 1, 2, 3, 9, 19, 33])
+        groups = rng.choice([1, 1, 2, 5, 11] if channels <= 3 else [1, 2])
         shapes = (images, *sizes, groups * channels), (groups * outputs, *taps, channels)
         settings = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
         with case(shapes, settings):

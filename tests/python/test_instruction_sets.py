@@ -15,13 +15,14 @@ FILES = [
     "test_accuracy.py",
     "test_sorting.py",
     "test_compile_programs.py",
+    "test_convolution.py",
 ]
 
 
 def python(instruction_set, *arguments):
     return subprocess.run(
         [sys.executable, *arguments],
-        env=os.environ | {"JIFFY_ISA": instruction_set},
+        env=os.environ | {"JIFFY_ISA": instruction_set, "JIFFY_MATMUL": "own"},
         capture_output=True,
         text=True,
         check=False,

@@ -62,28 +62,7 @@ void add_rows(Rows to, Rows from, int64_t count, int64_t bytes) {
   }
 }
 
-template <class T>
-void add_products(Rows to, Rows a, Rows b, int64_t count, int64_t bytes) {
-  using L = Lanes<T>;
-  const int64_t length = bytes / int64_t{sizeof(T)};
-  for (int64_t i = 0; i < count; ++i) {
-    T* sums = row_of<T>(to, i);
-    T* x = row_of<T>(a, i);
-    T* y = row_of<T>(b, i);
-    int64_t j = 0;
-    for (; j + 4 * L::count <= length; j += 4 * L::count) {
-      for (int64_t k = 0; k < 4 * L::count; k += L::count) {
-        L::at(sums + j + k) += L::at(x + j + k) * L::at(y + j + k);
-      }
-    }
-    for (; j + L::count <= length; j += L::count) L::at(sums + j) += L::at(x + j) * L::at(y + j);
-    for (; j < length; ++j) sums[j] += x[j] * y[j];
-  }
-}
-
 template void add_rows<float>(Rows, Rows, int64_t, int64_t);
 template void add_rows<double>(Rows, Rows, int64_t, int64_t);
-template void add_products<float>(Rows, Rows, Rows, int64_t, int64_t);
-template void add_products<double>(Rows, Rows, Rows, int64_t, int64_t);
 
 }  // namespace jiffy::kernels

@@ -14,10 +14,8 @@ struct Rows {
 /// Each works on `count` rows of `bytes`, in order. The rows of `to` may overlap each other.
 void copy_rows(Rows to, Rows from, int64_t count, int64_t bytes);
 
-/// `to += from` and `to += a * b`, for float and double.
+/// `to += from`, for float and double.
 template <class T>
 void add_rows(Rows to, Rows from, int64_t count, int64_t bytes);
-template <class T>
-void add_products(Rows to, Rows a, Rows b, int64_t count, int64_t bytes);
 
 }  // namespace jiffy::kernels

@@ -24,7 +24,8 @@ struct Names {
 // In the order of `Routine`.
 constexpr Names routine_names[] = {{"getrf", "getrf"}, {"trsm", "trsm"},   {"potrf", "potrf"},
                                    {"geqrf", "geqrf"}, {"orgqr", "ungqr"}, {"syevd", "heevd"},
-                                   {"gesdd", "gesdd"}, {"geev", "geev"}};
+                                   {"gesdd", "gesdd"}, {"geev", "geev"},   {"gemm", "gemm"},
+                                   {"gemv", "gemv"}};
 
 // Where cmake/openblas.cmake installs our copy, from the folder of the extension module.
 #ifdef __APPLE__
@@ -206,6 +207,18 @@ Gate*& gate() {
 }  // namespace
 
 void load() { library(); }
+
+bool has_openblas() {
+  static constinit std::atomic<bool> is_missing{false};
+  if (is_missing.load(std::memory_order_relaxed)) return false;
+  try {
+    return library().set_threads != nullptr;
+  } catch (const Error&) {
+    is_missing.store(true, std::memory_order_relaxed);
+    return false;
+  }
+}
+
 void stop() { gate()->close(); }
 
 Turn::Turn() { gate()->enter(library()); }

@@ -6,10 +6,13 @@
 namespace jiffy::kernels::lapack {
 
 /// Each exists for four element types, under its real or its complex name.
-enum class Routine : uint8_t { getrf, trsm, potrf, geqrf, orgqr, syevd, gesdd, geev };
+enum class Routine : uint8_t { getrf, trsm, potrf, geqrf, orgqr, syevd, gesdd, geev, gemm, gemv };
 
 /// Loads the library unless it is loaded. Throws if there is none.
 void load();
+
+/// Loads the library likewise, and says whether it is an OpenBLAS. It tries only once.
+bool has_openblas();
 
 /// Waits for the calls in progress, and holds up new ones for good. A host calls it before it
 /// exits with other threads running, since OpenBLAS then unmaps the memory that they work in.
