@@ -55,18 +55,19 @@ constexpr int chains = 12;
 
 template <class T>
 int64_t multiply_adds(int64_t count) {
-  // The sums tend to 1, so they stay normal. The compiler can neither know that nor drop them.
-  volatile T opaque = 0.5;
-  const Vector<T> half(opaque);
+  // The factor is too small to move a sum, so all stay normal. The compiler can neither know that
+  // nor drop them. NEON's instruction adds in place, so a sum must be its own addend.
+  volatile T opaque = 1e-17;
+  const Vector<T> factor(opaque);
   Vector<T> sums[chains];
 #pragma GCC unroll 24
   for (int k = 0; k < chains; ++k) sums[k] = Vector<T>(opaque);
   int64_t done = 0;
   for (; done < count; done += chains * lanes<T>) {
 #pragma GCC unroll 24
-    for (int k = 0; k < chains; ++k) sums[k] = xsimd::fma(sums[k], half, half);
+    for (int k = 0; k < chains; ++k) sums[k] = xsimd::fma(sums[k], factor, sums[k]);
   }
-  Vector<T> total = half;
+  Vector<T> total = factor;
 #pragma GCC unroll 24
   for (int k = 0; k < chains; ++k) total += sums[k];
   opaque = xsimd::reduce_add(total);

@@ -54,11 +54,34 @@ bool walk_row(std::byte* to, const std::byte* from, int64_t start, const Axis* v
   return true;
 }
 
+// Finds a batch of offsets and then reads them. A loop that did both would be too long for the
+// processor to wait on many cache misses at once.
+template <int64_t Bytes, int Varying>
+bool walk_in_batches(std::byte* to, const std::byte* from, int64_t start, const Axis* varying,
+                     int64_t count) {
+  constexpr int64_t batch = 256;
+  int64_t offsets[batch];
+  Axis axes[Varying];
+  std::copy_n(varying, Varying, axes);
+  for (; count > 0; count -= batch, to += batch * Bytes) {
+    const int64_t length = std::min(batch, count);
+    if (!walk_row<0, Varying>(reinterpret_cast<std::byte*>(offsets), from, start, axes, length)) {
+      return false;
+    }
+    for (int64_t i = 0; i < length; ++i)
+      std::memcpy(to + i * Bytes, from + offsets[i] * Bytes, Bytes);
+    for (Axis& axis : axes) axis.indices += length * axis.step;
+  }
+  return true;
+}
+
 using RowWalker = decltype(&walk_row<0, 1>);
 
+constexpr RowWalker offset_walkers[most_arrays] = {walk_row<0, 1>, walk_row<0, 2>, walk_row<0, 3>};
+
 template <int64_t Bytes>
-constexpr RowWalker walkers[most_arrays] = {walk_row<Bytes, 1>, walk_row<Bytes, 2>,
-                                            walk_row<Bytes, 3>};
+constexpr RowWalker walkers[most_arrays] = {walk_row<Bytes, 1>, walk_in_batches<Bytes, 2>,
+                                            walk_in_batches<Bytes, 3>};
 
 // `out` is contiguous, and has the indices' common shape.
 bool walk(const Array& x, const Inputs& inputs, int first_axis, const Region& out,
@@ -169,7 +192,7 @@ bool try_find_offsets(const Array& x, const Inputs& inputs, int first_axis, Dims
   int64_t stride = 1;
   for (int axis = shape.size() - 1; axis >= 0; stride *= shape[axis--]) strides[axis] = stride;
   const Region out(reinterpret_cast<std::byte*>(offsets), int64, shape, strides);
-  return walk(x, inputs, first_axis, out, walkers<0>);
+  return walk(x, inputs, first_axis, out, offset_walkers);
 }
 
 }  // namespace jiffy

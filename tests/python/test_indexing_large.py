@@ -46,7 +46,7 @@ def test_take(random, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_take_along_axis(random, dtype):
-    for shape in [(3, 20011), (203, 131), (9001, 3), (1001, 2, 3), (31, 29, 37), (5, 6, 7, 81)]:
+    for shape in [(3, 20011), (203, 131), (9001, 3), (1001, 2, 3), (5, 7, 601), (5, 6, 7, 81)]:
         x = np.flip(values(random, shape, dtype), 0)
         for axis, extent in enumerate(shape):
             indices = random.integers(-extent, extent, shape)
