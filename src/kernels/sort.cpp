@@ -114,23 +114,28 @@ order::Spread<Key> spread(const Key* keys, int64_t count) {
   constexpr Key middle = sign_bit<Key>;
   Key least = ~Key{0};
   Key most = 0;
+  Key bits_used = middle;
   // Distances from the middle wrap round, which puts the keys on its other side out of the running.
   Key nearest_below = ~Key{0};
   Key nearest_above = ~Key{0};
   for (int64_t i = 0; i < count; ++i) {
     least = lesser(least, keys[i]);
     most = greater(most, keys[i]);
+    bits_used |= keys[i];
     nearest_below = lesser<Key>(nearest_below, middle - 1 - keys[i]);
     nearest_above = lesser<Key>(nearest_above, keys[i] - (middle + 1));
   }
-  return {lesser(least, middle), least < middle ? middle - nearest_below : middle,
-          most > middle ? middle + nearest_above : middle, greater(most, middle)};
+  const int zero_bits = __builtin_ctzll(bits_used);
+  const Key slack = (Key{1} << zero_bits) - 1;
+  return {lesser(least, middle), least < middle ? middle - nearest_below + slack : middle,
+          most > middle ? middle + nearest_above - slack : middle, greater(most, middle),
+          zero_bits};
 }
 
 template <class Key, class Packed>
 void pack(const Key* keys, int64_t rows, int64_t length, int64_t first, order::Packing<Key> packing,
           Packed* out) {
-  const auto [least, low_end, high_start, most] = packing.spread;
+  const auto [least, low_end, high_start, most, zero_bits] = packing.spread;
   for (int64_t row = 0; row < rows; ++row, keys += length, out += length) {
     auto position = static_cast<Packed>(first);
     for (int64_t i = 0; i < length; ++i, ++position) {

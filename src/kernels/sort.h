@@ -33,6 +33,7 @@ struct Spread {
   Key low_end;
   Key high_start;
   Key most;
+  int zero_bits;  // at the bottom of all the keys and of these four, as for whole numbers in floats
 };
 
 /// How a key and its position make one word: the gaps are closed, the lowest `dropped_bits` go, and

@@ -38,7 +38,7 @@ template <class Word>
 
 /// `x` with the lanes that passed first, in their order.
 template <class Vector>
-[[gnu::always_inline]] inline Vector passed_first(Vector x, Vector passed) {
+[[gnu::always_inline]] inline Vector passed_first(Vector x, auto passed) {
   const __m128i list = _mm_loadu_si64(lane_lists.lists[mask_of<uint32_t>(passed)]);
   return Vector(_mm256_permutevar8x32_epi32(__m256i(x), _mm256_cvtepu8_epi32(list)));
 }

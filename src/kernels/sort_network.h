@@ -208,10 +208,11 @@ class Network {
   // Returns how many vectors it wrote, the padding included.
   [[gnu::noinline]] static int64_t sort_into(const Word* from, int64_t count, Vector* sorted,
                                              Vector* spare) {
-    const int64_t rows = padded((count + lanes - 1) / lanes);
+    const int64_t rows = count <= 8 * int64_t{lanes} ? 8 : padded((count + lanes - 1) / lanes);
     const int64_t half = rows / 2;
     if (rows > 4 * least_rows && count <= rows * lanes * 3 / 4) {
       // Too much would be padding, so the words beyond a power of two are merged in afterwards.
+      // That measured slower than padding up to 64 rows, and 30% faster for 600 words in 128.
       sort_into(from, half * lanes, sorted, spare);
       Vector* rest = sorted + half;
       const int64_t written = sort_into(from + half * lanes, count - half * lanes, rest, spare);
@@ -230,7 +231,7 @@ class Network {
     for (int64_t i = 0; i < whole; ++i) spare[i] = L::load(from + i * lanes);
     pad(spare, whole, rows);
     for (int i = 0; i < count % lanes; ++i) spare[whole][i] = L::to_lane(from[whole * lanes + i]);
-    sort_columns(spare, (count + lanes - 1) / lanes);
+    rows == 8 ? sort_in_registers<8>(spare) : sort_columns(spare, (count + lanes - 1) / lanes);
     merge_columns<2>(spare, rows);
     store_columns<true>(spare, rows, reinterpret_cast<Word*>(sorted));
     return rows;

@@ -10,7 +10,7 @@ struct Pairs {
 };
 
 /// Batcher's odd-even merge sort, for up to 16.
-consteval Pairs pairs_for(int count) {
+constexpr Pairs pairs_for(int count) {
   Pairs pairs;
   for (int run = 1; run < count; run *= 2) {
     for (int gap = run; gap >= 1; gap /= 2) {

@@ -32,6 +32,7 @@ def patterns(rng, dtype, length):
     yield from (bits, normal, close, np.sort(normal), np.sort(normal)[::-1])
     yield np.concatenate([np.sort(normal[::2]), np.sort(normal[1::2])[::-1]])
     yield np.full(length, normal[0])
+    yield (rng.integers(-3, 4, length) * 16).astype(dtype)  # Their low bits are all 0.
     yield rng.choice(special_values(dtype), length)
     yield rng.choice(special_values(dtype)[:3], length)
 
@@ -113,6 +114,22 @@ def test_blocks_of_rows(dtype, set_num_threads):
             check_sorts(values)
             check_selections(values, {1, 3, shape[1] // 3})
             assert_matches(jf.sort(values.T, axis=0), np.sort(values, kind="stable").T)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_a_middle_axis(dtype, set_num_threads):
+    rng, threads = seeded(dtype), itertools.cycle([1, 2, 3])
+    for shape in [(2, 300, 101), (3, 5, 3001), (1, 1031, 64)]:
+        set_num_threads(next(threads))
+        values = (rng.standard_normal(shape) * 30).astype(dtype)
+        x, k = jf.array(values), shape[1] - 2
+        order = argsort(values.swapaxes(1, 2), descending=True).swapaxes(1, 2)[:, :k]
+        with case(shape):
+            assert_matches(jf.sort(x, 1), np.sort(values, 1))
+            assert_matches(jf.argsort(x, 1), np.argsort(values, 1, kind="stable"))
+            largest, positions = jf.topk(x, k, 1)
+            assert_matches(positions, order)
+            assert_matches(largest, np.take_along_axis(values, order, 1))
 
 
 @pytest.mark.parametrize("size", [4, 8, 16])

@@ -90,7 +90,7 @@ void sort_packed(const Key* keys, int64_t rows, int64_t length, Packing<Key> pac
     });
   }
   sort_words(words, rows, length);
-  if (packing.dropped_bits > 0) break_ties(keys, words, size, length, mask);
+  if (packing.dropped_bits > packing.spread.zero_bits) break_ties(keys, words, size, length, mask);
   parallel_ranges(size, piece_size, [&](int64_t begin, int64_t end) {
     word_kernels<Packed>().unpack(words + begin, end - begin, mask, positions + begin);
   });
@@ -145,7 +145,7 @@ void argsort_words(const Key* keys, int64_t rows, int64_t length, int64_t* posit
       std::bit_width((spread.low_end - spread.least) + (spread.most - spread.high_start));
   const int position_bits = std::bit_width(static_cast<uint64_t>(length - 1));
   const int bits = key_bits + position_bits;
-  if (position_bits <= most_narrow_position_bits || bits < 32) {
+  if (position_bits <= most_narrow_position_bits || bits - spread.zero_bits < 32) {
     const Scratch words(size * sizeof(uint32_t));
     sort_packed<Key>(keys, rows, length, {spread, std::max(0, bits - 32), position_bits},
                      kernels.pack_narrow, words.as<uint32_t>(), positions);

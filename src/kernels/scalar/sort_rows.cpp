@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/bytes.h"
 #include "core/scratch.h"
 #include "core/threads.h"
 #include "kernels/scalar/sort_words.h"
@@ -92,54 +93,106 @@ void block_positions(Rows rows, Arrangement arrangement, int64_t k, int64_t* out
   real_positions<uint32_t>(rows, arrangement, k, out);
 }
 
-// Rearranges the keys alone. Returns false if they would not give the elements back.
+// The zeros, or the NaNs, whose one key does not give all their bits back. They keep their order in
+// every arrangement, so the nth of the result is the nth of the source.
 template <class Key>
-bool arrange_keys(Rows rows, Arrangement arrangement, int64_t k, Key* arranged, std::byte* out) {
+class Lookalikes {
+ public:
+  // They are those equal to the element whose every byte is `byte`.
+  Lookalikes(Elements source, const Key* keys, Direction direction, uint8_t byte)
+      : source_(source),
+        key_(key_of(source.dtype, direction, byte)),
+        count_(word_kernels<Key>().tally(keys, source.count, {key_, key_}).within),
+        places_(2 * count_ * sizeof(int64_t)) {
+    locate(keys, origins());
+  }
+
+  void follow(const Key* arranged) const { locate(arranged, origins() + count_); }
+
+  void restore(std::byte* out) const {
+    const int64_t itemsize = itemsize_of(source_.dtype);
+    for (int64_t i = 0; i < count_; ++i) {
+      copy_bytes(out + origins()[count_ + i] * itemsize, source_.data + origins()[i] * itemsize,
+                 itemsize);
+    }
+  }
+
+ private:
+  static Key key_of(DType dtype, Direction direction, uint8_t byte) {
+    alignas(8) std::byte element[8];
+    std::memset(element, byte, sizeof element);
+    Key key = 0;
+    encode({element, dtype, 1}, direction, &key);
+    return key;
+  }
+
+  int64_t* origins() const { return places_.as<int64_t>(); }
+
+  void locate(const Key* keys, int64_t* places) const {
+    word_kernels<Key>().locate(keys, source_.count, {key_, key_}, 0, places, count_);
+  }
+
+  Elements source_;
+  Key key_;
+  int64_t count_;
+  Scratch places_;
+};
+
+// Rearranges the keys alone. The result holds them meanwhile, if they fit.
+template <class Key>
+void real_values(Rows rows, Arrangement arrangement, int64_t k, std::byte* out) {
   const int64_t length = rows.length;
   const int64_t size = rows.count * length;
-  if (arrangement == Arrangement::partition) {
-    const Scratch scratch(size * sizeof(Key));
-    auto* keys = scratch.as<Key>();
-    if (!encode(rows.elements(), Direction::ascending, keys)) return false;
+  const Direction direction = direction_of(arrangement);
+  const int64_t before = arrangement == Arrangement::partition ? size : 0;
+  const bool fits = itemsize_of(rows.dtype) == sizeof(Key);
+  const Scratch scratch((before + (fits ? 0 : size)) * sizeof(Key));
+  Key* arranged = fits ? reinterpret_cast<Key*>(out) : scratch.as<Key>() + before;
+  Key* keys = before > 0 ? scratch.as<Key>() : arranged;
+  const auto arrange = [&] {
+    if (arrangement != Arrangement::partition) return sort_words(keys, rows.count, length);
     for_each_pivot(keys, rows.count, length, k, [=](int64_t start, Key pivot) {
       partition_words(keys + start, length, pivot, arranged + start);
     });
-  } else {
-    if (!encode(rows.elements(), direction_of(arrangement), arranged)) return false;
-    sort_words(arranged, rows.count, length);
+  };
+  if (encode(rows.elements(), direction, keys)) {
+    arrange();
+    return decode(arranged, size, direction, rows.dtype, out);
   }
-  decode(arranged, size, direction_of(arrangement), rows.dtype, out);
-  return true;
-}
-
-// The result holds the keys meanwhile, if they fit.
-bool block_values_by_keys(Rows rows, Arrangement arrangement, int64_t k, std::byte* out) {
-  const int64_t itemsize = itemsize_of(rows.dtype);
-  if (itemsize == 8)
-    return arrange_keys(rows, arrangement, k, reinterpret_cast<uint64_t*>(out), out);
-  if (itemsize == 4)
-    return arrange_keys(rows, arrangement, k, reinterpret_cast<uint32_t*>(out), out);
-  const Scratch keys(rows.count * rows.length * sizeof(uint32_t));
-  return arrange_keys(rows, arrangement, k, keys.as<uint32_t>(), out);
+  const Lookalikes<Key> zeros(rows.elements(), keys, direction, 0);
+  const Lookalikes<Key> nans(rows.elements(), keys, direction, 0xff);
+  arrange();
+  zeros.follow(arranged);
+  nans.follow(arranged);
+  decode(arranged, size, direction, rows.dtype, out);
+  zeros.restore(out);
+  nans.restore(out);
 }
 
 template <size_t Bytes>
-void pick_from_rows(Rows rows, const int64_t* positions, int64_t width, std::byte* out) {
-  parallel_ranges(rows.count * width, piece_size / 2, [=](int64_t i, int64_t end) {
-    for (int64_t row = i == 0 ? 0 : i / width; i < end; ++row) {
+void pick_from_rows(Rows rows, int64_t columns, const int64_t* positions, int64_t width,
+                    std::byte* out) {
+  const int64_t picks = width * columns;
+  parallel_ranges(rows.count * picks, piece_size / 2, [=](int64_t i, int64_t end) {
+    int64_t column = i % columns;
+    for (int64_t row = i / picks; i < end; ++row) {
       const std::byte* from = rows.data + row * rows.length * Bytes;
-      for (const int64_t stop = std::min(end, (row + 1) * width); i < stop; ++i) {
-        std::memcpy(out + i * Bytes, from + positions[i] * Bytes, Bytes);
+      for (const int64_t stop = std::min(end, (row + 1) * picks); i < stop; ++i) {
+        std::memcpy(out + i * Bytes, from + (positions[i] * columns + column) * Bytes, Bytes);
+        if (++column == columns) column = 0;
       }
     }
   });
 }
 
 void block_values(Rows rows, Arrangement arrangement, int64_t k, std::byte* out) {
-  if (!is_complex(rows.dtype) && block_values_by_keys(rows, arrangement, k, out)) return;
+  if (!is_complex(rows.dtype)) {
+    if (itemsize_of(rows.dtype) == 8) return real_values<uint64_t>(rows, arrangement, k, out);
+    return real_values<uint32_t>(rows, arrangement, k, out);
+  }
   const Scratch positions(rows.count * rows.length * sizeof(int64_t));
-  block_positions(rows, arrangement, k, positions.as<int64_t>());
-  pick_values(rows, positions.as<int64_t>(), rows.length, out);
+  complex_positions(rows, arrangement, k, positions.as<int64_t>());
+  pick_values(rows, 1, positions.as<int64_t>(), rows.length, out);
 }
 
 template <class Key>
@@ -164,14 +217,15 @@ void block_selection(Rows rows, const int64_t* ranks, int64_t rank_count, std::b
 
 }  // namespace
 
-void pick_values(Rows rows, const int64_t* positions, int64_t width, std::byte* out) {
+void pick_values(Rows rows, int64_t columns, const int64_t* positions, int64_t width,
+                 std::byte* out) {
   const int64_t itemsize = itemsize_of(rows.dtype);
   const auto pick = itemsize == 1   ? pick_from_rows<1>
                     : itemsize == 2 ? pick_from_rows<2>
                     : itemsize == 4 ? pick_from_rows<4>
                     : itemsize == 8 ? pick_from_rows<8>
                                     : pick_from_rows<16>;
-  pick(rows, positions, width, out);
+  pick(rows, columns, positions, width, out);
 }
 
 void arrange_values(Rows rows, Arrangement arrangement, int64_t k, std::byte* out) {

@@ -35,8 +35,10 @@ void arrange_values(Rows rows, Arrangement arrangement, int64_t k, std::byte* ou
 /// Writes where in its row each of them comes from.
 void arrange_positions(Rows rows, Arrangement arrangement, int64_t k, int64_t* out);
 
-/// Writes the elements at `positions`, of which each row has `width`, all in range.
-void pick_values(Rows rows, const int64_t* positions, int64_t width, std::byte* out);
+/// Each row is a matrix of `columns` columns, and `positions` has for it a matrix of `width` rows.
+/// Writes the elements at those places, all in range, of their columns.
+void pick_values(Rows rows, int64_t columns, const int64_t* positions, int64_t width,
+                 std::byte* out);
 
 /// Writes the elements that a sort would put at `ranks`, of which each row has `rank_count`, all in
 /// range. For real dtypes. A zero loses its sign.

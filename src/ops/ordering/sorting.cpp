@@ -121,39 +121,43 @@ Picks ArrangeOp::sources(const Primals& at) const {
                      axis);
 }
 
-// `take_along_axis` on the last axis, for positions that argsort has just made and so need no
-// check.
+// `take_along_axis`, for positions that argsort has just made and that therefore need no check. Its
+// parameter is the axis.
 class PickOp final : public PickingOp {
  public:
   constexpr PickOp() : PickingOp("take_along_axis") {}
+
+  Array operator()(const Array& x, const Array& positions, int axis) const {
+    // A dense copy of a view could cost far more than the few elements that are wanted.
+    if (!x.is_contiguous()) return gather(x, picks_along(positions, axis));
+    return apply({*this, {&x, &positions}, x.dtype(), positions.shape(), {axis}});
+  }
 
   int64_t work(const Call& /*call*/, const Array& out) const override { return out.size(); }
   Reads reads(int /*i*/) const override { return reads_y; }
 
   void run(const Call& call, const Array& out) const override {
     const Array& x = call.inputs[0];
+    const auto axis = static_cast<int>(call.params[0]);
+    const int64_t inner = element_count(x.shape().slice(axis + 1, x.ndim()));
     Array spares[2];
-    pick_values(rows_in(dense(x, x.dtype(), spares[0]), x.shape().back()),
-                elements_of<int64_t>(dense(call.inputs[1], int64, spares[1])), out.shape().back(),
+    pick_values(rows_in(dense(x, x.dtype(), spares[0]), x.shape()[axis] * inner), inner,
+                elements_of<int64_t>(dense(call.inputs[1], int64, spares[1])), out.shape()[axis],
                 bytes_of(out));
   }
 
   Array batch(const Batch& batch) const override {
     const Array arrays[] = {batch.expanded(0), batch.expanded(1)};
-    return batch.apply(arrays, {});
+    return batch.apply(arrays, {batch.row.params[0] + 1});
   }
 
  private:
-  Picks sources(const Primals& at) const override { return picks_along(at.y(), at.y().ndim() - 1); }
+  Picks sources(const Primals& at) const override {
+    return picks_along(at.y(), static_cast<int>(at.params()[0]));
+  }
 };
 
 constexpr PickOp pick_op;
-
-// The same on any axis.
-Array picked(const Array& x, const Array& positions, int axis) {
-  if (axis < x.ndim() - 1 || !x.is_contiguous()) return gather(x, picks_along(positions, axis));
-  return apply({pick_op, {&x, &positions}, x.dtype(), positions.shape()});
-}
 
 class SelectOp final : public PickingOp {
  public:
@@ -227,7 +231,7 @@ std::pair<Array, Array> topk(const Array& x, int64_t k, int64_t axis) {
                      x.shape());
   }
   Array positions = argsort_op(x, along, Arrangement::largest, k);
-  return {picked(x, positions, along), std::move(positions)};
+  return {pick_op(x, positions, along), std::move(positions)};
 }
 
 Array partition(const Array& x, Dims kth, std::optional<int64_t> axis) {
@@ -250,8 +254,8 @@ Array lexsort(std::span<const Array> keys, int64_t axis) {
   if (keys[0].ndim() == 0) return zeros({}, int64);
   Array order = argsort(keys[0], along);
   for (const Array& key : keys.subspan(1)) {
-    const Array changes = argsort(picked(key, order, along), along);
-    order = picked(order, changes, along);
+    const Array changes = argsort(pick_op(key, order, along), along);
+    order = pick_op(order, changes, along);
   }
   return order;
 }
