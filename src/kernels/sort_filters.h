@@ -128,6 +128,18 @@ template <bool Locates, class Word, class Out>
     }
   }
   while (i + L::size <= count && found < room) take_vector();
+#else
+  constexpr int group = 16;
+  for (; i + group <= count && found + group <= room; i += group) {
+    Word passed = 0;
+#pragma omp simd reduction(+ : passed)
+    for (int j = 0; j < group; ++j) passed += words[i + j] - interval.least <= width;
+    if (passed == 0) continue;
+    for (int64_t j = i; j < i + group; ++j) {
+      out[found] = Locates ? first + j : words[j];
+      found += words[j] - interval.least <= width;
+    }
+  }
 #endif
   for (; i < count && found < room; ++i) {
     out[found] = Locates ? first + i : words[i];
