@@ -93,7 +93,7 @@ void multiply_gathered(const GatheredProduct& product) {
 constexpr int line_tile = Lines::tile_pixels;
 
 // Adds `Taps` neighbouring taps of every term. They meet mostly the same elements, loaded once.
-template <int Taps, class T>
+template <bool Shared, int Taps, class T>
 [[gnu::always_inline]] inline void add_taps(const GatheredProduct& product, const Lines& lines,
                                             const T* a, const T* b, Vector<T>* sums) {
   const Place* term = product.terms;
@@ -106,7 +106,8 @@ template <int Taps, class T>
     const T* from = a + term->in_a;
     unrolled<line_tile + Taps - 1>([&](int i) {
       if (i % 2 == 0) from = opaque(i == 0 ? from : from + 2 * lines.a_step);
-      const Vector<T> left(from[i % 2 * lines.a_step]);
+      const T* const element = from + i % 2 * lines.a_step;
+      const Vector<T> left = Shared ? Vector<T>(*element) : Vector<T>::load_unaligned(element);
       unrolled<Taps>([&](int t) {
         if (i >= t && i - t < line_tile) sums[i - t] = xsimd::fma(left, right[t], sums[i - t]);
       });
@@ -114,41 +115,54 @@ template <int Taps, class T>
   } while (++term != end);
 }
 
-// With one vector of columns, `fill_gathered` loads an element for each multiplication, and waits.
-template <class T>
+// Fills a vector of columns for a tile of pixels, but for the first `done` of them.
+template <class T, bool Shared>
+[[gnu::always_inline]] inline void fill_line_tile(const GatheredProduct& product,
+                                                  const Lines& lines, Place start, int64_t column,
+                                                  int64_t done) {
+  Vector<T> sums[line_tile];
+  unrolled<line_tile>([&](int i) { sums[i] = T{0}; });
+  const T* a = static_cast<const T*>(product.a) + start.in_a + (Shared ? 0 : column);
+  const T* b = static_cast<const T*>(product.b) + column;
+  int64_t taps = lines.taps;
+  for (; taps >= 3; taps -= 3, a += 3 * lines.a_step, b += 3 * lines.b_step) {
+    add_taps<Shared, 3>(product, lines, a, b, sums);
+  }
+  if (taps == 2) add_taps<Shared, 2>(product, lines, a, b, sums);
+  if (taps == 1) add_taps<Shared, 1>(product, lines, a, b, sums);
+
+  T* to = static_cast<T*>(product.out) + start.in_other + column;
+  const auto for_each_sum = [&](const auto& store) {
+    unrolled<line_tile>([&](int i) {
+      store(i, sums[i]);
+      to = opaque(to + lines.out_step);
+    });
+  };
+  const int64_t count = Shared ? smaller(product.columns - column, lanes<T>) : lanes<T>;
+  if (!product.accumulate && count == lanes<T>) {
+    return for_each_sum([&](int, Vector<T> sum) { sum.store_unaligned(to); });
+  }
+  for_each_sum([&](int i, Vector<T> sum) {
+    if (i < done) return;
+    if (product.accumulate) sum += load_partial(to, count);
+    store_partial(to, sum, count);
+  });
+}
+
+// A separate `fill_gathered`, or one with a single vector of columns, loads from `a` for each
+// multiplication, and waits for the loads. This makes under half as many.
+template <class T, bool Shared>
 void multiply_sliding(const GatheredProduct& given_product, const Lines& given_lines) {
   const GatheredProduct product = given_product;
   const Lines lines = given_lines;
   for (const Place* row = product.rows; row != product.rows + product.row_count; ++row) {
     for (int64_t next = 0; next < lines.pixels; next += line_tile) {
       const int64_t first = smaller(next, lines.pixels - line_tile);  // The last is moved back.
-      Vector<T> sums[line_tile];
-      unrolled<line_tile>([&](int i) { sums[i] = T{0}; });
-      const T* a = static_cast<const T*>(product.a) + row->in_a + first * lines.a_step;
-      const T* b = static_cast<const T*>(product.b);
-      int64_t taps = lines.taps;
-      for (; taps >= 3; taps -= 3, a += 3 * lines.a_step, b += 3 * lines.b_step) {
-        add_taps<3>(product, lines, a, b, sums);
+      const Place start = {row->in_a + first * lines.a_step,
+                           row->in_other + first * lines.out_step};
+      for (int64_t column = 0; column < (Shared ? 1 : product.columns); column += lanes<T>) {
+        fill_line_tile<T, Shared>(product, lines, start, column, next - first);
       }
-      if (taps == 2) add_taps<2>(product, lines, a, b, sums);
-      if (taps == 1) add_taps<1>(product, lines, a, b, sums);
-
-      T* to = static_cast<T*>(product.out) + row->in_other + first * lines.out_step;
-      const auto for_each_sum = [&](const auto& store) {
-        unrolled<line_tile>([&](int i) {
-          store(i, sums[i]);
-          to = opaque(to + lines.out_step);
-        });
-      };
-      if (!product.accumulate && product.columns == lanes<T>) {
-        for_each_sum([&](int, Vector<T> sum) { sum.store_unaligned(to); });
-        continue;
-      }
-      for_each_sum([&](int i, Vector<T> sum) {
-        if (first + i < next) return;
-        if (product.accumulate) sum += load_partial(to, product.columns);
-        store_partial(to, sum, product.columns);
-      });
     }
   }
 }
@@ -177,7 +191,8 @@ constexpr ConvolutionKernels convolution_kernels = {lanes<T>,
                                                     lanes<T>* widest,
                                                     multiply_gathered<T, true>,
                                                     multiply_gathered<T, false>,
-                                                    multiply_sliding<T>,
+                                                    multiply_sliding<T, true>,
+                                                    multiply_sliding<T, false>,
                                                     pack<T>,
                                                     unpack<T>};
 

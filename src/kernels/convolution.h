@@ -32,7 +32,7 @@ struct GatheredProduct {
   bool accumulate;
 };
 
-/// Makes each row of a shared product the first of a line of pixels, and each term the first of a
+/// Makes each row of a product the first of a line of pixels, and each term the first of a
 /// line of taps. A step to the next pixel and one to the next tap are the same in `a`.
 struct Lines {
   static constexpr int64_t tile_pixels = 8;
@@ -50,8 +50,8 @@ struct ConvolutionKernels {
   int64_t tile_columns;  // Multiples of this many columns are the fastest.
   void (*shared)(const GatheredProduct&);
   void (*separate)(const GatheredProduct&);
-  /// For one vector of columns at most.
-  void (*sliding)(const GatheredProduct&, const Lines&);
+  void (*shared_sliding)(const GatheredProduct&, const Lines&);    // for one vector at most
+  void (*separate_sliding)(const GatheredProduct&, const Lines&);  // for whole vectors only
   /// Both copy a matrix to rows that are contiguous and `to_stride` apart. `pack` then pads them
   /// with zeros to whole vectors.
   using Copy = void (*)(const MatrixOperand& from, int64_t rows, int64_t columns, void* to,

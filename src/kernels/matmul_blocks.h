@@ -8,12 +8,14 @@
 #include "core/scratch.h"
 #include "core/threads.h"
 #include "kernels/matmul_matrix.h"
+#include "kernels/matmul_panels.h"
 #include "kernels/matmul_tiles.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 
 // A block of `b` stays in L2. Halving or doubling its terms, or halving its bytes or the rows of
-// `a` that meet it at a time, moves 1024^3 by 4% at most.
+// `a` that meet it at a time, moves 1024^3 by 4% at most. Twice the terms are up to 4% faster, but
+// the narrower block would pack `a` twice as often, where that is needed.
 inline constexpr int64_t block_terms = 256;
 inline constexpr int64_t block_bytes = 256 << 10;
 inline constexpr int64_t block_rows = 8 * tile_rows;
@@ -23,6 +25,9 @@ inline constexpr int64_t cached_bytes = 32 << 10;
 
 /// Packing a row-major `b` cost 24 rows of `a` up to 25%, and saved 32 rows up to 12%.
 inline constexpr int64_t few_rows = 24;
+
+/// Fewer columns do not repay packing a column-major `a`.
+inline constexpr int64_t least_columns_to_pack_a = 64;
 
 /// How a product is blocked. `terms` decides the bits, so this follows from the whole problem and
 /// never from a thread's share.
@@ -42,7 +47,7 @@ template <class T>
 Blocking choose_blocking(const Product<T>& product) {
   constexpr int64_t size = sizeof(T);
   const auto& [m, n, k, a, b, out, out_stride] = product;
-  const int64_t terms = equal_part(k, block_terms);
+  const int64_t terms = equal_part(k, a.column_stride == 1 ? 2 * block_terms : block_terms);
   const bool b_in_place = b.column_stride == 1 && m <= few_rows;
   if (b_in_place && n * size >= 1024 && k > block_bytes / size / n) {
     // `b` comes from beyond L2 and is barely reused, so read it as the prefetcher likes: a few long
@@ -51,55 +56,11 @@ Blocking choose_blocking(const Product<T>& product) {
   }
   // The slack keeps a size just over a multiple of the block from taking one more block.
   const int64_t columns = (block_bytes + block_bytes / 8) / size / terms;
-  const bool pack_a = a.column_stride != 1 && n >= 64 && m * terms * size > cached_bytes;
+  const bool pack_a =
+      a.column_stride != 1 && n >= least_columns_to_pack_a && m * terms * size > cached_bytes;
   const bool b_cached =
       b.column_stride == 1 && larger(n, b.row_stride) * terms * size <= cached_bytes;
   return {terms, columns, pack_a, !b_in_place && !b_cached};
-}
-
-/// Copies `b` to panels that are `width` wide. A block's rows or columns are too short for the
-/// processor to fetch ahead, so this does: 7% of 128 x 1024 by a transposed 1024 x 1024.
-template <class T>
-[[gnu::noinline]] void pack_panels(const Matrix<T>& source, int64_t k, int64_t n, T* panels,
-                                   int64_t width) {
-  const Matrix<T> b = source;
-  constexpr int64_t line = 64 / sizeof(T);
-  constexpr int vectors = tile_vectors(tile_rows);
-  constexpr int64_t full = vectors * lanes<T>;
-  int64_t done = 0;
-  if (width == full && b.column_stride == 1) {
-    done = n & -full;
-    constexpr int64_t rows = 4;
-    for (int64_t first = 0; first < k; first += rows) {
-      for (int64_t column = 0; column < done; column += full) {
-        for (int64_t row = first; row < smaller(first + rows, k); ++row) {
-          const T* const from = opaque(b.at(row, 0) + column);
-          unrolled<vectors>([&](int j) {
-            if (j * lanes<T> % line == 0) prefetch(from, rows * b.row_stride + j * lanes<T>);
-            Vector<T>::load_unaligned(from + j * lanes<T>)
-                .store_unaligned(panels + column * k + row * full + j * lanes<T>);
-          });
-        }
-      }
-    }
-  } else if (width == full && b.row_stride == 1 && k >= line) {
-    done = n & -full;
-    for (int64_t column = 0; column < done; column += lanes<T>) {
-      T* const to = panels + (column & -full) * k + column % full;
-      for (int64_t next = 0; next < k; next += line) {
-        const int64_t row = smaller(next, k - line);
-        const T* const from = opaque(b.at(0, column) + row);
-        unrolled<lanes<T>>([&](int i) { prefetch(from, (lanes<T> + i) * b.column_stride); });
-        unrolled<line / chunk_lanes<T>>([&](int i) {
-          transpose_chunks(from + i * chunk_lanes<T>, b.column_stride,
-                           to + (row + i * chunk_lanes<T>)*full, full);
-        });
-      }
-    }
-  }
-  for (; done < n; done += width) {
-    copy_block(b.from(0, done), k, smaller(width, n - done), panels + done * k, width);
-  }
 }
 
 /// One thread's share, which is about `blocking.columns` wide at most.
@@ -124,7 +85,7 @@ void multiply_share(const Product<T>& share, const Blocking& blocking) {
         copy_block(block.a, block.m, block.k, packed_a, block.k);
         block.a = {packed_a, block.k, 1};
       }
-      multiply_block(block, vectors, term > 0);
+      multiply_block<T, true>(block, vectors, term > 0);
     }
   }
 }
@@ -137,21 +98,66 @@ inline constexpr double work_per_thread = 1 << 19;
 /// A product's cost in units of `work_per_thread`. Moving an element counts as 8 multiplications.
 template <class T>
 double threads_repaid(const Product<T>& product) {
-  const double moved = static_cast<double>(product.m + product.k) * static_cast<double>(product.n);
+  const double moved = static_cast<double>(product.m * product.n) +
+                       static_cast<double>(product.m + product.n) * static_cast<double>(product.k);
   return (product.work() + 8 * moved) * (sizeof(T) / 4.0) / work_per_thread;
+}
+
+/// Whether `b` is the transpose of `a`, and large enough for that to matter.
+template <class T>
+bool is_symmetric(const Product<T>& product) {
+  const auto& [m, n, k, a, b, out, out_stride] = product;
+  return a.data == b.data && m == n && a.row_stride == b.column_stride &&
+         a.column_stride == b.row_stride && n >= 64 && k >= 32;
+}
+
+/// Multiplies strips of columns down to the diagonal, and mirrors them. The bits are those of the
+/// whole product.
+template <class T>
+void multiply_symmetric(const Product<T>& product, Blocking blocking, int64_t threads) {
+  const int64_t n = product.n;
+  const int64_t wanted = larger(8, round_up(divide_up(n, blocking.columns), 2));
+  const int64_t columns = round_up(divide_up(n, wanted), tile_vectors(tile_rows) * lanes<T>);
+  const int64_t strips = divide_up(n, columns);
+  blocking.pack_a &= columns >= least_columns_to_pack_a;
+  const auto fill = [&](int64_t strip, int64_t part, int64_t parts) {
+    const int64_t end = n - strip * columns;  // The narrow strip is the shortest.
+    const int64_t column = larger(end - columns, 0);
+    const int64_t first = end * part / parts;
+    const int64_t last = end * (part + 1) / parts;
+    if (first == last) return;
+    const Product<T> share = product.part(first, last - first, column, end - column);
+    multiply_share(share, blocking);
+    if (first >= column) return;
+    copy_block<T>({share.out, 1, share.out_stride}, share.n, smaller(last, column) - first,
+                  product.out + column * product.out_stride + first, product.out_stride);
+  };
+  // A share is the same part of a long strip and of a short one.
+  const int64_t pairs = divide_up(strips, 2);
+  int64_t parts = 1;
+  while (pairs * parts % threads != 0 && pairs * parts < 8 * threads) ++parts;
+  parallel_ranges(pairs * parts, threads > 1 ? 1 : pairs, [&](int64_t share, int64_t end) {
+    for (; share < end; ++share) {
+      const int64_t strip = share % pairs;
+      fill(strip, share / pairs, parts);
+      if (const int64_t other = 2 * pairs - 1 - strip; other < strips)
+        fill(other, share / pairs, parts);
+    }
+  });
 }
 
 template <class T>
 [[gnu::noinline]] void multiply_in_blocks(const Product<T>& product, bool may_share) {
   const Blocking blocking = choose_blocking(product);
   const double repaid = may_share ? threads_repaid(product) : 0;
-  if (repaid < 2 && product.n <= blocking.columns) return multiply_share(product, blocking);
+  const int64_t threads =
+      repaid < thread_count() ? larger(1, static_cast<int64_t>(repaid)) : thread_count();
+  if (is_symmetric(product)) return multiply_symmetric(product, blocking, threads);
+  if (threads == 1 && product.n <= blocking.columns) return multiply_share(product, blocking);
 
   // Each share packs for itself, so no thread waits for another, and fewer shares pack less. Only
   // a long product takes several for each thread, in case one thread is held up.
   constexpr int64_t spare_shares = 4;
-  int64_t threads = thread_count();
-  if (repaid < threads) threads = larger(1, static_cast<int64_t>(repaid));
   const bool is_long = threads > 1 && product.m > few_rows && repaid >= 256.0 * threads;
   const auto is_balanced = [&](int64_t shares) {
     if (shares >= 4 * spare_shares * threads) return true;

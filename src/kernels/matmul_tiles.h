@@ -37,8 +37,12 @@ struct Range {
 ///
 /// `b` is read in panels one tile wide, whose rows are contiguous. `b.at(row, column)` need only be
 /// right for a panel's first column, so it can describe packed panels as well as a plain matrix.
-template <class T, int Rows, int Vectors, bool Partial>
-void fill_tiles(const Product<T>& product, Range rows, Range columns, bool accumulate) {
+///
+/// When `Packed`, the rows of `a` are contiguous and so is a panel. That saves an eighth of the
+/// instructions, and 6% of the time when another thread shares the core.
+template <class T, int Rows, int Vectors, bool Partial, bool Packed = false>
+[[gnu::noinline]] void fill_tiles(const Product<T>& product, Range rows, Range columns,
+                                  bool accumulate) {
   const int64_t last_lanes = product.n & (lanes<T> - 1);
   const auto load = [&](const T* row, int vector) {
     const T* from = row + vector * lanes<T>;
@@ -50,20 +54,32 @@ void fill_tiles(const Product<T>& product, Range rows, Range columns, bool accum
       Vector<T> sums[Rows][Vectors];
       unrolled<Rows>([&](int i) { unrolled<Vectors>([&](int j) { sums[i][j] = T{0}; }); });
 
-      const T* left = product.a.at(row, 0);
-      const T* right = product.b.at(0, column);
-      int64_t terms = product.k;
-      do {
+      const auto add_term = [&](const T* right, const auto& left_of) {
         Vector<T> vectors[Vectors];
         unrolled<Vectors>([&](int j) { vectors[j] = load(right, j); });
         unrolled<Rows>([&](int i) {
-          const Vector<T> factor(left[i * product.a.row_stride]);
+          const Vector<T> factor(left_of(i));
           unrolled<Vectors>(
               [&](int j) { sums[i][j] = xsimd::fma(factor, vectors[j], sums[i][j]); });
         });
-        left = opaque(left + product.a.column_stride);
-        right = opaque(right + product.b.row_stride);
-      } while (--terms > 0);
+      };
+      const T* left = product.a.at(row, 0);
+      const T* right = product.b.at(0, column);
+      int64_t terms = product.k;
+      if constexpr (Packed) {
+        const T* starts[Rows];
+        unrolled<Rows>([&](int i) { starts[i] = opaque(left + i * product.a.row_stride); });
+        int64_t term = 0;
+        do {
+          add_term(right + term * Vectors * lanes<T>, [&](int i) { return starts[i][term]; });
+        } while (++term != terms);
+      } else {
+        do {
+          add_term(right, [&](int i) { return left[i * product.a.row_stride]; });
+          left = opaque(left + product.a.column_stride);
+          right = opaque(right + product.b.row_stride);
+        } while (--terms > 0);
+      }
 
       const int64_t stride = product.out_stride;
       const auto for_each_sum = [&](const auto& body) {
@@ -105,14 +121,20 @@ template <class T>
 inline constexpr TileKernels<T> tile_kernels;
 
 /// Covers a block with tiles, of which all but the last in a row are `vectors` wide.
-template <class T>
+template <class T, bool MayBePacked = false>
 [[gnu::always_inline]] inline void multiply_block(const Product<T>& block, int vectors,
                                                   bool accumulate) {
+  constexpr int widest = tile_vectors(tile_rows);
   const int64_t edge = block.n & (vectors * lanes<T> - 1);
   const int64_t whole = block.n - edge;
   const auto fill = [&](int64_t height, Range rows) {
     const auto& kernels = tile_kernels<T>.of_shape[height - 1];
-    if (whole > 0) kernels[vectors - 1][0](block, rows, {0, whole}, accumulate);
+    if (MayBePacked && block.k >= 64 && height == tile_rows && block.a.column_stride == 1 &&
+        block.b.row_stride == widest * lanes<T>) {
+      fill_tiles<T, tile_rows, widest, false, true>(block, rows, {0, whole}, accumulate);
+    } else if (whole > 0) {
+      kernels[vectors - 1][0](block, rows, {0, whole}, accumulate);
+    }
     if (edge > 0) {
       kernels[(edge - 1) / lanes<T>][edge % lanes<T> != 0](block, rows, {whole, block.n},
                                                            accumulate);

@@ -44,7 +44,7 @@ constexpr int64_t most_slices = 16;
 constexpr int64_t most_slice_bytes = 16 << 20;
 
 // The sliding kernel sums whole lines of taps in one pass, so long ones would lose accuracy.
-constexpr int64_t most_sliding_taps = 16;
+constexpr int64_t most_sliding_taps = 32;
 
 // Some columns of one plane, which are packed together.
 struct Panel {
@@ -297,13 +297,16 @@ class Solver {
     });
   }
 
+  // A line's last tile overlaps the one before, which lost when it wasted over a fifth.
   bool suits_sliding(const Zone& zone) const {
     constexpr int64_t tile = kernels::Lines::tile_pixels;
     const int64_t pixels = zone.across.size();
     const int64_t taps = zone.across_taps.size();
-    return !problem_.is_interleaved && width_ <= kernels_.lanes && zone.taps() > 0 && taps >= 2 &&
-           taps <= most_sliding_taps && zone.across_sweep.stride == zone.across_sweep.dilation &&
-           pixels >= tile && 3 * tile * divide_up(pixels, tile) <= 4 * pixels;
+    const bool has_kernel =
+        problem_.is_interleaved ? width_ % kernels_.lanes == 0 : width_ <= kernels_.lanes;
+    return has_kernel && zone.taps() > 0 && taps >= 2 && taps <= most_sliding_taps &&
+           zone.across_sweep.stride == zone.across_sweep.dilation && pixels >= 2 * tile &&
+           5 * tile * divide_up(pixels, tile) <= 6 * pixels;
   }
 
   void slide_along_zone(Zone zone, Range panels, const std::byte* packed) const {
@@ -311,15 +314,17 @@ class Solver {
     const kernels::Lines lines = {
         zone.across.size(), zone.across_taps.size(), across.stride * source_pixel(),
         across.tap_of.step * depth_ * panel_width_, across.place_of.step * target_pixel()};
+    const auto slide =
+        problem_.is_interleaved ? kernels_.separate_sliding : kernels_.shared_sliding;
     zone.across.end = zone.across.begin + 1;
     zone.across_taps.end = zone.across_taps.begin + 1;
     list_pixels(zone, 0, target_pixel(), longest_list, [&](Places pixels, bool /*is_first*/) {
       list_terms(zone, depth_, 2 * block_terms / lines.taps, [&](Places terms, bool is_first) {
         for (int64_t i = panels.begin; i < panels.end; ++i) {
           const Panel panel = panel_at(i);
-          kernels_.sliding(product_of(target_ + panel.in_target * item_, panel,
-                                      packed + panel.in_packed * item_, pixels, terms, !is_first),
-                           lines);
+          slide(product_of(target_ + panel.in_target * item_, panel,
+                           packed + panel.in_packed * item_, pixels, terms, !is_first),
+                lines);
         }
       });
     });

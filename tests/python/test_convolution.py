@@ -24,10 +24,13 @@ PATHS = {
     "thin groups": ((2, 25, 25, 10), (10, 3, 2, 2), {"groups": 5, "stride": 2, "padding": 3}),
     "several panels and passes": ((2, 9, 11, 70), (83, 3, 3, 70), {"padding": 1, "stride": (1, 2)}),
     "sliding": ((2, 6, 45, 3), (7, 3, 5, 3), {"padding": (1, 2)}),
-    "sliding in passes": ((1, 4, 33, 70), (2, 3, 4, 70), {"stride": (1, 2), "dilation": (1, 2)}),
+    "sliding in passes": ((1, 4, 50, 70), (2, 3, 4, 70), {"stride": (1, 2), "dilation": (1, 2)}),
     "sliding backwards": ((1, 9, 90, 4), (5, 2, 7, 4), {"stride": 2, "padding": 3}),
     "inputs that no tap meets": ((2, 17, 40, 8), (8, 2, 2, 8), {"stride": (3, 4), "dilation": 2}),
     "many groups": ((2, 1100, 300), (300, 7, 1), {"groups": 300, "padding": 3}),
+    "sliding groups": ((2, 7, 35, 32), (64, 3, 5, 1), {"groups": 32, "padding": 2}),
+    "sliding groups in passes": ((1, 31, 45, 16), (16, 30, 24, 1), {"groups": 16}),
+    "whole panels": ((2, 9, 7, 64), (128, 3, 3, 64), {"padding": 1}),
     "many terms": ((2, 5, 5, 130), (8, 3, 3, 130), {"padding": 1}),
 }
 SLACK = [0, 1, 2, 3, 5, 14, 37]  # how much longer than the window the padded input is

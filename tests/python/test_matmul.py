@@ -66,6 +66,19 @@ def test_the_bits_do_not_depend_on_the_threads(name, dtype, set_num_threads):
     assert len(results) == 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(65, 70), (113, 131), (100, 2300), (1201, 67)])
+def test_a_product_with_its_own_transpose_has_the_bits_of_any_other(shape, dtype, set_num_threads):
+    a = jf.random.default_rng(3).standard_normal(shape).astype(dtype)
+    for layout in LAYOUTS.values():
+        x, same = layout(a), layout(a.copy())
+        expected = (x @ same.T).tobytes()
+        for threads in (1, 2, 3, 7):
+            set_num_threads(threads)
+            jf.full((shape[0], shape[0]), jf.nan, dtype)  # The result may get this memory.
+            assert (x @ x.T).tobytes() == expected
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("rows", [1, 300])
 def test_nan_spreads_only_along_its_column(rows, dtype):
