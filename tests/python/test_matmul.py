@@ -66,17 +66,19 @@ def test_the_bits_do_not_depend_on_the_threads(name, dtype, set_num_threads):
     assert len(results) == 1
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("shape", [(65, 70), (113, 131), (100, 2300), (1201, 67)])
-def test_a_product_with_its_own_transpose_has_the_bits_of_any_other(shape, dtype, set_num_threads):
-    a = jf.random.default_rng(3).standard_normal(shape).astype(dtype)
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+@pytest.mark.parametrize("shape", [(65, 70), (113, 131), (100, 2300), (1041, 37)])
+def test_a_product_with_its_own_transpose(shape, dtype, set_num_threads):
+    a = whole_numbers(np.random.default_rng(3), shape, dtype).astype(dtype)
+    expected = jf.asarray(a @ a.T)
     for layout in LAYOUTS.values():
-        x, same = layout(a), layout(a.copy())
-        expected = (x @ same.T).tobytes()
-        for threads in (1, 2, 3, 7):
+        x, inexact = layout(jf.asarray(a)), layout(jf.asarray(a) / 7)
+        results = set()
+        for threads in (1, 2, 3):
             set_num_threads(threads)
-            jf.full((shape[0], shape[0]), jf.nan, dtype)  # The result may get this memory.
-            assert (x @ x.T).tobytes() == expected
+            results.add((inexact @ inexact.T).tobytes())  # It also spoils the next one's memory.
+            assert jf.all(x @ x.T == expected)
+        assert len(results) == 1
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

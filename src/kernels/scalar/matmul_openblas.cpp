@@ -11,6 +11,7 @@
 #include "core/threads.h"
 #include "kernels/scalar/lapack.h"
 #include "kernels/scalar/matmul.h"
+#include "kernels/table.h"
 
 namespace jiffy::kernels {
 namespace {
@@ -58,6 +59,8 @@ void multiply_tile(const MatmulProblem& tile, Layout a, Layout b, int out_stride
                   a.leading, zero, out, out_stride);
 }
 
+MatrixOperand transposed(const MatrixOperand& x) { return {x.data, x.column_stride, x.row_stride}; }
+
 double work_of(int64_t m, int64_t n, int64_t k) {
   return static_cast<double>(m * n) * static_cast<double>(k);
 }
@@ -79,32 +82,37 @@ template <class T>
 bool try_openblas(const MatmulProblem& problem) {
   const auto& [m, n, k, a, b, out] = problem;
   if (n == 1 && m > 1) {  // The transpose lies in the same memory.
-    return try_openblas<T>({1,
-                            m,
-                            k,
-                            {b.data, b.column_stride, b.row_stride},
-                            {a.data, a.column_stride, a.row_stride},
-                            out});
+    return try_openblas<T>({1, m, k, transposed(b), transposed(a), out});
   }
   const std::optional<Layout> left = layout_of(a, m, k);
   const std::optional<Layout> right = layout_of(b, k, n);
   if (!left || !right || std::max(n, k) > INT_MAX || !lapack::has_openblas()) return false;
   Cuts rows(m, tile_side);
   Cuts columns(n, m == 1 ? 8 * tile_side : tile_side);
+  // Then only the tiles on and above the diagonal are multiplied.
+  const bool is_symmetric = m == n && m >= tile_side && a.data == b.data &&
+                            a.row_stride == b.column_stride && a.column_stride == b.row_stride;
   while (should_halve(rows, columns, k, sizeof(T) / (ComplexNumber<T> ? 2.0 : 4.0))) {
     Cuts& longer = rows.size >= columns.size ? rows : columns;
     longer = {longer.length, (longer.size + 1) / 2};
+    if (is_symmetric) columns = rows;
   }
   parallel_for(rows.count * columns.count, [&](int64_t tile) {
     const int64_t i = tile / columns.count;
     const int64_t j = tile % columns.count;
+    if (is_symmetric && i > j) return;
     const int64_t row = i * rows.size;
     const int64_t column = j * columns.size;
+    const auto at = [&](int64_t down, int64_t across) {
+      return static_cast<T*>(problem.out) + down * problem.n + across;
+    };
     multiply_tile<T>(
         {rows.size_of(i), columns.size_of(j), problem.k, part_from(problem.a, row, 0, sizeof(T)),
-         part_from(problem.b, 0, column, sizeof(T)),
-         static_cast<T*>(problem.out) + row * problem.n + column},
+         part_from(problem.b, 0, column, sizeof(T)), at(row, column)},
         *left, *right, static_cast<int>(problem.n));
+    if (!is_symmetric || i == j) return;
+    copy_kernel(dtype_of<T>, dtype_of<T>)({at(column, row), at(row, column), columns.size_of(j),
+                                           rows.size_of(i), problem.n, 1, 1, problem.n});
   });
   return true;
 }
@@ -123,8 +131,7 @@ bool is_at_least(const MatmulProblem& problem) {
   return std::min({m, n, k}) >= Side && work_of(m, n, k) >= Work && !is_long_sum(problem);
 }
 
-// With AVX-512, only outputs that make 16 whole tiles, since smaller tiles would cost it twice what
-// they cost AVX2.
+// With wide vectors, OpenBLAS gains only on whole tiles, and there must be enough for the threads.
 bool makes_whole_tiles(const MatmulProblem& problem) {
   return is_at_least<tile_side, 0>(problem) && problem.m * problem.n >= 16 * tile_side * tile_side;
 }
@@ -154,15 +161,13 @@ void install_openblas_matmul(MatmulKernels& kernels, const char* instruction_set
   const char* const variable = std::getenv("JIFFY_MATMUL");
   const std::string_view wanted = variable == nullptr ? "" : variable;
   if (wanted == "own") return;
-  Rule for_reals = nullptr;  // With AVX2 the two are level.
+  Rule for_reals = makes_whole_tiles;
   Rule for_complex = suits_complex;
   if (wanted == "openblas") {
     for_reals = for_complex = [](const MatmulProblem& problem) { return !is_long_sum(problem); };
-  } else if (std::string_view(instruction_set) == "avx512") {
-    for_reals = makes_whole_tiles;
-  } else if (std::string_view(instruction_set) != "avx2") {
+  } else if (!std::string_view(instruction_set).starts_with("avx")) {
 #ifdef __x86_64__
-    for_reals = is_at_least<8, 1 << 16>;
+    for_reals = is_at_least<8, 1 << 15>;
 #else
     for_reals = is_at_least<tile_side / 2, 1 << 27>;
 #endif
@@ -173,7 +178,6 @@ void install_openblas_matmul(MatmulKernels& kernels, const char* instruction_set
   }
   hand_over<Complex<float>>(kernels, for_complex);
   hand_over<Complex<double>>(kernels, for_complex);
-  if (for_reals == nullptr) return;
   hand_over<float>(kernels, for_reals);
   hand_over<double>(kernels, for_reals);
 }
