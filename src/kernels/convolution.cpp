@@ -92,10 +92,21 @@ void multiply_gathered(const GatheredProduct& product) {
 
 constexpr int line_tile = Lines::tile_pixels;
 
+// Without this, GCC lets a sum wander from register to register, and then to the stack.
+template <class T>
+[[gnu::always_inline]] inline Vector<T> settled(Vector<T> sum) {
+  auto value = sum.data;
+#ifdef __x86_64__
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
+
 // Adds `Taps` neighbouring taps of every term. They meet mostly the same elements, loaded once.
 template <bool Shared, int Taps, class T>
 [[gnu::always_inline]] inline void add_taps(const GatheredProduct& product, const Lines& lines,
                                             const T* a, const T* b, Vector<T>* sums) {
+  const int64_t pair_step = opaque(2 * lines.a_step);
   const Place* term = product.terms;
   const Place* const end = term + product.term_count;
   do {
@@ -105,14 +116,25 @@ template <bool Shared, int Taps, class T>
         [&](int t) { right[t] = Vector<T>::load_unaligned(weights + t * lines.b_step); });
     const T* from = a + term->in_a;
     unrolled<line_tile + Taps - 1>([&](int i) {
-      if (i % 2 == 0) from = opaque(i == 0 ? from : from + 2 * lines.a_step);
+      if (i % 2 == 0) from = opaque(i == 0 ? from : from + pair_step);
       const T* const element = from + i % 2 * lines.a_step;
       const Vector<T> left = Shared ? Vector<T>(*element) : Vector<T>::load_unaligned(element);
       unrolled<Taps>([&](int t) {
-        if (i >= t && i - t < line_tile) sums[i - t] = xsimd::fma(left, right[t], sums[i - t]);
+        if (i >= t && i - t < line_tile)
+          sums[i - t] = settled(xsimd::fma(left, right[t], sums[i - t]));
       });
     });
   } while (++term != end);
+}
+
+// Sets or adds to the first `count` lanes of some pixels.
+template <class T>
+[[gnu::noinline]] void store_pixels(T* to, int64_t step, const Vector<T>* sums, Range pixels,
+                                    int64_t count, bool accumulate) {
+  for (int64_t i = pixels.begin; i < pixels.end; ++i) {
+    T* const pixel = to + i * step;
+    store_partial(pixel, accumulate ? sums[i] + load_partial(pixel, count) : sums[i], count);
+  }
 }
 
 // Fills a vector of columns for a tile of pixels, but for the first `done` of them.
@@ -132,20 +154,15 @@ template <class T, bool Shared>
   if (taps == 1) add_taps<Shared, 1>(product, lines, a, b, sums);
 
   T* to = static_cast<T*>(product.out) + start.in_other + column;
-  const auto for_each_sum = [&](const auto& store) {
-    unrolled<line_tile>([&](int i) {
-      store(i, sums[i]);
-      to = opaque(to + lines.out_step);
-    });
-  };
-  const int64_t count = Shared ? smaller(product.columns - column, lanes<T>) : lanes<T>;
-  if (!product.accumulate && count == lanes<T>) {
-    return for_each_sum([&](int, Vector<T> sum) { sum.store_unaligned(to); });
+  const int64_t count = Shared ? product.columns : lanes<T>;
+  if (product.accumulate || count < lanes<T>) [[unlikely]] {
+    Vector<T> copies[line_tile];
+    unrolled<line_tile>([&](int i) { copies[i] = sums[i]; });
+    return store_pixels(to, lines.out_step, copies, {done, line_tile}, count, product.accumulate);
   }
-  for_each_sum([&](int i, Vector<T> sum) {
-    if (i < done) return;
-    if (product.accumulate) sum += load_partial(to, count);
-    store_partial(to, sum, count);
+  unrolled<line_tile>([&](int i) {
+    sums[i].store_unaligned(to);
+    to = opaque(to + lines.out_step);
   });
 }
 

@@ -58,8 +58,10 @@ Blocking choose_blocking(const Product<T>& product) {
   const int64_t columns = (block_bytes + block_bytes / 8) / size / terms;
   const bool pack_a =
       a.column_stride != 1 && n >= least_columns_to_pack_a && m * terms * size > cached_bytes;
+  // Up to 128^3, reading twice as much from L2 was 5% faster than packing it on each thread.
+  const int64_t unpacked_bytes = m <= 256 ? 2 * cached_bytes : cached_bytes;
   const bool b_cached =
-      b.column_stride == 1 && larger(n, b.row_stride) * terms * size <= cached_bytes;
+      b.column_stride == 1 && larger(n, b.row_stride) * terms * size <= unpacked_bytes;
   return {terms, columns, pack_a, !b_in_place && !b_cached};
 }
 

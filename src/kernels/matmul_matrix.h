@@ -12,12 +12,13 @@ constexpr int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
-/// Hides where a pointer came from. Without this, GCC clones loops for unit strides and keeps a
-/// counter for each address in them, and setting those up takes longer than a small product.
+/// Hides where a pointer or a step came from. Without this, GCC clones loops for unit strides and
+/// keeps a counter for each address in them, and setting those up takes longer than a small
+/// product.
 template <class T>
-[[gnu::always_inline]] inline T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+[[gnu::always_inline]] inline T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 /// Starts to bring `from[offset]` into L2. It need not exist.
