@@ -38,6 +38,29 @@ int usable_cpus() {
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
 }
 
+int current_cpu() {
+#ifdef __linux__
+  return sched_getcpu();
+#else
+  return -1;
+#endif
+}
+
+// Linux often starts or wakes a thread on the waker's processor, and has left the two sharing it
+// for a tenth of a second while another was idle.
+void move_off([[maybe_unused]] int cpu) {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (cpu < 0 || sched_getcpu() != cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (CPU_COUNT(&others) > 0 && sched_setaffinity(0, sizeof others, &others) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+#endif
+}
+
 int default_thread_count() {
   const char* text = std::getenv("JIFFY_NUM_THREADS");
   if (text != nullptr && *text != '\0') {
@@ -65,6 +88,7 @@ class Pool {
   bool try_run(int64_t count, Task task, const void* context, int threads) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     const int helpers = static_cast<int>(std::min<int64_t>(threads, count)) - 1;
+    callers_cpu_.store(current_cpu(), std::memory_order_relaxed);
     start_workers(helpers);
     const int shares = std::min(helpers + 1, max_shares);
     job_ = {task, context, shares, (jobs_opened_ & 1) != 0};
@@ -146,10 +170,13 @@ class Pool {
         if (worker < helpers_.load(std::memory_order_relaxed)) break;
       }
       --sleepers_;
+      lock.unlock();
+      move_off(callers_cpu_.load(std::memory_order_relaxed));
     }
   }
 
   [[noreturn]] void serve(int worker) {
+    move_off(callers_cpu_.load(std::memory_order_relaxed));
     for (uint64_t job = 0;;) {
       job = wait_for_job(worker, job);
       ++joined_;
@@ -178,6 +205,7 @@ class Pool {
   alignas(64) std::atomic<int> joined_{0};
   alignas(64) std::atomic<bool> busy_{false};
   std::atomic<int> sleepers_{0};
+  std::atomic<int> callers_cpu_{-1};
   uint64_t jobs_opened_ = 0;
   int workers_ = 0;
   std::exception_ptr error_;
