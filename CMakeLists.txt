@@ -51,7 +51,8 @@ foreach(isa IN LISTS instruction_sets)
   list(APPEND kernel_objects $<TARGET_OBJECTS:jiffy_${isa}>)
 endforeach()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp src/io/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/transforms/*.cpp
+     src/ragged/*.cpp src/io/*.cpp)
 file(GLOB scalar_kernel_sources CONFIGURE_DEPENDS src/kernels/scalar/*.cpp)
 add_library(jiffy_scalar OBJECT ${scalar_kernel_sources} src/kernels/table.cpp)
 add_library(jiffy STATIC ${sources} $<TARGET_OBJECTS:jiffy_scalar> ${kernel_objects})

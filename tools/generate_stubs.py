@@ -40,6 +40,7 @@ class _NumPyDType(Protocol):
 
 __version__: str
 __array_api_version__: str
+RAGGED: _RaggedAxis
 _linalg: ModuleType
 _sections: list[tuple[str, int]]
 
@@ -65,6 +66,8 @@ from jiffy._core import LinAlgError as LinAlgError
 
 # Forms whose result has another type than the usual one.
 OTHER_FORMS = {"where": "def where(condition: _ArrayLike, /) -> tuple[Array, ...]: ..."}
+
+RAGGED_FORM = "def {}({}, /, *args: Any, **kwargs: Any) -> Any: ..."
 
 # What the types define through slots, which the binder does not see.
 OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
@@ -94,6 +97,32 @@ SLOTS = {
         "def __setitem__(self, key: Any, value: _ArrayLike, /) -> None: ...",
         "def __buffer__(self, flags: int, /) -> memoryview: ...",
     ],
+    "Ragged": [
+        "def __new__(cls, values: _ArrayLike, offsets: _ArrayLike) -> Self: ...",
+        *(
+            f"def __{side}{name}__(self, other: _ArrayLike | Ragged, /) -> Ragged: ..."
+            for name in OPERATORS
+            for side in (("",) if name == "matmul" else ("", "r"))
+        ),
+        *(
+            f"def __{name}__(self, other: _ArrayLike | Ragged, /) -> Ragged: ..."
+            for name in ("lt", "le", "gt", "ge")
+        ),
+        "def __eq__(self, other: object, /) -> Ragged: ...  # type: ignore[override]",
+        "def __ne__(self, other: object, /) -> Ragged: ...  # type: ignore[override]",
+        "__hash__: ClassVar[None]  # type: ignore[assignment]",
+        *(f"def __{name}__(self) -> Ragged: ..." for name in ("neg", "pos", "abs", "invert")),
+        "def __len__(self) -> int: ...",
+        "def __iter__(self) -> Iterator[Array]: ...",
+        "def __getitem__(self, key: Any, /) -> Any: ...",
+        "def __setitem__(self, key: Any, value: _ArrayLike | Ragged, /) -> None: ...",
+        *(
+            f"def {name}(self, /, *args: Any, **kwargs: Any) -> Any: ..."
+            for name in vars(_core.Ragged)
+            if name in _core._ragged_functions()
+        ),
+    ],
+    "_RaggedAxis": [],
     "DType": ["def __call__(self, value: _ArrayLike, /) -> Array: ..."],
     "Generator": [],
     "_TreeDef": [],
@@ -109,7 +138,9 @@ def docstring(text: str) -> str:
     return textwrap.fill(f'"""{text}"""', 96, initial_indent="    ", subsequent_indent="    ")
 
 
-def definition(text: str, doc: str, annotations: tuple[str, ...], is_property: bool) -> str:
+def definition(
+    text: str, doc: str, annotations: tuple[str, ...], is_property: bool, in_class: bool
+) -> str:
     name, parameters = text.removesuffix(")").split("(", 1)
     types = iter(annotations)
     typed = []
@@ -122,7 +153,17 @@ def definition(text: str, doc: str, annotations: tuple[str, ...], is_property: b
         typed.append(word if word == "self" else f"{parameter}: {annotation}")
         typed[-1] += f" = {default}" if has_default else ""
     decorator = "@property\n" if is_property else ""
+    if in_class and not parameters.startswith("self"):
+        decorator = "@staticmethod\n"
     return f"{decorator}def {name}({', '.join(typed)}) -> {next(types)}:\n{docstring(doc)}\n"
+
+
+def ragged_forms(name: str, signature: str) -> list[str]:
+    """The first parameters of the calls in which a function takes a Ragged."""
+    if "(arrays" in signature:
+        return ["arrays: Sequence[_ArrayLike | Ragged]"]
+    takes_two = "x2" in signature or name == "take"
+    return ["x: Ragged", *(["x1: _ArrayLike, x2: Ragged"] if takes_two else [])]
 
 
 def formatted(parts: list[str]) -> str:
@@ -142,9 +183,17 @@ def formatted(parts: list[str]) -> str:
 def generate() -> dict[Path, str]:
     members = {"": [], "linalg": [], **{name: [*lines] for name, lines in SLOTS.items()}}
     for owner, is_property, text, doc, annotations in _core._definitions():
-        stub = definition(text, doc, annotations, is_property)
-        if not owner and (other := OTHER_FORMS.get(text.partition("(")[0])):
+        if text.startswith("__array__") and owner == "jiffy.Ragged":
+            continue  # It only raises, and would make a Ragged pass for an array.
+        name = text.partition("(")[0]
+        stub = definition(text, doc, annotations, is_property, owner not in ("", "jiffy.linalg"))
+        if not owner and (other := OTHER_FORMS.get(name)):
             stub = f"@overload\n{other}\n@overload\n{stub.replace(' | None = None', '')}"
+        if not owner and name in _core._ragged_functions():
+            stub = stub if stub.startswith("@overload") else f"@overload\n{stub}"
+            stub += "".join(
+                f"@overload\n{RAGGED_FORM.format(name, x)}\n" for x in ragged_forms(name, text)
+            )
         members[owner.rpartition(".")[2]].append(stub)
     parts = [HEADER]
     for name in SLOTS:

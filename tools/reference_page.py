@@ -77,6 +77,7 @@ def reference_page() -> str:
             sections.setdefault(title, []).append((name, value))
     sections["jiffy.linalg"] = public(_core._linalg)
     sections["Array"] = public(jiffy.Array)
+    sections["Ragged"] = [x for x in public(jiffy.Ragged) if x[0] not in _core._ragged_functions()]
     sections["Generator"] = public(_core.Generator)
     tables = [table(title, members) for title, members in sections.items() if members]
     return "\n".join([INTRODUCTION, *tables])

@@ -163,19 +163,32 @@ const Signature& Scope::add(std::string_view text, const char* doc,
   Definition& definition = definitions().emplace_back(
       Definition{{text, doc, annotations}, is_top_level ? "" : home, false, &route});
   const char* name = definition.signature.name.c_str();
+  route.signature = &definition.signature;
+  route.is_method = type_ != nullptr && text.substr(text.find('(')).starts_with("(self");
   // This form of docstring is how `inspect` learns a built-in function's signature.
   definition.docstring =
-      join({name, type_ != nullptr ? "($" : "(", text.substr(text.find('(') + 1), "\n--\n\n", doc});
+      join({name, route.is_method ? "($" : "(", text.substr(text.find('(') + 1), "\n--\n\n", doc});
   definition.method = {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(entry)),
                        METH_FASTCALL | METH_KEYWORDS, definition.docstring.c_str()};
   if (type_ != nullptr) {
-    add_to_type(type_, name, PyDescr_NewMethod(type_, &definition.method));
+    add_to_type(type_, name,
+                route.is_method ? PyDescr_NewMethod(type_, &definition.method)
+                                : PyCFunction_New(&definition.method, nullptr));
   } else {
     PyObject* module_name = intern(is_top_level && *name != '_' ? "jiffy" : home.c_str());
     const Ref function = Ref::steal(PyCFunction_NewEx(&definition.method, module_, module_name));
     check(PyModule_AddObjectRef(module_, name, function.get()));
   }
   return definition.signature;
+}
+
+void Scope::adopt_array_methods(bool (*is_chosen)(std::string_view name)) const {
+  for (Definition& definition : definitions()) {
+    const std::string& name = definition.signature.name;
+    if (definition.owner != array_type.tp_name || definition.is_property || !is_chosen(name))
+      continue;
+    add_to_type(type_, name.c_str(), PyDescr_NewMethod(type_, &definition.method));
+  }
 }
 
 void Scope::add_property(const char* name, const char* doc, std::span<const Annotation> annotations,

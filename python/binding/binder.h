@@ -59,7 +59,16 @@ struct Route {
   Entry current;
   Entry plain;
   Entry profiled;
+  const Signature* signature = nullptr;
+  bool is_method = false;
 };
+
+/// How many Raggeds and stand-ins for their rows exist. While there are none, no call looks for
+/// them among its arguments.
+extern int64_t ragged_objects;
+
+PyObject* call_while_ragged(const Route& route, PyObject* self, PyObject* const* arguments,
+                            Py_ssize_t count, PyObject* keywords);
 
 void divert_functions(bool to_profiled);
 
@@ -112,6 +121,9 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
   template <bool IsMethod>
   static PyObject* routed_entry(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                                 PyObject* keywords) {
+    if (ragged_objects != 0) [[unlikely]] {
+      return call_while_ragged(route<IsMethod>, self, arguments, count, keywords);
+    }
     return route<IsMethod>.current(self, arguments, count, keywords);
   }
 
@@ -162,6 +174,18 @@ class Scope {
              is_method ? Bound::template route<true> : Bound::template route<false>, aliases);
   }
 
+  /// A function that is reached through the type, and takes no instance.
+  template <class Lambda>
+  void def_static(std::string_view text, const char* doc, Lambda /*lambda*/) const {
+    using Bound = Binding<Lambda>;
+    Bound::signatures[0] = &add(text, doc, Bound::annotations, Bound::template routed_entry<false>,
+                                Bound::template route<false>, {});
+  }
+
+  /// Gives the type those of Array's methods whose names are chosen. They will find its instances
+  /// only by way of `call_while_ragged`.
+  void adopt_array_methods(bool (*is_chosen)(std::string_view name)) const;
+
   /// Defines a function of the module, and a method of Array that takes the first argument.
   template <class Lambda>
   void def_with_method(std::string_view text, const char* doc, Lambda lambda,
@@ -197,10 +221,15 @@ PyType_Slot slot(int id, Function* function) {
   return {id, reinterpret_cast<void*>(function)};
 }
 
+template <binaryfunc Function>
+PyObject* without_modulus(PyObject* x, PyObject* y, PyObject* modulus) {
+  return modulus == Py_None ? Function(x, y) : Py_NewRef(Py_NotImplemented);
+}
+
 PyTypeObject* define_type(PyObject* module, const char* name, const char* doc, size_t size,
                           std::vector<PyType_Slot> slots, unsigned flags);
 
-/// A Python object that holds a C++ value, and that only C++ can make.
+/// A Python object that holds a C++ value. Unless it has a `tp_new` slot, only C++ can make one.
 template <class T>
 struct Box {
   static inline PyTypeObject* type = nullptr;
@@ -208,8 +237,10 @@ struct Box {
   static Scope define(PyObject* module, const char* name, const char* doc,
                       std::vector<PyType_Slot> slots = {}, unsigned flags = 0) {
     slots.push_back(slot(Py_tp_dealloc, destroy));
-    type = define_type(module, name, doc, sizeof(Box), std::move(slots),
-                       flags | Py_TPFLAGS_DISALLOW_INSTANTIATION);
+    if (std::ranges::count(slots, Py_tp_new, &PyType_Slot::slot) == 0) {
+      flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;
+    }
+    type = define_type(module, name, doc, sizeof(Box), std::move(slots), flags);
     return Scope(type);
   }
 

@@ -10,6 +10,7 @@
 #include "array_object.h"
 #include "conversion.h"
 #include "dtype_object.h"
+#include "jiffy/ragged.h"
 #include "ops/copy.h"
 
 namespace jiffy::python {
@@ -281,6 +282,7 @@ inline Ref to_python(const Scalar& value) { return to_number(value); }
 inline Ref to_python(const char* text) { return Ref::steal(PyUnicode_FromString(text)); }
 inline Ref to_python(const std::string& text) { return to_python(text.c_str()); }
 Ref to_python(const Shape& shape);
+Ref to_python(Ragged x);
 Ref to_python(const std::vector<Array>& arrays);
 inline Ref to_python(const std::pair<Array, Array>& both) {
   return pack(wrap(both.first), wrap(both.second));

@@ -5,6 +5,7 @@
 #include "binder.h"
 #include "core/profiler.h"
 #include "foreign.h"
+#include "ragged.h"
 #include "recorded_state.h"
 #include "subjects.h"
 
@@ -88,9 +89,10 @@ class Arguments {
 
   compiler::Signature signature;
   detail::SmallVector<Array, 8> arrays;  // each once
+  bool has_ragged = false;
 
  private:
-  enum Tag : int64_t { repeat = -1, number = -2, text = -3, identity = -4 };
+  enum Tag : int64_t { repeat = -1, number = -2, text = -3, identity = -4, ragged = -5 };
 
   // Whether there were any. `wrapped` holds what stood for each of `sources_`.
   bool copy_changes_back(const Tree::Copies& copies, const std::vector<Ref>& wrapped) const {
@@ -156,6 +158,9 @@ class Arguments {
       signature.add(PyUnicode_GET_LENGTH(value));
       for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(value); ++i)
         signature.add(PyUnicode_READ_CHAR(value, i));
+    } else if (is_varying(value)) {  // All share a signature, which is refused once.
+      signature.add(ragged);
+      has_ragged = true;
     } else {
       signature.add(identity);
       signature.add(reinterpret_cast<int64_t>(value));
@@ -195,8 +200,9 @@ compiler::Outcome record(PyObject* function, const Arguments& arguments,
     }
   }
   state->guard(function, frames.get());
-  outcome.refusal =
-      changed_container ? "it changes a container that it is given" : state->refusal();
+  outcome.refusal = arguments.has_ragged ? "it uses a Ragged"
+                    : changed_container  ? "it changes a container that it is given"
+                                         : state->refusal();
   return outcome;
 }
 

@@ -12,6 +12,8 @@
 #include "ops/strided.h"
 #include "sharing.h"
 
+#include "ragged.h"
+
 namespace jiffy::python {
 namespace {
 
@@ -305,7 +307,7 @@ bool to_scalar_slowly(PyObject* object, Scalar& scalar) {
 }
 
 bool is_array_like(PyObject* object) {
-  if (PyUnicode_Check(object) || PyBytes_Check(object)) return false;
+  if (PyUnicode_Check(object) || PyBytes_Check(object) || is_varying(object)) return false;
   return is_list_or_tuple(object) || PyObject_CheckBuffer(object) != 0 || PyLong_Check(object) ||
          PyFloat_Check(object) || PyComplex_Check(object) || PyRange_Check(object) ||
          array_method_of(object) || has_dlpack(object);

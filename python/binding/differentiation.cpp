@@ -3,6 +3,7 @@
 #include "core/profiler.h"
 #include "forest.h"
 #include "jiffy/transforms.h"
+#include "ragged.h"
 #include "subjects.h"
 #include "transforms/grad.h"
 #include "transforms/jvp.h"
@@ -26,8 +27,9 @@ Ref map_arrays(const char* operation, PyObject* root, const Change& change) {
   if (is_array(root)) return wrap(change(array_in(root)));
   const Tree tree(operation, root);
   std::vector<Ref> leaves = tree.leaves();
-  for (Ref& leaf : leaves) {
-    if (is_array(leaf.get())) leaf = wrap(change(array_in(leaf.get())));
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (is_array(leaves[i].get()) || is_ragged(leaves[i].get()))
+      leaves[i] = tree.wrap_leaf(i, change(tree.array(i)));
   }
   return tree.rebuild(leaves);
 }
@@ -68,7 +70,8 @@ class ForwardPass {
                                .get()),
         scope(operation) {
     const StandIns traced(primals, [&](size_t tree, size_t leaf) {
-      return wrap(scope.add_argument(float_leaf(operation, primals.trees()[tree], leaf)));
+      const Tree& own = primals.trees()[tree];
+      return own.wrap_leaf(leaf, scope.add_argument(float_leaf(operation, own, leaf)));
     });
     const Ref all = make_tuple(tuple_size(arguments), [&](Py_ssize_t i) {
       const int64_t* found = std::find(positions_.begin(), positions_.end(), i);
@@ -144,8 +147,9 @@ Ref push_forward(PyObject* function, bool has_aux, PyObject* arguments, PyObject
   }
   JvpScope scope;
   const StandIns traced(primals, [&](size_t tree, size_t leaf) {
-    return wrap(
-        scope.add_argument(float_leaf("jvp", primals.trees()[tree], leaf), tangents[tree][leaf]));
+    const Tree& own = primals.trees()[tree];
+    return own.wrap_leaf(leaf,
+                         scope.add_argument(float_leaf("jvp", own, leaf), tangents[tree][leaf]));
   });
   Ref result = call(function, traced.tuple());
   traced.check_unchanged();

@@ -4,6 +4,7 @@
 #include "core/thread_state.h"
 #include "foreign.h"
 #include "jiffy/jiffy.h"
+#include "ragged.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -86,6 +87,7 @@ auto with_entries(PyObject* key, const Body& body) {
 
 PyObject* get_item(PyObject* self, PyObject* key) {
   return guarded([&] {
+    if (ragged_objects != 0 && mentions_varying(key)) return index_ragged(self, key);
     return with_entries(key, [&](auto entries) { return wrap(index(array_in(self), entries)); });
   });
 }
@@ -130,6 +132,11 @@ int has_element(PyObject* self, PyObject* value) {
 }
 
 }  // namespace
+
+std::vector<Index> to_entries(PyObject* key) {
+  return with_entries(
+      key, [](auto entries) { return std::vector<Index>(entries.begin(), entries.end()); });
+}
 
 void set_indexing_slots(PyTypeObject& type) {
   static PyMappingMethods mapping{length, get_item, set_item};

@@ -57,6 +57,8 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Transforms", bind_differentiation},
     {"Transforms", bind_custom_vjp},
     {"Transforms", bind_mapping},
+    {"Transforms", bind_scan},
+    {"Transforms", bind_ragged},
     {"Transforms", bind_compile},
     {"Transforms", bind_training},
     {"Runtime", bind_runtime},

@@ -1,7 +1,7 @@
 // Array's operators.
-#include "casters.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
+#include "ragged.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -39,7 +39,14 @@ template <class T, class Body>
   return guarded([&] { return wrap(function(array_in(x), second)); });
 }
 
+// Left to the other operand, `x += y` would become `x = x + y`, which no alias of x would see.
+PyObject* refuse_varying() {
+  return guarded(
+      []() -> Ref { fail<TypeError>("cannot update a dense array in place with a Ragged"); });
+}
+
 [[gnu::noinline]] PyObject* apply_in_place(PyObject* self, PyObject* y, BinaryInto function) {
+  if (ragged_objects != 0 && is_varying(y)) return refuse_varying();
   return with_operands<Operand>(self, y, [&](const Operand& a, const Operand& b) {
     function(a, b, a.array());
     return Ref::borrow(self);
@@ -61,11 +68,6 @@ PyObject* in_place(PyObject* self, PyObject* y) {
   return apply_in_place(self, y, Function);
 }
 
-template <binaryfunc Function>
-PyObject* without_modulus(PyObject* x, PyObject* y, PyObject* modulus) {
-  return modulus == Py_None ? Function(x, y) : Py_NewRef(Py_NotImplemented);
-}
-
 PyObject* quotient_and_remainder(PyObject* x, PyObject* y) {
   return with_operands<Operand>(x, y, [](const Operand& a, const Operand& b) {
     return pack(wrap(floor_divide(a, b)), wrap(remainder(a, b)));
@@ -78,6 +80,7 @@ PyObject* matrix_multiply(PyObject* x, PyObject* y) {
 }
 
 PyObject* matrix_multiply_in_place(PyObject* self, PyObject* y) {
+  if (ragged_objects != 0 && is_varying(y)) return refuse_varying();
   return with_operands<Array>(self, y, [&](const Array& a, const Array& b) {
     deliver("matmul", matmul(a, b), a);
     return Ref::borrow(self);

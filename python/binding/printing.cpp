@@ -54,6 +54,8 @@ Ref options_as_dict() {
 
 }  // namespace
 
+const PrintOptions& print_options() { return current; }
+
 void set_printing_slots(PyTypeObject& type) {
   type.tp_repr = [](PyObject* x) {
     return guarded([&] { return to_python(repr(array_in(x), current)); });

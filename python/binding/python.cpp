@@ -6,11 +6,13 @@
 
 #include "core/profiler.h"
 #include "core/threads.h"
+#include "ragged/row_batch.h"
 
 namespace jiffy::python {
 namespace {
 
 PyObject* transform_error = nullptr;
+PyObject* restart_error = nullptr;
 
 // Before 3.14, Python ends a daemon thread at exit by unwinding its stack, without the lock. Our
 // destructors would then touch Python objects. Such a thread stops here for good instead.
@@ -144,12 +146,27 @@ void raise_current_exception() noexcept {
     return;
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
+  } catch (const Restart& restart) {
+    PyErr_SetString(restart_error, restart.what());
   } catch (const std::exception& error) {
+    RowBatch::note_error();
     PyErr_Format(class_for(error), "%s", error.what());
   }
 }
 
+bool try_forget_exception() {
+  if (PyErr_Occurred() != nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0 &&
+      PyErr_ExceptionMatches(restart_error) == 0) {
+    return false;
+  }
+  PyErr_Clear();
+  return true;
+}
+
 void bind_interpreter(PyObject* module) {
+  // No `except Exception` catches it.
+  restart_error = add_exception(module, "_Restart", "vmap gives up running all its rows at once.",
+                                PyExc_BaseException);
   const Ref both = pack(Ref::borrow(PyExc_ValueError), Ref::borrow(PyExc_IndexError));
   axis_error.plain = add_exception(module, axis_error.name, "An axis is out of range.", both.get());
   linalg_error.plain =

@@ -102,6 +102,9 @@ Ref pack(const Refs&... items) {
 /// Sets the Python exception that corresponds to the C++ one being handled.
 void raise_current_exception() noexcept;
 
+/// Clears any Python exception that is set, unless it is one such as KeyboardInterrupt.
+bool try_forget_exception();
+
 /// Runs the body of a function that Python calls. It returns a `Ref`, or a number.
 template <class Body>
 [[gnu::always_inline]] inline auto guarded(const Body& body) {

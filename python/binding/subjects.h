@@ -1,6 +1,10 @@
 // Each subject adds its names to the module.
 #pragma once
 
+#include <vector>
+
+#include "jiffy/indexing.h"
+#include "jiffy/printing.h"
 #include "python.h"
 
 namespace jiffy::python {
@@ -30,6 +34,8 @@ void bind_trees(PyObject* module);
 void bind_differentiation(PyObject* module);
 void bind_custom_vjp(PyObject* module);
 void bind_mapping(PyObject* module);
+void bind_ragged(PyObject* module);
+void bind_scan(PyObject* module);
 void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
 void bind_profile(PyObject* module);
@@ -39,6 +45,11 @@ void bind_probes(PyObject* module);
 void set_operator_slots(PyTypeObject& type, PyNumberMethods& number);
 void set_indexing_slots(PyTypeObject& type);
 void set_printing_slots(PyTypeObject& type);
+
+/// What stands between a subscript's brackets.
+std::vector<Index> to_entries(PyObject* key);
+
+const PrintOptions& print_options();
 
 /// Sends the calls of compiled functions by way of the profiler, or straight again.
 void divert_compiled(bool to_profiled);

@@ -8,6 +8,7 @@
 #include "core/thread_state.h"
 #include "jiffy/jiffy.h"
 #include "module_object.h"
+#include "ragged.h"
 
 namespace jiffy::python {
 namespace {
@@ -239,7 +240,8 @@ class Tree::Matcher {
   void visit(int self, PyObject* other, bool fixed) {
     const Node& node = tree_.nodes_[self];
     if (match_ == Match::prefix && kind_of(other) <= Kind::leaf &&
-        (other == Py_None || PyIndex_Check(other) != 0) && !is_array(other)) {
+        (other == Py_None || PyIndex_Check(other) != 0 || is_ragged_axis(other)) &&
+        !is_array(other)) {
       for (int i = self; i < node.end; ++i) {
         if (tree_.nodes_[i].kind == Kind::leaf) leaves.push_back(Ref::borrow(other));
       }
@@ -329,11 +331,15 @@ std::string Tree::path_of(int node) const {
 
 Array Tree::leaf_as_array(PyObject* leaf, int node, bool convert) const {
   if (is_array(leaf)) return array_in(leaf);
+  PyObject* counterpart = nodes_[node].object.get();
+  if (is_ragged(leaf) && is_ragged(counterpart)) {
+    check_same_rows(operation_, ragged_in(counterpart), ragged_in(leaf));
+    return ragged_in(leaf).values();
+  }
   if (!convert || !is_array_like(leaf)) {
     fail<TypeError>(operation_, ": expected ", convert ? "an array or a number" : "a Jiffy array",
                     " at ", path_of(node), ", got ", type_name(leaf));
   }
-  PyObject* counterpart = nodes_[node].object.get();
   const bool wide = is_array(counterpart) && array_in(counterpart).dtype() == float64;
   return to_array(leaf, {.python_float = wide ? float64 : float32});
 }
@@ -405,8 +411,8 @@ void Tree::describe(const std::function<void(int64_t)>& word,
 }
 
 Tree Tree::skeleton() const {
-  std::vector<Array> placeholders(leaves_.size());
-  for (Array& placeholder : placeholders) placeholder = allocate(operation_, float32, {0});
+  std::vector<Ref> placeholders(leaves_.size());
+  for (Ref& placeholder : placeholders) placeholder = wrap(allocate(operation_, float32, {0}));
   return {operation_, rebuild(placeholders).get(), which_};
 }
 

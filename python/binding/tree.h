@@ -38,12 +38,16 @@ class Tree {
   bool is_leaf() const { return nodes_[0].kind == Kind::leaf; }
   const std::vector<Ref>& leaves() const { return leaves_; }
 
-  /// The leaves as arrays. Unless `convert` is set, they must be Jiffy arrays already.
+  /// The leaves as arrays, a Ragged as its values. Unless `convert` is set, they must be one or the
+  /// other already.
   std::vector<Array> arrays(bool convert) const;
 
   Array array(size_t leaf) const {
     return leaf_as_array(leaves_[leaf].get(), leaf_nodes_[leaf], true);
   }
+
+  /// The object for a new array in a leaf's place: a Ragged if the leaf is one.
+  Ref wrap_leaf(size_t leaf, Array array) const;
 
   /// The leaves of another tree of the same structure, in this one's order.
   std::vector<Ref> matching_leaves(PyObject* other, const char* other_name, Match match) const;
@@ -129,6 +133,7 @@ class Tree {
   static Ref contents_of(PyObject* container);
   static Kind kind_of(PyObject* object);
   std::string path_of(int node) const;
+  std::vector<Ref> wrap_all(std::span<const Array> arrays) const;
   Array leaf_as_array(PyObject* leaf, int node, bool convert) const;
 
   const char* operation_;

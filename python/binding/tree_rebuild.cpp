@@ -2,6 +2,7 @@
 #include "array_object.h"
 #include "jiffy/jiffy.h"
 #include "module_object.h"
+#include "ragged.h"
 #include "tree.h"
 
 namespace jiffy::python {
@@ -15,13 +16,6 @@ Ref shallow_copy(PyObject* object) {
 Array constant_zero(DType dtype) {
   static uint64_t zero = 0;
   return from_buffer(&zero, dtype, {}, {}, {}, false);
-}
-
-std::vector<Ref> wrap_all(std::span<const Array> arrays) {
-  std::vector<Ref> objects;
-  objects.reserve(arrays.size());
-  for (const Array& array : arrays) objects.push_back(wrap(array));
-  return objects;
 }
 
 }  // namespace
@@ -145,6 +139,23 @@ class Tree::Builder {
   std::vector<Ref> built_;  // the leaves and Modules
   int modules_open_ = 0;
 };
+
+Ref Tree::wrap_leaf(size_t leaf, Array array) const {
+  if (!is_ragged(leaves_[leaf].get())) return wrap(std::move(array));
+  const Ragged& model = ragged_in(leaves_[leaf].get());
+  if (array.shape() != model.values().shape()) {
+    fail<TypeError>(operation_, ": cannot add an axis to the Ragged at ", path_of_leaf(leaf),
+                    ". Use its values");
+  }
+  return to_python(model.with_values(std::move(array)));
+}
+
+std::vector<Ref> Tree::wrap_all(std::span<const Array> arrays) const {
+  std::vector<Ref> objects;
+  objects.reserve(arrays.size());
+  for (const Array& array : arrays) objects.push_back(wrap_leaf(objects.size(), array));
+  return objects;
+}
 
 Ref Tree::rebuild(std::span<const Ref> leaves, Copies* copies) const {
   return Builder(*this, leaves, copies, false).build(0);

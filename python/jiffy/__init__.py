@@ -34,6 +34,7 @@ from jiffy._transforms import grad as grad
 from jiffy._transforms import hessian as hessian
 from jiffy._transforms import jacobian as jacobian
 from jiffy._transforms import jvp as jvp
+from jiffy._transforms import mask as mask
 from jiffy._transforms import value_and_grad as value_and_grad
 from jiffy._transforms import vjp as vjp
 from jiffy._transforms import vmap as vmap

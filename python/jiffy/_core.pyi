@@ -40,6 +40,7 @@ class _NumPyDType(Protocol):
 
 __version__: str
 __array_api_version__: str
+RAGGED: _RaggedAxis
 _linalg: ModuleType
 _sections: list[tuple[str, int]]
 
@@ -536,6 +537,149 @@ class Array:
         """Formats an array of one element as its number."""
 
 @final
+class Ragged:
+    """Rows of different lengths, of shape (rows, ragged, *features). Row i is
+    values[offsets[i]:offsets[i + 1]]. It shares `values`."""
+    def __new__(cls, values: _ArrayLike, offsets: _ArrayLike) -> Self: ...
+    def __add__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __radd__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __sub__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rsub__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __mul__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rmul__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __truediv__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rtruediv__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __floordiv__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rfloordiv__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __mod__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rmod__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __pow__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rpow__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __matmul__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __and__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rand__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __or__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __ror__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __xor__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rxor__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __lshift__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rlshift__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rshift__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __rrshift__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __lt__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __le__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __gt__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __ge__(self, other: _ArrayLike | Ragged, /) -> Ragged: ...
+    def __eq__(self, other: object, /) -> Ragged: ...  # type: ignore[override]
+    def __ne__(self, other: object, /) -> Ragged: ...  # type: ignore[override]
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    def __neg__(self) -> Ragged: ...
+    def __pos__(self) -> Ragged: ...
+    def __abs__(self) -> Ragged: ...
+    def __invert__(self) -> Ragged: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Array]: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+    def __setitem__(self, key: Any, value: _ArrayLike | Ragged, /) -> None: ...
+    def astype(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def copy(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def conj(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def clip(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def round(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def sum(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def prod(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def mean(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def max(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def min(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def any(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def all(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def argmax(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def argmin(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def var(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def std(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def cumsum(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def cumprod(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def squeeze(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def take(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def argsort(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    @staticmethod
+    def from_list(rows: Iterable[_ArrayLike], /, dtype: _DTypeLike | None = None) -> Ragged:
+        """Copies rows that may differ in their first axis."""
+
+    @staticmethod
+    def from_lengths(values: _ArrayLike, lengths: _ArrayLike) -> Ragged:
+        """Divides `values` into rows of these lengths, without a copy."""
+
+    @staticmethod
+    def from_padded(padded: _ArrayLike, lengths: _ArrayLike) -> Ragged:
+        """Copies the first `lengths[i]` entries of each `padded[i]`."""
+
+    @property
+    def values(self) -> Array:
+        """All the rows end to end. Writing to it changes them."""
+
+    @property
+    def offsets(self) -> Array:
+        """Row i is values[offsets[i]:offsets[i + 1]]. Read-only int64, from 0."""
+
+    @property
+    def lengths(self) -> Array:
+        """The length of each row."""
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes, with those of the rows and the ragged one."""
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+
+    @property
+    def device(self) -> str:
+        """Always 'cpu'."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """(rows, None, *features)."""
+
+    def with_values(self, values: _ArrayLike, /) -> Ragged:
+        """Other values in the same rows."""
+
+    def to_padded(
+        self, /, fill_value: _ArrayLike = 0, length: SupportsIndex | None = None
+    ) -> Array:
+        """A dense array of the rows, filled up to `length`, which is the longest row's by
+        default."""
+
+    def first(self, /) -> Array:
+        """Each row's first element: x[:, 0]."""
+
+    def last(self, /) -> Array:
+        """Each row's last element: x[:, -1]."""
+
+    def tolist(self, /) -> list[Any]:
+        """The rows as nested Python lists."""
+
+    def __reversed__(self, /) -> Iterator[Array]:
+        """The rows, from the last."""
+
+    def __copy__(self, /) -> Ragged:
+        """A copy."""
+
+    def __reduce__(self, /) -> tuple[Any, ...]:
+        """Pickles the values and offsets."""
+
+@final
+class _RaggedAxis:
+    """In vmap's out_axes, it asks for a Ragged."""
+    def __reduce__(self, /) -> str:
+        """Pickles it by name."""
+
+@final
 class DType:
     """The type of an array's elements. Calling one makes an array."""
     def __call__(self, value: _ArrayLike, /) -> Array: ...
@@ -918,6 +1062,7 @@ def can_cast(
 ) -> builtins.bool:
     """Whether a conversion keeps every value, or meets another of NumPy's rules."""
 
+@overload
 def asarray(
     obj: _ArrayLike,
     /,
@@ -930,6 +1075,9 @@ def asarray(
     """An array from numbers, nested sequences or another library's array, whose memory it
     shares if it can. Python floats make float32, and ints int64."""
 
+@overload
+def asarray(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def array(
     obj: _ArrayLike,
     /,
@@ -942,6 +1090,8 @@ def array(
 ) -> Array:
     """Like asarray, but it copies by default, and can add leading axes."""
 
+@overload
+def array(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def ascontiguousarray(a: _ArrayLike, dtype: _DTypeLike | None = None) -> Array:
     """Like asarray, but row-major without gaps, and at least a vector."""
 
@@ -956,6 +1106,7 @@ def frombuffer(
 ) -> Array:
     """A vector over a buffer's bytes. The dtype is float64 by default, as in NumPy."""
 
+@overload
 def astype(
     x: _ArrayLike,
     /,
@@ -967,9 +1118,14 @@ def astype(
 ) -> Array:
     """x converted to `dtype`. With copy=False, x itself if it has that dtype."""
 
+@overload
+def astype(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def copy(x: _ArrayLike, /, order: Literal["C", "A", "K"] | None = None) -> Array:
     """A contiguous copy."""
 
+@overload
+def copy(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def copyto(dst: Array, src: _ArrayLike, *, where: _ArrayLike | None = None) -> None:
     """Broadcasts `src` into `dst`, in place. It refuses to write floats into integers."""
 
@@ -1010,6 +1166,7 @@ def full(
 ) -> Array:
     """An array filled with a value."""
 
+@overload
 def empty_like(
     x: _ArrayLike,
     /,
@@ -1021,6 +1178,9 @@ def empty_like(
 ) -> Array:
     """An unset array with x's shape and dtype."""
 
+@overload
+def empty_like(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def zeros_like(
     x: _ArrayLike,
     /,
@@ -1032,6 +1192,9 @@ def zeros_like(
 ) -> Array:
     """Zeros with x's shape and dtype."""
 
+@overload
+def zeros_like(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def ones_like(
     x: _ArrayLike,
     /,
@@ -1043,6 +1206,9 @@ def ones_like(
 ) -> Array:
     """Ones with x's shape and dtype."""
 
+@overload
+def ones_like(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def full_like(
     x: _ArrayLike,
     /,
@@ -1055,6 +1221,8 @@ def full_like(
 ) -> Array:
     """A value, with x's shape and dtype."""
 
+@overload
+def full_like(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arange(
     start: _Number | None = None,
     stop: _Number | None = None,
@@ -1093,416 +1261,740 @@ def absolute(
 ) -> Array:
     """The absolute value. Its gradient at 0 is 0."""
 
+@overload
 def abs(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The absolute value. Its gradient at 0 is 0."""
 
+@overload
+def abs(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arccos(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse cosine, in radians."""
 
+@overload
 def acos(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse cosine, in radians."""
 
+@overload
+def acos(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arccosh(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The inverse hyperbolic cosine."""
 
+@overload
 def acosh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse hyperbolic cosine."""
 
+@overload
+def acosh(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def angle(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The angle from the positive real axis, in radians from -pi to pi."""
 
+@overload
+def angle(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arcsin(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse sine, in radians."""
 
+@overload
 def asin(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse sine, in radians."""
 
+@overload
+def asin(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arcsinh(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The inverse hyperbolic sine."""
 
+@overload
 def asinh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse hyperbolic sine."""
 
+@overload
+def asinh(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arctan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse tangent, in radians."""
 
+@overload
 def atan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse tangent, in radians."""
 
+@overload
+def atan(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arctanh(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The inverse hyperbolic tangent."""
 
+@overload
 def atanh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The inverse hyperbolic tangent."""
 
+@overload
+def atanh(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def invert(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The bitwise complement ~x, of integers or bools."""
 
+@overload
 def bitwise_invert(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The bitwise complement ~x, of integers or bools."""
 
+@overload
+def bitwise_invert(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cbrt(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The cube root."""
 
+@overload
+def cbrt(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def ceil(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds up to a whole number."""
 
+@overload
+def ceil(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def conjugate(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The complex conjugate."""
 
+@overload
 def conj(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The complex conjugate."""
 
+@overload
+def conj(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cos(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The cosine of an angle in radians."""
 
+@overload
+def cos(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cosh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The hyperbolic cosine."""
 
+@overload
+def cosh(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def erf(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The error function."""
 
+@overload
+def erf(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def exp(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The exponential e ** x."""
 
+@overload
+def exp(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def exp2(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The power 2 ** x."""
 
+@overload
+def exp2(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def expm1(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """exp(x) - 1, accurate near zero."""
 
+@overload
+def expm1(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def floor(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds down to a whole number."""
 
+@overload
+def floor(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def imag(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The imaginary part, as a new array. It is 0 for real numbers."""
 
+@overload
+def imag(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def isfinite(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x is neither infinite nor NaN."""
 
+@overload
+def isfinite(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def isinf(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Whether x is positive or negative infinity."""
 
+@overload
+def isinf(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def isnan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Whether x is NaN."""
 
+@overload
+def isnan(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def log(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The natural logarithm."""
 
+@overload
+def log(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def log10(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The logarithm to base 10."""
 
+@overload
+def log10(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def log1p(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """log(1 + x), accurate near zero."""
 
+@overload
+def log1p(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def log2(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The logarithm to base 2."""
 
+@overload
+def log2(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def logical_not(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x is zero or false."""
 
+@overload
+def logical_not(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def negative(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The negation -x."""
 
+@overload
+def negative(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def positive(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """A copy, +x."""
 
+@overload
+def positive(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def real(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The real part, as a new array."""
 
+@overload
+def real(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def reciprocal(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The reciprocal 1 / x. Integers give float32."""
 
+@overload
+def reciprocal(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def relu(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """maximum(x, 0), except that the gradient at 0 is 0."""
 
+@overload
+def relu(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def rint(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds to the nearest whole number, and halves to the even one."""
 
+@overload
+def rint(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def sigmoid(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The logistic function 1 / (1 + exp(-x))."""
 
+@overload
+def sigmoid(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def signbit(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether the sign bit is set, as it is in -0.0."""
 
+@overload
+def signbit(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def sin(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The sine of an angle in radians."""
 
+@overload
+def sin(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def sinh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The hyperbolic sine."""
 
+@overload
+def sinh(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def sqrt(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The square root."""
 
+@overload
+def sqrt(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def square(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The square x * x."""
 
+@overload
+def square(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def tan(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The tangent of an angle in radians."""
 
+@overload
+def tan(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def tanh(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """The hyperbolic tangent."""
 
+@overload
+def tanh(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def fix(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds towards zero to a whole number."""
 
+@overload
 def trunc(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """Rounds towards zero to a whole number."""
 
+@overload
+def trunc(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def sign(x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None) -> Array:
     """-1, 0 or 1, by the sign of x, or x / abs(x) if it is complex. NaN stays NaN."""
 
+@overload
+def sign(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def add(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The sum x1 + x2."""
 
+@overload
+def add(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def add(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def arctan2(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The angle of the point (x2, x1), in radians from -pi to pi."""
 
+@overload
 def atan2(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The angle of the point (x2, x1), in radians from -pi to pi."""
 
+@overload
+def atan2(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def atan2(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def bitwise_and(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The bitwise x1 & x2, of integers or bools."""
 
+@overload
+def bitwise_and(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def bitwise_and(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def left_shift(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The shift x1 << x2. Shifting by the width or more gives 0."""
 
+@overload
 def bitwise_left_shift(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The shift x1 << x2. Shifting by the width or more gives 0."""
 
+@overload
+def bitwise_left_shift(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def bitwise_left_shift(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def bitwise_or(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The bitwise x1 | x2, of integers or bools."""
 
+@overload
+def bitwise_or(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def bitwise_or(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def right_shift(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The shift x1 >> x2, which keeps the sign."""
 
+@overload
 def bitwise_right_shift(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The shift x1 >> x2, which keeps the sign."""
 
+@overload
+def bitwise_right_shift(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def bitwise_right_shift(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def bitwise_xor(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The bitwise x1 ^ x2, of integers or bools."""
 
+@overload
+def bitwise_xor(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def bitwise_xor(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def complex(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The complex number with real part x1 and imaginary part x2."""
 
+@overload
+def complex(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def complex(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def copysign(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The size of x1 with the sign of x2."""
 
+@overload
+def copysign(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def copysign(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def true_divide(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The quotient x1 / x2. Integers give float32."""
 
+@overload
 def divide(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The quotient x1 / x2. Integers give float32."""
 
+@overload
+def divide(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def divide(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def equal(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x1 == x2."""
 
+@overload
+def equal(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def equal(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def floor_divide(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The quotient x1 // x2, rounded down. An integer divided by zero gives 0."""
 
+@overload
+def floor_divide(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def floor_divide(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def fmax(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The larger of x1 and x2, ignoring a NaN."""
 
+@overload
+def fmax(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def fmax(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def fmin(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The smaller of x1 and x2, ignoring a NaN."""
 
+@overload
+def fmin(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def fmin(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def fmod(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The remainder of x1 / x2 with the sign of x1, as in C."""
 
+@overload
+def fmod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def fmod(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def gcd(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The greatest common divisor of integers."""
 
+@overload
+def gcd(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def gcd(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def greater(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x1 > x2."""
 
+@overload
+def greater(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def greater(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def greater_equal(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x1 >= x2."""
 
+@overload
+def greater_equal(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def greater_equal(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def hypot(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """sqrt(x1 ** 2 + x2 ** 2), without overflow. Its gradient at 0 is 0."""
 
+@overload
+def hypot(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def hypot(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def lcm(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The least common multiple of integers."""
 
+@overload
+def lcm(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def lcm(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def less(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x1 < x2."""
 
+@overload
+def less(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def less(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def less_equal(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x1 <= x2."""
 
+@overload
+def less_equal(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def less_equal(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def logaddexp(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """log(exp(x1) + exp(x2)), without overflow."""
 
+@overload
+def logaddexp(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def logaddexp(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def logical_and(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether both are true or nonzero."""
 
+@overload
+def logical_and(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def logical_and(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def logical_or(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether either is true or nonzero."""
 
+@overload
+def logical_or(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def logical_or(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def logical_xor(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether exactly one is true or nonzero."""
 
+@overload
+def logical_xor(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def logical_xor(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def maximum(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The larger of x1 and x2. NaN wins, and a tie splits the gradient."""
 
+@overload
+def maximum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def maximum(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def minimum(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The smaller of x1 and x2. NaN wins, and a tie splits the gradient."""
 
+@overload
+def minimum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def minimum(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def multiply(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The product x1 * x2."""
 
+@overload
+def multiply(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def multiply(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def not_equal(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """Whether x1 != x2."""
 
+@overload
+def not_equal(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def not_equal(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def mod(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The remainder x1 % x2, with the sign of x2. An integer remainder by zero is 0."""
 
+@overload
 def remainder(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The remainder x1 % x2, with the sign of x2. An integer remainder by zero is 0."""
 
+@overload
+def remainder(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def remainder(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def subtract(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The difference x1 - x2."""
 
+@overload
+def subtract(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def subtract(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def nextafter(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The float next to x1, in the direction of x2."""
 
+@overload
+def nextafter(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def nextafter(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def power(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The power x1 ** x2."""
 
+@overload
 def pow(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
     """The power x1 ** x2."""
 
+@overload
+def pow(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def pow(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def radians(x: _ArrayLike, /) -> Array:
     """Degrees to radians."""
 
+@overload
 def deg2rad(x: _ArrayLike, /) -> Array:
     """Degrees to radians."""
 
+@overload
+def deg2rad(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def degrees(x: _ArrayLike, /) -> Array:
     """Radians to degrees."""
 
+@overload
 def rad2deg(x: _ArrayLike, /) -> Array:
     """Radians to degrees."""
 
+@overload
+def rad2deg(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def sinc(x: _ArrayLike, /) -> Array:
     """sin(pi x) / (pi x), and 1 at 0."""
 
+@overload
+def sinc(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def fabs(x: _ArrayLike, /) -> Array:
     """The absolute value of a real number, as a float."""
 
+@overload
+def fabs(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def divmod(x1: _ArrayLike, x2: _ArrayLike, /) -> tuple[Array, Array]:
     """The pair x1 // x2, x1 % x2."""
 
+@overload
+def divmod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def divmod(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 @overload
 def where(condition: _ArrayLike, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: _ArrayLike, x1: _ArrayLike, x2: _ArrayLike, /) -> Array:
     """x1 where the condition is true, and x2 elsewhere. With the condition alone, nonzero."""
 
+@overload
+def where(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def where(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def clip(
     x: _ArrayLike,
     /,
@@ -1515,15 +2007,26 @@ def clip(
 ) -> Array:
     """x limited to [min, max]. On a bound, x and the bound share the gradient."""
 
+@overload
+def clip(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def around(x: _ArrayLike, /, decimals: SupportsIndex = 0, out: Array | None = None) -> Array:
     """Rounds to `decimals` places, and halves to the even neighbour."""
 
+@overload
 def round(x: _ArrayLike, /, decimals: SupportsIndex = 0, out: Array | None = None) -> Array:
     """Rounds to `decimals` places, and halves to the even neighbour."""
 
+@overload
+def round(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def matmul(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
     """The matrix product x1 @ x2. Leading axes broadcast."""
 
+@overload
+def matmul(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def matmul(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def isclose(
     a: _ArrayLike,
     b: _ArrayLike,
@@ -1533,6 +2036,8 @@ def isclose(
 ) -> Array:
     """Whether abs(a - b) <= atol + rtol * abs(b). An infinity is close only to itself."""
 
+@overload
+def isclose(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def allclose(
     a: _ArrayLike,
     b: _ArrayLike,
@@ -1545,6 +2050,7 @@ def allclose(
 def array_equal(a1: _ArrayLike, a2: _ArrayLike, equal_nan: builtins.bool = False) -> builtins.bool:
     """Whether the shapes and all the elements are equal, as a Python bool."""
 
+@overload
 def nan_to_num(
     x: _ArrayLike,
     copy: builtins.bool | None = True,
@@ -1554,18 +2060,34 @@ def nan_to_num(
 ) -> Array:
     """x with NaN and the infinities replaced, the latter by the dtype's extremes by default."""
 
+@overload
+def nan_to_num(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def heaviside(x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None) -> Array:
     """0 where x1 is negative, 1 where it is positive, and x2 where it is 0, as a float."""
 
+@overload
+def heaviside(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def heaviside(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def modf(x: _ArrayLike, /) -> tuple[Array, Array]:
     """The fractional and the whole part, as floats with the sign of x."""
 
+@overload
+def modf(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def isposinf(x: _ArrayLike, /, out: Array | None = None) -> Array:
     """Whether x is positive infinity."""
 
+@overload
+def isposinf(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def isneginf(x: _ArrayLike, /, out: Array | None = None) -> Array:
     """Whether x is negative infinity."""
 
+@overload
+def isneginf(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def isreal(x: _ArrayLike, /) -> Array:
     """Whether the imaginary part is 0."""
 
@@ -1578,6 +2100,7 @@ def iscomplexobj(x: _ArrayLike, /) -> builtins.bool:
 def may_share_memory(a: _ArrayLike, b: _ArrayLike, /) -> builtins.bool:
     """Whether the two span addresses in common."""
 
+@overload
 def sum(
     x: _ArrayLike,
     /,
@@ -1590,6 +2113,9 @@ def sum(
 ) -> Array:
     """The sum. Integers and bools accumulate in 64 bits by default."""
 
+@overload
+def sum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def prod(
     x: _ArrayLike,
     /,
@@ -1602,6 +2128,9 @@ def prod(
 ) -> Array:
     """The product. Integers and bools accumulate in 64 bits by default."""
 
+@overload
+def prod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def mean(
     x: _ArrayLike,
     /,
@@ -1614,6 +2143,8 @@ def mean(
 ) -> Array:
     """The mean. Integers and bools give float32."""
 
+@overload
+def mean(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def amax(
     x: _ArrayLike,
     /,
@@ -1625,6 +2156,7 @@ def amax(
 ) -> Array:
     """The largest element. Ties share the gradient."""
 
+@overload
 def max(
     x: _ArrayLike,
     /,
@@ -1636,6 +2168,8 @@ def max(
 ) -> Array:
     """The largest element. Ties share the gradient."""
 
+@overload
+def max(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def amin(
     x: _ArrayLike,
     /,
@@ -1647,6 +2181,7 @@ def amin(
 ) -> Array:
     """The smallest element. Ties share the gradient."""
 
+@overload
 def min(
     x: _ArrayLike,
     /,
@@ -1658,6 +2193,9 @@ def min(
 ) -> Array:
     """The smallest element. Ties share the gradient."""
 
+@overload
+def min(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def any(
     x: _ArrayLike,
     /,
@@ -1669,6 +2207,9 @@ def any(
 ) -> Array:
     """Whether any element is true or nonzero."""
 
+@overload
+def any(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def all(
     x: _ArrayLike,
     /,
@@ -1680,11 +2221,17 @@ def all(
 ) -> Array:
     """Whether every element is true or nonzero."""
 
+@overload
+def all(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def count_nonzero(
     x: _ArrayLike, /, axis: _Shape | None = None, *, keepdims: builtins.bool = False
 ) -> Array:
     """How many elements are true or nonzero."""
 
+@overload
+def count_nonzero(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def argmax(
     x: _ArrayLike,
     /,
@@ -1694,6 +2241,9 @@ def argmax(
 ) -> Array:
     """The position of the first largest element, or of the first NaN."""
 
+@overload
+def argmax(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def argmin(
     x: _ArrayLike,
     /,
@@ -1703,6 +2253,9 @@ def argmin(
 ) -> Array:
     """The position of the first smallest element, or of the first NaN."""
 
+@overload
+def argmin(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def var(
     x: _ArrayLike,
     /,
@@ -1716,6 +2269,9 @@ def var(
 ) -> Array:
     """The variance. The divisor is the count less ddof or correction."""
 
+@overload
+def var(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def std(
     x: _ArrayLike,
     /,
@@ -1729,6 +2285,9 @@ def std(
 ) -> Array:
     """The standard deviation: the square root of var."""
 
+@overload
+def std(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cumsum(
     x: _ArrayLike,
     /,
@@ -1738,6 +2297,9 @@ def cumsum(
 ) -> Array:
     """Running totals along an axis, or of the flattened array."""
 
+@overload
+def cumsum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cumprod(
     x: _ArrayLike,
     /,
@@ -1747,6 +2309,9 @@ def cumprod(
 ) -> Array:
     """Running products along an axis, or of the flattened array."""
 
+@overload
+def cumprod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cumulative_sum(
     x: _ArrayLike,
     /,
@@ -1758,6 +2323,9 @@ def cumulative_sum(
 ) -> Array:
     """Running totals along an axis, optionally from a first 0."""
 
+@overload
+def cumulative_sum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def cumulative_prod(
     x: _ArrayLike,
     /,
@@ -1769,17 +2337,29 @@ def cumulative_prod(
 ) -> Array:
     """Running products along an axis, optionally from a first 1."""
 
+@overload
+def cumulative_prod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def logsumexp(
     x: _ArrayLike, /, axis: _Shape | None = None, keepdims: builtins.bool = False
 ) -> Array:
     """log(sum(exp(x))), without overflow."""
 
+@overload
+def logsumexp(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def softmax(x: _ArrayLike, /, axis: _Shape | None = -1) -> Array:
     """exp(x), scaled to sum to 1. An entry of -inf gets 0."""
 
+@overload
+def softmax(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def log_softmax(x: _ArrayLike, /, axis: _Shape | None = -1) -> Array:
     """log(softmax(x)), without underflow."""
 
+@overload
+def log_softmax(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def median(
     x: _ArrayLike,
     /,
@@ -1791,6 +2371,8 @@ def median(
     """The middle element, or the mean of the middle two. NaN if any element is, or if there is
     none. Integers and bools give float32. x is never overwritten."""
 
+@overload
+def median(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def quantile(
     x: _ArrayLike,
     /,
@@ -1819,6 +2401,7 @@ def percentile(
 ) -> Array:
     """The same as quantile, with q from 0 to 100."""
 
+@overload
 def ptp(
     x: _ArrayLike,
     /,
@@ -1828,6 +2411,9 @@ def ptp(
 ) -> Array:
     """The largest element less the smallest. Integers wrap."""
 
+@overload
+def ptp(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def nansum(
     x: _ArrayLike,
     /,
@@ -1838,6 +2424,8 @@ def nansum(
 ) -> Array:
     """The same as sum, with NaN taken for 0."""
 
+@overload
+def nansum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def nanprod(
     x: _ArrayLike,
     /,
@@ -1866,6 +2454,7 @@ def nancumprod(
 ) -> Array:
     """The same as cumprod, with NaN taken for 1."""
 
+@overload
 def nanmean(
     x: _ArrayLike,
     /,
@@ -1876,6 +2465,8 @@ def nanmean(
 ) -> Array:
     """The mean of what is not NaN, or NaN if nothing is left."""
 
+@overload
+def nanmean(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def nanvar(
     x: _ArrayLike,
     /,
@@ -1902,6 +2493,7 @@ def nanstd(
 ) -> Array:
     """The square root of nanvar."""
 
+@overload
 def nanmax(
     x: _ArrayLike,
     /,
@@ -1911,6 +2503,9 @@ def nanmax(
 ) -> Array:
     """The largest element that is not NaN, or else NaN."""
 
+@overload
+def nanmax(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def nanmin(
     x: _ArrayLike,
     /,
@@ -1920,6 +2515,8 @@ def nanmin(
 ) -> Array:
     """The smallest element that is not NaN, or else NaN."""
 
+@overload
+def nanmin(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def nanargmax(
     x: _ArrayLike,
     /,
@@ -1938,6 +2535,7 @@ def nanargmin(
 ) -> Array:
     """The first position of nanmin. Raises ValueError where every element is NaN."""
 
+@overload
 def nanmedian(
     x: _ArrayLike,
     /,
@@ -1948,6 +2546,8 @@ def nanmedian(
 ) -> Array:
     """The median of what is not NaN, or else NaN."""
 
+@overload
+def nanmedian(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def nanquantile(
     x: _ArrayLike,
     /,
@@ -2131,12 +2731,18 @@ def reshape(
 def ravel(x: _ArrayLike, /, order: Literal["C", "F"] | None = None) -> Array:
     """The elements as a vector: a view if x is contiguous."""
 
+@overload
 def expand_dims(x: _ArrayLike, /, axis: _Shape = 0) -> Array:
     """A view with new axes of length 1 at these positions."""
 
+@overload
+def expand_dims(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def squeeze(x: _ArrayLike, /, axis: _Shape | None = None) -> Array:
     """A view without axes of length 1."""
 
+@overload
+def squeeze(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def broadcast_to(x: _ArrayLike, /, shape: _Shape) -> Array:
     """A read-only view of x, repeated to this shape."""
 
@@ -2155,9 +2761,12 @@ def swapaxes(x: _ArrayLike, /, axis1: SupportsIndex, axis2: SupportsIndex) -> Ar
 def moveaxis(x: _ArrayLike, /, source: _Shape, destination: _Shape) -> Array:
     """A view with some axes in new positions."""
 
+@overload
 def flip(x: _ArrayLike, /, axis: _Shape | None = None) -> Array:
     """A view in reverse order along these axes."""
 
+@overload
+def flip(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def concatenate(
     arrays: Sequence[_ArrayLike] | Array,
     /,
@@ -2168,6 +2777,7 @@ def concatenate(
 ) -> Array:
     """Joins arrays along an existing axis, or flattened if axis is None."""
 
+@overload
 def concat(
     arrays: Sequence[_ArrayLike] | Array,
     /,
@@ -2178,6 +2788,9 @@ def concat(
 ) -> Array:
     """Joins arrays along an existing axis, or flattened if axis is None."""
 
+@overload
+def concat(arrays: Sequence[_ArrayLike | Ragged], /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def stack(
     arrays: Sequence[_ArrayLike] | Array,
     /,
@@ -2188,6 +2801,8 @@ def stack(
 ) -> Array:
     """Joins arrays of one shape along a new axis."""
 
+@overload
+def stack(arrays: Sequence[_ArrayLike | Ragged], /, *args: Any, **kwargs: Any) -> Any: ...
 def tril(x: _ArrayLike, /, k: SupportsIndex = 0) -> Array:
     """A copy with zeros above diagonal `k` of the last two axes: 0 is the main one, and
     positive is above it."""
@@ -2254,24 +2869,36 @@ def resize(x: _ArrayLike, /, new_shape: _Shape) -> Array:
     """A copy of any size, filled with x's elements in row-major order, which start again when
     they run out. Zeros if there are none."""
 
+@overload
 def roll(x: _ArrayLike, /, shift: _Shape, axis: _Shape | None = None) -> Array:
     """A copy with the entries moved `shift` places along each axis; those that fall off the end
     come back at the start. With no axis, the elements move in row-major order."""
 
+@overload
+def roll(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def unstack(x: _ArrayLike, /, *, axis: SupportsIndex = 0) -> tuple[Array, ...]:
     """The entries along an axis, as views. Those of a vector are 0-d copies."""
 
+@overload
+def unstack(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def split(
     x: _ArrayLike, /, indices_or_sections: _ArrayLike, axis: SupportsIndex = 0
 ) -> list[Array]:
     """Views of a number of equal parts along an axis, or of the parts before, between and after
     a sequence of positions."""
 
+@overload
+def split(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def array_split(
     x: _ArrayLike, /, indices_or_sections: _ArrayLike, axis: SupportsIndex = 0
 ) -> list[Array]:
     """Like split, but the number need not divide the length: the first parts are 1 longer."""
 
+@overload
+def array_split(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def vsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
     """split along axis 0 of two or more."""
 
@@ -2359,6 +2986,7 @@ def delete(x: _ArrayLike, /, obj: slice | _ArrayLike, axis: SupportsIndex | None
     """A copy without some entries along an axis, or of the flattened array. `obj` names them:
     integers, a slice or a mask."""
 
+@overload
 def diff(
     x: _ArrayLike,
     /,
@@ -2370,6 +2998,8 @@ def diff(
     """Each entry along an axis less the one before it, `n` times over; for bools, whether they
     differ. `prepend` and `append` are joined to x first, and a number makes one entry."""
 
+@overload
+def diff(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def compress(
     condition: _ArrayLike,
     x: _ArrayLike,
@@ -2488,6 +3118,7 @@ def ravel_multi_index(
     """The inverse of unravel_index. A coordinate out of range raises, or with mode 'wrap' or
     'clip' is brought into range. There may be a mode for each axis."""
 
+@overload
 def take(
     x: _ArrayLike,
     indices: _ArrayLike,
@@ -2499,6 +3130,10 @@ def take(
     """The entries at `indices` along an axis, or of the flattened array. Mode 'wrap' or 'clip'
     brings an index into range."""
 
+@overload
+def take(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def take(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def take_along_axis(
     x: _ArrayLike, indices: _ArrayLike, /, axis: SupportsIndex | None = -1
 ) -> Array:
@@ -2518,6 +3153,7 @@ def flatnonzero(x: _ArrayLike, /) -> Array:
 def argwhere(x: _ArrayLike, /) -> Array:
     """The coordinates of the nonzero elements, a row for each."""
 
+@overload
 def sort(
     x: _ArrayLike,
     /,
@@ -2531,6 +3167,9 @@ def sort(
     direction, -0.0 equals 0.0, and complex numbers go by real part and then imaginary part. It
     is always stable, whatever kind and stable say."""
 
+@overload
+def sort(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def argsort(
     x: _ArrayLike,
     /,
@@ -2543,14 +3182,19 @@ def argsort(
     """The int64 positions of the elements in the order of sort. Equal elements keep their
     order, in either direction."""
 
+@overload
+def argsort(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def lexsort(keys: Sequence[_ArrayLike] | Array, axis: SupportsIndex = -1) -> Array:
     """The positions that sort by the last key, ties by the key before it, and so on. The keys
     are arrays of one shape, or the rows of an array."""
 
+@overload
 def topk(x: _ArrayLike, /, k: SupportsIndex, axis: SupportsIndex = -1) -> tuple[Array, Array]:
     """The k largest elements along an axis, in descending order, and their positions. Of equal
     elements the first comes first. As in max, NaN counts as the largest."""
 
+@overload
+def topk(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def partition(
     x: _ArrayLike, /, kth: _Shape, axis: SupportsIndex | None = -1, kind: str = "introselect"
 ) -> Array:
@@ -2851,9 +3495,12 @@ def _jvp(
 ) -> tuple[Any, ...]:
     """The output, its tangent and the auxiliary data."""
 
+@overload
 def stop_gradient(x: _Tree, /) -> _Tree:
     """A copy of an array, or of each array in a tree, through which no gradient flows."""
 
+@overload
+def stop_gradient(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def _custom_vjp(
     fun: Callable[..., Any],
     fwd: Callable[..., Any],
@@ -2875,6 +3522,9 @@ def _vmap(
 ) -> Any:
     """One call of a mapped function."""
 
+def _unpad(padded: Any, length: Any, /) -> Any:
+    """See mask."""
+
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -2884,6 +3534,9 @@ def scan(
 ) -> tuple[Any, Any]:
     """Runs `carry, y = f(carry, x)` for each x along the first axis of `xs`, and returns the
     last carry and the stacked ys. All three may be trees, and xs and y may be None."""
+
+def _ragged_functions() -> tuple[str, ...]:
+    """The names of the functions that take a Ragged, for the stubs."""
 
 def _compile(fun: Callable[..., Any], /) -> _Compiled:
     """See compile."""

@@ -127,6 +127,9 @@ def vmap(
     None for an argument that all rows share; or a tuple with one for each argument, which may be a
     tree. Keyword arguments are mapped over axis 0. `out_axes` places the rows in the results.
 
+    An argument may be a `Ragged`. The result is then that of a loop over its rows, whatever `fun`
+    does, and `RAGGED` in `out_axes` asks for a result whose length varies.
+
     With `randomness` 'different' each row draws its own numbers, with 'same' all get one draw, and
     with 'error' drawing raises.
     """
@@ -151,6 +154,20 @@ def vmap(
         return _core._vmap(on_rows, trees, prefixes, out_axes, axis_size, randomness)
 
     return _named_after(fun, vmap)
+
+
+def mask(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a function of `(padded, length, *args)` that means `fun(padded[:length], *args)`.
+
+    `padded` may be any tree of arrays. Under `vmap` each row has its own length, and the work is
+    done without the padding, which reaches no value and no gradient.
+    """
+    _prepare("mask", fun, ())
+
+    def mask(padded: Any, length: Any, *args: Any, **kwargs: Any) -> Any:
+        return fun(_core._unpad(padded, length), *args, **kwargs)
+
+    return _named_after(fun, mask)
 
 
 class custom_vjp:

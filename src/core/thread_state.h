@@ -8,6 +8,7 @@
 
 namespace jiffy {
 
+class Fence;
 class Transform;
 namespace profiler {
 class Timeline;
@@ -35,6 +36,7 @@ class Observer {
 
 struct ThreadState {
   Transform* innermost;  // of those running; each knows the next one out
+  Fence* fence;          // likewise
   Observer* observer;
   profiler::Timeline* timeline;  // while a profile runs
   int backward_depth;            // how many backward passes are under way

@@ -1,7 +1,9 @@
 // Being told before a storage's elements change.
 #pragma once
 
+#include "core/fence.h"
 #include "core/storage.h"
+#include "core/thread_state.h"
 
 namespace jiffy {
 namespace detail {
@@ -53,6 +55,9 @@ inline void before_write(const char* operation, const Array& target) {
   if (!target.is_writable()) [[unlikely]] {
     fail<ValueError>(operation, ": the destination of shape ", target.shape(),
                      " is read-only (a broadcast view, or read-only memory); write to a copy");
+  }
+  if (thread_state.fence != nullptr) [[unlikely]] {
+    Fence::before_write(operation, target);
   }
   if (is_watched(target)) [[unlikely]] {
     Watcher::notify(storage_of(target), &target);

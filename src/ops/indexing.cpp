@@ -226,9 +226,10 @@ Array index(const Array& x, std::span<const Index> indices) {
 }
 
 void assign(const Array& x, std::span<const Index> indices, const Operand& value) {
-  // A watcher would want to know which part is written.
+  // A watcher or a fence would want to know which part is written.
   if (std::byte* element = plain_element(x, indices);
       element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x) &&
+      thread_state.fence == nullptr &&
       profiler::try_short_cut(
           [&] { store_scalar("assignment", value.scalar(), x.dtype(), element); },
           [&] {

@@ -86,6 +86,18 @@ class VmapScope::Batcher final : public Transform {
   Batcher(int64_t size, Randomness randomness, std::optional<uint64_t> continues)
       : Transform("vmap"), size(size), randomness_(randomness), start_(continues.value_or(level)) {}
 
+  Batcher(const Batcher& whole, Array rows, int64_t size)
+      : Batcher(size, whole.randomness_, whole.start_) {
+    whole_ = &whole;
+    rows_ = std::move(rows);
+  }
+
+  bool is_of_whole(const Array& x) const { return whole_ != nullptr && whole_->owns(x); }
+
+  Array rows_from_whole(const Array& x) const {
+    return take(whole_->unwrap(x), index(rows_, {Slice{0, size}}), 0);
+  }
+
   Array unwrap(const Array& tracer) const override {
     const Array& value = trace_of(tracer)->value;
     if (tracer.block() == &storage_of(tracer)) return value;
@@ -114,6 +126,7 @@ class VmapScope::Batcher final : public Transform {
   }
 
   Array trace_rows(Array rows) override {
+    check_apart_from_whole(rows);
     return make_tracer(std::make_unique<Trace>(*this, std::move(rows)), 1);
   }
 
@@ -126,6 +139,7 @@ class VmapScope::Batcher final : public Transform {
   }
 
   void apply_in_place(const Call& call, const Array& target) override {
+    check_apart_from_whole(target);
     if (!owns(target)) {
       adopt(*this, call.op.name, target, [&](const Array& old) {
         return std::make_unique<Trace>(*this, full(concatenated({size}, old.shape()), old));
@@ -141,8 +155,8 @@ class VmapScope::Batcher final : public Transform {
     Flags batched;
     Arrays values;
     for (const Array& x : inputs) {
-      batched.push_back(owns(x));
-      values.push_back(owns(x) ? unwrap(x) : x);
+      batched.push_back(owns(x) || is_of_whole(x));
+      values.push_back(owns(x) ? unwrap(x) : is_of_whole(x) ? rows_from_whole(x) : x);
     }
     // The inner scope draws for the rows meanwhile.
     const Randomness randomness = std::exchange(randomness_, Randomness::same);
@@ -158,11 +172,28 @@ class VmapScope::Batcher final : public Transform {
   const int64_t size;
 
  private:
+  // The two batch axes would be taken for separate ones.
+  void check_apart_from_whole(const Array& x) const {
+    if (is_of_whole(x)) fail<TransformError>("vmap: a step of scan cannot use all the rows so");
+  }
+
   template <class Rule>
-  Array with_batch(const Call& call, const Rule& rule) const {
+  [[gnu::noinline]] Array with_rows_of_whole(const Call& call, const Rule& rule) {
+    detail::SmallVector<Array, 6> inputs;
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      const Array& x = call.inputs[i];
+      inputs.push_back(is_of_whole(x) ? trace_rows(rows_from_whole(x)) : x);
+    }
+    return with_batch({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params},
+                      rule);
+  }
+
+  template <class Rule>
+  Array with_batch(const Call& call, const Rule& rule) {
     detail::SmallVector<bool, 6> batched;
     int ndim = call.shape.size();
     for (int i = 0; i < call.inputs.size(); ++i) {
+      if (is_of_whole(call.inputs[i])) return with_rows_of_whole(call, rule);
       batched.push_back(owns(call.inputs[i]));
       ndim = std::max(ndim, call.inputs[i].ndim());
     }
@@ -174,6 +205,8 @@ class VmapScope::Batcher final : public Transform {
 
   Randomness randomness_;
   uint64_t start_;  // the epoch at which the rows began
+  const Batcher* whole_ = nullptr;
+  Array rows_;
 };
 
 BatchSize::BatchSize(std::optional<int64_t> given) : size_(given) {
@@ -195,6 +228,16 @@ void BatchSize::add(const Array& argument, int64_t axis) {
   size_ = size;
 }
 
+void BatchSize::add_ragged(int64_t rows, int64_t axis) {
+  if (axis != 0)
+    fail<ValueError>("vmap: a Ragged is mapped over its rows, axis 0, not axis ", axis);
+  if (size_ && *size_ != rows) {
+    fail<ValueError>("vmap: the batch size is ", *size_, ", but a Ragged has ", rows,
+                     " rows, so row ", std::min(*size_, rows), " has no partner");
+  }
+  size_ = rows;
+}
+
 int64_t BatchSize::value() const {
   if (!size_)
     fail<ValueError>("vmap: no argument is mapped. Map one with in_axes, or give axis_size");
@@ -203,7 +246,16 @@ int64_t BatchSize::value() const {
 
 VmapScope::VmapScope(int64_t size, Randomness randomness, std::optional<uint64_t> continues)
     : batcher_(size, randomness, continues) {}
+VmapScope::VmapScope(const VmapScope& whole, const Array& rows, int64_t size)
+    : batcher_(*whole.batcher_, rows, size) {}
 VmapScope::~VmapScope() = default;
+
+int64_t VmapScope::size() const { return batcher_->size; }
+const Transform& VmapScope::transform() const { return *batcher_; }
+
+Array VmapScope::add_result(Array rows) {
+  return batcher_->trace_rows(rows.is_contiguous() ? std::move(rows) : copy(rows));
+}
 
 Array VmapScope::add_argument(const Array& argument, int64_t axis) {
   check_usable("vmap", argument);
@@ -223,8 +275,9 @@ Array VmapScope::value_of(const Array& result, std::optional<int64_t> axis) cons
   }
   checked_element_count("vmap", concatenated({batcher_->size}, result.shape()), result.dtype());
   const int position = checked_axis("vmap", *axis, result.ndim() + 1);
-  const Array rows = is_batched(result)
-                         ? batcher_->unwrap(result)
+  const Array rows = is_batched(result) ? batcher_->unwrap(result)
+                     : batcher_->is_of_whole(result)
+                         ? batcher_->rows_from_whole(result)
                          : full(concatenated({batcher_->size}, result.shape()), result);
   return position == 0 ? rows : moveaxis(rows, {0}, {position});
 }

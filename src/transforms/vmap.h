@@ -11,6 +11,7 @@ class BatchSize {
  public:
   explicit BatchSize(std::optional<int64_t> given);
   void add(const Array& argument, int64_t axis);
+  void add_ragged(int64_t rows, int64_t axis);
   int64_t value() const;
 
  private:
@@ -22,10 +23,19 @@ class VmapScope {
  public:
   /// `continues` is the level of a vmap whose rows these are, if there is one.
   VmapScope(int64_t size, Randomness randomness, std::optional<uint64_t> continues = {});
+  /// For some of the rows of `whole`: those that the first `size` entries of `rows` name. Tracers
+  /// of `whole` may meet its own, and then count with those rows alone.
+  VmapScope(const VmapScope& whole, const Array& rows, int64_t size);
   ~VmapScope();
+
+  int64_t size() const;
+  const Transform& transform() const;
 
   /// The tracer that stands for a row of `argument`. Writes to it go through.
   Array add_argument(const Array& argument, int64_t axis);
+
+  /// The tracer that stands for a row of a new array, which it takes over.
+  Array add_result(Array rows);
 
   bool is_batched(const Array& result) const;
 

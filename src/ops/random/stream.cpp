@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "core/batch.h"
+#include "core/fence.h"
 #include "core/threads.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
@@ -39,16 +40,19 @@ struct State {
   }
 };
 
-State& state_in(const Array& array) {
+static_assert(sizeof(State) == 24, "a Fence saves and restores it");
+
+State& state_in(const Array& array, bool draws = true) {
   State& state = *elements_of<State>(array);
   if (state.keyed_at_fork_depth != 0 && state.keyed_at_fork_depth != fork_depth) state.start({}, 0);
+  if (thread_state.fence != nullptr) Fence::before_generator_use(array, draws);
   return state;
 }
 
 // The state, for a use that is no op.
 State& exposed(const Array& array, const char* operation) {
   note_read(operation);
-  return state_in(array);
+  return state_in(array, false);
 }
 
 Array new_state(std::optional<uint64_t> seed, uint64_t position) {

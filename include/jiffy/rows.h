@@ -1,0 +1,101 @@
+// vmap over ragged data: a function written for one row, run on all of them.
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "jiffy/ragged.h"
+#include "jiffy/transforms.h"
+
+namespace jiffy {
+
+namespace detail {
+struct RowOwner;
+}
+
+/// What a function under this `vmap` gets and makes: one row's array, whose length may vary.
+///
+/// The elementwise functions and those below work on all the rows at once. Any other function
+/// converts a Row to an Array. If its length varies, that starts the whole function again, once
+/// for each row, as does reading its shape, a draw, or a write to an array from outside.
+class Row {
+ public:
+  Row(Array array) : value_(std::move(array)) {}
+  operator Array() const { return array(); }
+  const Array& array() const;
+
+  DType dtype() const;
+  int ndim() const;
+  Dims shape() const { return array().shape(); }
+
+  // For the library's own use.
+  Row(Ragged all, std::shared_ptr<detail::RowOwner> owner)
+      : value_(std::move(all)), owner_(std::move(owner)) {}
+  const Ragged* all() const { return std::get_if<Ragged>(&value_); }
+  const std::shared_ptr<detail::RowOwner>& owner() const { return owner_; }
+
+ private:
+  std::variant<Array, Ragged> value_;
+  std::shared_ptr<detail::RowOwner> owner_;
+};
+
+using Rows = std::vector<Row>;
+using RowFunction = std::function<Rows(const Rows&)>;
+using ArrayOrRagged = std::variant<Array, Ragged>;
+using RaggedFunction = std::function<std::vector<ArrayOrRagged>(const std::vector<ArrayOrRagged>&)>;
+
+/// In `out_axes`, it asks for a Ragged. Any other result must have one shape in all the rows.
+inline constexpr int64_t ragged_axis = INT64_MIN;
+
+/// The result is that of a loop over the rows.
+RaggedFunction vmap(RowFunction function, VmapOptions options = {});
+
+/// Makes a function of (padded, length, others...) that calls `function` with (the first `length`
+/// entries of padded, others...). Under the `vmap` above, each row may have its own length.
+RowFunction mask(RowFunction function);
+
+Row sum(const Row& x, const Axes& axes = {}, bool keepdims = false);
+Row mean(const Row& x, const Axes& axes = {}, bool keepdims = false);
+Row max(const Row& x, const Axes& axes = {}, bool keepdims = false);
+Row min(const Row& x, const Axes& axes = {}, bool keepdims = false);
+Row logsumexp(const Row& x, const Axes& axes = {}, bool keepdims = false);
+Row argmax(const Row& x, std::optional<int64_t> axis = {}, bool keepdims = false);
+Row argmin(const Row& x, std::optional<int64_t> axis = {}, bool keepdims = false);
+Row softmax(const Row& x, const Axes& axes = -1);
+Row log_softmax(const Row& x, const Axes& axes = -1);
+Row cumsum(const Row& x, std::optional<int64_t> axis = {});
+Row flip(const Row& x, const Axes& axes = {});
+Row index(const Row& x, std::initializer_list<Index> indices);
+Row take(const Array& table, const Row& indices, std::optional<int64_t> axis = {});
+
+struct RowScanResult {
+  Arrays carry;
+  Rows outputs;
+};
+
+namespace detail {
+using ScanStep = std::function<ScanResult(const Arrays& carry, const Arrays& x)>;
+Row multiply_rows(const Row& x, const Row& y);
+RowScanResult scan_rows(const ScanStep& step, Arrays carry, const Rows& inputs,
+                        ScanOptions options);
+}  // namespace detail
+
+// Templates, so that no call with arrays alone becomes ambiguous.
+
+template <std::convertible_to<Row> X, std::convertible_to<Row> Y>
+requires std::same_as<X, Row> || std::same_as<Y, Row> Row matmul(const X& x, const Y& y) {
+  return detail::multiply_rows(x, y);
+}
+
+/// Each step runs on all the rows that are still going.
+template <std::same_as<Rows> Inputs>
+RowScanResult scan(const detail::ScanStep& step, Arrays carry, const Inputs& inputs,
+                   ScanOptions options = {}) {
+  return detail::scan_rows(step, std::move(carry), inputs, options);
+}
+
+}  // namespace jiffy

@@ -1,0 +1,57 @@
+// Keeping a function that may have to start again from changing what was there before it.
+#pragma once
+
+#include <array>
+
+#include "core/storage.h"
+
+namespace jiffy {
+
+/// While it lives, it is told before this thread writes to an older array or uses an older
+/// generator. Memory that another library owns counts as older.
+class Fence {
+ public:
+  /// Each is the message of the TransformError to throw, or null to allow it.
+  Fence(const char* write_refusal, const char* draw_refusal);
+  ~Fence();
+  Fence(const Fence&) = delete;
+  Fence& operator=(const Fence&) = delete;
+
+  /// Makes everything that exists now count as older.
+  void advance() { start_ = ++current_epoch; }
+  uint64_t start() const { return start_; }
+
+  bool has_written() const { return has_written_; }
+  bool has_drawn() const { return !generators_.empty(); }
+
+  /// Puts the older generators back as they were.
+  void rewind();
+
+  /// Moves each to the furthest place that it had reached before any rewinding.
+  void wind_forward();
+
+  /// These tell all the thread's fences. `draws` is false for reading or setting a seed.
+  static void before_write(const char* operation, const Array& target);
+  static void before_generator_use(const Array& state, bool draws);
+
+  const char* write_refusal;
+  const char* draw_refusal;
+
+ private:
+  struct Generator {
+    using State = std::array<uint64_t, 3>;  // The second word is the position in the stream.
+
+    Array array;
+    uint64_t epoch;
+    State first;
+    State furthest;
+  };
+
+  uint64_t start_ = ++current_epoch;
+  const uint64_t first_start_ = start_;
+  Fence* outer_;
+  bool has_written_ = false;
+  detail::SmallVector<Generator, 1> generators_;
+};
+
+}  // namespace jiffy
