@@ -148,8 +148,8 @@ std::optional<ArrayOrRagged> RowBatch::multiply(const ArrayOrRagged& x,
         !can_be_spelt_out(right->dtype())) {
       return {};
     }
-    const Array weights = right->ndim() == 3 ? expand_dims(left->values(), 1) : left->values();
-    return segment_sum(weights * right->values(), left->offsets());
+    if (right->ndim() == 2) return segment_sum(left->values() * right->values(), left->offsets());
+    return segment_weighted_sum(left->values(), right->values(), left->offsets());
   }
   const auto& right = std::get<Array>(y);
   if (left->ndim() < 3 || right.ndim() == 0 || right.ndim() > 2 ||
@@ -158,8 +158,7 @@ std::optional<ArrayOrRagged> RowBatch::multiply(const ArrayOrRagged& x,
   }
   if (!scope.is_batched(right)) return matmul(*left, right);
   if (right.ndim() != 1 || left->ndim() != 3 || !can_be_spelt_out(right.dtype())) return {};
-  const Array spread = segment_broadcast(scope.value_of(right, 0), left->offsets());
-  return left->with_values(sum(left->values() * spread, 1));
+  return left->with_values(segment_dot(left->values(), scope.value_of(right, 0), left->offsets()));
 }
 
 RowBatch* RowBatch::find_for_mask(const Array& length, int64_t room) {

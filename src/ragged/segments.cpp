@@ -5,6 +5,7 @@
 #include "core/batch.h"
 #include "core/element.h"
 #include "jiffy/jiffy.h"
+#include "kernels/table.h"
 #include "ops/lanes.h"
 
 namespace jiffy {
@@ -142,6 +143,92 @@ class SegmentCumsum final : public SegmentOp {
   }
 };
 
+// The sum of weights[i] * values[i, j] * per_row[row of i, j] is linear in each of its three parts.
+// An op here gives the derivative by one part from the other two, so each one's transposes are the
+// other ops. The inputs are those two, in this order, and the offsets.
+enum class Part { weights, values, per_row };
+
+Array segment_product(Part wanted, const Array& x, const Array& y, const Array& offsets);
+
+class SegmentProduct final : public Op {
+ public:
+  constexpr SegmentProduct(const char* name, Part result) : Op(name), result_(result) {}
+
+  void run(const Call& call, const Array& out) const override {
+    Array spares[2];
+    const std::byte* x = bytes_of(dense(call.inputs[0], out.dtype(), spares[0]));
+    const std::byte* y = bytes_of(dense(call.inputs[1], out.dtype(), spares[1]));
+    const kernels::MatmulKernel kernel = kernels::table.matmul[detail::ordinal(out.dtype())];
+    const int64_t width = call.inputs[1].shape()[1];
+    if (width == 0) return void(std::memset(bytes_of(out), 0, out.size() * out.itemsize()));
+    const int64_t size = out.itemsize();
+    const int64_t bytes = width * size;
+    std::byte* to = bytes_of(out);
+    for_each_segment(call.inputs[2], width, [&](int64_t row, int64_t start, int64_t length) {
+      if (length == 0) {
+        if (result_ == Part::per_row) std::memset(to + row * bytes, 0, bytes);
+      } else if (result_ == Part::per_row) {
+        kernel({1,
+                width,
+                length,
+                {x + start * size, 0, 1},
+                {y + start * bytes, width, 1},
+                to + row * bytes});
+      } else if (result_ == Part::values) {
+        kernel({length,
+                width,
+                1,
+                {x + start * size, 1, 1},
+                {y + row * bytes, width, 1},
+                to + start * bytes});
+      } else {
+        kernel({length,
+                1,
+                width,
+                {x + start * bytes, width, 1},
+                {y + row * bytes, 1, 0},
+                to + start * size});
+      }
+    });
+  }
+
+  bool differentiable(int i) const override { return i < 2; }
+  Reads reads(int i) const override { return (i == 0 ? reads_y : reads_x) | reads_rest; }
+
+  void pull_back(Backward& call, const Array& g) const override {
+    for (const int i : {0, 1}) {
+      if (!call.wants(i)) continue;
+      const Array& other = call.input(1 - i);
+      call.add(i, result_ < part_of(1 - i) ? segment_product(part_of(i), g, other, call.input(2))
+                                           : segment_product(part_of(i), other, g, call.input(2)));
+    }
+  }
+
+  Array push_forward(const Primals& at, int i, const Array& tangent) const override {
+    return segment_product(result_, i == 0 ? tangent : at.x(), i == 0 ? at.y() : tangent,
+                           at.input(2));
+  }
+
+ private:
+  Part part_of(int input) const {
+    return static_cast<Part>(input < static_cast<int>(result_) ? input : input + 1);
+  }
+
+  Part result_;
+};
+
+Array segment_product(Part wanted, const Array& x, const Array& y, const Array& offsets) {
+  static constexpr SegmentProduct ops[] = {{"segment_dot", Part::weights},
+                                           {"segment_outer", Part::values},
+                                           {"segment_weighted_sum", Part::per_row}};
+  Shape shape = {wanted == Part::per_row ? offsets.size() - 1 : x.shape()[0]};
+  if (wanted != Part::weights) shape.push_back(y.shape()[1]);
+  return apply({ops[static_cast<int>(wanted)],
+                {&x, &y, &offsets},
+                promote_types(x.dtype(), y.dtype()),
+                shape});
+}
+
 constexpr SegmentReduction sum_op("segment_sum", Reduction::sum);
 constexpr SegmentReduction max_op("segment_max", Reduction::max);
 constexpr SegmentReduction min_op("segment_min", Reduction::min);
@@ -170,6 +257,14 @@ Array segment_reduce(Reduction kind, const Array& values, const Array& offsets) 
 
 Array segment_broadcast(const Array& per_row, const Array& offsets) {
   return broadcast_op(per_row, offsets, bounds_of(offsets).back(), per_row.dtype());
+}
+
+Array segment_weighted_sum(const Array& weights, const Array& values, const Array& offsets) {
+  return segment_product(Part::per_row, weights, values, offsets);
+}
+
+Array segment_dot(const Array& values, const Array& per_row, const Array& offsets) {
+  return segment_product(Part::weights, values, per_row, offsets);
 }
 
 Array segment_cumsum(const Array& values, const Array& offsets) {

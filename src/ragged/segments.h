@@ -61,6 +61,11 @@ inline Array segment_sum(const Array& values, const Array& offsets) {
 /// Repeats each entry of `per_row` along its segment: the transpose of the sum.
 Array segment_broadcast(const Array& per_row, const Array& offsets);
 
+/// `weights @ values` and `values @ per_row[row]` in each segment, where `values` is a matrix of
+/// float32 or float64.
+Array segment_weighted_sum(const Array& weights, const Array& values, const Array& offsets);
+Array segment_dot(const Array& values, const Array& per_row, const Array& offsets);
+
 Array segment_cumsum(const Array& values, const Array& offsets);
 Array segment_flip(const Array& values, const Array& offsets);
 
