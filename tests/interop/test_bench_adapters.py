@@ -85,6 +85,23 @@ def test_irregular_shapes(worker):
     run(worker, "irregular", [dataclasses.replace(case, inputs=inputs)])
 
 
+@pytest.mark.parametrize(("name", "counts"), [("torch", ["2", "3"]), ("jax", ["1", "1"])])
+def test_every_mode_of_the_sequence_models(name, counts):
+    require(LIBRARIES[name])
+    source = f"""
+        from jiffy.bench._adapters._{name} import ADAPTER as adapter
+        from jiffy.bench._check import check
+        from jiffy.bench._suites import _sequences
+        for planned in _sequences.SUITE.plan()[:2]:
+            case = planned.make()
+            modes = _sequences.modes_of(adapter, case.name, case.inputs)
+            for mode in modes:
+                check(_sequences.results_of(adapter, mode), case.expected, case.tolerance)
+            print(len(modes))
+    """
+    assert output_of(source) == counts
+
+
 @pytest.mark.parametrize("name", ["torch", "jax", "mlx", "tensorflow", "mxnet"])
 def test_gradients(name):
     require(LIBRARIES[name])

@@ -22,7 +22,16 @@ from jiffy.bench._results import Failure, Run, Timing
 from jiffy.bench._suites import _transforms
 from jiffy.bench._suites._dqn_reference import ReferenceAgent
 
-ALL_SUITES = ["overhead", "dqn", "transforms", "irregular", "everyday", "calls", "kernels"]
+ALL_SUITES = [
+    "overhead",
+    "dqn",
+    "transforms",
+    "irregular",
+    "sequences",
+    "everyday",
+    "calls",
+    "kernels",
+]
 NUMPY = LIBRARIES["numpy"]
 ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 
@@ -220,7 +229,10 @@ def test_without_numpy_it_says_what_to_install():
 
 
 def test_jiffy_passes_every_case(monkeypatch, capsys):
-    suites = {name: shortened(name, 3 if name == "kernels" else None) for name in ALL_SUITES}
+    suites = {
+        name: shortened(name, 3 if name in ("kernels", "sequences") else None)
+        for name in ALL_SUITES
+    }
     monkeypatch.setattr(_suites, "load", suites.get)
     assert (
         main(["bench", "--suite=all", "--libraries=jiffy,jiffy-compiled,numpy", "--rounds=1"]) == 0

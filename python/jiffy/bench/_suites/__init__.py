@@ -10,7 +10,7 @@ from typing import Any
 from .._adapters import Adapter
 from .._timing import Program
 
-NAMES = ("overhead", "dqn", "transforms", "irregular", "everyday", "calls", "kernels")
+NAMES = ("overhead", "dqn", "transforms", "irregular", "sequences", "everyday", "calls", "kernels")
 """Those of `--suite all`."""
 MORE_KERNELS = ("kernels-odd", "kernels-extra", "composed", "sweeps")
 ALL_NAMES = (*NAMES, *MORE_KERNELS, "ops")
