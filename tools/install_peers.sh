@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes build/peers, an environment with PyTorch and JAX, in which Jiffy is the one that PYTHON
-# has installed.
+# Makes build/peers, an environment with PyTorch, JAX and pyarrow, in which Jiffy is the one that
+# PYTHON has installed.
 # Usage, from the repository's root: install_peers.sh PYTHON
 set -euo pipefail
 folder=$PWD/build/peers
@@ -12,7 +12,7 @@ install_by_micromamba() {
   local version
   version=$("$python" -c "import sys; print('%d.%d' % sys.version_info[:2])")
   micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
-    "python=$version" 'pytorch-cpu>=2.10' 'jax>=0.10' 'jaxlib=*=cpu*' safetensors pytest
+    "python=$version" 'pytorch-cpu>=2.10' 'jax>=0.10' 'jaxlib=*=cpu*' pyarrow-core safetensors pytest
 }
 
 install_by_pip() {

@@ -45,17 +45,9 @@ struct Export {
     managed.deleter = release;
   }
 
-  // Any thread may call this, even after Python has ended. Only memory that we borrowed in turn
-  // needs the interpreter, and is left to the system once that is gone.
   static void release(Managed* ended) {
     auto* self = static_cast<Export*>(ended->context);
-    if (storage_of(self->loan.array).foreign == nullptr) {
-      delete self;
-    } else if (Py_IsInitialized() != 0) {
-      const PyGILState_STATE state = PyGILState_Ensure();
-      delete self;
-      PyGILState_Release(state);
-    }
+    delete_on_any_thread(self, self->loan.array);
   }
 
   // A consumer renames the capsule when it takes over the duty to release it.

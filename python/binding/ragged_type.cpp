@@ -1,4 +1,5 @@
 // The Ragged type.
+#include "arrow.h"
 #include "jiffy/jiffy.h"
 #include "ragged.h"
 #include "subjects.h"
@@ -202,14 +203,16 @@ void bind_ragged(PyObject* module) {
   bind_constructors(type);
   bind_attributes(type);
   bind_methods(type);
+  bind_arrow(type);
   // Array's `sort` method works in place.
   type.adopt_array_methods(
       [](std::string_view name) { return takes_ragged(name) && name != "sort"; });
-  Scope(module).def("_ragged_functions()", "The names of the functions that take a Ragged, for the stubs.",
-   []() -> Typed<"tuple[str, ...]"> {
-     std::vector<std::string> names = names_taking_ragged();
-     return {make_tuple(std::ssize(names), [&](Py_ssize_t i) { return to_python(names[i]); })};
-   });
+  Scope(module).def(
+      "_ragged_functions()", "The names of the functions that take a Ragged, for the stubs.",
+      []() -> Typed<"tuple[str, ...]"> {
+        std::vector<std::string> names = names_taking_ragged();
+        return {make_tuple(std::ssize(names), [&](Py_ssize_t i) { return to_python(names[i]); })};
+      });
   bind_row_types(module);
   bind_ragged_axis(module);
 }

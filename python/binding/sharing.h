@@ -40,6 +40,19 @@ struct Loan final : ForeignMemory {
   Array array;
 };
 
+/// Deletes what holds `lent`, on any thread and even after Python has ended. Only memory that we
+/// borrowed in turn needs the interpreter, and is left to the system once that is gone.
+template <class Holder>
+void delete_on_any_thread(Holder* holder, const Array& lent) {
+  if (storage_of(lent).foreign == nullptr) {
+    delete holder;
+  } else if (Py_IsInitialized() != 0) {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    delete holder;
+    PyGILState_Release(state);
+  }
+}
+
 /// The memory of `x`, on loan, under another dtype and geometry. Strides count the new elements.
 Array lend_as(const Array& x, DType dtype, Dims shape, Dims strides);
 

@@ -673,6 +673,17 @@ class Ragged:
     def __reduce__(self, /) -> tuple[Any, ...]:
         """Pickles the values and offsets."""
 
+    @staticmethod
+    def from_arrow(array: object, /) -> Ragged:
+        """The rows of an Arrow list array or chunked column, without nulls. The values are read-
+        only, and shared unless they are bool or lie in several chunks."""
+
+    def __arrow_c_schema__(self, /) -> object:
+        """A capsule of its Arrow type, a large_list."""
+
+    def __arrow_c_array__(self, /, requested_schema: object = None) -> tuple[object, object]:
+        """Arrow's capsules, which share the values unless they are bool or not contiguous."""
+
 @final
 class _RaggedAxis:
     """In vmap's out_axes, it asks for a Ragged."""

@@ -317,6 +317,10 @@ class TestPickles:
         x = pickle.loads(out_of_band, buffers=[memoryview(b"\x80\x3f\x00\xc0")])
         assert described(x) == ("bfloat16", (2, 1), [[1], [-2]])
 
+    def test_a_stored_ragged(self):
+        x = pickle.loads(base64.b64decode(STORED_RAGGED))
+        assert (x.dtype, x.tolist()) == (jf.int16, [[[1, -2], [300, 4]], [], [[5, 6]]])
+
     def test_a_stored_generator(self):
         expected = jf.random.default_rng(42).integers(1000, size=6)[3:]
         rng = pickle.loads(base64.b64decode(STORED_GENERATOR))
@@ -347,6 +351,12 @@ gD8AAADAlIeUUpQu
 
 STORED_OUT_OF_BAND = """
 gAWVOQAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX3VucGlja2xlX2FycmF5lJOUjAhiZmxvYXQxNpRLAksBhpSXh5RSlC4=
+"""
+
+STORED_RAGGED = """
+gASVkAAAAAAAAACMBWppZmZ5lIwGUmFnZ2VklJOUjAtqaWZmeS5fY29yZZSMD191bnBpY2tsZV9hcnJheZSTlIwFaW50MTaU
+SwNLAoaUQwwBAP7/LAEEAAUABgCUh5RSlGgFjAVpbnQ2NJRLBIWUQyAAAAAAAAAAAAIAAAAAAAAAAgAAAAAAAAADAAAAAAAA
+AJSHlFKUhpRSlC4=
 """
 
 STORED_GENERATOR = """
