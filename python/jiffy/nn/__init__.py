@@ -1,11 +1,68 @@
-"""Layers and losses."""
+"""Layers, activations and losses."""
 
-from jiffy.nn._layers import Linear, ReLU, Sequential
+from jiffy.nn._layers import Flatten, Identity, Linear, ReLU, Sequential
 from jiffy.nn._losses import huber_loss, mse_loss
 from jiffy.nn._module import Module
 
-__all__ = ["Linear", "Module", "ReLU", "Sequential", "huber_loss", "mse_loss"]
+# These files load on first use, which keeps `import jiffy` quick.
+_NAMES_BY_FILE = {
+    "_activations": (
+        "ELU GELU GLU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid "
+        "LogSoftmax Mish PReLU ReLU6 SELU SiLU Sigmoid Softmax Softplus "
+        "Softsign Tanh elu gelu glu hardsigmoid hardswish hardtanh leaky_relu "
+        "log_softmax logsigmoid mish relu relu6 selu sigmoid silu softmax "
+        "softplus softsign tanh"
+    ),
+    "_convolutions": "Conv1d Conv2d",
+    "_dropout": "Dropout dropout",
+    "_embedding": "Embedding",
+    "_norms": "BatchNorm LayerNorm RMSNorm",
+    "_objectives": (
+        "binary_cross_entropy binary_cross_entropy_with_logits cross_entropy "
+        "kl_div l1_loss nll_loss smooth_l1_loss"
+    ),
+    "_pooling": "AvgPool1d AvgPool2d MaxPool1d MaxPool2d",
+}
+_FILES = {name: file for file, names in _NAMES_BY_FILE.items() for name in names.split()}
+
+__all__ = [
+    "Flatten",
+    "Identity",
+    "Linear",
+    "Module",
+    "ReLU",
+    "Sequential",
+    "huber_loss",
+    "init",
+    "mse_loss",
+]
+__all__ += list(_FILES)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jiffy.nn import init
+    from jiffy.nn._activations import *  # noqa: F403
+    from jiffy.nn._convolutions import *  # noqa: F403
+    from jiffy.nn._dropout import *  # noqa: F403
+    from jiffy.nn._embedding import *  # noqa: F403
+    from jiffy.nn._norms import *  # noqa: F403
+    from jiffy.nn._objectives import *  # noqa: F403
+    from jiffy.nn._pooling import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        file = __import__(f"{__name__}.{_FILES.get(name, name)}", fromlist=[name])
+        value = globals()[name] = getattr(file, name) if name in _FILES else file
+        return value
+
+
+def __dir__() -> list[str]:
+    """Includes what has not loaded yet."""
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]
+
 
 # Pickles then name the public home, so the files behind it are free to move.
-for _class in (Linear, Module, ReLU, Sequential):
+for _class in (Flatten, Identity, Linear, Module, ReLU, Sequential):
     _class.__module__ = __name__

@@ -47,7 +47,7 @@ class Linear(Module):
         return y if self.bias is None else y + self.bias
 
     def _settings(self) -> str:
-        rows, columns = self.weight.shape
+        rows, columns = self.weight.shape[-2:]
         return f"{columns}, {rows}" + (", bias=False" if self.bias is None else "")
 
 
@@ -56,6 +56,47 @@ class ReLU(Module):
 
     def forward(self, x: _core._ArrayLike) -> _core.Array:
         return relu(x)
+
+
+class Identity(Module):
+    """Returns its input. It ignores the constructor's arguments, to stand in for any layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def forward(self, x: Any) -> Any:
+        return x
+
+
+class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim`: by default, all but the batch's."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        for name, axis in (("start_dim", start_dim), ("end_dim", end_dim)):
+            if not hasattr(axis, "__index__"):
+                raise TypeError(f"Flatten: {name} must be an integer, got {axis!r}")
+        self.start_dim, self.end_dim = int(start_dim), int(end_dim)
+
+    def forward(self, x: Any) -> Any:
+        x = _core.asarray(x)
+        shape = x.shape or (1,)
+        start, end = (a + len(shape) if a < 0 else a for a in (self.start_dim, self.end_dim))
+        is_ragged = type(x) is _core.Ragged
+        if not (2 if is_ragged else 0) <= start <= end < len(shape):
+            raise ValueError(
+                f"Flatten: cannot merge axes {self.start_dim} to {self.end_dim} of shape {x.shape}"
+            )
+        size = shape[start]
+        for extent in shape[start + 1 : end + 1]:
+            size *= extent
+        merged = (*shape[:start], size, *shape[end + 1 :])
+        if is_ragged:
+            return x.with_values(x.values.reshape(len(x.values), *merged[2:]))
+        return x.reshape(merged)
+
+    def _settings(self) -> str:
+        axes = (self.start_dim, self.end_dim)
+        return "" if axes == (1, -1) else f"start_dim={axes[0]}, end_dim={axes[1]}"
 
 
 class Sequential(Module):

@@ -6,8 +6,10 @@ from jiffy import _core
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable, Iterator, Mapping
     from typing import Any, Self
+
+    from jiffy.nn._state import Mismatch
 
 
 class Module(_core._ModuleBase):
@@ -19,6 +21,7 @@ class Module(_core._ModuleBase):
     `copy.deepcopy` copies a model.
     """
 
+    training = True
     _buffer_names: frozenset[str] = frozenset()
     _fixed_names: frozenset[str] = frozenset()  # the buffers, and the frozen attributes
 
@@ -48,6 +51,38 @@ class Module(_core._ModuleBase):
     def modules(self) -> list[Module]:
         """This module and all those inside it, each once."""
         return list(_core._modules(self))
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets `training`, which layers such as Dropout read, here and in the modules inside."""
+        if not isinstance(mode, bool):
+            raise TypeError(f"train: mode must be True or False, got {mode!r}")
+        for module in _core._modules(self):
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`. It does not affect gradients."""
+        return Module.train(self, False)  # type: ignore[return-value]
+
+    def state_dict(self) -> dict[str, _core.Array]:
+        """Every array by its path: parameters, frozen ones and buffers. They are not copies.
+
+        A shared array appears once, under the name that `named_parameters` gives it.
+        """
+        from jiffy.nn._state import State
+
+        return State(self).arrays
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Mismatch:
+        """Copies arrays into those of `state_dict`, keeping their dtypes: all of them, or none.
+
+        A ValueError names the entries that are missing, extra or unfit. Unless `strict`, the first
+        two are allowed, and returned as `(missing_keys, unexpected_keys)`. A shared array may come
+        under any of its paths, or under several with equal values.
+        """
+        from jiffy.nn._state import State
+
+        return State(self).load(state, strict)
 
     def register_buffer(self, name: str, value: _core._ArrayLike) -> None:
         """Sets an attribute to an array that is never trained, such as a running mean."""
@@ -85,13 +120,17 @@ class Module(_core._ModuleBase):
     def __reduce__(self) -> tuple[Any, ...]:
         import copyreg
 
+        _ = self.training  # A recording that copies the module depends on its mode.
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         return "\n".join(self._lines(frozenset()))
 
+    def extra_repr(self) -> str:
+        """What stands between the parentheses of the repr. A subclass may define it."""
+        return self._settings()
+
     def _settings(self) -> str:
-        """What stands between the parentheses of the repr."""
         return ""
 
     def _children(self) -> Iterator[tuple[str, object]]:
@@ -103,7 +142,7 @@ class Module(_core._ModuleBase):
                 yield from ((f"{name}.{k}", v) for k, v in entries if callable(v))
 
     def _lines(self, ancestors: frozenset[int]) -> list[str]:
-        opening = f"{type(self).__name__}({self._settings()}"
+        opening = f"{type(self).__name__}({self.extra_repr()}"
         if id(self) in ancestors:
             return [f"{opening}...)"]
         lines = []
