@@ -126,6 +126,7 @@ SLOTS = {
     "DType": ["def __call__(self, value: _ArrayLike, /) -> Array: ..."],
     "Generator": [],
     "_TreeDef": [],
+    "_Rate": [],
     "_Compiled": [
         "__wrapped__: Callable[..., Any]",
         "def __call__(self, *args: Any, **kwargs: Any) -> Any: ...",

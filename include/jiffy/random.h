@@ -29,7 +29,7 @@ class Generator {
   explicit Generator(uint64_t seed, uint64_t position = 0);
 
   /// Starts again, as if newly made.
-  void reseed(std::optional<uint64_t> seed) const;
+  void reseed(std::optional<uint64_t> seed, uint64_t position = 0) const;
 
   /// Together these make a generator that continues from here.
   uint64_t seed() const;

@@ -111,6 +111,10 @@ void bind_random(PyObject* module) {
            [](const Generator& self, std::optional<Scalar> seed) {
              self.reseed(seed ? std::optional(to_word("seed", *seed)) : std::nullopt);
            });
+  type.def("_restore(self, seed, position, /)", "Continues from a place in a stream.",
+           [](const Generator& self, Scalar seed, Scalar position) {
+             self.reseed(to_word("seed", seed), to_word("position", position));
+           });
   // Stored pickles name `_make_generator` and pass these two arguments. Both stay as they are.
   type.def(
       "__reduce__(self, /)", "Pickles the seed and the position.",

@@ -1020,6 +1020,9 @@ class Generator:
     def _reseed(self, seed: _Number | None, /) -> None:
         """Starts the stream of another seed."""
 
+    def _restore(self, seed: _Number, position: _Number, /) -> None:
+        """Continues from a place in a stream."""
+
     def __reduce__(self, /) -> tuple[Any, ...]:
         """Pickles the seed and the position."""
 
@@ -1029,6 +1032,10 @@ class _TreeDef:
     @property
     def num_leaves(self) -> int:
         """How many leaves it takes."""
+
+@final
+class _Rate:
+    """A schedule of the C++ library."""
 
 @final
 class _Compiled:
@@ -3560,29 +3567,72 @@ def _huber_loss(
 ) -> Array:
     """See nn.huber_loss."""
 
-def _adamw_options(
-    lr: SupportsFloat,
-    beta1: SupportsFloat,
-    beta2: SupportsFloat,
-    eps: SupportsFloat,
-    weight_decay: SupportsFloat,
+def _pack_options(
+    method: SupportsIndex,
+    a: SupportsFloat,
+    b: SupportsFloat,
+    c: SupportsFloat,
+    d: SupportsFloat,
+    e: SupportsFloat,
     /,
 ) -> Array:
-    """The options, checked."""
+    """An optimiser's options, checked."""
 
-def _adamw_moments(model: Any, /) -> Any:
+def _check_option(method: SupportsIndex, position: SupportsIndex, value: SupportsFloat, /) -> None:
+    """Raises if it is out of range."""
+
+def _new_moments(method: SupportsIndex, model: Any, /) -> Any:
     """A tree of zeros, one for each parameter."""
 
-def _adamw_step(
-    model: Any, grads: Any, first: Any, second: Any, options: _ArrayLike, steps: _ArrayLike, /
+def _take_step(
+    method: SupportsIndex,
+    model: Any,
+    grads: Any,
+    means: Any,
+    squares: Any,
+    velocities: Any,
+    options: _ArrayLike,
+    steps: _ArrayLike,
+    /,
 ) -> None:
-    """See AdamW.step."""
+    """See Optimizer.step."""
+
+def _rate_at(schedule: _Rate, step: _ArrayLike, /) -> Array:
+    """Evaluates a schedule."""
+
+def _linear_schedule(init: SupportsFloat, end: SupportsFloat, steps: SupportsIndex, /) -> _Rate:
+    """See optim.linear_schedule."""
+
+def _cosine_decay(init: SupportsFloat, decay_steps: SupportsIndex, end: SupportsFloat, /) -> _Rate:
+    """See optim.cosine_decay."""
+
+def _exponential_decay(init: SupportsFloat, decay_rate: SupportsFloat, /) -> _Rate:
+    """See optim.exponential_decay."""
+
+def _step_decay(
+    init: SupportsFloat, decay_rate: SupportsFloat, step_size: SupportsIndex, /
+) -> _Rate:
+    """See optim.step_decay."""
+
+def _average(tree: Any, ranks: SupportsIndex, /) -> Any:
+    """See distributed.average."""
+
+def _check_overwritable(operation: str, arrays: Sequence[_ArrayLike] | Array, /) -> None:
+    """Raises unless all can be written to."""
+
+def _broadcast(
+    arrays: Sequence[_ArrayLike] | Array, root: SupportsIndex, ranks: SupportsIndex, /
+) -> None:
+    """See distributed.broadcast."""
 
 def _polyak(target: Any, source: Any, tau: SupportsFloat, /) -> None:
     """See optim.polyak."""
 
 def _clip_grad_norm(grads: Any, max_norm: SupportsFloat, /) -> tuple[Any, Array]:
     """See optim.clip_grad_norm."""
+
+def _clip_grad_value(grads: Any, clip_value: SupportsFloat, /) -> Any:
+    """See optim.clip_grad_value."""
 
 def get_num_threads() -> int:
     """The most threads that one operation uses."""

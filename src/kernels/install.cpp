@@ -12,7 +12,7 @@ void install(Table& table) {
   install_matmul(table.matmul);
   install_convolution(table);
   install_sort(table);
-  install_adamw(table);
+  install_update(table);
   install_philox(table);
   install_probes(table);
 }

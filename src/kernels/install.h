@@ -32,7 +32,7 @@ void install_softmax(Table& table);
 void install_matmul(MatmulKernels& table);
 void install_convolution(Table& table);
 void install_sort(Table& table);
-void install_adamw(Table& table);
+void install_update(Table& table);
 void install_philox(Table& table);
 void install_probes(Table& table);
 

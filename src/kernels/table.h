@@ -35,20 +35,8 @@ using CopyKernel = void (*)(const CopyProblem&);
 using PhiloxKernel = void (*)(uint32_t* out, int64_t blocks, uint64_t key, uint64_t position,
                               uint64_t stream);
 
-/// One AdamW update of `count` contiguous parameters and their moments.
-struct AdamWProblem {
-  void* parameters;
-  void* first_moments;
-  void* second_moments;
-  const void* gradients;
-  int64_t count;
-  double beta1;
-  double beta2;
-  double decay;      // the factor that weight decay multiplies a parameter by
-  double step_size;  // this and `epsilon` have the bias corrections folded in
-  double epsilon;
-};
-using AdamWKernel = void (*)(const AdamWProblem&);
+struct UpdateProblem;
+using UpdateKernel = void (*)(const UpdateProblem&);
 
 struct ConvolutionKernels;
 
@@ -65,7 +53,7 @@ struct Table {
   MatmulKernels matmul;
   const order::SortKernels* sort;
   ByDType<const ConvolutionKernels*> convolution;
-  ByDType<AdamWKernel> adamw;
+  ByDType<UpdateKernel> update;
   PhiloxKernel philox;
   ProbeKernels probes;
 };

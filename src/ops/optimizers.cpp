@@ -1,5 +1,6 @@
 #include "ops/optimizers.h"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -8,49 +9,130 @@
 #include "core/watcher.h"
 #include "jiffy/jiffy.h"
 #include "kernels/table.h"
+#include "kernels/update.h"
 #include "ops/elementwise.h"
 #include "ops/strided.h"
 
 namespace jiffy::optim {
 namespace {
 
-constexpr int64_t option_count = sizeof(AdamWOptions) / sizeof(double);
+using kernels::UpdateProblem;
+using Options = std::array<double, option_count>;
 
-// Updates a parameter. The inputs are its gradient, its two moments, which it also updates, the
-// options and the step count.
-class AdamWOp final : public Op {
+// These fill in the numbers of the update numbered `step`, from 1. As in PyTorch, a momentum of
+// zero leaves the velocities alone.
+
+void plan_sgd(UpdateProblem& problem, const Options& options, double step) {
+  const auto [lr, momentum, dampening, weight_decay, nesterov] = options;
+  problem.rule = UpdateProblem::Rule::sgd;
+  problem.step_size = lr;
+  problem.penalty = weight_decay;
+  problem.momentum = momentum;
+  problem.velocity_rate = step == 1 ? 1 : 1 - dampening;
+  problem.nesterov = nesterov != 0;
+  if (momentum == 0) problem.velocities = nullptr;
+}
+
+void plan_rmsprop(UpdateProblem& problem, const Options& options, double /*step*/) {
+  const auto [lr, alpha, eps, weight_decay, momentum] = options;
+  problem.rule = UpdateProblem::Rule::rmsprop;
+  problem.step_size = lr;
+  problem.epsilon = eps;
+  problem.penalty = weight_decay;
+  problem.mean_beta = problem.square_beta = alpha;
+  problem.momentum = momentum;
+  if (momentum == 0) problem.velocities = nullptr;
+}
+
+void plan_adam(UpdateProblem& problem, const Options& options, double step) {
+  const auto [lr, beta1, beta2, eps, weight_decay] = options;
+  const double root_bias = std::sqrt(1 - std::pow(beta2, step));
+  problem.rule = UpdateProblem::Rule::adam;
+  problem.step_size = lr * root_bias / (1 - std::pow(beta1, step));
+  problem.epsilon = eps * root_bias;
+  problem.penalty = weight_decay;
+  problem.mean_beta = beta1;
+  problem.square_beta = beta2;
+}
+
+void plan_adamw(UpdateProblem& problem, const Options& options, double step) {
+  plan_adam(problem, options, step);
+  problem.decay = 1 - options[0] * std::exchange(problem.penalty, 0);
+}
+
+struct Option {
+  const char* name;
+  enum Range : uint8_t { finite, below_one, up_to_one } range = finite;  // and at least 0
+};
+
+// Updates a parameter. The inputs are its gradient, the options, the step count, and then its
+// moments, which it also updates. The params are the positions among the inputs of the mean, the
+// square and the velocity, or 0.
+class UpdateOp final : public Op {
  public:
-  constexpr AdamWOp() : Op("AdamW.step") {}
+  using Plan = void (*)(UpdateProblem&, const Options&, double step);
 
-  bool updates_input(int i) const override { return i == 1 || i == 2; }
+  constexpr UpdateOp(const char* method, const char* name, Plan plan,
+                     std::array<Option, option_count> options)
+      : Op(name), method(method), options(options), plan_(plan) {}
+
+  bool updates_input(int i) const override { return i > 2; }
 
   void run(const Call& call, const Array& parameter) const override {
-    const Array& first = call.inputs[1];
-    const Array& second = call.inputs[2];
-    const DType dtype = first.dtype();
+    const DType dtype = computed_as(parameter.dtype());
     Array spares[3];
     const Array& values = dense(parameter, dtype, spares[0]);
     const Array& gradient = dense(apart_from(values, call.inputs[0], spares[1]), dtype, spares[2]);
-
-    AdamWOptions options;
-    std::memcpy(static_cast<void*>(&options), bytes_of(call.inputs[3]), sizeof options);
-    const auto step = static_cast<double>(*elements_of<int64_t>(call.inputs[4]));
-    const double root_bias = std::sqrt(1 - std::pow(options.beta2, step));
-    const double step_size = options.lr * root_bias / (1 - std::pow(options.beta1, step));
+    const auto moment = [&](int kind) -> void* {
+      const auto input = static_cast<int>(call.params[kind]);
+      return input == 0 ? nullptr : bytes_of(call.inputs[input]);
+    };
+    UpdateProblem whole{.parameters = bytes_of(values),
+                        .means = moment(0),
+                        .squares = moment(1),
+                        .velocities = moment(2)};
+    Options numbers;
+    std::memcpy(numbers.data(), bytes_of(call.inputs[1]), sizeof numbers);
+    plan_(whole, numbers, static_cast<double>(*elements_of<int64_t>(call.inputs[2])));
 
     // A division and a square root make an element cost about eight additions.
-    parallel_ranges(values.size(), cheap_grain / 2, [&](int64_t begin, int64_t end) {
+    const int64_t grain = whole.squares != nullptr ? cheap_grain / 2 : cheap_grain;
+    parallel_ranges(values.size(), grain, [&](int64_t begin, int64_t end) {
       const int64_t skip = begin * itemsize_of(dtype);
-      kernels::table.adamw[detail::ordinal(dtype)](
-          {bytes_of(values) + skip, bytes_of(first) + skip, bytes_of(second) + skip,
-           bytes_of(gradient) + skip, end - begin, options.beta1, options.beta2,
-           1 - options.lr * options.weight_decay, step_size, options.eps * root_bias});
+      UpdateProblem part = whole;
+      part.count = end - begin;
+      part.gradients = bytes_of(gradient) + skip;
+      for (void** start : {&part.parameters, &part.means, &part.squares, &part.velocities}) {
+        if (*start != nullptr) *start = static_cast<std::byte*>(*start) + skip;
+      }
+      kernels::table.update[detail::ordinal(dtype)](part);
     });
     if (&values != &parameter) copy_elements(parameter, values);
   }
+
+  const char* const method;
+  const std::array<Option, option_count> options;
+
+ private:
+  Plan plan_;
 };
 
-constexpr AdamWOp adamw_op;
+constexpr std::array<Option, option_count> sgd_options = {
+    {{"lr"}, {"momentum"}, {"dampening", Option::up_to_one}, {"weight_decay"}, {"nesterov"}}};
+constexpr std::array<Option, option_count> rmsprop_options = {
+    {{"lr"}, {"alpha", Option::up_to_one}, {"eps"}, {"weight_decay"}, {"momentum"}}};
+constexpr std::array<Option, option_count> adam_options = {{{"lr"},
+                                                            {"beta1", Option::below_one},
+                                                            {"beta2", Option::below_one},
+                                                            {"eps"},
+                                                            {"weight_decay"}}};
+
+constexpr UpdateOp update_ops[] = {{"SGD", "SGD.step", plan_sgd, sgd_options},
+                                   {"RMSprop", "RMSprop.step", plan_rmsprop, rmsprop_options},
+                                   {"Adam", "Adam.step", plan_adam, adam_options},
+                                   {"AdamW", "AdamW.step", plan_adamw, adam_options}};
+
+const UpdateOp& op_of(Method method) { return update_ops[static_cast<int>(method)]; }
 
 void check_plain(const char* operation, const Array& x) {
   if (!is_traced(x)) return;
@@ -132,82 +214,88 @@ class Sources {
 };
 
 // The kernel trusts the layout of the state, which a program can replace.
-void check_state(const Array& x, DType dtype, Dims shape) {
+void check_state(const char* operation, const Array& x, DType dtype, Dims shape) {
   if (x.dtype() != dtype || x.shape() != shape || !x.is_contiguous()) {
-    fail<ValueError>(adamw_op.name, ": expected contiguous state of shape ", shape, " and dtype ",
+    fail<ValueError>(operation, ": expected contiguous state of shape ", shape, " and dtype ",
                      dtype, ", found ", x.shape(), " and ", x.dtype(),
                      ". Make a new optimiser after changing a parameter's shape or dtype");
   }
-  check_plain(adamw_op.name, x);
-  before_write(adamw_op.name, x);
+  check_plain(operation, x);
+  before_write(operation, x);
 }
 
-void check_option(const char* name, double value, bool is_fraction) {
-  if (!(value >= 0 && value < (is_fraction ? 1 : INFINITY))) {
-    fail<ValueError>("AdamW: ", name, " must be ",
-                     is_fraction ? "in [0, 1)" : "finite and at least 0", ", got ", value);
+void check_moments(const char* operation, std::span<const Array> parameters,
+                   std::span<const Array> moments, bool are_needed) {
+  if (moments.size() != parameters.size() && (are_needed || !moments.empty())) {
+    fail<ValueError>(operation, ": the optimiser's moments are missing");
+  }
+  for (size_t i = 0; i < moments.size(); ++i) {
+    check_state(operation, moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
+  }
+}
+
+void check_gradient(const char* operation, const Array& gradient) {
+  if (!is_floating(gradient.dtype())) {
+    fail<TypeError>(operation, ": gradients must be floats, got ", gradient.dtype());
   }
 }
 
 }  // namespace
 
-Array pack_options(const AdamWOptions& options) {
-  check_option("lr", options.lr, false);
-  check_option("beta1", options.beta1, true);
-  check_option("beta2", options.beta2, true);
-  check_option("eps", options.eps, false);
-  check_option("weight_decay", options.weight_decay, false);
+const char* name_of(Method method) { return op_of(method).method; }
+const char* step_name_of(Method method) { return op_of(method).name; }
+
+void check_option(Method method, int64_t position, double value) {
+  const auto [name, range] = op_of(method).options.at(position);
+  const double limit = range == Option::finite ? INFINITY : 1;
+  if (value >= 0 && (range == Option::up_to_one ? value <= limit : value < limit)) return;
+  constexpr const char* ranges[] = {"finite and at least 0", "in [0, 1)", "in [0, 1]"};
+  fail<ValueError>(name_of(method), ": ", name, " must be ", ranges[range], ", got ", value);
+}
+
+Array pack_options(Method method, std::span<const double, option_count> options) {
+  for (int64_t i = 0; i < option_count; ++i) check_option(method, i, options[i]);
+  if (method == Method::sgd && options[4] != 0 && (options[1] == 0 || options[2] != 0)) {
+    fail<ValueError>("SGD: nesterov needs a momentum and no dampening, got ", options[1], " and ",
+                     options[2]);
+  }
   Array packed = empty({option_count}, float64);
-  std::memcpy(bytes_of(packed), &options, sizeof options);
+  std::memcpy(bytes_of(packed), options.data(), options.size_bytes());
   return packed;
 }
 
-Array new_moment(const Array& parameter) {
+Array new_moment(Method method, const Array& parameter) {
   if (!is_floating(parameter.dtype())) {
-    fail<TypeError>("AdamW: parameters must be floats, got ", parameter.dtype());
+    fail<TypeError>(name_of(method), ": parameters must be floats, got ", parameter.dtype());
   }
   return zeros(parameter.shape(), computed_as(parameter.dtype()));
 }
 
-void adamw_step(std::span<const Array> parameters, std::span<const Array> gradients,
-                const AdamWState& state) {
-  check_update(adamw_op.name, parameters, gradients, "gradient");
-  check_state(state.options, float64, {option_count});
-  check_state(state.steps, int64, {});
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    check_state(state.first_moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
-    check_state(state.second_moments[i], computed_as(parameters[i].dtype()), parameters[i].shape());
-  }
-  const Sources terms(adamw_op.name, parameters, gradients);
+void take_step(Method method, std::span<const Array> parameters, std::span<const Array> gradients,
+               const StepState& state) {
+  const UpdateOp& op = op_of(method);
+  check_update(op.name, parameters, gradients, "gradient");
+  check_state(op.name, state.options, float64, {option_count});
+  check_state(op.name, state.steps, int64, {});
+  check_moments(op.name, parameters, state.means, method >= Method::adam);
+  check_moments(op.name, parameters, state.squares, method != Method::sgd);
+  check_moments(op.name, parameters, state.velocities, false);
+  const Sources terms(op.name, parameters, gradients);
   state.steps += 1;
+  const std::span<const Array> moments[] = {state.means, state.squares, state.velocities};
   for (size_t i = 0; i < parameters.size(); ++i) {
-    apply_in_place({adamw_op,
-                    {&terms[i], &state.first_moments[i], &state.second_moments[i], &state.options,
-                     &state.steps},
-                    parameters[i].dtype(),
-                    parameters[i].shape()},
-                   parameters[i]);
+    const Array* inputs[6] = {&terms[i], &state.options, &state.steps};
+    int count = 3;
+    Params positions = {};
+    for (size_t kind = 0; kind < positions.size(); ++kind) {
+      if (moments[kind].empty()) continue;
+      positions[kind] = count;
+      inputs[count++] = &moments[kind][i];
+    }
+    apply_in_place(
+        {op, Inputs(inputs, count), parameters[i].dtype(), parameters[i].shape(), positions},
+        parameters[i]);
   }
-}
-
-AdamW::AdamW(std::vector<Array> parameters, AdamWOptions options)
-    : parameters_(std::move(parameters)),
-      options_(options),
-      packed_options_(pack_options(options)),
-      steps_(zeros({}, int64)) {
-  for (const Array& parameter : parameters_) {
-    first_moments_.push_back(new_moment(parameter));
-    second_moments_.push_back(new_moment(parameter));
-  }
-}
-
-void AdamW::set_options(const AdamWOptions& options) {
-  copyto(packed_options_, pack_options(options));
-  options_ = options;
-}
-
-void AdamW::step(std::span<const Array> gradients) {
-  adamw_step(parameters_, gradients, {first_moments_, second_moments_, packed_options_, steps_});
 }
 
 void polyak(std::span<const Array> targets, std::span<const Array> sources, double tau) {
@@ -225,9 +313,7 @@ ClippedGradients clip_grad_norm(std::span<const Array> gradients, double max_nor
   Array squares = zeros({}, float64);
   DType dtype = float32;
   for (const Array& gradient : gradients) {
-    if (!is_floating(gradient.dtype())) {
-      fail<TypeError>("clip_grad_norm: gradients must be floats, got ", gradient.dtype());
-    }
+    check_gradient("clip_grad_norm", gradient);
     dtype = promote_types(dtype, gradient.dtype());
     const Array flat = reshape(astype(gradient, float64, false), {-1});
     squares = squares + matmul(flat, flat);
@@ -238,6 +324,19 @@ ClippedGradients clip_grad_norm(std::span<const Array> gradients, double max_nor
   clipped.gradients.reserve(gradients.size());
   for (const Array& gradient : gradients) {
     clipped.gradients.push_back(astype(gradient * scale, gradient.dtype(), false));
+  }
+  return clipped;
+}
+
+std::vector<Array> clip_grad_value(std::span<const Array> gradients, double clip_value) {
+  if (!(clip_value >= 0)) {
+    fail<ValueError>("clip_grad_value: clip_value must be at least 0, got ", clip_value);
+  }
+  std::vector<Array> clipped;
+  clipped.reserve(gradients.size());
+  for (const Array& gradient : gradients) {
+    check_gradient("clip_grad_value", gradient);
+    clipped.push_back(clip(gradient, -clip_value, clip_value));
   }
   return clipped;
 }

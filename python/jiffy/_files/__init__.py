@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from jiffy._core import Array, _ArrayLike
     from jiffy._files._streams import MapMode, Output, Readable, Writable
 
-__all__ = ["load", "load_safetensors", "save", "save_safetensors", "savez", "savez_compressed"]
+__all__ = [
+    "load",
+    "load_checkpoint",
+    "load_safetensors",
+    "save",
+    "save_checkpoint",
+    "save_safetensors",
+    "savez",
+    "savez_compressed",
+]
 
 
 def save(file: Writable, arr: _ArrayLike, allow_pickle: bool = False) -> None:
@@ -145,3 +154,30 @@ def load_safetensors(
             raise ValueError(f"{source.label}: this is a .{kind} file; use load")
         arrays, metadata = _core._read_safetensors(source, source.owns_file)
     return (arrays, metadata) if return_metadata else arrays
+
+
+def save_checkpoint(
+    file: Writable, state: dict[str, Any], metadata: Mapping[str, Any] | None = None
+) -> None:
+    """Writes named Modules, optimisers, generators and arrays to one safetensors file.
+
+    `state` may nest them in lists, tuples, dicts and dataclasses. `jf.random` stands for the
+    default generator. `metadata` is for small values that JSON can hold, such as the step. A path's
+    file is replaced in one step, and no suffix is added.
+    """
+    from jiffy._files import _checkpoints
+
+    _checkpoints.save(file, state, metadata)
+
+
+def load_checkpoint(
+    file: Readable, state: dict[str, Any], *, partial: bool = False
+) -> dict[str, Any]:
+    """Overwrites all that `state` holds from a checkpoint, in place, and returns its metadata.
+
+    If the file does not fit, a ValueError names the missing, extra and misshapen entries, and
+    nothing changes. With `partial`, the file may have top-level names that `state` lacks.
+    """
+    from jiffy._files import _checkpoints
+
+    return _checkpoints.load(file, state, partial)

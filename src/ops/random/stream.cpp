@@ -174,8 +174,8 @@ void Bits::next_round() {
 Generator::Generator() : state_(new_state({}, 0)) {}
 Generator::Generator(uint64_t seed, uint64_t position) : state_(new_state(seed, position)) {}
 
-void Generator::reseed(std::optional<uint64_t> seed) const {
-  exposed(state_, "random.seed").start(seed, 0);
+void Generator::reseed(std::optional<uint64_t> seed, uint64_t position) const {
+  exposed(state_, "random.seed").start(seed, position);
   storage_of(state_).epoch = current_epoch;  // It is as if newly made, to vmap too.
 }
 uint64_t Generator::seed() const { return exposed(state_, "a generator's state").key; }

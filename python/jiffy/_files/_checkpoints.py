@@ -1,0 +1,102 @@
+"""Checkpoints: safetensors files with our three entries in their metadata."""
+
+from __future__ import annotations
+
+import json
+
+from jiffy import _files, optim
+from jiffy._state import Slots, listed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+    from jiffy._files._streams import Readable, Writable
+
+VERSION = 1
+
+_VERSION_KEY = "jiffy.checkpoint"
+_OPTIMIZERS_KEY = "jiffy.optimizers"  # JSON: each one's class, by path
+_METADATA_KEY = "jiffy.metadata"  # JSON: the user's
+
+# AdamW comes before its base.
+_CLASSES = (optim.SGD, optim.RMSprop, optim.AdamW, optim.Adam)
+
+
+def _slots_of(operation: str, state: Any) -> Slots:
+    if not isinstance(state, dict) or not all(isinstance(name, str) for name in state):
+        raise TypeError(
+            f"{operation}: expected a dict with names for keys, such as "
+            f"{{'model': net, 'optimizer': opt}}, got {type(state).__name__}"
+        )
+    return Slots(operation, state)
+
+
+def _classes(slots: Slots) -> dict[str, str]:
+    return {
+        path: next(cls.__name__ for cls in _CLASSES if isinstance(opt, cls))
+        for path, opt in slots.optimizers.items()
+    }
+
+
+def _plain(path: str, value: Any) -> Any:
+    """What JSON holds exactly, with a 0-d array or a NumPy scalar as a number."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(f"{path}[{i}]", entry) for i, entry in enumerate(value)]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _plain(f"{path}[{key!r}]", entry) for key, entry in value.items()}
+    raise TypeError(
+        f"save_checkpoint: {path} must be a number, a string, None, a list, or a dict with "
+        f"strings for keys, got {type(value).__name__}"
+    )
+
+
+def save(file: Writable, state: Mapping[str, Any], metadata: Mapping[str, Any] | None) -> None:
+    slots = _slots_of("save_checkpoint", state)
+    notes = {
+        _VERSION_KEY: str(VERSION),
+        _OPTIMIZERS_KEY: json.dumps(_classes(slots)),
+        _METADATA_KEY: json.dumps(_plain("metadata", dict(metadata or {}))),
+    }
+    _files.save_safetensors(file, slots.values(), notes)
+
+
+def _read_dict(notes: dict[str, str], key: str) -> dict[str, Any]:
+    try:
+        value = json.loads(notes[key])
+    except (KeyError, ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise ValueError(f"load_checkpoint: the file is damaged: {key} is not a JSON object")
+    return value
+
+
+def load(file: Readable, state: Mapping[str, Any], partial: bool) -> dict[str, Any]:
+    slots = _slots_of("load_checkpoint", state)
+    found, notes = _files.load_safetensors(file, return_metadata=True)
+    if _VERSION_KEY not in notes:
+        raise ValueError(
+            "load_checkpoint: this safetensors file is no checkpoint. For plain weights, use "
+            "model.load_state_dict(jf.load_safetensors(file))"
+        )
+    if notes[_VERSION_KEY] != str(VERSION):
+        raise ValueError(
+            f"load_checkpoint: the file has format version {notes[_VERSION_KEY]}, but this Jiffy "
+            f"reads only version {VERSION}. Load it with a newer Jiffy"
+        )
+    metadata, saved = _read_dict(notes, _METADATA_KEY), _read_dict(notes, _OPTIMIZERS_KEY)
+    if partial:
+        prefixes = tuple(f"{name}." for name in state)
+        found = {name: x for name, x in found.items() if f"{name}.".startswith(prefixes)}
+    others = [
+        f"{path} is {saved[path]} and not {ours}"
+        for path, ours in _classes(slots).items()
+        if saved.get(path, ours) != ours
+    ]
+    slots.restore(found, listed("another optimiser", others))
+    return metadata

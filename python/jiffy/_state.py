@@ -1,0 +1,133 @@
+"""Finding by name all that a run changes, and overwriting all of it or none."""
+
+from __future__ import annotations
+
+from jiffy import _core, nn, optim, random
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+_MOST_LISTED = 20  # entries for each kind of problem
+
+
+def _entries(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        from jiffy._closures import field_names
+
+        return ((name, getattr(value, name)) for name in field_names(type(value)))
+    return None
+
+
+def _joined(path: str, key: object) -> str:
+    return f"{path}.{key}" if path else str(key)
+
+
+def listed(label: str, items: list[str]) -> list[str]:
+    """A line of an error message, unless there are no items."""
+    more = f", and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
+    return [f"{label}: {', '.join(items[:_MOST_LISTED])}{more}"] if items else []
+
+
+class Slots:
+    """The arrays and generators of some Modules, optimisers, generators and arrays, by path."""
+
+    def __init__(self, operation: str, state: Any, *, with_generators: bool = True) -> None:
+        self.operation = operation
+        self.arrays: dict[str, _core.Array] = {}
+        self.generators: dict[str, random.Generator] = {}
+        self.optimizers: dict[str, optim.Optimizer] = {}
+        self._with_generators = with_generators
+        self._visit("", state)
+
+    def values(self) -> dict[str, _core.Array]:
+        """A generator's value is its seed and its position."""
+        places = {name: rng.__reduce__()[1] for name, rng in self.generators.items()}
+        return self.arrays | {name: _core.array(x, _core.uint64) for name, x in places.items()}
+
+    def restore(self, found: Mapping[str, _core.Array], problems: Iterable[str] = ()) -> None:
+        """Raises, and changes nothing, if `found` does not fit or there are other `problems`."""
+        if problems := [*problems, *self._compare(found)] or self._bad_options(found):
+            lines = "".join(f"\n  {problem}" for problem in problems)
+            raise ValueError(f"{self.operation}: it does not fit, so nothing was loaded:{lines}")
+        _core._check_overwritable(self.operation, list(self.arrays.values()))
+        for name, x in self.arrays.items():
+            _core.copyto(x, found[name])
+        for name, rng in self.generators.items():
+            rng._restore(*found[name].tolist())
+
+    def _compare(self, found: Mapping[str, _core.Array]) -> list[str]:
+        ours = self.values()
+        misshapen = [
+            f"{name} is {found[name].dtype}{found[name].shape} and not {x.dtype}{x.shape}"
+            for name, x in ours.items()
+            if name in found and (found[name].shape, found[name].dtype) != (x.shape, x.dtype)
+        ]
+        return [
+            *listed("missing", [name for name in ours if name not in found]),
+            *listed("extra", [name for name in found if name not in ours]),
+            *listed("misshapen", misshapen),
+        ]
+
+    def _bad_options(self, found: Mapping[str, _core.Array]) -> list[str]:
+        bad = []
+        for path, opt in self.optimizers.items():
+            if int(found[_joined(path, "steps")]) < 0:
+                bad.append(f"{_joined(path, 'steps')} is negative")
+            for position, option in enumerate(opt._option_names):
+                try:
+                    opt._check_option(position, float(found[_joined(path, option)]))
+                except ValueError as error:
+                    bad.append(f"{_joined(path, option)} ({error})")
+        return listed("invalid", bad)
+
+    def _add(self, path: str, value: _core.Array | random.Generator) -> None:
+        if path in self.arrays or path in self.generators:
+            raise ValueError(f"{self.operation}: two entries are both named {path!r}")
+        if isinstance(value, _core.Array):
+            self.arrays[path] = value
+        elif self._with_generators:
+            self.generators[path] = value
+
+    def _visit(self, path: str, value: Any) -> None:
+        if isinstance(value, nn.Module | optim.Optimizer):
+            for name, x in value.state_dict().items():
+                self._add(_joined(path, name), x)
+            if isinstance(value, optim.Optimizer):
+                self.optimizers[path] = value
+            elif self._with_generators:
+                self._find_generators(path, value, set())
+        elif isinstance(value, _core.Array | random.Generator):
+            self._add(path, value)
+        elif value is random:
+            self._add(path, random._default)
+        elif type(value).__name__ == "ndarray":
+            self._add(path, _core.asarray(value, copy=False))
+        elif (entries := _entries(value)) is not None:
+            for key, entry in entries:
+                self._visit(_joined(path, key), entry)
+        elif value is not None:
+            raise TypeError(
+                f"{self.operation}: expected a Module, an optimiser, a generator or an array"
+                f"{path and ' at '}{path}, got {type(value).__name__}. Only what can be "
+                "overwritten in place belongs here"
+            )
+
+    def _find_generators(self, path: str, value: Any, seen: set[int]) -> None:
+        entries = vars(value).items() if isinstance(value, nn.Module) else _entries(value)
+        if id(value) in seen or (entries is None and not isinstance(value, random.Generator)):
+            return
+        seen.add(id(value))
+        if entries is None:
+            self._add(path, value)
+        for key, entry in entries or ():
+            # Such a layer, as Dropout can be, draws from the default generator.
+            uses_default = key == "rng" and entry is None and isinstance(value, nn.Module)
+            self._find_generators(
+                _joined(path, key), random._default if uses_default else entry, seen
+            )
