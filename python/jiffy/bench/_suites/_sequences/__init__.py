@@ -24,9 +24,9 @@ _LIBRARIES = ("jiffy", "torch", "jax")
 
 # The lengths of one batch, as runs of (rows, length).
 _SCALING = {
-    "pool, 1,000 rows of 20": [(1000, 20)],
-    "pool, a row of 10,000 and 1,000 of 10": [(500, 10), (1, 10_000), (500, 10)],
-    "pool, 10,000 rows of 20": [(10_000, 20)],
+    "scaling: 1,000 rows of 20": [(1000, 20)],
+    "scaling: a row of 10,000 and 1,000 of 10": [(500, 10), (1, 10_000), (500, 10)],
+    "scaling: 10,000 rows of 20": [(10_000, 20)],
 }
 _TRIALS = 5  # Of each of a library's modes.
 
@@ -36,6 +36,10 @@ def batches_of(inputs: dict[str, Any]) -> list[Batch]:
         Batch(np.resize(np.roll(inputs["values"], number), (lengths.sum(), _FEATURES)), lengths)
         for number, lengths in enumerate(inputs["lengths"])
     ]
+
+
+def _model_of(case: str) -> str:
+    return "pool" if case in _SCALING else case
 
 
 def _named(results: list[list[Any]]) -> dict[str, Any]:
@@ -49,7 +53,7 @@ def _named(results: list[list[Any]]) -> dict[str, Any]:
 
 def _case(name: str) -> Case:
     random = np.random.default_rng(0)
-    model = name.partition(",")[0]
+    model = _model_of(name)
     if name in _SCALING:
         rows, each = zip(*_SCALING[name], strict=True)
         lengths = [np.repeat(each, rows)]
@@ -87,7 +91,7 @@ def modes_of(adapter: Adapter, case: str, inputs: dict[str, Any]) -> list[Mode]:
     module = importlib.import_module(f"._{adapter.family}", __package__)
     weights = [adapter.array(each) for each in inputs["weights"]]
     batches = batches_of(inputs)
-    modes: list[Mode] = module.modes(case.partition(",")[0], weights, batches, case in _SCALING)
+    modes: list[Mode] = module.modes(_model_of(case), weights, batches, case in _SCALING)
     return modes
 
 
@@ -131,6 +135,6 @@ SUITE = Suite(
     notes=(
         "Times are for one batch. PyTorch takes the fastest of its packed and padded forms, and "
         "JAX is jitted on batches padded to a multiple of 32.",
-        "A dash marks a batch that is too uneven to pad.",
+        "The scaling cases run pool. A dash marks a batch that is too uneven to pad.",
     ),
 )
