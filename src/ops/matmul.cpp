@@ -6,6 +6,7 @@
 #include "core/op.h"
 #include "jiffy/jiffy.h"
 #include "kernels/table.h"
+#include "ops/matmul_op.h"
 #include "ops/strided.h"
 
 namespace jiffy {
@@ -184,6 +185,8 @@ template <class... Reason>
 }
 
 }  // namespace
+
+bool is_matmul(const Op& op) { return &op == &matmul_op; }
 
 Array matmul(const Array& x, const Array& y) {
   if (x.ndim() == 0 || y.ndim() == 0) refuse(x, y, "use * for a scalar");

@@ -1,10 +1,12 @@
 // The backward pass: one loop over the tape, from its end.
 #include <algorithm>
 #include <forward_list>
+#include <map>
 
 #include "core/element.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
+#include "ops/matmul_op.h"
 #include "transforms/custom_vjp.h"
 #include "transforms/tape.h"
 #include "transforms/tracing.h"
@@ -98,6 +100,33 @@ class Cotangent {
   bool owned_ = false;
 };
 
+// A loop that multiplies by one matrix gives it a term `x.T @ g` at every step. With few rows in
+// `x`, writing and adding that term costs more than computing it, so the terms are put off and
+// made in one product.
+struct Postponed {
+  // Enough for an efficient product, and few enough to stay in the cache.
+  static constexpr int64_t most_elements = int64_t{1} << 18;
+
+  // Whether the operands to hold, and later join, are not much larger than the term.
+  static bool is_worthwhile(const Tape::Node& node) {
+    const Dims x = node.inputs[0].shape;
+    const Dims y = node.inputs[1].shape;
+    return x.size() <= 2 && y.size() == 2 && element_count(y) > 0 &&
+           element_count(x) + element_count(node.result.shape) <= 2 * element_count(y);
+  }
+
+  bool is_for(const Use& use) const {
+    if (use.shape != matrix->shape || use.offset != matrix->offset) return false;
+    if (use.strides == nullptr || matrix->strides == nullptr) return use.strides == matrix->strides;
+    return strides_of(use) == strides_of(*matrix);
+  }
+
+  const Use* matrix = nullptr;
+  std::vector<const Use*> inputs;
+  Arrays cotangents;
+  int64_t elements = 0;
+};
+
 // While it lives, the profiler labels this thread's ops as backward.
 class Sweep final : public Backward {
  public:
@@ -110,8 +139,13 @@ class Sweep final : public Backward {
     if (node.custom != nullptr) return visit(*node.custom);
     Cotangent& cotangent = of(*node.result.slot);
     if (cotangent.is_zero()) return;
+    settle(*node.result.slot);
     node_ = &node;
     widened_.clear();
+    is_postponing_ = node.inputs.size() == 2 && node.inputs[1].slot != nullptr && !node.in_place &&
+                     !of(*node.inputs[1].slot).is_zero() && is_matmul(*node.op) &&
+                     Postponed::is_worthwhile(node);
+    if (is_postponing_) return postpone(node, cotangent.take());
     node.op->pull_back(
         *this, node.in_place ? cotangent.part(node.result, node.result.shape) : cotangent.take());
   }
@@ -138,7 +172,10 @@ class Sweep final : public Backward {
     }
   }
 
-  Array finish(const Slot& slot) { return astype(of(slot).owned(slot), slot.dtype, false); }
+  Array finish(const Slot& slot) {
+    settle(slot);
+    return astype(of(slot).owned(slot), slot.dtype, false);
+  }
 
   void add_to(const Use& use, Array term) {
     if (element_count(use.shape) == 0) return;
@@ -159,7 +196,9 @@ class Sweep final : public Backward {
   const Params& params() const override { return node_->params; }
   int input_count() const override { return static_cast<int>(node_->inputs.size()); }
   Dims input_shape(int i) const override { return node_->inputs[i].shape; }
-  bool wants(int i) const override { return node_->inputs[i].slot != nullptr; }
+  bool wants(int i) const override {
+    return node_->inputs[i].slot != nullptr && !(is_postponing_ && i == 1);
+  }
   const Array& input(int i) const override { return saved(node_->inputs[i]); }
   const Array& output() const override { return saved(node_->result); }
   void add(int i, Array cotangent) override { add_to(node_->inputs[i], std::move(cotangent)); }
@@ -172,6 +211,38 @@ class Sweep final : public Backward {
  private:
   Cotangent& of(const Slot& slot) { return cotangents_[slot.index]; }
 
+  // The matrix has a term already, so its cotangent is never taken for zero meanwhile.
+  void postpone(const Tape::Node& node, Array cotangent) {
+    if (wants(0)) node.op->pull_back(*this, cotangent);
+    const Use& matrix = node.inputs[1];
+    const auto found = postponed_.find(matrix.slot->index);
+    if (found != postponed_.end() && !found->second.is_for(matrix)) settle(*matrix.slot);
+    Postponed& terms = postponed_[matrix.slot->index];
+    terms.matrix = &matrix;
+    terms.elements += element_count(node.inputs[0].shape) + cotangent.size();
+    terms.inputs.push_back(node.inputs.data());
+    terms.cotangents.push_back(std::move(cotangent));
+    if (terms.elements >= Postponed::most_elements) settle(*matrix.slot);
+  }
+
+  // Must come before a slot's cotangent is read or cleared.
+  void settle(const Slot& slot) {
+    if (postponed_.empty()) return;
+    const auto entry = postponed_.extract(slot.index);
+    if (entry.empty()) return;
+    const auto joined = [](Arrays parts) {
+      for (Array& part : parts) {
+        if (part.ndim() == 1) part = expand_dims(part, 0);
+      }
+      return parts.size() == 1 ? parts[0] : concat(parts);
+    };
+    Postponed& terms = entry.mapped();
+    Arrays inputs;
+    for (const Use* input : terms.inputs) inputs.push_back(saved(*input));
+    add_to(*terms.matrix, matmul(matrix_transpose(joined(std::move(inputs))),
+                                 joined(std::move(terms.cotangents))));
+  }
+
   const Array& saved(const Use& use) const {
     if (use.value == nullptr) {
       fail<Error>(node_->op->name, ": its derivative reads a value that `reads` does not name");
@@ -182,7 +253,9 @@ class Sweep final : public Backward {
   }
 
   std::vector<Cotangent> cotangents_;
+  std::map<int64_t, Postponed> postponed_;  // by slot
   const Tape::Node* node_ = nullptr;
+  bool is_postponing_ = false;                // the term of the node's second input
   mutable std::forward_list<Array> widened_;  // the node's half-precision values
 };
 

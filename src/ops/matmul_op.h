@@ -1,0 +1,10 @@
+// For a transform that treats several products as one.
+#pragma once
+
+#include "core/op.h"
+
+namespace jiffy {
+
+bool is_matmul(const Op& op);
+
+}  // namespace jiffy
