@@ -13,7 +13,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
 HEADERS := $(shell find include src python/binding -name '*.h')
 SOURCES := $(shell find src python/binding -name '*.cpp')
-CPP_TESTS := $(wildcard tests/cpp/*.cpp)
+CPP_TESTS := $(wildcard tests/cpp/*.cpp examples/*.cpp)
 ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/cpp/*.h)
 # A folder's time changes when a file in it is added or removed.
 FOLDERS := $(shell find src python/binding -type d)

@@ -10,13 +10,17 @@
 namespace jiffy::python {
 namespace {
 
-// A large replay runs without the interpreter's lock.
-class InterpreterLock {
+// Lets an op run Python. A large replay has released the interpreter's lock, and a recording would
+// take the variables that the op's code changes for the function's own.
+class PythonScope {
  public:
-  InterpreterLock() : state_(PyGILState_Ensure()) {}
-  ~InterpreterLock() { PyGILState_Release(state_); }
-  InterpreterLock(const InterpreterLock&) = delete;
-  InterpreterLock& operator=(const InterpreterLock&) = delete;
+  PythonScope() : state_(PyGILState_Ensure()) { PyThreadState_EnterTracing(PyThreadState_Get()); }
+  ~PythonScope() {
+    PyThreadState_LeaveTracing(PyThreadState_Get());
+    PyGILState_Release(state_);
+  }
+  PythonScope(const PythonScope&) = delete;
+  PythonScope& operator=(const PythonScope&) = delete;
 
  private:
   PyGILState_STATE state_;
@@ -24,7 +28,7 @@ class InterpreterLock {
 
 // Calls `function(memory, first, second)` of jiffy.distributed, which changes `x`'s bytes in place.
 void communicate(const char* function, const Array& x, int64_t first, int64_t second) {
-  const InterpreterLock lock;
+  const PythonScope scope;
   const Ref memory = Ref::steal(
       PyMemoryView_FromMemory(elements_of<char>(x), x.size() * x.itemsize(), PyBUF_WRITE));
   call(import_attribute("jiffy.distributed", function).get(),

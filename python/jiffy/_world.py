@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import faulthandler
 import os
 import sys
 import time
@@ -171,6 +172,32 @@ def _flush() -> None:
             stream.flush()
 
 
+def _wait_for_every_rank_to_import_jiffy_distributed() -> Any:
+    """Starts MPI. MPICH waits for ever for a rank that failed earlier, so there is a time limit.
+
+    MPI keeps Python's lock meanwhile, which leaves only faulthandler to end the wait. All that it
+    prints is a traceback, hence this function's name.
+    """
+    text = os.environ.get("JIFFY_JOIN_TIMEOUT") or "60"
+    if not text.isdecimal() or int(text) == 0:
+        raise ValueError(f"JIFFY_JOIN_TIMEOUT must be a positive number of seconds, got {text!r}")
+    faulthandler.dump_traceback_later(int(text), exit=True, file=2)
+    try:
+        from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
+
+        if not MPI.Is_initialized():
+            MPI.Init_thread()
+            atexit.register(lambda: MPI.Is_finalized() or MPI.Finalize())
+    except (ImportError, RuntimeError) as error:  # The second is for a missing MPI library.
+        raise ImportError(
+            "jiffy.distributed: an MPI launcher started this process, but mpi4py cannot be "
+            f"imported ({error}), so each rank would train alone. Install Jiffy's `mpi` extra"
+        ) from error
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    return MPI
+
+
 def join() -> Member | Outsider:
     """Starts MPI if a launcher started this process, or the program has imported it."""
     if parent := os.environ.get(_PARENT_VARIABLE):
@@ -181,20 +208,11 @@ def join() -> Member | Outsider:
     is_launched = "PMIX_RANK" in os.environ if announced is None else announced > 1
     if not is_launched and "mpi4py.MPI" not in sys.modules:
         return Outsider()
-    try:
-        from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
-    except (ImportError, RuntimeError) as error:  # The second is for a missing MPI library.
-        raise ImportError(
-            "jiffy.distributed: an MPI launcher started this process, but mpi4py cannot be "
-            f"imported ({error}), so each rank would train alone. Install Jiffy's `mpi` extra"
-        ) from error
-    if not MPI.Is_initialized():
-        MPI.Init_thread()
-        atexit.register(lambda: MPI.Is_finalized() or MPI.Finalize())
-    size = MPI.COMM_WORLD.Get_size()
+    mpi = _wait_for_every_rank_to_import_jiffy_distributed()
+    size = mpi.COMM_WORLD.Get_size()
     if announced not in (None, size):
         raise RuntimeError(
             f"jiffy.distributed: the launcher started {announced} processes, but MPI sees {size}. "
             "Use the mpiexec of the MPI library that mpi4py loads"
         )
-    return Member(MPI) if size > 1 else Outsider()
+    return Member(mpi) if size > 1 else Outsider()

@@ -27,3 +27,9 @@ foreach(isa IN LISTS instruction_sets)
 endforeach()
 add_test(NAME cpp_openblas COMMAND jiffy_tests --gtest_brief=1 --gtest_filter=FloatMatmul*)
 set_tests_properties(cpp_openblas PROPERTIES ENVIRONMENT JIFFY_MATMUL=openblas)
+
+# It sees only the public headers, and fails unless its network learns.
+add_executable(spirals ${PROJECT_SOURCE_DIR}/examples/spirals.cpp)
+set_target_properties(spirals PROPERTIES INCLUDE_DIRECTORIES "")
+target_link_libraries(spirals PRIVATE jiffy::jiffy)
+add_test(NAME example_spirals COMMAND spirals 1000)
