@@ -5,6 +5,7 @@
 #include "binder.h"
 #include "core/profiler.h"
 #include "foreign.h"
+#include "module_modes.h"
 #include "ragged.h"
 #include "recorded_state.h"
 #include "subjects.h"
@@ -184,12 +185,15 @@ compiler::Outcome record(PyObject* function, const Arguments& arguments,
   bool changed_container = false;
   Ref frames;
   Ref result;
+  compiler::Outcome outcome;
   {
+    const ModeLog modes;
     const FrameCollector collector;
     frames = collector.frames;
     result = arguments.call_with(function, stand_ins, true, &changed_container);
+    outcome.condition = modes.condition();
   }
-  compiler::Outcome outcome;
+  const bool switched_mode = outcome.condition && !outcome.condition();
   std::shared_ptr<RecordedState> state;
   {  // The result's own objects must be gone before the search for variables, or it would hold
      // them.
@@ -202,6 +206,7 @@ compiler::Outcome record(PyObject* function, const Arguments& arguments,
   state->guard(function, frames.get());
   outcome.refusal = arguments.has_ragged ? "it uses a Ragged"
                     : changed_container  ? "it changes a container that it is given"
+                    : switched_mode      ? "it leaves a Module in another mode"
                                          : state->refusal();
   return outcome;
 }

@@ -4,6 +4,7 @@
 
 #include "binder.h"
 #include "core/storage.h"
+#include "module_modes.h"
 
 namespace jiffy::python {
 
@@ -27,6 +28,9 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
   return guarded([&] {
     PyObject* attributes = module_in(self).attributes;
     PyObject* old = attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
+    const bool is_mode = switches_mode(self, name, value);
+    if (is_mode) note_mode(self);
+    if (is_mode && old == nullptr) old = Py_True;
     // `self.count += 1` updates in place, and then assigns what is there already.
     if (value != nullptr && old == value) return 0;
     if (module_in(self).is_stand_in) {
@@ -34,8 +38,8 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
                            " inside a transform: the function has a copy of the module, so the "
                            "change would be lost. Update a buffer in place, or return the value");
     }
-    if (old != nullptr || module_in(self).is_watched ||
-        find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name)) {
+    if (!is_mode && (old != nullptr || module_in(self).is_watched ||
+                     find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name))) {
       ++module_rebinds;
       last_module_rebind = join({type_name(self), ".", text_of(name)});
     }
@@ -87,7 +91,9 @@ void bind_module_type(PyObject* module) {
   static PyMemberDef members[] = {
       {"__dictoffset__", T_PYSSIZET, offsetof(ModuleObject, attributes), READONLY, nullptr}, {}};
   static PyGetSetDef properties[] = {
-      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
+      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
+      mode_property(),
+      {}};
   module_type = define_type(
       module, "jiffy._core._ModuleBase", "Calls `forward`, and guards attributes under transforms.",
       sizeof(ModuleObject),

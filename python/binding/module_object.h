@@ -23,7 +23,7 @@ struct ModuleObject {
 extern PyTypeObject* module_type;
 
 /// How many times an attribute of any Module has been rebound or deleted, or added to a watched
-/// one.
+/// one. A switch of mode does not count.
 extern uint64_t module_rebinds;
 extern std::string last_module_rebind;  // "Class.attribute"
 

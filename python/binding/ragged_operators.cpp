@@ -87,6 +87,10 @@ PyObject* power(PyObject* x, PyObject* y) {
 
 PyObject* compare(PyObject* x, PyObject* y, int operation) {
   return guarded([&] {
+    // Checking that two rows have one shape, as each loss does, needs no loop.
+    if (is_length(x) && is_length(y) && (operation == Py_EQ || operation == Py_NE) &&
+        Box<LengthState>::value_in(x).lengths == Box<LengthState>::value_in(y).lengths)
+      return to_python(operation == Py_EQ);
     return elementwise(
         {x, y}, [=](PyObject* const* o) { return PyObject_RichCompare(o[0], o[1], operation); });
   });

@@ -7,6 +7,7 @@
 #include "conversion.h"
 #include "core/thread_state.h"
 #include "jiffy/jiffy.h"
+#include "module_modes.h"
 #include "module_object.h"
 #include "ragged.h"
 
@@ -154,7 +155,10 @@ class Tree::Flattener {
     }
     if (kind == Kind::constant && place != Place::outside_modules) return;
 
-    if (kind == Kind::module && is_observed()) module_in(object).is_watched = true;
+    if (kind == Kind::module && is_observed()) {
+      module_in(object).is_watched = true;
+      note_mode(object);  // A copy that is made from this tree takes it over.
+    }
 
     const auto self = static_cast<int>(nodes_.size());
     int reference = static_cast<int>(tree_.leaves_.size());

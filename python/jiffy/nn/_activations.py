@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jiffy import _core
-from jiffy._core import asarray, erf, expm1, logaddexp, where
+from jiffy._core import asarray, erf, exp, expm1, log1p, where
 from jiffy._core import relu as relu
 from jiffy._core import sigmoid as sigmoid
 from jiffy._core import tanh as tanh
@@ -75,20 +75,30 @@ def silu(x: Any) -> Any:
     return sigmoid(x) * x
 
 
+def _softplus(x: Any) -> Any:
+    """`logaddexp(x, 0)` in vectorised ops. `abs` and `relu` would lose the gradient at 0."""
+    positive = x > 0
+    return where(positive, x, 0) + log1p(exp(where(positive, -x, x)))
+
+
 def softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`."""
-    x = asarray(x)
-    if beta == 1:
-        return where(x > threshold, x, logaddexp(x, 0))
+    x, half = widened("softplus", x)
     if beta == 0:
         raise ValueError("softplus: beta must not be 0")
-    scaled = x * beta
-    return where(scaled > threshold, x, logaddexp(scaled, 0) / beta)
+    if beta == 1:
+        y = where(x > threshold, x, _softplus(x))
+    else:
+        scaled = x * beta
+        y = where(scaled > threshold, x, _softplus(scaled) / beta)
+    return y if half is None else y.astype(half)
 
 
 def mish(x: Any) -> Any:
     """`x * tanh(softplus(x))`."""
-    return tanh(logaddexp(x, 0)) * x
+    x, half = widened("mish", x)
+    y = tanh(_softplus(x)) * x
+    return y if half is None else y.astype(half)
 
 
 def softsign(x: Any) -> Any:
@@ -99,7 +109,9 @@ def softsign(x: Any) -> Any:
 
 def logsigmoid(x: Any) -> Any:
     """`log(sigmoid(x))`, which stays finite far below 0."""
-    return -logaddexp(-asarray(x), 0)
+    x, half = widened("logsigmoid", x)
+    y = -_softplus(-x)
+    return y if half is None else y.astype(half)
 
 
 def glu(x: Any, dim: int = -1) -> Any:

@@ -21,7 +21,6 @@ class Module(_core._ModuleBase):
     `copy.deepcopy` copies a model.
     """
 
-    training = True
     _buffer_names: frozenset[str] = frozenset()
     _fixed_names: frozenset[str] = frozenset()  # the buffers, and the frozen attributes
 
@@ -62,7 +61,7 @@ class Module(_core._ModuleBase):
 
     def eval(self) -> Self:
         """`train(False)`. It does not affect gradients."""
-        return Module.train(self, False)  # type: ignore[return-value]
+        return Module.train(self, False)
 
     def state_dict(self) -> dict[str, _core.Array]:
         """Every array by its path: parameters, frozen ones and buffers. They are not copies.

@@ -6,7 +6,7 @@ A term whose target or weight is 0 adds nothing, even if its log-probability is 
 from __future__ import annotations
 
 from jiffy import _core
-from jiffy._core import Ragged, asarray, expand_dims, int64, logaddexp, take, where
+from jiffy._core import Ragged, asarray, expand_dims, int64, take, where
 from jiffy.nn import _checks
 from jiffy.nn._checks import is_row, widened
 
@@ -18,7 +18,7 @@ _INFINITY = float("inf")
 
 
 def _reduced(owner: str, losses: Any, reduction: str, half: Any, count: Any = None) -> Any:
-    """`count` is what a mean divides by, if not the number of losses. A mean of nothing is 0."""
+    """`count` is what a mean divides by, if not the number of losses. A count of 0 gives 0."""
     if reduction == "mean":
         result = losses.mean() if count is None else losses.sum() / where(count == 0, 1, count)
     elif reduction == "sum":
@@ -193,8 +193,12 @@ def binary_cross_entropy_with_logits(
     """
     owner = "binary_cross_entropy_with_logits"
     logits, target, half = _pair(owner, logits, target)
-    positive = _weighted(owner, "pos_weight", _times(target, logaddexp(-logits, 0)), pos_weight)
-    losses = positive + _times(1 - target, logaddexp(logits, 0))
+    likely, opposite = logits > 0, -logits
+    # The two softplus terms share this. `abs` would lose the gradient at 0.
+    tail = _core.log1p(_core.exp(where(likely, opposite, logits)))
+    if_true = _times(target, where(likely, 0, opposite) + tail)
+    if_false = _times(1 - target, where(likely, logits, 0) + tail)
+    losses = _weighted(owner, "pos_weight", if_true, pos_weight) + if_false
     return _reduced(owner, _weighted(owner, "weight", losses, weight), reduction, half)
 
 

@@ -116,7 +116,8 @@ def _converted(value: Any, target: _core.Array) -> _core.Array | str:
         return f"has dtype {array.dtype}, expected {target.dtype}"
     if not target.flags.writeable:
         return "is read-only in the model"
-    return _core.array(value, target.dtype)
+    copy: _core.Array = _core.array(value, target.dtype)
+    return copy
 
 
 def _listed(items: list[str]) -> str:

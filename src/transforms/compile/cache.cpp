@@ -14,6 +14,7 @@ namespace jiffy::compiler {
 namespace {
 
 constexpr size_t max_entries = 64;
+constexpr size_t max_variants = 8;
 
 // Recording costs several eager calls. So a full cache admits one newcomer in this many, and a
 // signature that fails waits longer each time, up to this many calls.
@@ -29,14 +30,12 @@ std::string describe_arguments(std::span<const Array> arguments) {
   return join({"(", text, ")"});
 }
 
-}  // namespace
-
-// A signature that has recurred. Its state belongs to the call that holds `busy`; any other call
-// meanwhile, from another thread or from inside the function, runs eagerly.
-class Cache::Entry {
+// The recordings of one signature under one condition.
+class Variant {
  public:
-  Entry(Signature signature, std::string title)
-      : signature(std::move(signature)), title_(std::move(title)) {}
+  using Record = Cache::Record;
+
+  bool applies() const { return !condition_ || condition_(); }
 
   std::optional<Outcome> call(std::span<const Array> arguments, const Record& record, bool checks) {
     if (wait_ > 0) {
@@ -59,19 +58,16 @@ class Cache::Entry {
 
   std::string explain() const {
     if (!program_) {
-      return title_ + (reason_.empty()
-                           ? ": recorded once; it is replayed when a second recording agrees"
-                           : ": stays eager, because " + reason_);
+      return (reason_.empty() ? ": recorded once; it is replayed when a second recording agrees"
+                              : ": stays eager, because " + reason_);
     }
     const std::string note = overlaps_ == 0
                                  ? ""
                                  : join({" (and ran eagerly ", overlaps_,
                                          " times, when it would write to arrays that overlap)"});
-    return join({title_, ": replayed ", replays_, " times", note, ", as ", program_->describe()});
+    return join({": replayed ", replays_, " times", note, ", as ", program_->describe()});
   }
 
-  const Signature signature;
-  std::atomic<bool> busy{false};
   std::shared_ptr<const Context> context;
 
  private:
@@ -114,6 +110,7 @@ class Cache::Entry {
           "compile: this call differs from what would have been replayed: ", problem,
           ". Pass the state that changed as an argument, or keep it in an array");
     }
+    condition_ = std::move(outcome.condition);
     if (is_refused) {
       forget();
       fall_back(problem);
@@ -132,8 +129,8 @@ class Cache::Entry {
     return outcome;
   }
 
-  std::string title_;
-  std::optional<Listing> listing_;  // the last recording, as it was made
+  std::function<bool()> condition_;  // of the last recording, even a refused one
+  std::optional<Listing> listing_;   // the last recording, as it was made
   std::optional<Program> program_;
   std::string reason_;
   int failures_ = 0;
@@ -142,8 +139,6 @@ class Cache::Entry {
   int64_t replays_ = 0;
   int64_t overlaps_ = 0;
 };
-
-namespace {
 
 // Holds an entry's `busy` flag, if it was free.
 class Claim {
@@ -164,6 +159,44 @@ class Claim {
 };
 
 }  // namespace
+
+// A signature that has recurred. Its state belongs to the call that holds `busy`; any other call
+// meanwhile, from another thread or from inside the function, runs eagerly.
+class Cache::Entry {
+ public:
+  Entry(Signature signature, std::string title)
+      : signature(std::move(signature)), title_(std::move(title)) {}
+
+  std::optional<Outcome> call(std::span<const Array> arguments, const Record& record, bool checks) {
+    for (const auto& variant : variants) {
+      if (variant->applies()) return variant->call(arguments, record, checks);
+    }
+    std::unique_ptr<Variant> evicted;  // Its end can run a collector, which walks the others.
+    if (variants.size() == max_variants) {
+      if (++turned_away_ % admission_odds != 0) return {};
+      evicted = std::move(variants.front());
+      variants.erase(variants.begin());
+    }
+    return variants.emplace_back(std::make_unique<Variant>())->call(arguments, record, checks);
+  }
+
+  std::string explain() const {
+    std::string text;
+    for (size_t i = 0; i < variants.size(); ++i) {
+      text +=
+          join({i > 0 ? "\n" : "", title_, i > 0 ? " in other modes" : "", variants[i]->explain()});
+    }
+    return text;
+  }
+
+  const Signature signature;
+  std::atomic<bool> busy{false};
+  std::vector<std::unique_ptr<Variant>> variants;
+
+ private:
+  std::string title_;
+  uint32_t turned_away_ = 0;
+};
 
 Cache::Cache() {
   const char* setting = std::getenv("JIFFY_COMPILE");
@@ -242,7 +275,9 @@ std::string Cache::explain() const {
 
 void Cache::for_each_context(const std::function<void(const Context&)>& visit) const {
   for (const auto& entry : entries_) {
-    if (entry->context) visit(*entry->context);
+    for (const auto& variant : entry->variants) {
+      if (variant->context) visit(*variant->context);
+    }
   }
 }
 

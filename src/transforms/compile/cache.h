@@ -67,6 +67,10 @@ struct Outcome {
   std::vector<Array> results;
   std::shared_ptr<const Context> context;  // null if there is nothing to it
   std::string refusal = {};                // why the function must stay eager, if it must
+
+  /// Whether the settings that the call found, such as Modules' modes, hold now. Other settings get
+  /// a recording of their own, and this one is kept. Empty if it depends on none.
+  std::function<bool()> condition = {};
 };
 
 class Cache {
