@@ -51,7 +51,7 @@ Owned<ArrowSchema> make_schema(std::string_view format, const char* name,
 
 // The type of one entry along an axis, where `features` are the axes after it.
 Owned<ArrowSchema> entry_schema(std::string_view element, Dims features) {
-  if (features.size() == 0) return make_schema(element, "item", {});
+  if (features.empty()) return make_schema(element, "item", {});
   return make_schema(join({fixed_list_prefix, features[0]}), "item",
                      entry_schema(element, features.slice(1, features.size())));
 }
@@ -75,7 +75,7 @@ Owned<ArrowArray> make_array(int64_t length, const void* data, std::shared_ptr<v
 }
 
 Owned<ArrowArray> entries_array(int64_t length, Dims features, const Array& elements, Lend lend) {
-  if (features.size() == 0) return make_array(length, bytes_of(elements), lend(elements), {});
+  if (features.empty()) return make_array(length, bytes_of(elements), lend(elements), {});
   int64_t inner = 0;
   if (__builtin_mul_overflow(length, features[0], &inner)) {
     fail<ValueError>("Arrow cannot count the entries of values with shape ", elements.shape());
