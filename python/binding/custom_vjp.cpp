@@ -3,6 +3,7 @@
 
 #include "binder.h"
 #include "forest.h"
+#include "ragged.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -10,13 +11,33 @@ namespace {
 
 constexpr auto operation = "custom_vjp";
 
+// A Ragged counts as its values.
+const Array* values_in(PyObject* leaf) {
+  if (is_ragged(leaf)) return &ragged_in(leaf).values();
+  return is_array(leaf) ? &array_in(leaf) : nullptr;
+}
+
+bool is_traced_leaf(const Ref& leaf) {
+  if (is_row(leaf.get()) && row_in(leaf.get()).is_traced())
+    row_in(leaf.get()).owner->batch().abandon("it gives a row to a custom_vjp function");
+  const Array* values = values_in(leaf.get());
+  return values != nullptr && is_traced(*values);
+}
+
 // The backward rule, and the trees around its arrays.
 struct BackwardRule {
+  static Array to_cotangent(PyObject* term, PyObject* input) {
+    if (term == Py_None) return {};
+    if (!is_ragged(term) || !is_ragged(input)) return to_array(term, {.python_float = float64});
+    check_same_rows(operation, ragged_in(input), ragged_in(term));
+    return ragged_in(term).values();
+  }
+
   Arrays operator()(const Arrays& saved, const Arrays& cotangents) const {
     std::vector<Ref> leaves = residuals.leaves();
     const Array* next = saved.data();
-    for (Ref& leaf : leaves) {
-      if (is_array(leaf.get())) leaf = wrap(*next++);
+    for (size_t i = 0; i < leaves.size(); ++i) {
+      if (values_in(leaves[i].get()) != nullptr) leaves[i] = residuals.wrap_leaf(i, *next++);
     }
     const Ref result =
         call(function.get(),
@@ -30,9 +51,9 @@ struct BackwardRule {
     Py_ssize_t position = 0;
     for (const Tree& tree : inputs.trees()) {
       const Ref given = item(result.get(), position++);
+      const Ref* input = tree.leaves().data();
       for (const Ref& term : tree.matching_leaves(given.get(), "cotangents", Tree::Match::prefix)) {
-        terms.push_back(term.get() == Py_None ? Array()
-                                              : to_array(term.get(), {.python_float = float64}));
+        terms.push_back(to_cotangent(term.get(), input++->get()));
       }
     }
     return terms;
@@ -48,9 +69,7 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
                 PyObject* arguments, PyObject* fixed) {
   const Forest forest(operation, arguments);
   const auto has_tracer = [](const Tree& tree) {
-    return std::ranges::any_of(tree.leaves(), [](const Ref& x) {
-      return is_array(x.get()) && is_traced(array_in(x.get()));
-    });
+    return std::ranges::any_of(tree.leaves(), is_traced_leaf);
   };
   if (has_tracer(Tree(operation, fixed))) {
     fail<TransformError>(operation,
@@ -75,7 +94,7 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
                                   {},
                                   BackwardRule{backward.object, forest, *outputs, residuals}};
         for (const Ref& leaf : residuals.leaves()) {
-          if (is_array(leaf.get())) result.residuals.push_back(array_in(leaf.get()));
+          if (const Array* values = values_in(leaf.get())) result.residuals.push_back(*values);
         }
         return result;
       }};

@@ -131,8 +131,11 @@ class Mapping {
       PyObject* leaf = leaves[i].get();
       batch_among({&leaf, 1});  // It checks that a stand-in is of this batch.
       const Ragged* rows = is_row(leaf) ? row_in(leaf).all() : nullptr;
-      leaves[i] = wrap_either(
-          batch.result(rows != nullptr ? ArrayOrRagged(*rows) : outputs.array(i), positions[i]));
+      const auto dense = [&] {
+        return is_length(leaf) ? batch.scope.add_result(lengths_array(leaf)) : outputs.array(i);
+      };
+      leaves[i] =
+          wrap_either(batch.result(rows != nullptr ? ArrayOrRagged(*rows) : dense(), positions[i]));
     }
     return outputs.rebuild(leaves);
   }

@@ -35,6 +35,8 @@ class RowState {
   DType dtype() const { return packed_ ? packed_->dtype() : pieces_[0].dtype(); }
   int ndim() const { return packed_ ? packed_->ndim() - 1 : pieces_[0].ndim(); }
 
+  bool is_traced() const;
+
   /// A tuple, with a stand-in for each extent that may vary.
   Ref shape() const;
 
@@ -47,7 +49,7 @@ class RowState {
   Counted counted_;
 };
 
-/// An extent that differs between the rows.
+/// A Python int that differs between the rows, such as an extent.
 struct LengthState {
   std::shared_ptr<detail::RowOwner> owner;
   std::vector<int64_t> lengths;
@@ -68,7 +70,19 @@ bool mentions_varying(PyObject* object);
 bool is_ragged_axis(PyObject* object);
 
 const Ragged& ragged_in(PyObject* object);
+inline const std::vector<int64_t>& lengths_in(PyObject* object) {
+  return Box<LengthState>::value_in(object).lengths;
+}
 inline RowState& row_in(PyObject* object) { return Box<RowState>::value_in(object); }
+
+/// Null unless it is a Ragged, or a row of which only the first axis varies.
+inline const Ragged* all_rows_in(PyObject* object) {
+  return is_ragged(object) ? &ragged_in(object) : is_row(object) ? row_in(object).all() : nullptr;
+}
+
+inline bool is_batched(const RowBatch* batch, PyObject* object) {
+  return batch != nullptr && is_array(object) && batch->scope.is_batched(array_in(object));
+}
 
 Ref wrap_either(ArrayOrRagged x);
 
@@ -87,6 +101,12 @@ RowBatch* batch_among(std::span<PyObject* const> objects);
 
 /// The stand-in for a Ragged's rows, or for an array's entries.
 Ref stand_in_for(RowBatch& batch, ArrayOrRagged all);
+
+/// The numbers that a length stands for, as an int64 vector.
+Array lengths_array(PyObject* length);
+
+/// `arange(length)` for each row. Nothing if one is negative.
+std::optional<Ragged> count_up_to(PyObject* length);
 
 /// Calls `function` once for each row, with a tuple in which each stand-in among `arguments` is
 /// replaced by its value in that row. Returns a stand-in for the results.

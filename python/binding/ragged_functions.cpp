@@ -1,74 +1,17 @@
 // What the module's functions and Array's methods do when an argument is a Ragged or a row.
-//
-// The values of a Ragged look like one very long row. So a function that keeps clear of the ragged
-// axis is simply called on them. A few that work along it have segmented forms, and the rest are
-// called once for each row.
-#include <map>
-
-#include "bound_call.h"
+#include "core/element.h"
 #include "core/profiler.h"
 #include "jiffy/jiffy.h"
-#include "ragged.h"
+#include "ragged_rules.h"
 
 namespace jiffy::python {
 namespace {
-
-const Ragged* all_rows_in(PyObject* object) {
-  return is_ragged(object) ? &ragged_in(object) : is_row(object) ? row_in(object).all() : nullptr;
-}
-
-bool is_batched(const RowBatch* batch, PyObject* object) {
-  return batch != nullptr && is_array(object) && batch->scope.is_batched(array_in(object));
-}
 
 // Python's floats keep their precision beside float64.
 Array dense_operand(PyObject* object, const Ragged& beside) {
   return to_array(object,
                   {.python_float = real_dtype_of(beside.dtype()) == float64 ? float64 : float32});
 }
-
-Ref result_for(RowBatch* batch, ArrayOrRagged result, bool is_view = false) {
-  if (batch == nullptr) return wrap_either(std::move(result));
-  Ref stand_in = stand_in_for(*batch, std::move(result));
-  if (is_view) batch->protect_existing();
-  return stand_in;
-}
-
-// Applies `change` to an array, or to each of a tuple or list of them.
-template <class Change>
-Ref map_results(PyObject* results, const Change& change) {
-  if (is_array(results)) return change(results, Py_ssize_t{0});
-  const Ref items = make_tuple(Py_SIZE(results), [&](Py_ssize_t i) {
-    return change(PySequence_Fast_GET_ITEM(results, i), i);
-  });
-  if (PyList_Check(results)) return Ref::steal(PySequence_List(items.get()));
-  return Ref::steal(PyTuple_Type.tp_new(Py_TYPE(results), pack(items).get(), nullptr));
-}
-
-Ref with_rows_of(RowBatch* batch, const Ragged& model, PyObject* results) {
-  return map_results(results, [&](PyObject* result, Py_ssize_t) {
-    const Array& values = array_in(result);
-    return result_for(batch, model.with_values(values),
-                      &storage_of(values) == &storage_of(model.values()));
-  });
-}
-
-struct Rule;
-using Handler = Ref (*)(const Rule& rule, RowBatch* batch, BoundCall& call);
-
-// A segmented form. Nothing if the call asks for more than it can do.
-using Segmented = std::optional<ArrayOrRagged> (*)(const Ragged& x, const Shape& axes,
-                                                   const BoundCall& call);
-
-struct Rule {
-  // What a function along the ragged axis gives for a Ragged.
-  enum class Gives : uint8_t { nothing, array, ragged };
-
-  Handler handler = nullptr;
-  Gives gives = Gives::nothing;
-  Segmented segmented = nullptr;
-  int added_axes = 0;
-};
 
 Ref pointwise(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
   const bool has_out = call.gives("out");
@@ -81,73 +24,6 @@ Ref pointwise(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
       call.name(), batch, call.arguments, [&](size_t i) { return call.takes_array(i); },
       [&] { return call.invoke(); });
   return result && has_out ? out : result;
-}
-
-// An axis argument for the values or for one row, from that for the Ragged.
-Ref without_rows_axis(PyObject* given, Dims axes) {
-  Shape shifted = axes;
-  for (int64_t& axis : shifted) axis -= axis > 0 ? 1 : 0;
-  return PyTuple_Check(given) || PyList_Check(given) ? to_python(shifted) : to_python(shifted[0]);
-}
-
-Ref each_row_of_ragged(const Rule& rule, const Ragged& x, BoundCall& call) {
-  note_looped(call.name(), x.rows());
-  std::vector<Ref> results;
-  for (int64_t row = 0; row < std::max<int64_t>(x.rows(), 1); ++row) {
-    // No rows have their shapes from a row of zeros, long enough for most uses of topk and the
-    // like.
-    call.arguments[0] =
-        wrap(x.rows() > 0 ? x[row] : zeros(concatenated({1024}, x.features()), x.dtype()));
-    try {
-      results.push_back(call.invoke());
-    } catch (const PythonError&) {
-      note_row_of_error(x.rows() > 0 ? row : -1);
-      throw;
-    }
-  }
-  return map_results(results[0].get(), [&](PyObject*, Py_ssize_t i) {
-    Arrays pieces;
-    for (const Ref& result : results) {
-      pieces.push_back(array_in(
-          is_array(result.get()) ? result.get() : PySequence_Fast_GET_ITEM(result.get(), i)));
-    }
-    const Slice real_rows{0, x.rows()};
-    return rule.gives == Rule::Gives::ragged ? to_python(Ragged::from_list(pieces)[real_rows])
-                                             : wrap(index(stack(pieces), {real_rows}));
-  });
-}
-
-Ref along_axes(const Rule& rule, RowBatch* batch, BoundCall& call) {
-  const Ref holder = call.arguments[0];
-  const Ragged* x = all_rows_in(holder.get());
-  const auto varies = [&](const Ref& other) {
-    return mentions_varying(other.get()) || is_batched(batch, other.get());
-  };
-  if (x == nullptr || std::any_of(call.arguments.begin() + 1, call.arguments.end(), varies))
-    return {};
-  for (const char* parameter : {"out", "where", "prepend", "append"}) {
-    if (call.gives(parameter)) return {};
-  }
-  const Axes given = call.read<Axes>("axis").get();
-  const int hidden = batch != nullptr ? 1 : 0;
-  const AxisMask mask = checked_axes(call.name(), given, x->ndim() - hidden + rule.added_axes)
-                        << hidden;
-  if ((mask & 0b11) != 0 && rule.segmented != nullptr) {
-    if (auto result = rule.segmented(*x, list_axes(mask), call)) {
-      return result_for(batch, std::move(*result), std::string_view(call.name()) == "flip");
-    }
-  }
-  if (batch != nullptr && contains(mask, 1)) return {};
-  if (given.is_all() && rule.gives == Rule::Gives::array && !call.gives("keepdims")) {
-    call.arguments[0] = wrap(x->values());
-    return call.invoke();
-  }
-  if (contains(mask, 0) || (contains(mask, 1) && rule.gives == Rule::Gives::nothing)) return {};
-  if (batch == nullptr)
-    call.arguments[call.find("axis")] = without_rows_axis(call["axis"], given.list());
-  if (contains(mask, 1)) return each_row_of_ragged(rule, *x, call);
-  call.arguments[0] = wrap(x->values());
-  return with_rows_of(batch, *x, call.invoke().get());
 }
 
 Ref product(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
@@ -202,7 +78,7 @@ Ref joining(const Rule& rule, RowBatch* batch, BoundCall& call) {
 
 // Of the features alone: the new shape starts with the row's length, or a -1 that comes to it.
 Ref reshaping(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
-  const Ragged* x = batch != nullptr ? all_rows_in(call.arguments[0].get()) : nullptr;
+  const Ragged* x = all_rows_in(call.arguments[0].get());
   PyObject* given = call["shape"];
   if (x == nullptr || !call.gives_only({"shape"}) || !PyTuple_Check(given) ||
       PyTuple_GET_SIZE(given) == 0)
@@ -215,11 +91,9 @@ Ref reshaping(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
   }
   PyObject* first = PyTuple_GET_ITEM(given, 0);
   if (is_length(first)) {
-    if (!std::ranges::equal(Box<LengthState>::value_in(first).lengths, bounds_of(x->lengths())))
-      return {};
+    if (!std::ranges::equal(lengths_in(first), bounds_of(x->lengths()))) return {};
     // An empty row leaves a -1 open, and so raises.
-    if (std::ranges::count(shape, -1) > 0 &&
-        std::ranges::count(Box<LengthState>::value_in(first).lengths, 0) > 0)
+    if (std::ranges::count(shape, -1) > 0 && std::ranges::count(lengths_in(first), 0) > 0)
       return {};
   } else if (!PyLong_CheckExact(first) ||
              check(PyObject_RichCompareBool(first, to_python(int64_t{-1}).get(), Py_EQ)) == 0 ||
@@ -232,87 +106,113 @@ Ref reshaping(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
   return result_for(batch, x->with_values(reshape(x->values(), shape)), true);
 }
 
-bool keeps_dims(const BoundCall& call) { return call.read<bool>("keepdims").get(); }
-
-template <Array (*Function)(const Ragged&, const Axes&, bool)>
-std::optional<ArrayOrRagged> reduction(const Ragged& x, const Shape& axes, const BoundCall& call) {
-  if (!call.gives_only({"axis", "keepdims"})) return {};
-  return Function(x, axes, keeps_dims(call));
+// With indices for each element, along a feature.
+Ref taking_along(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+  const Ref holders[] = {call.arguments[0], call.arguments[1]};
+  const Ragged* x = all_rows_in(holders[0].get());
+  const Ragged* indices = all_rows_in(holders[1].get());
+  if (x == nullptr || indices == nullptr || !PyLong_Check(call["axis"]) ||
+      (batch != nullptr && !have_same_rows(*x, *indices)))
+    return {};
+  const int hidden = batch != nullptr ? 1 : 0;
+  const int axis =
+      hidden + checked_axis(call.name(), call.read<int64_t>("axis").get(), x->ndim() - hidden);
+  if (axis < 2) return {};
+  const Array& picks = beside_values(call.name(), *x, *indices);
+  return result_for(batch, x->with_values(take_along_axis(x->values(), picks, axis - 1)));
 }
 
-template <Array (*Function)(const Ragged&, const Axes&, bool, const std::optional<Operand>&)>
-std::optional<ArrayOrRagged> extreme(const Ragged& x, const Shape& axes, const BoundCall& call) {
-  return Function(x, axes, keeps_dims(call), call.read<std::optional<Operand>>("initial").get());
+// A whole Ragged's loss is over all its elements, and under vmap each row has its own.
+Ref loss(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+  const Ref holder = call.arguments[0];
+  const Ragged* x = all_rows_in(holder.get());
+  if (x == nullptr) return {};
+  if (const Ragged* target = all_rows_in(call["target"])) {
+    if (batch != nullptr && !have_same_rows(*x, *target)) return {};
+    Ref values = wrap(beside_values(call.name(), *x, *target));
+    call.arguments[1] = std::move(values);
+  } else if (Scalar scalar; !to_scalar(call["target"], scalar)) {
+    return {};
+  }
+  call.arguments[0] = wrap(x->values());
+  const std::string reduction = call.read<std::string>("reduction").get();
+  const bool is_for_each_row = batch != nullptr && (reduction == "mean" || reduction == "sum");
+  if (is_for_each_row) call.arguments[call.find("reduction")] = to_python(std::string("none"));
+  if (std::ranges::any_of(call.arguments, [](const Ref& a) { return is_varying(a.get()); }))
+    return {};
+  Ref result = call.invoke();
+  if (reduction == "none") return with_rows_of(batch, *x, result.get());
+  if (!is_for_each_row) return result;
+  const Ragged each = x->with_values(array_in(result.get()));
+  if (computed_as(each.dtype()) != each.dtype()) return {};  // It would be rounded twice.
+  const Shape axes = list_axes(checked_axes(call.name(), {}, x->ndim() - 1) << 1);
+  return result_for(batch, reduction == "mean" ? mean(each, axes) : sum(each, axes));
 }
 
-template <Array (*Function)(const Ragged&, const Axes&, bool, double)>
-std::optional<ArrayOrRagged> spread(const Ragged& x, const Shape& axes, const BoundCall& call) {
-  const char* correction = call.gives("ddof") ? "ddof" : "correction";
-  if (!call.gives_only({"axis", "keepdims", correction})) return {};
-  return Function(x, axes, keeps_dims(call), call.read<double>(correction).get());
+// `arange(length)`.
+Ref counting(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+  if (!is_length(call["start"]) || !call.gives_only({"dtype"}) || is_varying(call["dtype"]))
+    return {};
+  const std::optional<Ragged> places = count_up_to(call["start"]);
+  if (!places) return {};
+  call.arguments[0] = to_python(std::ranges::max(lengths_in(call["start"])));
+  return result_for(batch, take(array_in(call.invoke().get()), *places));
 }
 
-template <Ragged (*Function)(const Ragged&, int64_t)>
-std::optional<ArrayOrRagged> sweep(const Ragged& x, const Shape& axes, const BoundCall& call) {
-  if (!call.gives_only({"axis"}) || axes.size() != 1) return {};
-  return Function(x, axes[0]);
+// An array of shape (length, ...) that is the same all along the row.
+Ref filling(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+  Ref& shape = call.arguments[call.find("shape")];
+  const Ref given = PyTuple_Check(shape.get()) ? shape : pack(shape);
+  const Py_ssize_t ndim = tuple_size(given.get());
+  if (ndim == 0 || !is_length(item(given.get(), 0).get())) return {};
+  const Array lengths = lengths_array(item(given.get(), 0).get());
+  shape = make_tuple(
+      ndim, [&](Py_ssize_t i) { return i == 0 ? to_python(int64_t{1}) : item(given.get(), i); });
+  if (std::ranges::min(bounds_of(lengths)) < 0 ||
+      std::ranges::any_of(call.arguments, [](const Ref& a) { return mentions_varying(a.get()); }))
+    return {};
+  const auto reaches_first_axis = [&](const Ref& a) {
+    return is_array(a.get()) && array_in(a.get()).ndim() == ndim &&
+           array_in(a.get()).shape()[0] != 1;
+  };
+  if (std::ranges::any_of(call.arguments, reaches_first_axis)) return {};
+  const Array one = array_in(call.invoke().get());
+  const Array offsets =
+      offsets_from(batch->size(), [&](int64_t row) { return bounds_of(lengths)[row]; });
+  const Array values = segment_broadcast(squeeze(batch->scope.value_of(one, 0), 1), offsets);
+  return result_for(batch, Ragged(Ragged::Checked(), values, offsets),
+                    std::string_view(call.name()) == "broadcast_to");
 }
 
-std::optional<ArrayOrRagged> flipping(const Ragged& x, const Shape& axes,
-                                      const BoundCall& /*call*/) {
-  return flip(x, axes);
-}
-
-Array count_true(const Ragged& x, const Axes& axes, bool keepdims) {
-  return sum(x.with_values(astype(x.values(), bool_, false)), axes, keepdims);
-}
-
-std::map<std::string_view, Rule> make_rules() {
+Rules make_rules() {
   using enum Rule::Gives;
-  std::map<std::string_view, Rule> rules = {
-      {"sum", {along_axes, array, reduction<sum>}},
-      {"mean", {along_axes, array, reduction<mean>}},
-      {"any", {along_axes, array, reduction<any>}},
-      {"all", {along_axes, array, reduction<all>}},
-      {"argmax", {along_axes, array, reduction<argmax>}},
-      {"argmin", {along_axes, array, reduction<argmin>}},
-      {"logsumexp", {along_axes, array, reduction<logsumexp>}},
-      {"count_nonzero", {along_axes, array, reduction<count_true>}},
-      {"max", {along_axes, array, extreme<max>}},
-      {"min", {along_axes, array, extreme<min>}},
-      {"var", {along_axes, array, spread<var>}},
-      {"std", {along_axes, array, spread<stddev>}},
-      {"softmax", {along_axes, ragged, sweep<softmax>}},
-      {"log_softmax", {along_axes, ragged, sweep<log_softmax>}},
-      {"cumsum", {along_axes, ragged, sweep<cumsum>}},
-      {"cumulative_sum", {along_axes, ragged, sweep<cumsum>}},
-      {"flip", {along_axes, ragged, flipping}},
-      {"expand_dims", {along_axes, nothing, nullptr, 1}},
-      {"take", {taking, array}},
-      {"matmul", {product}},
-      {"concat", {joining}},
-      {"stack", {joining, nothing, nullptr, 1}},
-      {"reshape", {reshaping}}};
+  Rules rules = {{"take_along_axis", {taking_along}},
+                 {"_mse_loss", {loss}},
+                 {"_huber_loss", {loss}},
+                 {"arange", {.handler = counting, .is_for_rows_only = true}},
+                 {"take", {taking, array}},
+                 {"matmul", {product}},
+                 {"concat", {joining}},
+                 {"stack", {joining, nothing, nullptr, 1}},
+                 {"reshape", {.handler = reshaping, .is_for_rows_only = true}}};
+  rules.merge(rules_along_axes());
   const auto add = [&](const Rule& rule, std::initializer_list<const char*> names) {
     for (const char* name : names) rules.emplace(name, rule);
   };
 #define JIFFY_NAME(name, Definition) #name,
   add({pointwise}, {JIFFY_UNARY_OPS(JIFFY_NAME) JIFFY_BINARY_OPS(JIFFY_NAME)});
 #undef JIFFY_NAME
+  add({.handler = filling, .is_for_rows_only = true}, {"zeros", "ones", "full", "broadcast_to"});
   add({pointwise},
       {"sign",          "nextafter",  "pow",        "where",     "clip",     "round",   "deg2rad",
        "rad2deg",       "sinc",       "fabs",       "divmod",    "modf",     "isclose", "heaviside",
        "isposinf",      "isneginf",   "nan_to_num", "asarray",   "array",    "astype",  "copy",
        "stop_gradient", "empty_like", "zeros_like", "ones_like", "full_like"});
-  add({along_axes, array}, {"prod", "median", "ptp", "nansum", "nanmean", "nanmax", "nanmin",
-                            "nanmedian", "vector_norm", "norm", "topk"});
-  add({along_axes, ragged}, {"sort", "argsort", "cumprod", "cumulative_prod", "diff", "roll"});
-  add({along_axes, nothing}, {"squeeze", "split", "array_split", "unstack"});
   return rules;
 }
 
-const std::map<std::string_view, Rule>& all_rules() {
-  static const auto* const rules = new std::map<std::string_view, Rule>(make_rules());
+const Rules& all_rules() {
+  static const auto* const rules = new Rules(make_rules());
   return *rules;
 }
 
@@ -335,7 +235,7 @@ bool is_aware(const Signature& signature) {
 
 bool takes_ragged(std::string_view name) {
   const Rule* rule = find_rule(name);
-  return rule != nullptr && rule->handler != reshaping;
+  return rule != nullptr && !rule->is_for_rows_only;
 }
 
 std::vector<std::string> names_taking_ragged() {
@@ -413,6 +313,9 @@ PyObject* call_while_ragged(const Route& route, PyObject* self, PyObject* const*
     const bool is_other_method =
         route.is_method && ((!is_array(self) && !is_varying(self)) || signature.name == "sort");
     const Rule* rule = is_other_method ? nullptr : find_rule(signature.name);
+    // The rules for lengths need at least one row.
+    if (rule != nullptr && rule->is_for_rows_only && (batch == nullptr || batch->size() == 0))
+      rule = nullptr;
     if (rule != nullptr) {
       BoundCall call(route, self, arguments, count, keywords);
       const bool writes = signature.name == "nan_to_num" && call.gives("copy");

@@ -17,12 +17,28 @@ Ref looped(const char* name, RowBatch& batch, std::span<PyObject* const> operand
   });
 }
 
+// A length beside floats, as an array of their dtype: that is what a Python int becomes there.
+Ref length_beside(RowBatch& batch, PyObject* length, PyObject* other) {
+  if (!is_length(length) || (!is_row(other) && !is_array(other))) return Ref::borrow(length);
+  const DType dtype = is_row(other) ? row_in(other).dtype() : array_in(other).dtype();
+  const auto is_exact = [](int64_t n) { return n >= -(1 << 24) && n <= 1 << 24; };
+  if ((dtype != float32 && dtype != float64) || !std::ranges::all_of(lengths_in(length), is_exact))
+    return Ref::borrow(length);
+  return stand_in_for(batch, astype(lengths_array(length), dtype));
+}
+
 Ref elementwise(std::initializer_list<PyObject*> objects, const OnOperands& function) {
   RowBatch* batch = batch_among(objects);
   if (batch == nullptr && !std::ranges::all_of(objects, is_operand))
     return Ref::borrow(Py_NotImplemented);
   detail::SmallVector<Ref, 2> operands;
   for (PyObject* object : objects) operands.push_back(Ref::borrow(object));
+  if (batch != nullptr && operands.size() == 2) {
+    for (const int i : {0, 1})
+      operands[i] = length_beside(*batch, operands[i].get(), operands[1 - i].get());
+    PyObject* const both[] = {operands[0].get(), operands[1].get()};
+    if (is_array(both[0]) && is_array(both[1])) return Ref::steal(function(both));
+  }
   Ref result;
   if (std::ranges::all_of(objects, is_operand)) {
     result = map_values(
@@ -85,6 +101,14 @@ PyObject* power(PyObject* x, PyObject* y) {
   return Function(x, y, Py_None);
 }
 
+PyObject* quotient_and_remainder(PyObject* x, PyObject* y) {
+  return guarded([&] {
+    const Ref quotient = Ref::steal(apply_binary(x, y, PyNumber_FloorDivide));
+    if (quotient.get() == Py_NotImplemented) return Ref::borrow(Py_NotImplemented);
+    return pack(quotient, Ref::steal(apply_binary(x, y, PyNumber_Remainder)));
+  });
+}
+
 PyObject* compare(PyObject* x, PyObject* y, int operation) {
   return guarded([&] {
     // Checking that two rows have one shape, as each loss does, needs no loop.
@@ -143,14 +167,68 @@ ArrayOrRagged index_whole(const Ragged& x, std::span<const Index> entries) {
   return positions != nullptr ? x.at(*rows, *positions) : each(x[*rows], rest);
 }
 
+// Where each row's `positions` lie in the values.
+Array places_in(const Ragged& rows, const Ragged& positions) {
+  const Array owners =
+      positions_from(positions.offsets(), [](int64_t row, int64_t) { return row; });
+  Shape shape = owners.shape();
+  shape.pad_to(positions.values().ndim(), 1);
+  return rows.with_values(arange(rows.values().shape()[0]))
+      .at(reshape(owners, shape), positions.values());
+}
+
+// `x[positions, ...]`, as in `nodes[sources]` and `logits[arange(length), labels]`.
+Ref try_gather(RowBatch& batch, PyObject* x, std::span<PyObject* const> key) {
+  const Ragged* first = all_rows_in(key[0]);
+  if (first == nullptr || !is_integer(first->dtype())) return {};
+  std::vector<Index> entries;
+  for (PyObject* entry : key) {
+    if (const Ragged* picks = all_rows_in(entry)) {
+      if (!is_integer(picks->dtype()) || picks->ndim() != first->ndim() ||
+          !have_same_rows(*picks, *first))
+        return {};
+      entries.emplace_back(picks->values());
+    } else if (PyLong_CheckExact(entry) || entry == Py_Ellipsis ||
+               (PySlice_Check(entry) && !mentions_varying(entry))) {
+      entries.push_back(to_entries(entry)[0]);
+    } else {
+      return {};
+    }
+  }
+  if (is_array(x) && !is_batched(&batch, x))
+    return stand_in_for(batch, first->with_values(index(array_in(x), entries)));
+  if (!is_array(x) && all_rows_in(x) == nullptr) return {};
+  const Ragged rows = is_array(x) ? batch.as_ragged(array_in(x)) : *all_rows_in(x);
+  entries[0] = places_in(rows, *first);
+  return stand_in_for(batch, first->with_values(index(rows.values(), entries)));
+}
+
+// `table[:length]`, as for positional encodings.
+Ref try_prefix(RowBatch& batch, PyObject* x, PyObject* key) {
+  const auto& slice = *reinterpret_cast<PySliceObject*>(key);
+  if (!is_array(x) || is_batched(&batch, x) || array_in(x).ndim() == 0 || slice.start != Py_None ||
+      slice.step != Py_None || !is_length(slice.stop) ||
+      std::ranges::any_of(lengths_in(slice.stop),
+                          [&](int64_t length) { return length > array_in(x).shape()[0]; }))
+    return {};
+  const std::optional<Ragged> places = count_up_to(slice.stop);
+  if (!places) return {};
+  Ref result = stand_in_for(batch, take(array_in(x), *places));
+  batch.protect_existing();
+  return result;
+}
+
 Ref try_index_rows(RowBatch& batch, PyObject* x, PyObject* key) {
   const Ragged* rows = is_row(x) ? row_in(x).all() : nullptr;
+  if (PySlice_Check(key) && rows == nullptr) return try_prefix(batch, x, key);
+  if (PyTuple_CheckExact(key) && tuple_size(key) > 0 && is_row(PyTuple_GET_ITEM(key, 0)))
+    return try_gather(batch, x, {PySequence_Fast_ITEMS(key), static_cast<size_t>(tuple_size(key))});
   if (const Ragged* picks = is_row(key) ? row_in(key).all() : nullptr) {
     if (picks->dtype() == bool_) {
       if (rows == nullptr || picks->ndim() != 2 || !have_same_rows(*rows, *picks)) return {};
       return stand_in_for(batch, rows->filter(*picks));
     }
-    if (!is_array(x) || batch.scope.is_batched(array_in(x))) return {};
+    if (!is_array(x) || is_batched(&batch, x)) return try_gather(batch, x, {&key, 1});
     return stand_in_for(batch, take(array_in(x), *picks));
   }
   if (rows == nullptr || mentions_varying(key)) return {};
@@ -220,7 +298,7 @@ std::vector<PyType_Slot> ragged_operator_slots() {
           slot(Py_nb_power, without_modulus<binary<power<PyNumber_Power>>>),
           slot(Py_nb_inplace_power,
                without_modulus<in_place<power<PyNumber_Power>, power<PyNumber_InPlacePower>>>),
-          slot(Py_nb_matrix_multiply, matrix_multiply),
+          slot(Py_nb_divmod, quotient_and_remainder), slot(Py_nb_matrix_multiply, matrix_multiply),
           slot(Py_nb_inplace_matrix_multiply, refuse_in_place),
           slot(Py_nb_negative, unary<PyNumber_Negative>),
           slot(Py_nb_positive, unary<PyNumber_Positive>),

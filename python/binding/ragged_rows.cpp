@@ -1,6 +1,7 @@
 // The stand-ins for a row and for its length, and the loop that serves any function on them.
 #include <bit>
 
+#include "foreign.h"
 #include "jiffy/jiffy.h"
 #include "ragged.h"
 
@@ -34,7 +35,7 @@ bool any_part(PyObject* object, const Predicate& predicate, int depth = 0) {
 
 Ref value_in_row(const RowBatch& batch, PyObject* object, int64_t row, int depth) {
   if (is_row(object)) return wrap(row_in(object).of_row(row));
-  if (is_length(object)) return to_python(Box<LengthState>::value_in(object).lengths[row]);
+  if (is_length(object)) return to_python(lengths_in(object)[row]);
   if (is_array(object) && batch.scope.is_batched(array_in(object))) {
     const Array all = batch.scope.value_of(array_in(object), 0);
     return wrap(make_view(all, row * all.strides()[0], all.shape().slice(1, all.ndim()),
@@ -60,9 +61,10 @@ class Merger {
                                 [&](const Ref& x) { return Py_TYPE(x.get()) == Py_TYPE(first); }));
     if (is_array(first)) return merge_arrays(results);
     if (PyTuple_Check(first) || PyList_CheckExact(first)) return merge_sequences(results);
-    require(
-        std::ranges::all_of(results, [&](const Ref& x) { return is_same_value(x.get(), first); }));
-    return results[0];
+    if (std::ranges::all_of(results, [&](const Ref& x) { return is_same_value(x.get(), first); }))
+      return results[0];
+    require(PyLong_CheckExact(first));
+    return merge_integers(results);
   }
 
   bool has_views = false;
@@ -80,6 +82,16 @@ class Merger {
     }
     return (PyLong_CheckExact(a) || PyUnicode_CheckExact(a)) &&
            check(PyObject_RichCompareBool(a, b, Py_EQ)) != 0;
+  }
+
+  Ref merge_integers(const std::vector<Ref>& results) const {
+    std::vector<int64_t> integers;
+    for (const Ref& result : results) {
+      int overflow = 0;
+      integers.push_back(PyLong_AsLongLongAndOverflow(result.get(), &overflow));
+      require(overflow == 0);
+    }
+    return Box<LengthState>::make({batch_.owner(), std::move(integers)});
   }
 
   Ref merge_arrays(const std::vector<Ref>& results) {
@@ -148,14 +160,16 @@ template <class State>
 PyObject* get_attribute(PyObject* self, PyObject* name) {
   auto* model =
       reinterpret_cast<PyObject*>(std::is_same_v<State, RowState> ? &array_type : &PyLong_Type);
+  if (!PyUnicode_Check(name)) return PyObject_GenericGetAttr(self, name);  // It raises.
   const auto is = [&](const char* text) {
     return PyUnicode_CompareWithASCIIString(name, text) == 0;
   };
   if (is("__class__")) return Py_NewRef(model);
-  if (is_dunder(name) || PyDict_GetItem(Py_TYPE(self)->tp_dict, name) != nullptr ||
-      PyObject_HasAttr(model, name) == 0) {
+  if (PyDict_GetItem(Py_TYPE(self)->tp_dict, name) != nullptr ||
+      PyDict_GetItem(reinterpret_cast<PyTypeObject*>(model)->tp_dict, name) == nullptr) {
     return PyObject_GenericGetAttr(self, name);
   }
+  if (is_dunder(name)) return give_up<PyObject*>(self, "it uses a row in a protocol of Python's");
   return guarded([&] {
     RowBatch& batch = owner_of(self)->batch();
     if (is("dtype")) return wrap(row_in(self).dtype());
@@ -168,6 +182,25 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
   });
 }
 
+// `numpy_value * row` is ours to do. Any other ufunc needs the values.
+PyObject* take_over_operator(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    const Ref operators = import_attribute("jiffy._numpy", "OPERATORS");
+    PyObject* const* given = PySequence_Fast_ITEMS(arguments);
+    const bool is_plain = tuple_size(arguments) == 4 && text_of(given[1]) == "__call__" &&
+                          (keywords == nullptr || PyDict_Size(keywords) == 0) && given[3] == self &&
+                          (is_numpy_array(given[2]) || is_numpy_scalar(given[2]));
+    PyObject* function = is_plain ? PyDict_GetItem(operators.get(), given[0]) : nullptr;
+    if (function == nullptr) owner_of(self)->batch().abandon(reads_values);
+    return call(function, pack(Ref::borrow(given[2]), Ref::borrow(self)).get());
+  });
+}
+
+PyMethodDef method(const char* name, PyCFunctionWithKeywords function) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(function)),
+          METH_VARARGS | METH_KEYWORDS, nullptr};
+}
+
 template <class State, const char* const& Reason>
 Scope define_stand_in(PyObject* module, const char* name, const char* doc,
                       std::vector<PyType_Slot> own) {
@@ -178,13 +211,21 @@ Scope define_stand_in(PyObject* module, const char* name, const char* doc,
                              slot(Py_nb_int, giving_up<PyObject*, Reason>),
                              slot(Py_nb_float, giving_up<PyObject*, Reason>)});
   const Scope type = Box<State>::define(module, name, doc, std::move(slots));
-  // Without this NumPy would make an array of one object.
-  static PyMethodDef to_numpy = {"__array__",
-                                 reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(
-                                     giving_up<PyObject*, Reason, PyObject*, PyObject*>)),
-                                 METH_VARARGS | METH_KEYWORDS, nullptr};
-  const Ref method = Ref::steal(PyDescr_NewMethod(Box<State>::type, &to_numpy));
-  check(PyDict_SetItemString(Box<State>::type->tp_dict, to_numpy.ml_name, method.get()));
+  // Python and NumPy look these up on the type. Without them they would raise an error that the
+  // function might catch, or make an array of one object.
+  constexpr bool is_for_row = std::is_same_v<State, RowState>;
+  const PyCFunctionWithKeywords refuse = giving_up<PyObject*, Reason, PyObject*, PyObject*>;
+  static PyMethodDef methods[] = {
+      method("__array__", refuse),
+      method("__array_ufunc__", is_for_row ? take_over_operator : refuse),
+      method("__reduce_ex__", refuse),
+      method(is_for_row ? "__reversed__" : "__format__", refuse),
+      method(is_for_row ? "__dlpack__" : "__round__", refuse),
+      method(is_for_row ? "__complex__" : "__trunc__", refuse)};
+  for (PyMethodDef& each : methods) {
+    const Ref descriptor = Ref::steal(PyDescr_NewMethod(Box<State>::type, &each));
+    check(PyDict_SetItemString(Box<State>::type->tp_dict, each.ml_name, descriptor.get()));
+  }
   return type;
 }
 
@@ -196,6 +237,11 @@ const Ragged* RowState::all() {
   };
   if (!packed_ && std::ranges::none_of(pieces_, differs)) packed_ = Ragged::from_list(pieces_);
   return packed_ ? &*packed_ : nullptr;
+}
+
+bool RowState::is_traced() const {
+  return (packed_ && jiffy::is_traced(packed_->values())) ||
+         std::ranges::any_of(pieces_, [](const Array& x) { return jiffy::is_traced(x); });
 }
 
 Ref RowState::shape() const {
@@ -229,9 +275,26 @@ RowBatch* batch_among(std::span<PyObject* const> objects) {
 }
 
 Ref stand_in_for(RowBatch& batch, ArrayOrRagged all) {
-  if (Ragged* rows = std::get_if<Ragged>(&all))
-    return Box<RowState>::make({batch, std::move(*rows)});
+  Ragged* rows = std::get_if<Ragged>(&all);
+  // Some argument, such as a list of batched numbers, was taken to be the same for all the rows.
+  if (batch.scope.is_batched(rows != nullptr ? rows->values() : std::get<Array>(all)))
+    batch.abandon("an argument differs between rows");
+  if (rows != nullptr) return Box<RowState>::make({batch, std::move(*rows)});
   return wrap(batch.scope.add_result(std::get<Array>(std::move(all))));
+}
+
+Array lengths_array(PyObject* length) {
+  const std::vector<int64_t>& lengths = lengths_in(length);
+  return integers_from(std::ssize(lengths), [&](int64_t* to) { std::ranges::copy(lengths, to); });
+}
+
+std::optional<Ragged> count_up_to(PyObject* length) {
+  const std::vector<int64_t>& lengths = lengths_in(length);
+  if (std::ranges::any_of(lengths, [](int64_t n) { return n < 0; })) return {};
+  const Array offsets =
+      offsets_from(std::ssize(lengths), [&](int64_t row) { return lengths[row]; });
+  return Ragged(Ragged::Checked(), positions_from(offsets, [](int64_t, int64_t i) { return i; }),
+                offsets);
 }
 
 Ref loop_over_rows(const char* name, RowBatch& batch, std::span<PyObject* const> arguments,
@@ -275,6 +338,7 @@ void bind_row_types(PyObject* module) {
       module, "jiffy._core._Row", "One row of a Ragged, under vmap.",
       {slot(Py_mp_length, giving_up<Py_ssize_t, reads_length>),
        slot(Py_tp_iter, giving_up<PyObject*, reads_length>),
+       slot(Py_bf_getbuffer, giving_up<int, reads_values, Py_buffer*, int>),
        slot(Py_mp_ass_subscript, giving_up<int, writes, PyObject*, PyObject*>)})
       .adopt_array_methods([](std::string_view name) {
         return !name.starts_with("__") || name == "__array_namespace__" || name == "__round__" ||
@@ -285,10 +349,9 @@ void bind_row_types(PyObject* module) {
       {slot(Py_nb_index, giving_up<PyObject*, reads_length>),
        slot(Py_tp_hash, giving_up<Py_hash_t, reads_length>)});
   // So NumPy's operators leave the work to ours.
-  for (PyTypeObject* type : {Box<RaggedState>::type, Box<RowState>::type, Box<LengthState>::type}) {
-    check(PyDict_SetItemString(type->tp_dict, "__array_ufunc__", Py_None));
+  check(PyDict_SetItemString(Box<RaggedState>::type->tp_dict, "__array_ufunc__", Py_None));
+  for (PyTypeObject* type : {Box<RaggedState>::type, Box<RowState>::type, Box<LengthState>::type})
     PyType_Modified(type);
-  }
 }
 
 }  // namespace jiffy::python

@@ -144,6 +144,7 @@ class Tree::Flattener {
       if (PyMethod_Check(object) && is_module(PyMethod_GET_SELF(object))) {
         kind = Kind::method;
       } else if (!is_array(object)) {
+        if (is_row(object)) row_in(object).owner->batch().abandon("a Module holds a row");
         if (!carries_values(object)) return;
         kind = Kind::closure;
       } else if (!is_inexact(array_in(object).dtype()) && tree_.which_ != Leaves::all_arrays) {

@@ -41,6 +41,7 @@ void check_is_length(const Array& length) {
 
 RowBatch& detail::RowOwner::batch() const {
   if (thread != std::this_thread::get_id()) {
+    has_strayed = true;
     fail<TransformError>("this row belongs to a call of vmap on another thread");
   }
   if (running == nullptr) {
@@ -77,7 +78,10 @@ RowBatch::~RowBatch() {
 }
 
 const std::shared_ptr<detail::RowOwner>& RowBatch::owner() {
-  if (!owner_) owner_ = std::make_shared<detail::RowOwner>(detail::RowOwner{this});
+  if (!owner_) {
+    owner_ = std::make_shared<detail::RowOwner>();
+    owner_->running = this;
+  }
   return owner_;
 }
 
@@ -101,6 +105,7 @@ void RowBatch::note_error() {
 
 bool RowBatch::must_restart(bool has_thrown) {
   if (has_thrown && is_error_final_) return false;
+  if (owner_ && owner_->has_strayed) abandoned_ = "it uses a row on another thread";
   if (abandoned_ == nullptr && !(has_thrown && is_ragged_)) return false;
   fence_.rewind();
   note_looped(join({"function: ", abandoned_ != nullptr ? abandoned_ : "it raised when batched"}),

@@ -4,6 +4,7 @@
 // it must leave no mark: a write to an older array or a draw ends it before taking place.
 #pragma once
 
+#include <atomic>
 #include <exception>
 
 #include "core/fence.h"
@@ -21,6 +22,7 @@ struct detail::RowOwner {
 
   RowBatch* running;
   std::thread::id thread = std::this_thread::get_id();
+  mutable std::atomic<bool> has_strayed = false;  // to another thread, which may hide the error
 };
 
 /// Unwinds a batched attempt.

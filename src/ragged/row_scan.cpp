@@ -75,8 +75,10 @@ RowBatch::Scanned RowBatch::scan(const detail::ScanStep& step, const Arrays& car
   int64_t taken = 0;
   for (size_t turn = 0; turn < schedule.live.size(); ++turn) {
     const int64_t live = schedule.live[turn];
-    // What the steps before made is kept without a copy, and so must not change.
-    const Fence fence("the rows of a scan must write to this array one by one", nullptr);
+    // What the steps before made is kept without a copy, and so must not change. A generator would
+    // end where the longest row left it.
+    const Fence fence("the rows of a scan must write to this array one by one",
+                      "the rows of a scan must draw one by one");
     VmapScope rows(scope, schedule.rows, live);
     for (size_t i = 0; i < going.size(); ++i) {
       if (const int64_t before = going[i].shape()[0]; before > live) {

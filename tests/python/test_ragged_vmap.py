@@ -1,6 +1,9 @@
 """vmap over ragged rows, and mask: whatever the function does, the result is that of a loop."""
 
+import contextlib
 import math
+import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -51,6 +54,39 @@ def catching(x):
         return x
 
 
+def labels(x):
+    return x.argmax(1)
+
+
+def neighbours(x):
+    return -(x[:, 0] > 0).astype(jf.int64)
+
+
+@jf.custom_vjp
+def steep(x):
+    return x * 2
+
+
+steep.defvjp(lambda x: (x * 2, x), lambda x, g: (g * x * 7,))
+
+
+def drawing_steps(x):
+    rng = jf.random.default_rng(0)
+    return jf.scan(lambda c, t: (c, t + rng.random()), None, x)[1] + rng.random()
+
+
+def write_under_a_prefix(x):
+    table = jf.ones((9, 3), x.dtype)
+    view = table[: x.shape[0]]
+    table += 1
+    return view * x
+
+
+class Holder(nn.Module):
+    def __init__(self, x):
+        self.x = x
+
+
 # Of a row x (n, 3), that row's d (3,) and a shared w (3, 3); and what is looped on mixed lengths.
 FUNCTIONS = {
     "jf.tanh(x @ w + d)": set(),
@@ -70,13 +106,34 @@ FUNCTIONS = {
     "jf.scan(lambda c, t: (c + t[0] * t[1], c), d, (x, x * x))[1]": set(),
     "residual(x, w)": set(),
     "jf.sort(x, 0) @ w": {"sort"},
-    "x / (x.shape[0] + 0.0 * d.sum())": {"operator"},
-    "x * jf.arange(x.shape[0])[:, None]": {"arange"},
+    "x / (x.shape[0] + 0.0 * d.sum())": set(),
+    "x * jf.arange(x.shape[0])[:, None]": set(),
+    "x * jf.arange(x.shape[0], dtype=jf.float32)[:, None] - x.shape[0]": set(),
+    "x + jf.tile(w, (3, 1))[: x.shape[0]]": set(),
+    "x.sum() * w[: x.shape[0]]": {"index"},
+    "jf.concat([x, jf.broadcast_to(d, x.shape), jf.ones((x.shape[0], 1))], -1)": set(),
+    "jf.full(x.shape[0], d[0]) + jf.zeros(x.shape[0])": set(),
+    "jf.take_along_axis(jf.log_softmax(x), labels(x)[:, None], -1)": set(),
+    "x[jf.arange(x.shape[0]), labels(x)]": set(),
+    "x[neighbours(x)] * x[neighbours(x), :1] + w[labels(x), ...]": set(),
+    "(w * d)[labels(x)] * d[labels(x)][:, None]": set(),
+    "nn.mse_loss(x, x @ w, 'none') + nn.huber_loss(x, 0.5, reduction='sum')": set(),
+    "x + nn.mse_loss(x, x @ w)": set(),
+    "np.ones(3) * jf.repeat(x[:, :1], 3, axis=1)": set(),
+    "sum(divmod(x, 0.3))": set(),
+    "x * (x.shape[0] - 1)": {"operator"},
+    "x[: x.shape[0] // 2]": {"operator", "index"},
+    "x * jf.arange(x.shape[0] - 2).sum()": {"operator", "arange"},
+    "steep(x)": set(),
+    "drawing_steps(x)": {RESTARTS},
+    "write_under_a_prefix(x)": {RESTARTS},
+    "jf.take([d[0], d[1], d[2]], labels(x))": {RESTARTS},
+    "jf.take(x, [d.argmax()], axis=1)": {RESTARTS},
+    "jf.tree.map(jf.sin, Holder(x)).x": {RESTARTS},
     "attention(x, w)": {"T", "matmul", "operator", "softmax"},
     "jf.conv1d(x[None], w[:, None] * w, padding=2)[0]": {"index", "conv1d"},
     "x.T @ x + w": {"T", "matmul"},
     "x * len(x)": {RESTARTS},
-    "x * (x.shape[0] - 1)": {RESTARTS},
     "x if x.sum() > 0 else -x": {RESTARTS},
     "sum((t * d for t in x), d)": {RESTARTS},
     "x * float(np.asarray(jf.stop_gradient(jf.zeros_like(x) + 2).astype(jf.int8)).sum())": {
@@ -168,6 +225,67 @@ class TestResults:
         jf.vmap(lambda x: kept.append(x) or x.sum())(ragged([1, 2]))
         with pytest.raises(jf.TransformError, match="has returned"):
             kept[0] + 1
+
+    @pytest.mark.parametrize(
+        "use",
+        [
+            memoryview,
+            reversed,
+            np.exp,
+            np.from_dlpack,
+            pickle.dumps,
+            lambda x: x.__array_ufunc__(np.add, "__call__", x, 1),
+            lambda x: round(x.shape[0]),
+            lambda x: np.sqrt(x.shape[0]),
+            lambda x: f"{x.shape[0]:3d}",
+        ],
+    )
+    def test_a_stand_in_raises_no_error_for_the_function_to_catch(self, use):
+        def function(x):
+            with contextlib.suppress(Exception):
+                use(x)
+                return 1
+            return 0
+
+        assert jf.vmap(function)(ragged([1, 2])).tolist() == [1, 1]
+
+    def test_a_row_on_another_thread(self):
+        def function(x):
+            sums = [jf.zeros((), x.dtype)]
+
+            def work():
+                with contextlib.suppress(jf.TransformError):
+                    sums.append(x.sum())
+
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+            return sums[-1]
+
+        x = ragged([1, 2])
+        assert_rows_equal(jf.vmap(function)(x), list(x.sum(1)))
+
+    def test_an_index_cannot_reach_the_next_row(self):
+        with pytest.raises(IndexError) as caught:
+            jf.vmap(lambda x, i: x[i].sum())(ragged([2, 3]), Ragged.from_list([[2], [0]]))
+        assert caught.value.__notes__ == ["This was in row 0."]
+
+    def test_an_attribute_name_must_be_a_string(self):
+        with pytest.raises(TypeError, match="must be string"):
+            jf.vmap(lambda x: x.__getattribute__(x))(ragged([1]))
+
+    def test_losses_and_custom_rules_on_a_whole_ragged(self):
+        x, y = ragged([2, 0, 3], 3), ragged([2, 0, 3], 3, seed=1)
+        assert nn.mse_loss(x, y).item() == nn.mse_loss(x.values, y.values).item()
+        each = nn.huber_loss(x, y, reduction="none")
+        assert_rows_equal(
+            each, [nn.huber_loss(*p, reduction="none") for p in zip(x, y, strict=True)]
+        )
+        with pytest.raises(ValueError, match="row 1"):
+            nn.mse_loss(x, ragged([2, 1, 2], 3))
+        assert_rows_equal(jf.grad(lambda x: steep(x).sum())(x), list(x * 7))
+        picked = jf.take_along_axis(x, x.argmax(-1)[..., None], -1)
+        assert_rows_equal(picked, list(x.max(-1, keepdims=True)))
 
     def test_an_interrupt_is_not_retried(self):
         calls = []
