@@ -601,6 +601,7 @@ class Ragged:
     def cumsum(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def cumprod(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def squeeze(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def repeat(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def take(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def argsort(self, /, *args: Any, **kwargs: Any) -> Any: ...
     @staticmethod
@@ -2876,10 +2877,13 @@ def broadcast_arrays(*arrays: _ArrayLike) -> tuple[Array, ...]:
 def broadcast_shapes(*shapes: _Shape) -> tuple[int, ...]:
     """The shape that arrays of these shapes broadcast to."""
 
+@overload
 def repeat(x: _ArrayLike, /, repeats: _ArrayLike, axis: SupportsIndex | None = None) -> Array:
     """Each entry along an axis, or of the flattened array, `repeats` times in a row: one count
     for all entries, or one for each."""
 
+@overload
+def repeat(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def tile(x: _ArrayLike, /, reps: _Shape) -> Array:
     """The whole of x, repeated `reps` times along each axis. The shorter of x's shape and
     `reps` gets leading ones."""
@@ -3153,11 +3157,14 @@ def take(
 def take(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 @overload
 def take(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def take_along_axis(
     x: _ArrayLike, indices: _ArrayLike, /, axis: SupportsIndex | None = -1
 ) -> Array:
     """For each position of the other axes, the entries at `indices` along `axis`."""
 
+@overload
+def take_along_axis(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def scatter_add(
     x: _ArrayLike, indices: _ArrayLike, values: _ArrayLike, /, axis: SupportsIndex = 0
 ) -> Array:
@@ -3560,14 +3567,20 @@ def _ragged_functions() -> tuple[str, ...]:
 def _compile(fun: Callable[..., Any], /) -> _Compiled:
     """See compile."""
 
+@overload
 def _mse_loss(pred: _ArrayLike, target: _ArrayLike, reduction: str, /) -> Array:
     """See nn.mse_loss."""
 
+@overload
+def _mse_loss(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
 def _huber_loss(
     pred: _ArrayLike, target: _ArrayLike, delta: SupportsFloat, reduction: str, /
 ) -> Array:
     """See nn.huber_loss."""
 
+@overload
+def _huber_loss(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def _pack_options(
     method: SupportsIndex,
     a: SupportsFloat,

@@ -8,7 +8,7 @@ from __future__ import annotations
 from jiffy import _core
 from jiffy._core import Ragged, asarray, expand_dims, int64, take, where
 from jiffy.nn import _checks
-from jiffy.nn._checks import is_row, widened
+from jiffy.nn._checks import widened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,9 +102,6 @@ def _picked(owner: str, scores: Any, labels: Any) -> Any:
     if type(scores) is Ragged:
         return scores.with_values(_picked(owner, scores.values, labels.values))
     try:
-        if is_row(scores):  # take_along_axis would loop over the rows.
-            classes = _core.arange(scores.shape[-1])
-            return where(expand_dims(take(classes, labels), -1) == classes, scores, 0).sum(-1)
         return _core.take_along_axis(scores, labels[..., None], -1)[..., 0]
     except IndexError:
         raise IndexError(
