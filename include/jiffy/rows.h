@@ -93,7 +93,7 @@ requires std::same_as<X, Row> || std::same_as<Y, Row> Row matmul(const X& x, con
 
 /// Each step runs on all the rows that are still going.
 template <std::same_as<Rows> Inputs>
-RowScanResult scan(const detail::ScanStep& step, Arrays carry, const Inputs& inputs,
+RowScanResult scan(const detail::ScanStep& step, Arrays carry, const Inputs& inputs,  // NOLINT
                    ScanOptions options = {}) {
   return detail::scan_rows(step, std::move(carry), inputs, options);
 }

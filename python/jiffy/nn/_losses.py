@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from jiffy import _core
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 
 def mse_loss(
-    pred: _core._ArrayLike | _core.Ragged,
-    target: _core._ArrayLike | _core.Ragged,
+    pred: Any,
+    target: Any,
     reduction: str = "mean",
 ) -> _core.Array:
     """The squared error. `reduction` is 'mean', 'sum' or 'none'.
@@ -16,14 +20,16 @@ def mse_loss(
     is nearly always a mistake. For a `Ragged` the mean is over all its elements, and 'none' gives
     a `Ragged`.
     """
-    return _core._mse_loss(pred, target, reduction)
+    loss: _core.Array = _core._mse_loss(pred, target, reduction)
+    return loss
 
 
 def huber_loss(
-    pred: _core._ArrayLike | _core.Ragged,
-    target: _core._ArrayLike | _core.Ragged,
+    pred: Any,
+    target: Any,
     delta: float = 1.0,
     reduction: str = "mean",
 ) -> _core.Array:
     """Half the squared error up to `delta`, and linear beyond. Otherwise like `mse_loss`."""
-    return _core._huber_loss(pred, target, delta, reduction)
+    loss: _core.Array = _core._huber_loss(pred, target, delta, reduction)
+    return loss
