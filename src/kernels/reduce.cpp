@@ -135,6 +135,11 @@ template <class R, class T, class Result>
     if (i == 1) combine_rows<R, 1, false>(out, in, width, stride);
     for (; i + 4 <= length; i += 4) combine_rows<R, 4, true>(out, in + i * stride, width, stride);
     for (; i < length; ++i) combine_rows<R, 1, true>(out, in + i * stride, width, stride);
+    if constexpr (IsExtreme<R>) {  // The vectors' NaN is negative, unlike the tail's and a row's.
+      for (int64_t j = 0; j < width; ++j) {
+        out[j] = out[j] == out[j] ? out[j] : static_cast<T>(__builtin_nan(""));
+      }
+    }
   } else {
     for (int64_t j = 0; j < width; ++j) out[j] = load<Result, T>(in, j);
     for (int64_t i = 1; i < length; ++i) {

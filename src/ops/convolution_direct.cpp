@@ -39,10 +39,6 @@ constexpr int64_t enough_boxes = 8;
 constexpr int64_t least_task_work = 1 << 20;
 constexpr int64_t task_work = 1 << 22;
 
-// The partial sums of the weights' cotangent.
-constexpr int64_t most_slices = 16;
-constexpr int64_t most_slice_bytes = 16 << 20;
-
 // The sliding kernel sums whole lines of taps in one pass, so long ones would lose accuracy.
 constexpr int64_t most_sliding_taps = 32;
 

@@ -27,10 +27,6 @@ constexpr int64_t largest_tile_bytes = 8 << 20;
 // A task takes about 20 us. Moving an element counts as 8 multiplications.
 constexpr int64_t multiplications_per_task = 1 << 20;
 
-// The partial sums of the weights' cotangent.
-constexpr int64_t most_slices = 16;
-constexpr int64_t most_slice_bytes = 16 << 20;
-
 // Lines shorter than this are better packed together than multiplied in place one by one.
 constexpr int64_t long_line = 64;
 

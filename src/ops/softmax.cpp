@@ -1,4 +1,6 @@
 // softmax, log_softmax and logsumexp.
+#include <cmath>
+
 #include "core/batch.h"
 #include "core/promotion.h"
 #include "core/scratch.h"
@@ -23,8 +25,28 @@ constexpr int64_t longest_whole_row = 32768;
 // Columns narrower than this would leave vectors mostly empty.
 constexpr int64_t narrowest_strip = 8;
 
-// Its parameter is the mask of the axes, which are adjacent. Its input is float32 or float64, and
-// not empty.
+// A lane with +inf has a softmax of NaN throughout, but its logsumexp does not depend on the other
+// elements. This gives those a weight of 0.
+template <class T>
+void clear_beside_infinities(const Lanes& in, std::byte* out) {
+  for (int64_t start = 0; start < in.size(); start += in.outer_stride) {
+    for (int64_t lane = start; lane < start + in.inner; ++lane) {
+      T* weights = reinterpret_cast<T*>(out) + lane;
+      if (!std::isnan(*weights)) continue;
+      const T* x = reinterpret_cast<const T*>(in.data) + lane;
+      T largest = *x;
+      for (int64_t i = 0; i < in.outer_stride; i += in.inner) {
+        if (std::isnan(x[i]) || x[i] > largest) largest = x[i];
+      }
+      for (int64_t i = 0; i < in.outer_stride; i += in.inner) {
+        if (x[i] < largest) weights[i] = 0;
+      }
+    }
+  }
+}
+
+// Its parameters are the mask of the axes, which are adjacent, and whether it is logsumexp's
+// derivative. Its input is float32 or float64, and not empty.
 class SoftmaxOp final : public Op {
  public:
   constexpr SoftmaxOp(const char* name, Softmax kind) : Op(name), kind_(kind) {}
@@ -32,7 +54,12 @@ class SoftmaxOp final : public Op {
   void run(const Call& call, const Array& out) const override {
     Array spare;
     const Array& x = dense(call.inputs[0], out.dtype(), spare);
-    if (const auto lanes = adjacent_lanes(x, call.params[0])) run_lanes(*lanes, bytes_of(out));
+    const auto lanes = adjacent_lanes(x, call.params[0]);
+    if (!lanes) return;
+    run_lanes(*lanes, bytes_of(out));
+    if (call.params[1] == 0) return;
+    (out.dtype() == float32 ? clear_beside_infinities<float>
+                            : clear_beside_infinities<double>)(*lanes, bytes_of(out));
   }
 
   int64_t work(const Call& call, const Array& /*out*/) const override {
@@ -44,7 +71,7 @@ class SoftmaxOp final : public Op {
 
   void pull_back(Backward& call, const Array& g) const override {
     const Axes axes = reduced_axes(call);
-    if (reduces()) return call.add(0, with_reduced_axes(g, call) * softmax(call.x(), axes));
+    if (reduces()) return call.add(0, with_reduced_axes(g, call) * weights(call));
     const Array& y = call.output();
     call.add(0, kind_ == Softmax::softmax ? y * (g - sum(g * y, axes, true))
                                           : g - exp(y) * sum(g, axes, true));
@@ -52,18 +79,21 @@ class SoftmaxOp final : public Op {
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
     const Axes axes = reduced_axes(at);
-    if (reduces()) return sum(softmax(at.x(), axes) * tangent, axes);
+    if (reduces()) return sum(weights(at) * tangent, axes);
     const Array& y = at.output();
     return kind_ == Softmax::softmax ? y * (tangent - sum(tangent * y, axes, true))
                                      : tangent - sum(exp(y) * tangent, axes, true);
   }
 
   Array batch(const Batch& batch) const override {
-    return batch.apply({&batch.inputs[0], 1}, {batch.row.params[0] << 1});
+    return batch.apply({&batch.inputs[0], 1}, {batch.row.params[0] << 1, batch.row.params[1]});
   }
 
  private:
   bool reduces() const { return kind_ == Softmax::logsumexp; }
+
+  // The derivative of logsumexp.
+  static Array weights(const Primals& at);
 
   void run_lanes(const Lanes& in, std::byte* out) const {
     const kernels::SoftmaxKernel kernel = kernels::table.softmax[detail::ordinal(in.dtype)];
@@ -124,6 +154,11 @@ constexpr SoftmaxOp softmax_op("softmax", Softmax::softmax);
 constexpr SoftmaxOp log_softmax_op("log_softmax", Softmax::log_softmax);
 constexpr SoftmaxOp logsumexp_op("logsumexp", Softmax::logsumexp);
 
+Array SoftmaxOp::weights(const Primals& at) {
+  const Array& x = at.x();
+  return apply({softmax_op, {&x}, x.dtype(), x.shape(), {at.params()[0], 1}});
+}
+
 // An input in a dtype to compute in. What the op does not take is composed of other ops.
 class Logits {
  public:
@@ -141,7 +176,7 @@ class Logits {
   }
 
   Array run(Dims shape) const {
-    return apply({op_, {&wide_}, wide_.dtype(), shape, {static_cast<int64_t>(mask_)}});
+    return apply({op_, {&wide_}, wide_.dtype(), shape, {static_cast<int64_t>(mask_), 0}});
   }
 
   Shape reduced(bool keepdims) const { return reduced_shape(wide_.shape(), mask_, keepdims); }

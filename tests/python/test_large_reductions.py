@@ -94,3 +94,26 @@ def test_same_bits_for_any_thread_count(shape, set_num_threads):
         return [np.asarray(part).tobytes() for part in parts]
 
     assert results(1) == results(2) == results(3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(3, 37), (70, 9), (300, 1031)])
+def test_an_extreme_of_nan_is_one_nan_in_every_column(shape, dtype):
+    x = jf.ones(shape, dtype)
+    x[1] = np.nan
+    assert x.max(0).tobytes() == x.min(0).tobytes() == x[1].tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(2, 5, 1), (2, 40_001, 1), (2, 300, 19), (2, 300, 3)])
+def test_beside_infinity_logsumexp_has_no_gradient(shape, dtype):
+    x = np.zeros(shape, dtype)
+    x[1, 2, -1] = np.inf
+    expected = np.full(shape, 1 / shape[1])
+    expected[1, :, -1] = 0
+    expected[1, 2, -1] = np.nan
+    gradient = jf.grad(lambda x: jf.logsumexp(x, -2).sum())
+    for function in (gradient, jf.vmap(gradient)):
+        np.testing.assert_allclose(function(jf.asarray(x)), expected, rtol=2e-3)
+    x[1, 3, -1] = np.nan
+    assert jf.isnan(gradient(jf.asarray(x))[1, :, -1]).all()

@@ -81,6 +81,20 @@ def test_a_product_with_its_own_transpose(shape, dtype, set_num_threads):
         assert len(results) == 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_copy_of_the_transpose_gives_the_same_bits(dtype):
+    """`compile` removes copies, so a product must not depend on where its operands lie."""
+    parts = np.random.default_rng(4).standard_normal((2, 531, 40))
+    a = (parts[0] + 1j * parts[1] if dtype == "complex64" else parts[0]).astype(dtype)
+    for order in "CF":
+        b = a.copy(order)
+        x, y = jf.asarray(a.copy(order)), jf.asarray(b)
+        assert (x @ y.T).tobytes() == (x @ x.T).tobytes()
+        b[-1, -1] += 1
+        np.testing.assert_allclose(y @ x.T, b @ a.T, atol=1e-3)
+        np.testing.assert_allclose(x @ y.T, a @ b.T, atol=1e-3)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("rows", [1, 300])
 def test_nan_spreads_only_along_its_column(rows, dtype):

@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <optional>
 #include <string_view>
 
@@ -78,6 +79,22 @@ bool should_halve(const Cuts& rows, const Cuts& columns, int64_t k, double cost)
   return tiles == 1 || (tiles < 4 && work >= (1 << 25)) || (tiles < 16 && side > tile_side * 3 / 4);
 }
 
+// Whether `b` is the transpose of `a`. Mirroring changes OpenBLAS's bits, and `compile` removes
+// copies, so a copy must count too. Other operands nearly always differ in their first bytes.
+bool is_own_transpose(const MatmulProblem& problem, Layout left, int64_t itemsize) {
+  const auto& [m, n, k, a, b, out] = problem;
+  if (m != n || a.row_stride != b.column_stride || a.column_stride != b.row_stride) return false;
+  const bool by_rows = left.operation == 'N';
+  for (int64_t line = 0; line < (by_rows ? m : k) && a.data != b.data; ++line) {
+    const int64_t start = line * (by_rows ? a.row_stride : a.column_stride) * itemsize;
+    if (std::memcmp(static_cast<const char*>(a.data) + start,
+                    static_cast<const char*>(b.data) + start, (by_rows ? k : m) * itemsize) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
 template <class T>
 bool try_openblas(const MatmulProblem& problem) {
   const auto& [m, n, k, a, b, out] = problem;
@@ -90,8 +107,7 @@ bool try_openblas(const MatmulProblem& problem) {
   Cuts rows(m, tile_side);
   Cuts columns(n, m == 1 ? 8 * tile_side : tile_side);
   // Then only the tiles on and above the diagonal are multiplied.
-  const bool is_symmetric = m == n && m >= tile_side && a.data == b.data &&
-                            a.row_stride == b.column_stride && a.column_stride == b.row_stride;
+  const bool is_symmetric = m >= tile_side && is_own_transpose(problem, *left, sizeof(T));
   while (should_halve(rows, columns, k, sizeof(T) / (ComplexNumber<T> ? 2.0 : 4.0))) {
     Cuts& longer = rows.size >= columns.size ? rows : columns;
     longer = {longer.length, (longer.size + 1) / 2};
