@@ -8,6 +8,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 BUILD := build/dev
 PEERS := build/peers
+ARM := build/arm
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
@@ -19,7 +20,7 @@ ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/cpp/*.h)
 FOLDERS := $(shell find src python/binding -type d)
 INSTALLED := $(BUILD)/installed
 
-.PHONY: build demo bench test test-cpp test-python test-interop lint tidy format stubs clean
+.PHONY: build demo bench test test-cpp test-python test-interop test-arm lint tidy format stubs clean
 
 build: $(INSTALLED)
 
@@ -41,6 +42,12 @@ test-python: build $(VENV)/has-test
 
 test-interop: build $(PEERS)/ready
 	$(PEERS)/bin/python -m pytest tests/interop
+
+test-arm: $(VENV)/has-build
+	cmake -S . -B $(ARM) --toolchain cmake/aarch64.cmake -DJIFFY_BUILD_TESTS=ON \
+	  -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+	cmake --build $(ARM)
+	ctest --test-dir $(ARM) --output-on-failure
 
 lint: build $(VENV)/has-lint
 	clang-format --dry-run --Werror $(ALL_CPP)

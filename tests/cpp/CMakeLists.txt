@@ -2,6 +2,7 @@ find_package(GTest CONFIG QUIET)
 if(NOT GTest_FOUND)
   include(FetchContent)
   set(INSTALL_GTEST OFF)
+  set(BUILD_GMOCK OFF)
   FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git
                        GIT_TAG v1.15.2 GIT_SHALLOW ON)
   FetchContent_MakeAvailable(googletest)
