@@ -246,3 +246,10 @@ def test_a_partial_state_loads_unless_strict():
     with pytest.raises(ValueError, match="bias is read-only"):
         net.load_state_dict({"weight": [5], "bias": [5]})
     assert net.weight.item() == 1
+
+
+def test_loading_into_a_differentiated_module_changes_not_even_its_buffers():
+    net, state = nn.BatchNorm(1), {"running_mean": [5], "weight": [5]}
+    with pytest.raises(jf.TransformError):
+        jf.grad(lambda net: net.load_state_dict(state, strict=False))(net)
+    assert net.running_mean.item() == 0

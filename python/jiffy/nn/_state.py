@@ -99,6 +99,7 @@ class State:
             raise ValueError(
                 "load_state_dict: the state does not fit, so nothing was changed" + "".join(lines)
             )
+        _core._check_overwritable("load_state_dict", [self.arrays[name] for name in values])
         for name, value in values.items():
             self.arrays[name][...] = value
         return Mismatch((missing, extra))
