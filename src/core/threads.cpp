@@ -27,8 +27,9 @@ constexpr int max_threads = 1024;
 constexpr int max_shares = 64;  // Further threads double up.
 
 // A worker polls this long for the next job before it sleeps. Waking a sleeper takes 30-60 us in
-// a virtual machine, more than the jobs of a small training step, which come about 50 us apart.
-constexpr std::chrono::microseconds polling_time{150};
+// a virtual machine, more than the jobs of a small training step. Those come about 50 us apart, or
+// 500 us round the serial steps of a recurrence.
+constexpr std::chrono::microseconds polling_time{1000};
 
 int usable_cpus() {
 #ifdef __linux__
