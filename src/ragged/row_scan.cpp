@@ -35,12 +35,6 @@ struct Schedule {
   std::vector<int64_t> live;  // how many rows take each step
 };
 
-Array inverse_of(const Array& order) {
-  return integers_from(order.size(), [&](int64_t* inverse) {
-    for (int64_t i = 0; i < order.size(); ++i) inverse[bounds_of(order)[i]] = i;
-  });
-}
-
 Array part_of(const Array& x, int64_t first, int64_t count) {
   Shape shape = x.shape();
   shape[0] = count;
@@ -62,7 +56,7 @@ RowBatch::Scanned RowBatch::scan(const detail::ScanStep& step, const Arrays& car
   const Schedule schedule(bounds_of(model), reverse);
 
   Arrays ordered;
-  for (const Ragged& x : inputs) ordered.push_back(take(x.values(), schedule.elements, 0));
+  for (const Ragged& x : inputs) ordered.push_back(permuted(x.values(), schedule.elements));
   Arrays going;  // the carries of the rows that are still going
   for (const Array& x : carry) {
     going.push_back(scope.is_batched(x) ? take(scope.value_of(x, 0), schedule.rows, 0)
@@ -112,11 +106,11 @@ RowBatch::Scanned RowBatch::scan(const detail::ScanStep& step, const Arrays& car
   for (size_t i = 0; i < going.size(); ++i) {
     finished[i].push_back(going[i]);
     std::ranges::reverse(finished[i]);
-    scanned.carry.push_back(scope.add_result(take(concat(finished[i]), row_places, 0)));
+    scanned.carry.push_back(scope.add_result(permuted(concat(finished[i]), row_places)));
   }
   const Array places = outputs.empty() ? Array() : inverse_of(schedule.elements);
   for (const Arrays& steps : outputs)
-    scanned.outputs.push_back(model.with_values(take(concat(steps), places, 0)));
+    scanned.outputs.push_back(model.with_values(permuted(concat(steps), places)));
   protect_existing();  // A row's last carry may be its first, or a view of its input.
   return scanned;
 }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/batch.h"
+#include "core/bytes.h"
 #include "core/element.h"
 #include "jiffy/jiffy.h"
 #include "kernels/table.h"
@@ -229,6 +230,30 @@ Array segment_product(Part wanted, const Array& x, const Array& y, const Array& 
                 shape});
 }
 
+// Its second input is a permutation, so its transpose is another gather, and no scatter into zeros.
+class Permutation final : public SegmentOp {
+ public:
+  constexpr Permutation() : SegmentOp("permute") {}
+
+  void run(const Call& call, const Array& out) const override {
+    Array spare;
+    const std::byte* from = bytes_of(dense(call.inputs[0], out.dtype(), spare));
+    const Bounds order = bounds_of(call.inputs[1]);
+    const int64_t width = width_of(out);
+    const int64_t bytes = width * out.itemsize();
+    parallel_ranges(out.shape()[0], std::max<int64_t>(1, cheap_grain / width),
+                    [&](int64_t i, int64_t end) {
+                      for (; i < end; ++i)
+                        copy_bytes(bytes_of(out) + i * bytes, from + order[i] * bytes, bytes);
+                    });
+  }
+
+  void pull_back(Backward& call, const Array& g) const override {
+    call.add(0, permuted(g, inverse_of(call.y())));
+  }
+};
+
+constexpr Permutation permutation_op;
 constexpr SegmentReduction sum_op("segment_sum", Reduction::sum);
 constexpr SegmentReduction max_op("segment_max", Reduction::max);
 constexpr SegmentReduction min_op("segment_min", Reduction::min);
@@ -272,10 +297,20 @@ Array segment_cumsum(const Array& values, const Array& offsets) {
   return like_input(cumsum_op(values, offsets, values.shape()[0], dtype), values);
 }
 
+Array permuted(const Array& x, const Array& order) {
+  return permutation_op(x, order, order.size(), x.dtype());
+}
+
+Array inverse_of(const Array& order) {
+  return integers_from(order.size(), [&](int64_t* inverse) {
+    for (int64_t i = 0; i < order.size(); ++i) inverse[bounds_of(order)[i]] = i;
+  });
+}
+
 Array segment_flip(const Array& values, const Array& offsets) {
   const Bounds bounds = bounds_of(offsets);
   const auto mirrored = [&](int64_t row, int64_t i) { return bounds[row + 1] - 1 - i; };
-  return take(values, positions_from(offsets, mirrored), 0);
+  return permuted(values, positions_from(offsets, mirrored));
 }
 
 }  // namespace jiffy

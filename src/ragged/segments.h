@@ -69,4 +69,8 @@ Array segment_dot(const Array& values, const Array& per_row, const Array& offset
 Array segment_cumsum(const Array& values, const Array& offsets);
 Array segment_flip(const Array& values, const Array& offsets);
 
+/// `x[order]`, for a private int64 permutation of its first axis.
+Array permuted(const Array& x, const Array& order);
+Array inverse_of(const Array& order);
+
 }  // namespace jiffy
