@@ -1,5 +1,6 @@
-// scan over trees.
+// scan over trees, and the recurrent layers' own.
 #include "binder.h"
+#include "ops/recurrence/recurrence.h"
 #include "ragged.h"
 #include "subjects.h"
 #include "tree.h"
@@ -78,6 +79,14 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
   return pack(carries.rebuild(result.carry), outputs->rebuild(result.outputs));
 }
 
+Cell to_cell(const std::string& name) {
+  if (name == "lstm") return Cell::lstm;
+  if (name == "gru") return Cell::gru;
+  if (name == "tanh") return Cell::tanh;
+  if (name == "relu") return Cell::relu;
+  fail<ValueError>("recurrence: there is no cell '", name, "'");
+}
+
 }  // namespace
 
 void bind_scan(PyObject* module) {
@@ -91,6 +100,14 @@ void bind_scan(PyObject* module) {
          const Any& inputs, std::optional<int64_t> length,
          bool reverse) -> Typed<"tuple[Any, Any]"> {
         return {scan_over(function.get(), initial.get(), inputs.get(), {length, reverse})};
+      });
+  scope.def(
+      "_recur(cell, x, offsets, weight, bias, state, reverse, /)", "See nn.LSTM.",
+      [](const std::string& cell, const Array& x, const std::optional<Array>& offsets,
+         const Array& weight, const Array& bias, const Array& state,
+         bool reverse) -> Typed<"tuple[Array, Array]"> {
+        const Arrays results = recur(to_cell(cell), x, offsets, weight, bias, state, reverse);
+        return {pack(wrap(results[0]), wrap(results[1]))};
       });
 }
 

@@ -3561,6 +3561,18 @@ def scan(
     """Runs `carry, y = f(carry, x)` for each x along the first axis of `xs`, and returns the
     last carry and the stacked ys. All three may be trees, and xs and y may be None."""
 
+def _recur(
+    cell: str,
+    x: _ArrayLike,
+    offsets: _ArrayLike | None,
+    weight: _ArrayLike,
+    bias: _ArrayLike,
+    state: _ArrayLike,
+    reverse: builtins.bool,
+    /,
+) -> tuple[Array, Array]:
+    """See nn.LSTM."""
+
 def _ragged_functions() -> tuple[str, ...]:
     """The names of the functions that take a Ragged, for the stubs."""
 
