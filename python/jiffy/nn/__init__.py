@@ -13,15 +13,20 @@ _NAMES_BY_FILE = {
         "log_softmax logsigmoid mish relu relu6 selu sigmoid silu softmax "
         "softplus softsign tanh"
     ),
+    "_attention": "scaled_dot_product_attention",
     "_convolutions": "Conv1d Conv2d",
     "_dropout": "Dropout dropout",
     "_embedding": "Embedding",
+    "_multihead": "MultiheadAttention",
     "_norms": "BatchNorm LayerNorm RMSNorm",
     "_objectives": (
         "binary_cross_entropy binary_cross_entropy_with_logits cross_entropy "
         "kl_div l1_loss nll_loss smooth_l1_loss"
     ),
     "_pooling": "AvgPool1d AvgPool2d MaxPool1d MaxPool2d",
+    "_recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNCell",
+    "_rotary": "RoPE",
+    "_transformer": "TransformerDecoderLayer TransformerEncoderLayer",
 }
 _FILES = {name: file for file, names in _NAMES_BY_FILE.items() for name in names.split()}
 
@@ -42,12 +47,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jiffy.nn import init
     from jiffy.nn._activations import *  # noqa: F403
+    from jiffy.nn._attention import *  # noqa: F403
     from jiffy.nn._convolutions import *  # noqa: F403
     from jiffy.nn._dropout import *  # noqa: F403
     from jiffy.nn._embedding import *  # noqa: F403
+    from jiffy.nn._multihead import *  # noqa: F403
     from jiffy.nn._norms import *  # noqa: F403
     from jiffy.nn._objectives import *  # noqa: F403
     from jiffy.nn._pooling import *  # noqa: F403
+    from jiffy.nn._recurrent import *  # noqa: F403
+    from jiffy.nn._rotary import *  # noqa: F403
+    from jiffy.nn._transformer import *  # noqa: F403
 else:
 
     def __getattr__(name):
