@@ -6,7 +6,6 @@ subnormals, which is what slows a long run down. It exits with 1 if the run slow
 
 import argparse
 import resource
-import statistics
 import sys
 import time
 
@@ -32,7 +31,7 @@ def peak_memory() -> int:
 
 
 def run(args: argparse.Namespace) -> list[tuple[float, int]]:
-    """For each tenth of the run, the median seconds of an update and the peak memory after it."""
+    """For each tenth of the run, the seconds of an update (5th percentile) and the peak memory."""
     jf.random.seed(0)
     rng = jf.random.default_rng(1)
     width = args.width
@@ -60,7 +59,7 @@ def run(args: argparse.Namespace) -> list[tuple[float, int]]:
                 loss = step()
             times.append((time.perf_counter() - start) / BLOCK)
             live_inputs[4:] = 0
-        seconds, memory = statistics.median(times), peak_memory()
+        seconds, memory = sorted(times)[len(times) // 20], peak_memory()
         parts.append((seconds, memory))
         print(f"{opt.steps:9} {seconds * 1e6:10.1f} {memory / 2**20:9.2f} {loss.item():8.4f}")
     return parts

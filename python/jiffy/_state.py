@@ -20,7 +20,7 @@ def _entries(value: Any) -> Iterable[tuple[Any, Any]] | None:
     if hasattr(type(value), "__dataclass_fields__"):
         from jiffy._closures import field_names
 
-        return ((name, getattr(value, name)) for name in field_names(type(value)))
+        return ((name, getattr(value, name)) for name in field_names(value.__class__))
     return None
 
 

@@ -187,7 +187,7 @@ def _wait_for_every_rank_to_import_jiffy_distributed() -> Any:
 
         if not MPI.Is_initialized():
             MPI.Init_thread()
-            atexit.register(lambda: MPI.Is_finalized() or MPI.Finalize())
+            atexit.register(lambda: None if MPI.Is_finalized() else MPI.Finalize())
     except (ImportError, RuntimeError) as error:  # The second is for a missing MPI library.
         raise ImportError(
             "jiffy.distributed: an MPI launcher started this process, but mpi4py cannot be "

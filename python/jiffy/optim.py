@@ -157,7 +157,7 @@ class Optimizer:
         """Reads no array, so that a compiled step may set an option."""
         is_array = isinstance(value, _core.Array)
         if not is_array:
-            _core._check_option(self._method, position, value)  # type: ignore[arg-type]
+            _core._check_option(self._method, position, value)
         gains_momentum = self._option_names[position] == "momentum" and self._velocities is None
         if gains_momentum and (is_array or value != 0):
             raise ValueError(

@@ -47,9 +47,9 @@ void descend(const UpdateProblem& problem, Direction direction) {
   const auto step_size = static_cast<T>(problem.step_size);
   const auto penalty = static_cast<T>(problem.penalty);
   const auto decay = static_cast<T>(problem.decay);
-  const T smallest = penalty != 0 || decay != 1 ? smallest_kept<T> : 0;
   const int64_t count = problem.count;
   if (penalty == 0) {  // It is not multiplied in, since an infinite parameter must stay one.
+    const T smallest = decay != 1 ? smallest_kept<T> : 0;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
       const T change = step_size * direction(i, gradients[i]);
@@ -57,6 +57,9 @@ void descend(const UpdateProblem& problem, Direction direction) {
     }
     return;
   }
+  // Under Adam an idle parameter would settle near 1e-30, where its gradient's square underflows at
+  // every step, and so do its products with others like it.
+  const T smallest = Sqrt::compute(std::numeric_limits<T>::min());
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
     const T change = step_size * direction(i, gradients[i] + penalty * parameters[i]);

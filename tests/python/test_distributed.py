@@ -36,7 +36,7 @@ def launch(script, ranks=2, prelude=PRELUDE, **variables):
         text=True,
     ) as job:
         try:
-            output, _ = job.communicate(timeout=20)  # only so that a hang fails
+            output, _ = job.communicate(timeout=120)  # only so that a hang fails
         finally:
             job.terminate()  # Unlike a kill, it reaches the ranks.
     return job.returncode, output

@@ -65,11 +65,11 @@ def test_moments_are_never_subnormal(make):
     assert not np.any(moments)
 
 
-@pytest.mark.parametrize("make", [optim.SGD, optim.AdamW])
+@pytest.mark.parametrize("make", [optim.SGD, optim.Adam, optim.AdamW])
 def test_weight_decay_ends_at_zero_and_only_it_flushes_parameters(make):
     decaying, idle = jf.ones(19), jf.full(19, 1e-40)
     opts = make(decaying, lr=0.4, weight_decay=1), make(idle, weight_decay=0)
-    for _ in range(250):
+    for _ in range(1500):
         for opt in opts:
             opt.step(jf.zeros(19))
     assert not decaying.any()
