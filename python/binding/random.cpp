@@ -2,7 +2,8 @@
 #include "core/transform.h"
 #include "foreign.h"
 #include "generator.h"
-#include "jiffy/creation.h"
+#include "jiffy/jiffy.h"
+#include "ops/random/parameters.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -91,6 +92,38 @@ void bind_choosing(const Scope& type) {
            });
 }
 
+// The checks of jiffy.distributions. They are ops, so that they hold under vmap and compile.
+void bind_checks(const Scope& scope) {
+  using random::above_zero, random::Domain, random::infinity, random::largest_finite;
+  static constexpr Domain number = {"must be a number", -infinity, infinity};
+  static constexpr Domain finite = {"must be finite", -largest_finite, largest_finite};
+  static constexpr Domain weight = {"must be finite and not negative", 0, largest_finite};
+  static constexpr Domain positive = {"must be finite and positive", above_zero, largest_finite};
+  scope.def("_check_logits(logits, /)", "See distributions.Categorical.", [](const Array& logits) {
+    random::check("Categorical", "the largest logit of each row", max(stop_gradient(logits), -1),
+                  finite);
+  });
+  scope.def("_check_probs(probs, totals, /)", "See distributions.Categorical.",
+            [](const Array& probs, const Array& totals) {
+              random::check("Categorical", "probs", probs, weight);
+              random::check("Categorical", "the sum of each row of probs", totals, positive);
+            });
+  scope.def("_check_normal(loc, scale, /)", "See distributions.Normal.",
+            [](const Array& location, const Array& scale) {
+              random::check("Normal", "loc", location, number);
+              random::check("Normal", "scale", scale, positive);
+            });
+  scope.def("_as_classes(value, count, /)", "See distributions.Categorical.log_prob.",
+            [](const Array& value, int64_t count) {
+              constexpr auto name = "Categorical.log_prob";
+              random::check_real(name, value);
+              Array classes = astype(value, int64, false);
+              random::require(name, "value must hold whole numbers from 0 to the last class",
+                              equal(clip(classes, 0, count - 1), value));
+              return classes;
+            });
+}
+
 }  // namespace
 
 void bind_random(PyObject* module) {
@@ -99,6 +132,7 @@ void bind_random(PyObject* module) {
       "A stream of random numbers, made by default_rng. Draws are float32 or int64 by default.");
   bind_distributions(type);
   bind_choosing(type);
+  bind_checks(Scope(module));
   type.def(
       "spawn(self, /, n_children)", "Independent generators, seeded from this one's stream.",
       [](const Generator& self, int64_t count) -> Typed<"list[Generator]"> {

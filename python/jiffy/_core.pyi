@@ -3459,6 +3459,18 @@ def array2string(
 ) -> str:
     """The elements as text, with room on the lines for a prefix and a suffix."""
 
+def _check_logits(logits: _ArrayLike, /) -> None:
+    """See distributions.Categorical."""
+
+def _check_probs(probs: _ArrayLike, totals: _ArrayLike, /) -> None:
+    """See distributions.Categorical."""
+
+def _check_normal(loc: _ArrayLike, scale: _ArrayLike, /) -> None:
+    """See distributions.Normal."""
+
+def _as_classes(value: _ArrayLike, count: SupportsIndex, /) -> Array:
+    """See distributions.Categorical.log_prob."""
+
 def _default_rng(seed: _Number | None, /) -> Generator:
     """See random.default_rng."""
 
