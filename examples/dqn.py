@@ -20,7 +20,8 @@ GAMMA = 0.99
 LEARNING_RATE = 5e-4
 TAU = 0.005  # how far the target network moves towards the trained one at each step
 WARM_UP = 1_000  # random steps before the first update
-EXPLORATION_STEPS = 10_000  # over which the share of random actions falls from 100% to 5%
+EXPLORATION_STEPS = 10_000  # over which the share of random actions would fall from 100% to none
+MIN_EXPLORATION = 0.05
 CHECK_EVERY = 2_500
 
 
@@ -44,6 +45,12 @@ class ReplayBuffer:
     def sample(self, rng: jf.random.Generator) -> list[jf.Array]:
         rows = rng.integers(min(self.count, CAPACITY), size=BATCH)
         return [field[rows] for field in self.fields]
+
+
+def network() -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(4, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 2)
+    )
 
 
 @jf.value_and_grad
@@ -79,14 +86,15 @@ def greedy_return(net: nn.Module, episodes: int, seed: int) -> float:
     return total / episodes
 
 
-def train(seed: int, max_steps: int) -> tuple[nn.Module, int, float]:
-    """Returns the best network seen, the number of steps, and the seconds that they took."""
+def train(seed: int, max_steps: int, keep_best: bool = True) -> tuple[nn.Module, int, float]:
+    """Returns the best network seen, the number of steps, and the seconds that they took.
+
+    Without `keep_best` it takes every step, evaluates nothing, and returns the last network.
+    """
     jf.random.seed(seed)
     rng = jf.random.default_rng(seed + 1)
     env = gym.make("CartPole-v1")
-    net = nn.Sequential(
-        nn.Linear(4, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 2)
-    )
+    net = network()
     target = copy.deepcopy(net)
     opt = optim.AdamW(net, lr=LEARNING_RATE)
     replay = ReplayBuffer(4)
@@ -97,7 +105,7 @@ def train(seed: int, max_steps: int) -> tuple[nn.Module, int, float]:
         bar = progress.add_task("exploring", total=max_steps)
         for step in range(1, max_steps + 1):
             start = time.perf_counter()
-            explore = rng.random() < max(0.05, 1 - step / EXPLORATION_STEPS)
+            explore = rng.random() < max(MIN_EXPLORATION, 1 - step / EXPLORATION_STEPS)
             action = (rng.integers(2) if explore else best_action(net, state)).item()
             next_state, reward, terminated, truncated, _ = env.step(action)
             # A time limit is no failure, so the value of the next state still counts.
@@ -108,7 +116,7 @@ def train(seed: int, max_steps: int) -> tuple[nn.Module, int, float]:
             seconds += time.perf_counter() - start
 
             # A DQN forgets as readily as it learns, so keep the best, and stop at a perfect score.
-            if step % CHECK_EVERY == 0:
+            if keep_best and step % CHECK_EVERY == 0:
                 score = greedy_return(net, episodes=10, seed=seed + step)
                 if score == 500:  # Ten episodes can be luck.
                     score = greedy_return(net, episodes=100, seed=seed + step)

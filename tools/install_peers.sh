@@ -26,6 +26,9 @@ site_packages() { "$1" -c "import sysconfig; print(sysconfig.get_path('platlib')
 rm -rf "$folder"
 install_by_micromamba || install_by_pip
 
+# Its dependencies are PyTorch and the `examples` extra, which PYTHON has.
+"$python" -m pip --python "$folder/bin/python" install --quiet --no-deps 'stable-baselines3>=2.9'
+
 # Unlike PYTHONPATH, this follows an editable install, and comes after the peers' own packages.
 echo "import site; site.addsitedir('''$(site_packages "$python")''')" \
   >"$(site_packages "$folder/bin/python")/jiffy.pth"
