@@ -12,6 +12,10 @@
 
 namespace jiffy {
 
+namespace detail {
+struct Checked {};
+}  // namespace detail
+
 /// An array of shape (rows, ragged, features...). Row i is `values[offsets[i]:offsets[i + 1]]`, as
 /// in Arrow's lists. Like an Array it is a handle to its values; its offsets never change.
 class Ragged {
@@ -37,7 +41,7 @@ class Ragged {
   /// Other values in the same rows.
   Ragged with_values(Array values) const;
 
-  int64_t rows() const { return offsets_.size() - 1; }
+  int64_t row_count() const { return offsets_.size() - 1; }
   int ndim() const { return values_.ndim() + 1; }
   DType dtype() const { return values_.dtype(); }
   Dims features() const { return values_.shape().slice(1, values_.ndim()); }
@@ -65,8 +69,7 @@ class Ragged {
   Ragged filter(const Ragged& mask) const;
 
   // For the library's own use. The offsets are sound, and nothing else can write to them.
-  struct Checked {};
-  Ragged(Checked /*unused*/, Array values, const Array& offsets);
+  Ragged(detail::Checked /*unused*/, Array values, const Array& offsets);
 
  private:
   Array values_;

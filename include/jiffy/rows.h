@@ -46,13 +46,13 @@ class Row {
 using Rows = std::vector<Row>;
 using RowFunction = std::function<Rows(const Rows&)>;
 using ArrayOrRagged = std::variant<Array, Ragged>;
-using RaggedFunction = std::function<std::vector<ArrayOrRagged>(const std::vector<ArrayOrRagged>&)>;
+using MappedFunction = std::function<std::vector<ArrayOrRagged>(const std::vector<ArrayOrRagged>&)>;
 
 /// In `out_axes`, it asks for a Ragged. Any other result must have one shape in all the rows.
 inline constexpr int64_t ragged_axis = INT64_MIN;
 
 /// The result is that of a loop over the rows.
-RaggedFunction vmap(RowFunction function, VmapOptions options = {});
+MappedFunction vmap(RowFunction function, VmapOptions options = {});
 
 /// Makes a function of (padded, length, others...) that calls `function` with (the first `length`
 /// entries of padded, others...). Under the `vmap` above, each row may have its own length.
@@ -77,8 +77,9 @@ struct RowScanResult {
   Rows outputs;
 };
 
-namespace detail {
 using ScanStep = std::function<ScanResult(const Arrays& carry, const Arrays& x)>;
+
+namespace detail {
 Row multiply_rows(const Row& x, const Row& y);
 RowScanResult scan_rows(const ScanStep& step, Arrays carry, const Rows& inputs,
                         ScanOptions options);
@@ -93,7 +94,7 @@ requires std::same_as<X, Row> || std::same_as<Y, Row> Row matmul(const X& x, con
 
 /// Each step runs on all the rows that are still going.
 template <std::same_as<Rows> Inputs>
-RowScanResult scan(const detail::ScanStep& step, Arrays carry, const Inputs& inputs,  // NOLINT
+RowScanResult scan(const ScanStep& step, Arrays carry, const Inputs& inputs,  // NOLINT
                    ScanOptions options = {}) {
   return detail::scan_rows(step, std::move(carry), inputs, options);
 }

@@ -80,7 +80,7 @@ class Mapping {
       for (size_t leaf = 0; leaf < axes.size(); ++leaf) {
         if (!axes[leaf]) continue;
         if (PyObject* object = tree.leaves()[leaf].get(); is_ragged(object)) {
-          size.add_ragged(mapped[leaf].emplace<Ragged>(ragged_in(object)).rows(), *axes[leaf]);
+          size.add_ragged(mapped[leaf].emplace<Ragged>(ragged_in(object)).row_count(), *axes[leaf]);
           is_ragged_ = true;
         } else {
           size.add(mapped[leaf].emplace<Array>(tree.array(leaf)), *axes[leaf]);

@@ -17,17 +17,17 @@ Ref without_rows_axis(PyObject* given, Dims axes) {
 }
 
 Ref each_row_of_ragged(const Rule& rule, const Ragged& x, BoundCall& call) {
-  note_looped(call.name(), x.rows());
+  note_looped(call.name(), x.row_count());
   std::vector<Ref> results;
-  for (int64_t row = 0; row < std::max<int64_t>(x.rows(), 1); ++row) {
+  for (int64_t row = 0; row < std::max<int64_t>(x.row_count(), 1); ++row) {
     // No rows have their shapes from a row of zeros, long enough for most uses of topk and the
     // like.
     call.arguments[0] =
-        wrap(x.rows() > 0 ? x[row] : zeros(concatenated({1024}, x.features()), x.dtype()));
+        wrap(x.row_count() > 0 ? x[row] : zeros(concatenated({1024}, x.features()), x.dtype()));
     try {
       results.push_back(call.invoke());
     } catch (const PythonError&) {
-      note_row_of_error(x.rows() > 0 ? row : -1);
+      note_row_of_error(x.row_count() > 0 ? row : -1);
       throw;
     }
   }
@@ -37,7 +37,7 @@ Ref each_row_of_ragged(const Rule& rule, const Ragged& x, BoundCall& call) {
       pieces.push_back(array_in(
           is_array(result.get()) ? result.get() : PySequence_Fast_GET_ITEM(result.get(), i)));
     }
-    const Slice real_rows{0, x.rows()};
+    const Slice real_rows{0, x.row_count()};
     return rule.gives == Rule::Gives::ragged ? to_python(Ragged::from_list(pieces)[real_rows])
                                              : wrap(index(stack(pieces), {real_rows}));
   });

@@ -180,7 +180,7 @@ Ref filling(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
   const Array offsets =
       offsets_from(batch->size(), [&](int64_t row) { return bounds_of(lengths)[row]; });
   const Array values = segment_broadcast(squeeze(batch->scope.value_of(one, 0), 1), offsets);
-  return result_for(batch, Ragged(Ragged::Checked(), values, offsets),
+  return result_for(batch, Ragged(detail::Checked(), values, offsets),
                     std::string_view(call.name()) == "broadcast_to");
 }
 

@@ -248,7 +248,7 @@ Ref RowState::shape() const {
   return make_tuple(ndim(), [&](Py_ssize_t position) {
     const auto axis = static_cast<int>(position);
     if (packed_ && axis > 0) return to_python(packed_->features()[axis - 1]);
-    std::vector<int64_t> lengths(packed_ ? packed_->rows() : std::ssize(pieces_));
+    std::vector<int64_t> lengths(packed_ ? packed_->row_count() : std::ssize(pieces_));
     for (int64_t row = 0; row < std::ssize(lengths); ++row) {
       lengths[row] = packed_ ? length_at(bounds_of(*packed_), row) : pieces_[row].shape()[axis];
     }
@@ -293,7 +293,7 @@ std::optional<Ragged> count_up_to(PyObject* length) {
   if (std::ranges::any_of(lengths, [](int64_t n) { return n < 0; })) return {};
   const Array offsets =
       offsets_from(std::ssize(lengths), [&](int64_t row) { return lengths[row]; });
-  return Ragged(Ragged::Checked(), positions_from(offsets, [](int64_t, int64_t i) { return i; }),
+  return Ragged(detail::Checked(), positions_from(offsets, [](int64_t, int64_t i) { return i; }),
                 offsets);
 }
 

@@ -58,14 +58,14 @@ Ragged from_list(PyObject* given, std::optional<DType> dtype) {
 }
 
 Ref all_rows(const Ragged& x) {
-  return make_tuple(x.rows(), [&](Py_ssize_t row) { return wrap(x[row]); });
+  return make_tuple(x.row_count(), [&](Py_ssize_t row) { return wrap(x[row]); });
 }
 
 PyObject* iterate(PyObject* self) {
   return guarded([&] { return Ref::steal(PyObject_GetIter(all_rows(ragged_in(self)).get())); });
 }
 
-Py_ssize_t count_rows(PyObject* self) { return ragged_in(self).rows(); }
+Py_ssize_t count_rows(PyObject* self) { return ragged_in(self).row_count(); }
 
 PyObject* show(PyObject* self) {
   return guarded([&] { return to_python(repr(ragged_in(self), print_options())); });
@@ -118,7 +118,7 @@ void bind_attributes(const Scope& type) {
       "shape", "(rows, None, *features).", [](const Ragged& x) -> Typed<"tuple[Any, ...]"> {
         return {make_tuple(x.ndim(), [&](Py_ssize_t axis) {
           if (axis == 1) return Ref::borrow(Py_None);
-          return to_python(axis == 0 ? x.rows() : x.features()[static_cast<int>(axis) - 2]);
+          return to_python(axis == 0 ? x.row_count() : x.features()[static_cast<int>(axis) - 2]);
         })};
       });
 }
@@ -139,7 +139,8 @@ void bind_methods(const Scope& type) {
   type.def(
       "tolist(self, /)", "The rows as nested Python lists.",
       [](const Ragged& x) -> Typed<"list[Any]"> {
-        const Ref lists = make_tuple(x.rows(), [&](Py_ssize_t row) { return to_lists(x[row]); });
+        const Ref lists =
+            make_tuple(x.row_count(), [&](Py_ssize_t row) { return to_lists(x[row]); });
         return {Ref::steal(PySequence_List(lists.get()))};
       });
   type.def(

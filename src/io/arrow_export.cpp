@@ -124,7 +124,7 @@ Owned<ArrowArray> export_array(const char* operation, const Ragged& x, bool is_l
   Array elements = dense(x.values(), x.dtype(), spare);
   if (x.dtype() == bool_) elements = packed_bits(operation, elements);
   const Array offsets = is_large ? x.offsets() : dense_copy(x.offsets(), int32);
-  return make_array(x.rows(), bytes_of(offsets), lend(offsets),
+  return make_array(x.row_count(), bytes_of(offsets), lend(offsets),
                     entries_array(x.values().shape()[0], x.features(), elements, lend));
 }
 

@@ -295,7 +295,7 @@ Ragged import_column(Column column, Keep keep) {
                     : parts.size() == 1 ? parts[0]
                                         : concat(parts, 0);
   // Copies are read-only too, so that what a program may do does not depend on the chunks.
-  return {Ragged::Checked(), make_view(all, 0, all.shape(), all.strides(), false), offsets};
+  return {detail::Checked(), make_view(all, 0, all.shape(), all.strides(), false), offsets};
 }
 
 }  // namespace arrow_io

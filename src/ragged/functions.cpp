@@ -22,7 +22,7 @@ class Segments {
       fail<ValueError>(operation, ": the axes must include the ragged one, axis 1, of shape ",
                        shape_text(x));
     }
-    result_ = reduced_shape(concatenated({x.rows(), 1}, x.features()), mask, keepdims);
+    result_ = reduced_shape(concatenated({x.row_count(), 1}, x.features()), mask, keepdims);
     is_one_ = contains(mask, 0);
     if (mask == 0b10) return;
     const AxisMask of_values = mask >> 1;
@@ -31,7 +31,7 @@ class Segments {
     const Shape order = concatenated(
         list_axes(of_values), list_axes(checked_axes(operation, {}, values.ndim()) & ~of_values));
     values = reshape(permute_dims(values, order), concatenated({values.shape()[0] * each}, kept));
-    offsets = offsets_from(is_one_ ? 1 : x.rows(), [&](int64_t row) {
+    offsets = offsets_from(is_one_ ? 1 : x.row_count(), [&](int64_t row) {
       return is_one_ ? values.shape()[0] : length_at(bounds_of(x), row) * each;
     });
   }
@@ -47,7 +47,7 @@ class Segments {
   Array counts() const {
     Shape shape = {offsets.size() - 1};
     shape.pad_to(values.ndim(), 1);
-    return reshape(Ragged(Ragged::Checked(), values, offsets).lengths(), shape);
+    return reshape(Ragged(detail::Checked(), values, offsets).lengths(), shape);
   }
 
   Array without_empty(Reduction kind, const char* remedy = "") const {
@@ -121,9 +121,9 @@ Array beside_values(const char* operation, const Ragged& model, const Array& x) 
         ". A value for each row has length 1 on the ragged axis, as with keepdims or [:, None]");
   }
   if (extra == 1) return x;
-  if (shape[0] != 1 && shape[0] != model.rows()) {
+  if (shape[0] != 1 && shape[0] != model.row_count()) {
     fail<ValueError>(operation, ": cannot broadcast shapes ", shape_text(model), " and ", shape,
-                     ": row ", std::min(shape[0], model.rows()), " has no partner");
+                     ": row ", std::min(shape[0], model.row_count()), " has no partner");
   }
   const Array per_row = squeeze(x, 1);
   return shape[0] == 1 ? per_row : segment_broadcast(per_row, model.offsets());

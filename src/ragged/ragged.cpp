@@ -40,8 +40,8 @@ Ragged checked(const Array& values, const Array& given) {
     fail<ValueError>("Ragged: row 0 would start at offset ", bounds[0], ", beyond the ", room,
                      " values");
   }
-  if (bounds[0] == 0 && bounds.back() == room) return {Ragged::Checked(), values, offsets};
-  return {Ragged::Checked(), index(values, {Slice{bounds[0], bounds.back()}}),
+  if (bounds[0] == 0 && bounds.back() == room) return {detail::Checked(), values, offsets};
+  return {detail::Checked(), index(values, {Slice{bounds[0], bounds.back()}}),
           offsets_from(offsets.size() - 1, [&](int64_t row) { return length_at(bounds, row); })};
 }
 
@@ -80,7 +80,7 @@ Array read_lengths(const char* operation, const Array& lengths, int64_t rows, in
 
 Ragged::Ragged(const Array& values, const Array& offsets) : Ragged(checked(values, offsets)) {}
 
-Ragged::Ragged(Checked /*unused*/, Array values, const Array& offsets)
+Ragged::Ragged(detail::Checked /*unused*/, Array values, const Array& offsets)
     : values_(std::move(values)),
       offsets_(offsets.is_writable() ? make_view(offsets, 0, offsets.shape(), {1}, false)
                                      : offsets) {}
@@ -100,7 +100,7 @@ Ragged Ragged::from_lengths(const Array& values, const Array& lengths) {
     fail<ValueError>(name, ": the ", lengths.size(), " rows take only ", bounds.back(), " of the ",
                      room, " values");
   }
-  return {Checked(), values, offsets};
+  return {detail::Checked(), values, offsets};
 }
 
 Ragged Ragged::from_list(std::span<const Array> rows) {
@@ -115,7 +115,7 @@ Ragged Ragged::from_list(std::span<const Array> rows) {
     return rows[row].shape()[0];
   });
   if (!rows.empty()) check_has_axis(name, rows[0]);
-  return {Checked(), rows.empty() ? zeros({0}) : concat(rows, 0), offsets};
+  return {detail::Checked(), rows.empty() ? zeros({0}) : concat(rows, 0), offsets};
 }
 
 Ragged Ragged::from_padded(const Array& padded, const Array& lengths) {
@@ -127,39 +127,40 @@ Ragged Ragged::from_padded(const Array& padded, const Array& lengths) {
   const Array offsets = offsets_of_lengths(read_lengths(name, lengths, shape[0], shape[1]));
   if (padded.is_contiguous()) {
     const auto place = [&](int64_t row, int64_t i) { return row * shape[1] + i; };
-    return {Checked(), take(uniform_rows(padded).values(), positions_from(offsets, place), 0),
-            offsets};
+    return {detail::Checked(),
+            take(uniform_rows(padded).values(), positions_from(offsets, place), 0), offsets};
   }
   const Array rows = positions_from(offsets, [](int64_t row, int64_t) { return row; });
   const Array places = positions_from(offsets, [](int64_t, int64_t i) { return i; });
-  return {Checked(), index(padded, {rows, places}), offsets};
+  return {detail::Checked(), index(padded, {rows, places}), offsets};
 }
 
 Array Ragged::to_padded(const Operand& fill, std::optional<int64_t> length) const {
   const Bounds bounds = bounds_of(offsets_);
   if (length && *length < 0) fail<ValueError>("to_padded: the length is negative: ", *length);
   int64_t room = length.value_or(0);
-  for (int64_t row = 0; row < rows(); ++row) {
+  for (int64_t row = 0; row < row_count(); ++row) {
     if (length && length_at(bounds, row) > room) {
       fail<ValueError>("to_padded: row ", row, " has length ", length_at(bounds, row),
                        ", which is more than ", room);
     }
     room = std::max(room, length_at(bounds, row));
   }
-  checked_element_count("to_padded", {rows(), room}, int64);
-  const Array sources = integers_from(rows() * room, [&](int64_t* next) {
-    for (int64_t row = 0; row < rows(); ++row) {
+  checked_element_count("to_padded", {row_count(), room}, int64);
+  const Array sources = integers_from(row_count() * room, [&](int64_t* next) {
+    for (int64_t row = 0; row < row_count(); ++row) {
       for (int64_t i = 0; i < room; ++i)
         *next++ = i < length_at(bounds, row) ? bounds[row] + i : bounds.back();
     }
   });
   const Array filler = full(concatenated({1}, features()), fill, dtype());
-  return take(concat({values_, filler}), reshape(sources, {rows(), room}), 0);
+  return take(concat({values_, filler}), reshape(sources, {row_count(), room}), 0);
 }
 
 Array Ragged::lengths() const {
-  return integers_from(rows(), [&](int64_t* lengths) {
-    for (int64_t row = 0; row < rows(); ++row) lengths[row] = length_at(bounds_of(offsets_), row);
+  return integers_from(row_count(), [&](int64_t* lengths) {
+    for (int64_t row = 0; row < row_count(); ++row)
+      lengths[row] = length_at(bounds_of(offsets_), row);
   });
 }
 
@@ -169,12 +170,12 @@ Ragged Ragged::with_values(Array values) const {
     fail<ValueError>("with_values: the rows hold ", values_.shape()[0],
                      " elements, but the values have shape ", values.shape());
   }
-  return {Checked(), std::move(values), offsets_};
+  return {detail::Checked(), std::move(values), offsets_};
 }
 
 Ragged uniform_rows(const Array& x) {
   const Dims shape = x.shape();
-  return {Ragged::Checked(),
+  return {detail::Checked(),
           reshape(x, concatenated({shape[0] * shape[1]}, shape.slice(2, x.ndim()))),
           offsets_from(shape[0], [&](int64_t) { return shape[1]; })};
 }
@@ -188,8 +189,8 @@ void check_same_rows(const char* operation, const Ragged& a, const Ragged& b) {
   if (have_same_rows(a, b)) return;
   const int64_t row =
       std::ranges::mismatch(bounds_of(a), bounds_of(b)).in1 - bounds_of(a).begin() - 1;
-  if (row == std::min(a.rows(), b.rows())) {
-    fail<ValueError>(operation, ": the operands have ", a.rows(), " and ", b.rows(),
+  if (row == std::min(a.row_count(), b.row_count())) {
+    fail<ValueError>(operation, ": the operands have ", a.row_count(), " and ", b.row_count(),
                      " rows, so row ", row, " has no partner");
   }
   fail<ValueError>(operation, ": row ", row, " has length ", length_at(bounds_of(a), row),
@@ -197,7 +198,7 @@ void check_same_rows(const char* operation, const Ragged& a, const Ragged& b) {
 }
 
 std::string shape_text(const Ragged& x) {
-  std::string text = join({"(", x.rows(), ", None"});
+  std::string text = join({"(", x.row_count(), ", None"});
   for (const int64_t extent : x.features()) text += join({", ", extent});
   return text + ")";
 }
@@ -205,16 +206,16 @@ std::string shape_text(const Ragged& x) {
 std::string repr(const Ragged& x, const PrintOptions& options) {
   constexpr std::string_view start = "Ragged([";
   const int64_t edge = options.edge_items;
-  const bool summarises = std::max(x.values().size(), x.rows()) > options.threshold;
-  const bool skips_rows = summarises && x.rows() - edge > edge;
+  const bool summarises = std::max(x.values().size(), x.row_count()) > options.threshold;
+  const bool skips_rows = summarises && x.row_count() - edge > edge;
   PrintOptions for_rows = options;
   if (summarises) for_rows.threshold = 0;
   std::string text(start);
-  for (int64_t row = 0; row < x.rows(); ++row) {
+  for (int64_t row = 0; row < x.row_count(); ++row) {
     if (row > 0) text += ",\n" + std::string(start.size(), ' ');
     if (skips_rows && row == edge) {
       text += "...";
-      row = x.rows() - edge - 1;
+      row = x.row_count() - edge - 1;
     } else {
       text += elements_text(x[row], for_rows, ", ", start.size());
     }

@@ -80,7 +80,7 @@ class RowBatch {
     Arrays carry;
     std::vector<Ragged> outputs;
   };
-  Scanned scan(const detail::ScanStep& step, const Arrays& carry, std::span<const Ragged> inputs,
+  Scanned scan(const ScanStep& step, const Arrays& carry, std::span<const Ragged> inputs,
                bool reverse);
 
  private:

@@ -47,7 +47,7 @@ bool have_like_rows(const Array& a, const Array& b) {
 
 }  // namespace
 
-RowBatch::Scanned RowBatch::scan(const detail::ScanStep& step, const Arrays& carry,
+RowBatch::Scanned RowBatch::scan(const ScanStep& step, const Arrays& carry,
                                  std::span<const Ragged> inputs, bool reverse) {
   const Ragged& model = inputs[0];
   const auto matches = [&](const Ragged& x) { return have_same_rows(model, x); };

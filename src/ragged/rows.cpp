@@ -66,7 +66,7 @@ class Mapping {
       const Ragged* rows = std::get_if<Ragged>(&arguments[i]);
       if (rows != nullptr && !in_axis(i))
         fail<ValueError>("vmap: capture a Ragged that all rows share");
-      if (rows != nullptr) size.add_ragged(rows->rows(), *in_axis(i));
+      if (rows != nullptr) size.add_ragged(rows->row_count(), *in_axis(i));
       if (rows == nullptr && in_axis(i)) size.add(std::get<Array>(arguments[i]), *in_axis(i));
     }
     size_ = size.value();
@@ -138,7 +138,7 @@ const Array& Row::array() const {
 DType Row::dtype() const { return all() != nullptr ? all()->dtype() : array().dtype(); }
 int Row::ndim() const { return all() != nullptr ? all()->ndim() - 1 : array().ndim(); }
 
-RaggedFunction vmap(RowFunction function, VmapOptions options) {
+MappedFunction vmap(RowFunction function, VmapOptions options) {
   return [function = std::move(function), options = std::move(options)](const Values& arguments) {
     const Mapping mapping(function, options, arguments);
     std::optional<Values> values = mapping.try_batched();

@@ -14,7 +14,7 @@ namespace {
 template <class Length, class Source>
 Ragged gathered(const Array& values, int64_t rows, const Length& length, const Source& source) {
   const Array offsets = offsets_from(rows, length);
-  return {Ragged::Checked(), take(values, positions_from(offsets, source), 0), offsets};
+  return {detail::Checked(), take(values, positions_from(offsets, source), 0), offsets};
 }
 
 template <class Chosen>
@@ -26,10 +26,10 @@ Ragged chosen_rows(const Ragged& x, int64_t count, const Chosen& chosen) {
 }
 
 int64_t checked_row(const Ragged& x, int64_t row) {
-  if (row < -x.rows() || row >= x.rows()) {
-    fail<IndexError>("index: row ", row, " is out of bounds for ", x.rows(), " rows");
+  if (row < -x.row_count() || row >= x.row_count()) {
+    fail<IndexError>("index: row ", row, " is out of bounds for ", x.row_count(), " rows");
   }
-  return row < 0 ? row + x.rows() : row;
+  return row < 0 ? row + x.row_count() : row;
 }
 
 int64_t place_of(const Ragged& x, int64_t row, int64_t position) {
@@ -49,20 +49,20 @@ Array read_positions(const Array& x) {
 Ragged joined_rows(std::span<const Ragged> parts, Array values) {
   std::vector<int64_t> lengths;
   for (const Ragged& part : parts) {
-    for (int64_t row = 0; row < part.rows(); ++row)
+    for (int64_t row = 0; row < part.row_count(); ++row)
       lengths.push_back(length_at(bounds_of(part), row));
   }
-  return {Ragged::Checked(), std::move(values),
+  return {detail::Checked(), std::move(values),
           offsets_from(std::ssize(lengths), [&](int64_t row) { return lengths[row]; })};
 }
 
 // `values` holds the parts' values end to end.
 Ragged joined_within_rows(std::span<const Ragged> parts, const Array& values) {
-  const int64_t rows = parts[0].rows();
+  const int64_t rows = parts[0].row_count();
   for (const Ragged& part : parts) {
-    if (part.rows() == rows) continue;
-    fail<ValueError>("concat: the parts have ", rows, " and ", part.rows(), " rows, so row ",
-                     std::min(rows, part.rows()), " has no partner");
+    if (part.row_count() == rows) continue;
+    fail<ValueError>("concat: the parts have ", rows, " and ", part.row_count(), " rows, so row ",
+                     std::min(rows, part.row_count()), " has no partner");
   }
   const Array offsets = offsets_from(rows, [&](int64_t row) {
     int64_t length = 0;
@@ -79,7 +79,7 @@ Ragged joined_within_rows(std::span<const Ragged> parts, const Array& values) {
       }
     }
   });
-  return {Ragged::Checked(), take(values, sources, 0), offsets};
+  return {detail::Checked(), take(values, sources, 0), offsets};
 }
 
 // Whether the entries start with an ellipsis that covers the ragged axis.
@@ -103,17 +103,18 @@ Array Ragged::operator[](int64_t row) const {
 
 Ragged Ragged::operator[](const Slice& rows) const {
   const Bounds bounds = bounds_of(offsets_);
-  const SlicedAxis range = slice_axis(rows, this->rows(), 1);
+  const SlicedAxis range = slice_axis(rows, this->row_count(), 1);
   const auto chosen = [&](int64_t i) { return range.offset + i * range.stride; };
   if (rows.step != 1) return chosen_rows(*this, range.extent, chosen);
-  if (range.extent == this->rows()) return *this;
-  return {Checked(), index(values_, {Slice{bounds[chosen(0)], bounds[chosen(range.extent)]}}),
+  if (range.extent == this->row_count()) return *this;
+  return {detail::Checked(),
+          index(values_, {Slice{bounds[chosen(0)], bounds[chosen(range.extent)]}}),
           offsets_from(range.extent, [&](int64_t i) { return length_at(bounds, chosen(i)); })};
 }
 
 Ragged Ragged::operator[](const Array& rows) const {
-  if (rows.dtype() == bool_ && rows.shape() != Dims{this->rows()}) {
-    fail<IndexError>("index: a mask of shape ", rows.shape(), " does not match ", this->rows(),
+  if (rows.dtype() == bool_ && rows.shape() != Dims{this->row_count()}) {
+    fail<IndexError>("index: a mask of shape ", rows.shape(), " does not match ", this->row_count(),
                      " rows");
   }
   const Array positions = read_positions(rows.dtype() == bool_ ? flatnonzero(rows) : rows);
@@ -137,8 +138,8 @@ Array Ragged::at(const Array& rows, const Array& positions) const {
 }
 
 Array Ragged::each_at(int64_t position) const {
-  const Array sources = integers_from(rows(), [&](int64_t* source) {
-    for (int64_t row = 0; row < rows(); ++row) source[row] = place_of(*this, row, position);
+  const Array sources = integers_from(row_count(), [&](int64_t* source) {
+    for (int64_t row = 0; row < row_count(); ++row) source[row] = place_of(*this, row, position);
   });
   return take(values_, sources, 0);
 }
@@ -147,11 +148,11 @@ Ragged Ragged::each_slice(const Slice& slice) const {
   if (!slice.start && !slice.stop && slice.step == 1) return *this;
   slice_axis(slice, 0, 1);  // It checks the step, even if there are no rows.
   const Bounds bounds = bounds_of(offsets_);
-  std::vector<SlicedAxis> ranges(rows());
-  for (int64_t row = 0; row < rows(); ++row)
+  std::vector<SlicedAxis> ranges(row_count());
+  for (int64_t row = 0; row < row_count(); ++row)
     ranges[row] = slice_axis(slice, length_at(bounds, row), 1);
   return gathered(
-      values_, rows(), [&](int64_t row) { return ranges[row].extent; },
+      values_, row_count(), [&](int64_t row) { return ranges[row].extent; },
       [&](int64_t row, int64_t i) {
         return bounds[row] + ranges[row].offset + i * ranges[row].stride;
       });
@@ -167,12 +168,12 @@ Ragged Ragged::filter(const Ragged& mask) const {
   const Bounds bounds = bounds_of(offsets_);
   const Bounds kept = bounds_of(chosen);
   int64_t next = 0;
-  const Array offsets = offsets_from(rows(), [&](int64_t row) {
+  const Array offsets = offsets_from(row_count(), [&](int64_t row) {
     const int64_t first = next;
     while (next < std::ssize(kept) && kept[next] < bounds[row + 1]) ++next;
     return next - first;
   });
-  return {Checked(), take(values_, chosen, 0), offsets};
+  return {detail::Checked(), take(values_, chosen, 0), offsets};
 }
 
 bool are_plain_entries(const Ragged& x, std::span<const Index> entries) {

@@ -53,7 +53,8 @@ int compare_with_loop(const std::function<Row(const Row& x, const Array& w)>& mo
   };
   const auto looped = [&](const Arrays& w) {
     Array total = zeros({}, float64);
-    for (int64_t row = 0; row < x.rows(); ++row) total = total + sum(sin(model(x[row], w[0]).array()));
+    for (int64_t row = 0; row < x.row_count(); ++row)
+      total = total + sum(sin(model(x[row], w[0]).array()));
     return total;
   };
   const Arrays w = {random::Generator(1).standard_normal({3, 3}, float64)};
@@ -66,25 +67,25 @@ int compare_with_loop(const std::function<Row(const Row& x, const Array& w)>& mo
 
 TEST(RaggedVmap, PoolingRunsOnce) {
   EXPECT_EQ(1, compare_with_loop([](const Row& x, const Array& w) {
-    const Row h = tanh(matmul(flip(x, 0), w) + sum(index(x, {Slice{1}}), 0));
-    return matmul(softmax(matmul(h, index(w, {0}))), cumsum(h, 0));
-  }));
+              const Row h = tanh(matmul(flip(x, 0), w) + sum(index(x, {Slice{1}}), 0));
+              return matmul(softmax(matmul(h, index(w, {0}))), cumsum(h, 0));
+            }));
 }
 
 TEST(RaggedVmap, ScanRunsOnce) {
   EXPECT_EQ(1, compare_with_loop([](const Row& x, const Array& w) {
-    const auto step = [&](const Arrays& h, const Arrays& t) {
-      return ScanResult{{tanh(t[0] + matmul(h[0], w))}, h};
-    };
-    const RowScanResult result = scan(step, {zeros({3}, float64)}, Rows{x});
-    return sum(result.outputs[0], 0) + result.carry[0];
-  }));
+              const auto step = [&](const Arrays& h, const Arrays& t) {
+                return ScanResult{{tanh(t[0] + matmul(h[0], w))}, h};
+              };
+              const RowScanResult result = scan(step, {zeros({3}, float64)}, Rows{x});
+              return sum(result.outputs[0], 0) + result.carry[0];
+            }));
 }
 
 TEST(RaggedVmap, AnyOtherFunctionStartsAgainForEachRow) {
   EXPECT_EQ(5, compare_with_loop([](const Row& x, const Array& w) {
-    return sum(sort(matmul(x, w), 0), 0) * x.shape()[0];
-  }));
+              return sum(sort(matmul(x, w), 0), 0) * x.shape()[0];
+            }));
 }
 
 TEST(RaggedVmap, ResultsMayBeRagged) {
