@@ -14,6 +14,7 @@
   X(nextafter_float16, NextHalfAfter<Float16>)   \
   X(pow, Power)                                  \
   X(sign, Sign)                                  \
+  X(through_tanh, ThroughTanh)                   \
   X(where, Where)                                \
   X(where_positive, WherePositive)
 

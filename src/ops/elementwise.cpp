@@ -130,6 +130,8 @@ Array round(const Array& x, int64_t decimals) {
 
 Array huber(const Operand& error, const Operand& delta) { return huber_op(error, delta, nullptr); }
 
+Array through_tanh(const Operand& x, const Operand& y) { return through_tanh_op(x, y, nullptr); }
+
 Array where_positive(const Operand& x, const Operand& y) {
   return where_positive_op(x, y, nullptr);
 }

@@ -6,6 +6,7 @@
 namespace jiffy {
 
 Array huber(const Operand& error, const Operand& delta);
+Array through_tanh(const Operand& x, const Operand& y);
 Array where_positive(const Operand& x, const Operand& y);
 void interpolate(const Operand& from, const Operand& to, const Operand& fraction, const Array& out);
 

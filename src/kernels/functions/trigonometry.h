@@ -90,7 +90,18 @@ struct Tanh : VectorFunction<1> {
   static constexpr Reads reads[] = {reads_output};
   static constexpr auto on_complex = complex_math::tanh;
   static auto compute(auto x) { return math::tanh(x); }
-  static auto by_x(const auto& g, const auto& at) { return g * (1 - square(at.output())); }
+  static auto by_x(const auto& g, const auto& at) { return through_tanh(at.output(), g); }
+};
+
+/// y times the slope of tanh, at the point where tanh is x. It takes one pass, and not three.
+struct ThroughTanh : Function<2, DTypeRule::floating> {
+  static constexpr Reads reads[] = {reads_xy, reads_x};
+  template <Inexact T>
+  static T compute(T x, T y) {
+    return y * (convert<T>(1.0F) - x * x);
+  }
+  static auto by_x(const auto& g, const auto& at) { return g * at.y() * (at.x() * -2); }
+  static auto by_y(const auto& g, const auto& at) { return through_tanh(at.x(), g); }
 };
 
 struct Asinh : VectorFunction<1> {
