@@ -107,3 +107,15 @@ def warmup_schedule(schedule: Rate | float, steps: int, init: float = 0.0) -> Sc
         return after(step, steps) * share + init * (1 - share)
 
     return Schedule(warmup_schedule, (schedule, steps, init), rate)
+
+
+# Pickles then name the public home, so this file is free to move.
+for _maker in (
+    cosine_decay,
+    exponential_decay,
+    join_schedules,
+    linear_schedule,
+    step_decay,
+    warmup_schedule,
+):
+    _maker.__module__ = "jiffy.optim"

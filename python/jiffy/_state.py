@@ -43,6 +43,9 @@ class Slots:
         self.generators: dict[str, random.Generator] = {}
         self.optimizers: dict[str, optim.Optimizer] = {}
         self._with_generators = with_generators
+        # Layers without dropout list the default generator too, so that their files fit layers
+        # with it. But loading them must not rewind the draws of the rest of the program.
+        self._uses_default = False
         self._visit("", state)
 
     def values(self) -> dict[str, _core.Array]:
@@ -52,14 +55,15 @@ class Slots:
 
     def restore(self, found: Mapping[str, _core.Array], problems: Iterable[str] = ()) -> None:
         """Raises, and changes nothing, if `found` does not fit or there are other `problems`."""
-        if problems := [*problems, *self._compare(found)] or self._bad_options(found):
+        if problems := [*problems, *self._compare(found)] or self._bad_values(found):
             lines = "".join(f"\n  {problem}" for problem in problems)
             raise ValueError(f"{self.operation}: it does not fit, so nothing was loaded:{lines}")
         _core._check_overwritable(self.operation, list(self.arrays.values()))
         for name, x in self.arrays.items():
             _core.copyto(x, found[name])
         for name, rng in self.generators.items():
-            rng._restore(*found[name].tolist())
+            if self._uses_default or rng is not random._default:
+                rng._restore(*found[name].tolist())
 
     def _compare(self, found: Mapping[str, _core.Array]) -> list[str]:
         ours = self.values()
@@ -73,6 +77,15 @@ class Slots:
             *listed("extra", [name for name in found if name not in ours]),
             *listed("misshapen", misshapen),
         ]
+
+    def _bad_values(self, found: Mapping[str, _core.Array]) -> list[str]:
+        first_names: dict[int, str] = {}
+        differing = []
+        for name, x in self.arrays.items():
+            first = first_names.setdefault(id(x), name)
+            if first != name and not _core.array_equal(found[first], found[name], equal_nan=True):
+                differing.append(f"{first} and {name}")
+        return [*listed("one array here, but different", differing), *self._bad_options(found)]
 
     def _bad_options(self, found: Mapping[str, _core.Array]) -> list[str]:
         bad = []
@@ -103,19 +116,22 @@ class Slots:
             elif self._with_generators:
                 self._find_generators(path, value, set())
         elif isinstance(value, _core.Array | random.Generator):
+            self._uses_default |= value is random._default
             self._add(path, value)
         elif value is random:
-            self._add(path, random._default)
+            self._visit(path, random._default)
         elif type(value).__name__ == "ndarray":
             self._add(path, _core.asarray(value, copy=False))
         elif (entries := _entries(value)) is not None:
             for key, entry in entries:
                 self._visit(_joined(path, key), entry)
         elif value is not None:
+            is_note = self.operation.endswith("checkpoint") and isinstance(value, int | float | str)
             raise TypeError(
                 f"{self.operation}: expected a Module, an optimiser, a generator or an array"
                 f"{path and ' at '}{path}, got {type(value).__name__}. Only what can be "
                 "overwritten in place belongs here"
+                + ("; put it in the metadata" if is_note else "")
             )
 
     def _find_generators(self, path: str, value: Any, seen: set[int]) -> None:
@@ -126,8 +142,10 @@ class Slots:
         if entries is None:
             self._add(path, value)
         for key, entry in entries or ():
-            # Such a layer, as Dropout can be, draws from the default generator.
-            uses_default = key == "rng" and entry is None and isinstance(value, nn.Module)
-            self._find_generators(
-                _joined(path, key), random._default if uses_default else entry, seen
-            )
+            if key == "rng" and entry is None and isinstance(value, nn.Module):
+                # Such a layer, as Dropout can be, falls back on the default generator.
+                self._uses_default |= value._uses_rng()
+                self._find_generators(_joined(path, key), random._default, seen)
+            else:
+                self._uses_default |= entry is random._default
+                self._find_generators(_joined(path, key), entry, seen)

@@ -32,6 +32,8 @@ def _float_for(operation: str, dtype: _core.DType) -> _core.DType:
 def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
     """`values` as floats, with the classes along the last axis."""
     rows = _core.asarray(values)
+    if isinstance(rows, _core.Ragged):
+        raise TypeError("Categorical: cannot take a Ragged. Use vmap over its rows, or its values")
     if rows.ndim == 0 or rows.shape[-1] == 0:
         raise ValueError(
             f"Categorical: {name} needs at least one class on its last axis, got shape {rows.shape}"

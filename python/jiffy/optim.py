@@ -63,6 +63,7 @@ class Optimizer:
     _method: ClassVar[int]  # see Method in src/ops/optimizers.h
     _option_names: ClassVar[tuple[str, ...]]
     _moment_names: ClassVar[tuple[str, str, str]]
+    _settings: ClassVar[tuple[str, ...]]  # the constructor's arguments after lr
 
     # Trees like the model, for the optimisers that keep them.
     _first_moments: Any = None
@@ -145,9 +146,8 @@ class Optimizer:
         Slots(operation, self).restore({name: _core.array(x) for name, x in state.items()})
 
     def __repr__(self) -> str:
-        values: list[object] = [*self._options.tolist()]
-        values[0] = self._schedule or values[0]
-        shown = (f"{n}={v!r}" for n, v in zip(self._option_names, values, strict=True))
+        shown = [f"lr={self._schedule or self.lr!r}"]
+        shown += (f"{name}={getattr(self, name)!r}" for name in self._settings)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _new_moments(self) -> Any:
@@ -178,6 +178,7 @@ class SGD(Optimizer):
     _method = 0
     _option_names = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
     _moment_names = ("", "", "momentum_buffer")
+    _settings = _option_names[1:]
 
     def __init__(
         self,
@@ -208,6 +209,7 @@ class RMSprop(Optimizer):
     _method = 1
     _option_names = ("lr", "alpha", "eps", "weight_decay", "momentum")
     _moment_names = ("grad_avg", "square_avg", "momentum_buffer")
+    _settings = (*_option_names[1:], "centered")
 
     def __init__(
         self,
@@ -241,6 +243,7 @@ class Adam(Optimizer):
     _method = 2
     _option_names = ("lr", "beta1", "beta2", "eps", "weight_decay")
     _moment_names = ("exp_avg", "exp_avg_sq", "")
+    _settings = ("betas", "eps", "weight_decay")
 
     def __init__(
         self,
@@ -302,6 +305,14 @@ def clip_grad_value(grads: _Tree, clip_value: float) -> _Tree:
     """Returns new gradients, with each element limited to [-clip_value, clip_value]."""
     clipped: _Tree = _core._clip_grad_value(grads, clip_value)
     return clipped
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        from jiffy._habits import missing
+
+        raise missing(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -62,7 +62,9 @@ else:
 
     def __getattr__(name):
         if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            from jiffy._habits import missing
+
+            raise missing(__name__, name)
         file = __import__(f"{__name__}.{_FILES.get(name, name)}", fromlist=[name])
         value = globals()[name] = getattr(file, name) if name in _FILES else file
         return value

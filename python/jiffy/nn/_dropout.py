@@ -41,6 +41,9 @@ class Dropout(Module):
     def forward(self, x: Any) -> Any:
         return dropout(x, self.p, rng=self.rng) if self.p and self.training else x
 
+    def _uses_rng(self) -> bool:
+        return bool(self.p)
+
     def _settings(self) -> str:
         return f"p={self.p}"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from jiffy import _core, random
 from jiffy._core import asarray, expand_dims, int64, stop_gradient, take, where
 from jiffy.nn import _checks
+from jiffy.nn._layers import WeightSize
 from jiffy.nn._module import Module
 
 TYPE_CHECKING = False
@@ -26,6 +27,9 @@ class Embedding(Module):
     It starts standard normal. The row `padding_idx` starts at zero, and gets no gradient. A
     negative id raises.
     """
+
+    num_embeddings = WeightSize(-2)
+    embedding_dim = WeightSize(-1)
 
     def __init__(
         self,

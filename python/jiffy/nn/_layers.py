@@ -9,7 +9,17 @@ from jiffy.nn._module import Module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-    from typing import Any
+    from typing import Any, Self
+
+
+class WeightSize:
+    """The length of an axis of a layer's weight. Unlike a property, a subclass may assign to it."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def __get__(self, layer: Any, owner: type | None = None) -> Any:
+        return self if layer is None else layer.weight.shape[self.axis]
 
 
 class Linear(Module):
@@ -18,6 +28,9 @@ class Linear(Module):
     As in PyTorch, both start uniform within 1 / sqrt(in_features) of zero. They are drawn from
     `rng`, or else from the generator that `jiffy.random.seed` seeds.
     """
+
+    in_features = WeightSize(-1)
+    out_features = WeightSize(-2)
 
     def __init__(
         self,
@@ -29,7 +42,7 @@ class Linear(Module):
         rng: random.Generator | None = None,
     ) -> None:
         for name, count in (("in_features", in_features), ("out_features", out_features)):
-            if not hasattr(count, "__index__"):
+            if isinstance(count, bool) or not hasattr(count, "__index__"):
                 raise TypeError(f"Linear: {name} must be an integer, got {count!r}")
             if count < 1:
                 raise ValueError(f"Linear: {name} must be at least 1, got {count}")
@@ -48,7 +61,9 @@ class Linear(Module):
 
     def _settings(self) -> str:
         rows, columns = self.weight.shape[-2:]
-        return f"{columns}, {rows}" + (", bias=False" if self.bias is None else "")
+        bias = ", bias=False" if self.bias is None else ""
+        dtype = "" if self.weight.dtype is _core.float32 else f", dtype={self.weight.dtype}"
+        return f"{columns}, {rows}{bias}{dtype}"
 
 
 class ReLU(Module):
@@ -103,12 +118,21 @@ class Sequential(Module):
     """Feeds each layer's output to the next. A layer is a Module or any function."""
 
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
+        self._set_layers(list(layers))
+
+    def _set_layers(self, layers: list[Any]) -> None:
+        """A compiled function notices a new list, but not a change inside the old one."""
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(
                     f"Sequential: expected Module instances or functions, got {layer!r}"
                 )
-        self.layers: list[Any] = list(layers)
+        self.layers: list[Any] = layers
+
+    def append(self, layer: Callable[[Any], Any]) -> Self:
+        """Adds a layer at the end."""
+        self._set_layers([*self.layers, layer])
+        return self
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
@@ -124,3 +148,8 @@ class Sequential(Module):
     def __getitem__(self, position: int | slice) -> Any:
         chosen = self.layers[position]
         return Sequential(*chosen) if isinstance(position, slice) else chosen
+
+    def __setitem__(self, position: int, layer: Callable[[Any], Any]) -> None:
+        layers = list(self.layers)
+        layers[position] = layer
+        self._set_layers(layers)

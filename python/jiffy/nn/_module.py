@@ -77,7 +77,8 @@ class Module(_core._ModuleBase):
 
         A ValueError names the entries that are missing, extra or unfit. Unless `strict`, the first
         two are allowed, and returned as `(missing_keys, unexpected_keys)`. A shared array may come
-        under any of its paths, or under several with equal values.
+        under any of its paths, or under several with equal values. A `Sequential`'s paths may lack
+        'layers.', as PyTorch's do.
         """
         from jiffy.nn._state import State
 
@@ -110,7 +111,11 @@ class Module(_core._ModuleBase):
             return [(module, set(vars(module))) for module in modules]
         wanted = {keys} if isinstance(keys, str) else set(keys)
         if unknown := wanted.difference(*map(vars, modules)):
-            raise KeyError(f"{type(self).__name__} has no attribute {min(unknown)!r}")
+            name = min(unknown)
+            remedy = (
+                "; for a path, call this on the Module that holds it" if "." in str(name) else ""
+            )
+            raise KeyError(f"{type(self).__name__} has no attribute {name!r}{remedy}")
         chosen = [(module, wanted.intersection(vars(module))) for module in modules]
         # Naming a submodule names all that is in it.
         inside = _core._modules([vars(module)[name] for module, names in chosen for name in names])
@@ -131,6 +136,10 @@ class Module(_core._ModuleBase):
 
     def _settings(self) -> str:
         return ""
+
+    def _uses_rng(self) -> bool:
+        """Whether it draws from an attribute `rng` in training mode, if it has one."""
+        return True
 
     def _children(self) -> Iterator[tuple[str, object]]:
         for name, value in vars(self).items():

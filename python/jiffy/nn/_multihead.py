@@ -212,6 +212,9 @@ class MultiheadAttention(Module):
         padding = padding[..., None, None, :]
         return padding if mask is None else mask + padding
 
+    def _uses_rng(self) -> bool:
+        return bool(self.dropout)
+
     def _settings(self) -> str:
         return f"{self.embed_dim}, {self.num_heads}" + _checks.changed(
             dropout=(self.dropout, 0),

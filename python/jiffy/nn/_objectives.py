@@ -32,9 +32,10 @@ def _reduced(owner: str, losses: Any, reduction: str, half: Any, count: Any = No
 
 def _check_target(owner: str, pred: Any, target: Any, shape: tuple[Any, ...]) -> None:
     if target.shape != shape:
+        hint = "" if shape == pred.shape else ". The classes must be on the last axis"
         raise ValueError(
             f"{owner}: expected a target of shape {shape} for predictions of shape {pred.shape}, "
-            f"got {target.shape}"
+            f"got {target.shape}{hint}"
         )
     if type(pred) is Ragged and not _core.array_equal(pred.offsets, target.offsets):
         raise ValueError(f"{owner}: the target's rows and the predictions' differ in length")

@@ -167,6 +167,9 @@ class _Layers(_Recurrent):
         y = x.with_values(y) if is_ragged else _core.swapaxes(y, 0, 1) if is_swapped else y
         return y, (state[0], state[1]) if self._cell == "lstm" else state[0]
 
+    def _uses_rng(self) -> bool:
+        return bool(self.dropout) and self.num_layers > 1
+
     def _settings(self) -> str:
         return (
             super()._settings()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jiffy import _core
+from jiffy.nn._layers import Sequential
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ class Mismatch(tuple[list[str], list[str]]):
     __slots__ = ()
     missing_keys = property(lambda self: self[0])
     unexpected_keys = property(lambda self: self[1])
+
+    def __repr__(self) -> str:
+        return f"(missing_keys={self[0]}, unexpected_keys={self[1]})"
 
 
 def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -61,6 +65,10 @@ class State:
             raise ValueError("state_dict: nested too deep; does a container hold itself?")
         for key, entry in _entries(value):
             self.visit(entry, f"{path}{key}.", depth + 1)
+        if isinstance(value, Sequential):  # PyTorch's paths
+            for position in range(len(vars(value).get("layers", ()))):
+                ours = f"{path}layers.{position}."
+                self.aliases[f"{path}{position}."] = self.aliases.get(ours, ours)
 
     def first_name(self, name: object) -> str | None:
         """The name in `arrays` of the array that any path leads to."""
