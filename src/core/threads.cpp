@@ -129,9 +129,23 @@ class Pool {
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
+  struct Share;
+
+  // A short task costs more to move to another core's cache than to wait for.
+  static void let_owner_finish(const Share& share) {
+    const auto is_on_last = [&] {
+      const int64_t taken = share.taken.load(std::memory_order_relaxed);
+      return taken > 0 && taken == share.size - 1;
+    };
+    if (!is_on_last()) return;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(4);
+    while (is_on_last() && std::chrono::steady_clock::now() < deadline) cpu_pause();
+  }
+
   void take_tasks(int thread) {
     for (int turn = 0; turn < job_.shares; ++turn) {
       Share& share = shares_[(thread + turn) % job_.shares];
+      if (turn > 0) let_owner_finish(share);
       while (share.taken.load(std::memory_order_relaxed) < share.size) {
         const int64_t i = share.taken.fetch_add(1, std::memory_order_relaxed);
         if (i < share.size) run_task(share.first + (job_.is_backward ? share.size - 1 - i : i));
@@ -161,6 +175,7 @@ class Pool {
           if (wanted()) return job;
           cpu_pause();
         }
+        move_off(callers_cpu_.load(std::memory_order_relaxed));
       } while (std::chrono::steady_clock::now() < deadline);
       // A wake-up that comes too late for its job still starts a spell of polling. Otherwise a
       // run of jobs that are each shorter than a wake-up would never be joined.

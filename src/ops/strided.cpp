@@ -74,8 +74,13 @@ StridedLoop::Offsets StridedLoop::offsets_of(int64_t matrix, int64_t row, int64_
 
 TileShape long_tiles(const StridedLoop& loop, int64_t size) {
   if (loop.rows() * loop.columns() <= size) return {loop.rows(), loop.columns()};
-  const int64_t columns = even_piece(loop.columns(), size, 64);
-  return {even_piece(loop.rows(), std::max<int64_t>(1, size / columns), 1), columns};
+  // An even number of pieces, since a third or a fifth would leave one of two threads idle.
+  const auto piece = [](int64_t length, int64_t longest, int64_t unit) {
+    if (length <= longest) return length;
+    return even_piece((length + 1) / 2, longest, unit);
+  };
+  const int64_t columns = piece(loop.columns(), size, 64);
+  return {piece(loop.rows(), std::max<int64_t>(1, size / columns), 1), columns};
 }
 
 TileShape transposing_tiles(const StridedLoop& loop, int64_t itemsize) {
