@@ -37,9 +37,7 @@ Ref value_in_row(const RowBatch& batch, PyObject* object, int64_t row, int depth
   if (is_row(object)) return wrap(row_in(object).of_row(row));
   if (is_length(object)) return to_python(lengths_in(object)[row]);
   if (is_array(object) && batch.scope.is_batched(array_in(object))) {
-    const Array all = batch.scope.value_of(array_in(object), 0);
-    return wrap(make_view(all, row * all.strides()[0], all.shape().slice(1, all.ndim()),
-                          all.strides().slice(1, all.ndim())));
+    return wrap(row_view(batch.scope.value_of(array_in(object), 0), row));
   }
   const std::span<PyObject* const> parts = parts_of(object);
   if (parts.empty() || depth == deepest_nesting) return Ref::borrow(object);
@@ -304,8 +302,7 @@ Ref loop_over_rows(const char* name, RowBatch& batch, std::span<PyObject* const>
   std::vector<Ref> results(batch.size());
   uint64_t start = 0;
   {  // An `out` array would get only the last row's result.
-    const Fence fence("the rows of a vmap must write to this array one by one",
-                      "the rows of a vmap must draw one by one");
+    const Fence fence(batched_write_refusal, batched_draw_refusal);
     start = fence.start();
     for (int64_t row = 0; row < batch.size(); ++row) {
       const Ref tuple = make_tuple(std::ssize(arguments), [&](Py_ssize_t i) {

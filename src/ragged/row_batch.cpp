@@ -87,8 +87,8 @@ const std::shared_ptr<detail::RowOwner>& RowBatch::owner() {
 
 void RowBatch::become_ragged() {
   is_ragged_ = true;
-  fence_.write_refusal = "the rows of a vmap must write to this array one by one";
-  fence_.draw_refusal = "the rows of a vmap must draw one by one";
+  fence_.write_refusal = batched_write_refusal;
+  fence_.draw_refusal = batched_draw_refusal;
 }
 
 void RowBatch::abandon(const char* reason) {
@@ -274,9 +274,7 @@ Array RowLoop::row_of(const ArrayOrRagged& argument, int64_t axis) const {
                      : zeros(concatenated({dummy_length_}, rows->features()), rows->dtype());
   }
   const Array all = moveaxis(std::get<Array>(argument), {axis}, {0});
-  const Dims shape = all.shape().slice(1, all.ndim());
-  if (size_ == 0) return zeros(shape, all.dtype());
-  return make_view(all, row_ * all.strides()[0], shape, all.strides().slice(1, all.ndim()));
+  return size_ > 0 ? row_view(all, row_) : zeros(all.shape().slice(1, all.ndim()), all.dtype());
 }
 
 ArrayOrRagged RowLoop::result(size_t position, std::optional<int64_t> axis) const {

@@ -30,6 +30,11 @@ struct Restart : std::exception {
   const char* what() const noexcept override { return "vmap starts again, row by row"; }
 };
 
+/// What the fence round a batched attempt says.
+inline constexpr auto batched_write_refusal =
+    "the rows of a vmap must write to this array one by one";
+inline constexpr auto batched_draw_refusal = "the rows of a vmap must draw one by one";
+
 /// Tells a running profile that `what` ran once for each row.
 void note_looped(std::string_view what, int64_t rows);
 

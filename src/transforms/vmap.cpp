@@ -5,12 +5,13 @@
 #include "transforms/custom_vjp.h"
 
 namespace jiffy {
-namespace {
 
-Array row_of(const Array& x, int64_t row) {
+Array row_view(const Array& x, int64_t row) {
   return make_view(x, row * x.strides()[0], x.shape().slice(1, x.ndim()),
                    x.strides().slice(1, x.ndim()));
 }
+
+namespace {
 
 // The rule of an op that has none.
 Array loop_over_rows(const Batch& batch) {
@@ -18,7 +19,7 @@ Array loop_over_rows(const Batch& batch) {
   for (int64_t row = 0; row < batch.size; ++row) {
     detail::SmallVector<Array, 6> inputs;
     for (int i = 0; i < batch.inputs.size(); ++i) {
-      inputs.push_back(batch.batched[i] ? row_of(batch.inputs[i], row) : batch.inputs[i]);
+      inputs.push_back(batch.batched[i] ? row_view(batch.inputs[i], row) : batch.inputs[i]);
     }
     const Call& call = batch.row;
     assign(result, {row},

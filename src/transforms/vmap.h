@@ -6,6 +6,9 @@
 
 namespace jiffy {
 
+/// `x[row]`, unchecked, and a view even if it is 0-d.
+Array row_view(const Array& x, int64_t row);
+
 /// Finds the number of rows on which all the batched arguments agree.
 class BatchSize {
  public:
