@@ -37,33 +37,41 @@ struct InstructionSet {
 
 const char* chosen_name = nullptr;
 
-#if defined(__x86_64__)
+#if defined(JIFFY_HAS_AVX2) || defined(JIFFY_HAS_AVX512)
 // Older Clangs' `__builtin_cpu_supports` does not know F16C.
 bool has_half_conversions() {
   unsigned a = 0, b = 0, features = 0, d = 0;
   return __get_cpuid(1, &a, &b, &features, &d) != 0 && (features & bit_F16C) != 0;
 }
+
+bool has_avx2() {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_half_conversions();
+}
+#endif
+
+#ifdef JIFFY_HAS_AVX512
+bool has_avx512() {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512vl");
+}
 #endif
 
 // Runs before ordinary static constructors, which may already want arrays.
 [[gnu::constructor(101)]] void choose_kernels() {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  const bool has_avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_half_conversions();
-  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
-                          __builtin_cpu_supports("avx512cd") &&
-                          __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  const InstructionSet sets[] = {{"baseline", true, baseline::install},
-                                 {"avx2", has_avx2, avx2::install},
-                                 {"avx512", has_avx512, avx512::install}};
-#elif defined(__aarch64__)
-  const InstructionSet sets[] = {{"baseline", true, baseline::install},
-                                 {"neon", true, baseline::install}};
-#else
-  const InstructionSet sets[] = {{"baseline", true, baseline::install}};
+  const InstructionSet sets[] = {
+      {"baseline", true, baseline::install},
+#ifdef JIFFY_HAS_AVX2
+      {"avx2", has_avx2(), avx2::install},
 #endif
+#ifdef JIFFY_HAS_AVX512
+      {"avx512", has_avx512(), avx512::install},
+#endif
+#ifdef __aarch64__
+      {"neon", true, baseline::install},
+#endif
+  };
   const char* wanted = std::getenv("JIFFY_ISA");
   const InstructionSet* chosen = sets;
   bool granted = wanted == nullptr || *wanted == '\0';

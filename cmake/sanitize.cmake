@@ -1,0 +1,10 @@
+# Builds everything with the sanitizers in JIFFY_SANITIZE. The first report ends the process.
+
+add_compile_options(-fsanitize=${JIFFY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+add_link_options(-fsanitize=${JIFFY_SANITIZE})
+
+# A pool would hide a use after free.
+add_compile_definitions(JIFFY_NO_POOLS)
+
+# Line numbers for the reports, and no more optimisation than keeps the tests quick.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
