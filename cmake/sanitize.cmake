@@ -3,8 +3,8 @@
 add_compile_options(-fsanitize=${JIFFY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
 add_link_options(-fsanitize=${JIFFY_SANITIZE})
 
-# A pool would hide a use after free.
-add_compile_definitions(JIFFY_NO_POOLS)
+# A pool would hide a use after free. The standard containers check their bounds.
+add_compile_definitions(JIFFY_NO_POOLS _GLIBCXX_ASSERTIONS)
 
 # Line numbers for the reports, and no more optimisation than keeps the tests quick.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
