@@ -92,10 +92,7 @@ if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/openblas.cmake)
-
-if(NOT SKBUILD)
-  include(cmake/install.cmake)
-endif()
+include(cmake/install.cmake)
 
 if(JIFFY_BUILD_TESTS)
   enable_testing()

@@ -3,6 +3,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cpp)  # A wheel takes only the component `python`.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/jiffy)
 file(WRITE ${PROJECT_BINARY_DIR}/jiffy-config.cmake [[
 include(CMakeFindDependencyMacro)

@@ -13,6 +13,9 @@ add_executable(jiffy_tests ${test_sources})
 target_link_libraries(jiffy_tests PRIVATE jiffy::jiffy GTest::gtest)
 target_sources(jiffy_tests PRIVATE main.cpp)
 target_compile_options(jiffy_tests PRIVATE -O1)  # It halves their build time.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(jiffy_tests PRIVATE <gtest/gtest.h> <jiffy/jiffy.h>)
+endif()
 
 # The whole suite runs on each instruction set, and is skipped on one that the processor lacks.
 foreach(isa IN LISTS instruction_sets)
@@ -29,8 +32,9 @@ endforeach()
 add_test(NAME cpp_openblas COMMAND jiffy_tests --gtest_brief=1 --gtest_filter=FloatMatmul*)
 set_tests_properties(cpp_openblas PROPERTIES ENVIRONMENT JIFFY_MATMUL=openblas)
 
-# It sees only the public headers, and fails unless its network learns.
-add_executable(spirals ${PROJECT_SOURCE_DIR}/examples/spirals.cpp)
-set_target_properties(spirals PROPERTIES INCLUDE_DIRECTORIES "")
-target_link_libraries(spirals PRIVATE jiffy::jiffy)
-add_test(NAME example_spirals COMMAND spirals 1000)
+if(NOT JIFFY_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME installed_package
+           COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+                   -DEXAMPLES=${PROJECT_SOURCE_DIR}/examples
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/check_installed_package.cmake)
+endif()
