@@ -21,3 +21,41 @@ def set_num_threads():
     before = jf.get_num_threads()
     yield jf.set_num_threads
     jf.set_num_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def seeded_default_generator():
+    """So that what a test draws, as a new layer does, is the same whichever tests ran before."""
+    jf.random.seed(0)
+
+
+@pytest.fixture
+def compiling(monkeypatch):
+    """For a test that counts on replays, whatever JIFFY_COMPILE says outside."""
+    monkeypatch.delenv("JIFFY_COMPILE", raising=False)
+
+
+@pytest.fixture
+def explain(capsys):
+    """What a compiled function's `explain` prints."""
+
+    def text_of(compiled):
+        capsys.readouterr()
+        compiled.explain()
+        return capsys.readouterr().out
+
+    return text_of
+
+
+@pytest.fixture
+def warm(explain):
+    """Compiles a function, and calls it until it has been replayed."""
+
+    def compile_and_replay(function, *args):
+        compiled = jf.compile(function)
+        for _ in range(4):
+            compiled(*args)
+        assert "replayed 1 time" in explain(compiled)
+        return compiled
+
+    return compile_and_replay

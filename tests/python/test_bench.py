@@ -246,7 +246,13 @@ def test_jiffy_passes_every_case(monkeypatch, capsys):
         assert unwanted not in output
 
 
-def test_a_fault_costs_one_cell(fake):
+def test_a_fault_costs_one_cell(fake, monkeypatch):
+    def impatient_with_the_sleeper(worker, request, timeout, exchange=_process.Worker._exchange):
+        """A limit short enough to wait for would also catch honest work on a busy machine."""
+        sleeps = worker.library == faulty and request.get("case") == "maximum(a, b)"
+        return exchange(worker, request, timeout / 1000 if sleeps else timeout)
+
+    monkeypatch.setattr(_process.Worker, "_exchange", impatient_with_the_sleeper)
     faulty = fake(
         {
             "a + b": "a - b",
@@ -256,13 +262,14 @@ def test_a_fault_costs_one_cell(fake):
             "where(a > b, a, b)": "print('chatter', flush=True) or xp.maximum(a, b)",
         }
     )
-    run = run_overhead([NUMPY, ABSENT, faulty], cases=5, timeout=3)
+    run = run_overhead([NUMPY, ABSENT, faulty], cases=5, timeout=200)
     assert labels(run, faulty) == ["mismatch", "crashed", "error", "timed out", "timed"]
     assert labels(run, NUMPY) == ["timed"] * 5
     assert not run.succeeded
     lines = [line for block in report(run) for line in getattr(block, "lines", [])]
     assert "Absent: not installed (pip install absent)" in lines
     assert "Fake, a * 2.0: crashed (exit status 3)." in lines
+    assert "Fake, maximum(a, b): timed out (no answer in 0.2 s)." in lines
 
 
 def test_a_peers_process_is_clean(fake, monkeypatch):

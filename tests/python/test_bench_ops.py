@@ -90,8 +90,8 @@ def test_a_wrong_value_gradient_or_distribution_is_a_mismatch():
     verify(forward, steep)
     with pytest.raises(Failure, match="the gradient for x"):
         verify(backward, steep)
+    [draws] = cases("normal", size=(128, 128))
     with pytest.raises(Failure, match="a moment of the draws"):
-        [draws] = cases("normal", size=(128, 128))
         verify(draws, jiffy_with(**{"random.normal": jf.random.gumbel}))
 
 

@@ -16,10 +16,7 @@ from subprocesses import output_of
 import jiffy as jf
 from jiffy import nn, optim
 
-
-@pytest.fixture(autouse=True)
-def compiling(monkeypatch):
-    monkeypatch.delenv("JIFFY_COMPILE", raising=False)
+pytestmark = pytest.mark.usefixtures("compiling")
 
 
 def counted(function):

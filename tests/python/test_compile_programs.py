@@ -8,6 +8,8 @@ import pytest
 
 import jiffy as jf
 
+pytestmark = pytest.mark.usefixtures("compiling")
+
 # Rows and columns on both sides of a tile (1024), the longest fused row (4096) and a thread's
 # share (32768). Squares let a value for each row be mistaken for one for each column.
 SMALL = [(1, 1), (1, 7), (7, 1), (2, 2), (3, 5), (16, 16), (0, 3), (33, 31), (32, 32), (25, 41)]
@@ -174,11 +176,6 @@ def check_programs(shape, seeds):
         wrong = [call for call in range(6) if actual[call] != expected[call]]
         assert not wrong, f"seed {seed}, shape {shape}\n{source}"
         assert python_calls == 3, f"seed {seed}, shape {shape}\n{source}"
-
-
-@pytest.fixture(autouse=True)
-def compiling(monkeypatch):
-    monkeypatch.delenv("JIFFY_COMPILE", raising=False)
 
 
 @pytest.mark.parametrize("shape", SMALL + MEDIUM, ids=str)

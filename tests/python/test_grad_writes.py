@@ -367,14 +367,21 @@ def test_an_argument_keeps_its_value_when_numpy_writes_to_it():
 
 
 def test_shared_weights_used_in_a_loop_are_kept_once():
-    weights = jf.asarray(np.eye(300, dtype=np.float32))
+    # In a new process, since copies would fit unseen in what earlier tests left in the cache.
+    script = """
+        import numpy as np, jiffy as jf
+        weights = jf.asarray(np.eye(300, dtype=np.float32))
 
-    def f(h):
-        for _ in range(100):
-            h = weights @ h
-        return h.sum()
+        def f(h):
+            for _ in range(100):
+                h = weights @ h
+            return h.sum()
 
-    before = jf.memory_stats()["reserved_bytes"]
-    _, pullback = jf.vjp(f, jf.ones(300))
-    assert jf.memory_stats()["reserved_bytes"] - before < 10 * weights.nbytes
-    assert pullback(1.0)[0].tolist() == [1] * 300
+        before = jf.memory_stats()["reserved_bytes"]
+        _, pullback = jf.vjp(f, jf.ones(300))
+        print((jf.memory_stats()["reserved_bytes"] - before) / weights.nbytes)
+        print(pullback(1.0)[0].tolist() == [1] * 300)
+    """
+    copies, is_right = output_of(script)
+    assert float(copies) < 10
+    assert is_right == "True"

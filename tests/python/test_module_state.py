@@ -12,10 +12,7 @@ import pytest
 import jiffy as jf
 from jiffy import nn, optim
 
-
-@pytest.fixture(autouse=True)
-def compiling(monkeypatch):
-    monkeypatch.delenv("JIFFY_COMPILE", raising=False)
+pytestmark = pytest.mark.usefixtures("compiling")
 
 
 class Moody(nn.Module):

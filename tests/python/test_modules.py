@@ -142,14 +142,10 @@ class TestLeaves:
         [lambda m: m.forward, lambda m: nn.Sequential(m.forward), lambda m: lambda x: m.w * x],
         ids=["method", "sequential", "closure"],
     )
-    def test_a_function_bound_to_the_module_is_differentiated_or_refused(self, bind):
+    def test_a_function_bound_to_the_module_is_differentiated(self, bind):
         model = Holder(w=scalar(3))
         model.function = bind(model)
-        try:
-            grads = jf.grad(lambda m: m.function(2.0))(model)
-        except jf.TransformError:
-            return
-        assert grads.w.item() == 2
+        assert jf.grad(lambda m: m.function(2.0))(model).w.item() == 2
 
     def test_second_order(self):
         assert jf.grad(lambda m: jf.grad(lambda m: m(m(m.w)))(m).w)(Holder(w=scalar(2))).w == 12

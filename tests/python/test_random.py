@@ -162,12 +162,9 @@ class TestDistributions:
         assert by_scale.tolist() == pytest.approx(noise.sum(0).tolist())
         assert jf.floor(default_rng(5).uniform([0, 10], [1, 11], (2, 2))).tolist() == [[0, 10]] * 2
 
-    def test_a_range_wider_than_the_dtype_is_drawn_or_refused(self):
-        try:
-            draws = default_rng(0).uniform(-3e38, 3e38, 10)
-        except OverflowError:
-            return
-        assert jf.isfinite(draws).all()
+    def test_a_range_wider_than_the_dtype_is_refused(self):
+        with pytest.raises(OverflowError, match="high - low is not finite"):
+            default_rng(0).uniform(-3e38, 3e38, 10)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,223 @@
+"""When a compiled function stays eager, and the reason that it gives."""
+
+import copy
+import pickle
+import random
+import re
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import jiffy as jf
+from jiffy import optim
+
+pytestmark = pytest.mark.usefixtures("compiling")
+
+
+def fallback(x):
+    try:
+        return x[x.astype(jf.int32)].sum()
+    except IndexError:
+        return x.sum()
+
+
+EAGER = {
+    "item": (lambda x: x * x[0].item(), "reads an array's values"),
+    "float": (lambda x: x * float(x[0]), "reads an array's values"),
+    "branch": (lambda x: x if x[0] < 6 else -x, "reads an array's values"),
+    "tolist": (lambda x: x * x.tolist()[0], "reads an array's values"),
+    "tobytes": (lambda x: x * sum(x.tobytes()), "reads an array's values"),
+    "repr": (lambda x: x * len(repr(x)), "reads an array's values"),
+    "format": (lambda x: x * len(f"{x[0]:.1f}"), "reads an array's values"),
+    "in": (lambda x: x * (7 in x), "reads an array's values"),
+    "NumPy": (lambda x: x * float(np.asarray(x)[0]), "reads an array's values"),
+    "pickle": (lambda x: pickle.loads(pickle.dumps(x)), "reads an array's values"),
+    "size": (lambda x: jf.ones(x[0].astype(jf.int32)), "reads an array's values"),
+    "slice": (lambda x: jf.arange(20)[: x[0].astype(jf.int32)], "reads an array's values"),
+    "mask": (lambda x: x[x > 6], "reads an array's values"),
+    "nonzero": (lambda x: jf.nonzero(x > 6)[0], "reads an array's values"),
+    "object": (lambda x: types.SimpleNamespace(x=-x), "returns a .*SimpleNamespace"),
+}
+
+
+@pytest.mark.parametrize(("function", "reason"), EAGER.values(), ids=EAGER)
+def test_it_stays_eager_and_says_why(function, reason, explain):
+    compiled = jf.compile(function)
+    for value in [1.0] * 5 + [7.0, 12.0, 2.0]:
+        x = jf.asarray([value, 1.0])
+        assert repr(compiled(x)) == repr(function(x))
+    assert re.search(f"stays eager, because it {reason}", explain(compiled))
+
+
+# Each takes an integer array where a number could be, and so might read it unnoticed.
+NUMBER_USES = {
+    "index": lambda n: jf.arange(20.0)[n],
+    "row": lambda n: jf.arange(40.0).reshape(20, 2)[n, 1:],
+    "list": lambda n: jf.asarray([n, 2, n + 1]),
+    "list of indices": lambda n: jf.arange(20.0)[[n, 0]],
+    "full": lambda n: jf.full(3, n),
+    "arange": lambda n: jf.arange(n),
+    "linspace": lambda n: jf.linspace(0, n, 3),
+    "clip": lambda n: jf.clip(jf.arange(20), 0, n),
+    "power": lambda n: jf.arange(3.0) ** n,
+    "deepcopy": lambda n: copy.deepcopy(n),
+    "seed": lambda n: jf.random.default_rng(n).random(2),
+    "integers": lambda n: jf.random.default_rng(0).integers(n, size=9),
+    "uniform": lambda n: jf.random.default_rng(0).uniform(0, n, size=2),
+    "normal": lambda n: jf.random.default_rng(0).normal(n, n, size=2),
+    "max_norm": lambda n: optim.clip_grad_norm([jf.ones(400)], n)[0][0][:2],
+    "write at": lambda n: (lambda x: (x.__setitem__(n, 1), x)[1])(jf.zeros(20)),
+    "write of": lambda n: (lambda x: (x.__setitem__(1, n), x)[1])(jf.zeros(2)),
+    "write by mask": lambda n: (lambda x: (x.__setitem__(x > n, 0), x)[1])(jf.arange(20)),
+}
+
+
+@pytest.mark.parametrize("function", NUMBER_USES.values(), ids=NUMBER_USES)
+def test_an_array_used_as_a_number_is_not_frozen(function, explain):
+    compiled = jf.compile(function)
+    for n in [2] * 5 + [7, 12, 1]:
+        assert compiled(jf.asarray(n)).tolist() == function(jf.asarray(n)).tolist()
+    assert re.search("replayed 5 times|reads an array's values", explain(compiled))
+
+
+@pytest.mark.parametrize("leak", [lambda x: x, lambda x: x[1:], lambda x: -x, jf.zeros_like])
+def test_a_leaked_array_keeps_it_eager(leak, explain):
+    kept = []
+    compiled = jf.compile(lambda x: kept.append(leak(x)))
+    for i in range(8):
+        compiled(jf.full(2, i))
+    assert [x.tolist() for x in kept] == [leak(jf.full(2, i)).tolist() for i in range(8)]
+    assert "stays eager, because it keeps an array" in explain(compiled)
+
+
+def test_keeping_a_captured_array_in_a_variable_is_not_skipped():
+    state = types.SimpleNamespace(current=jf.asarray(1), other=jf.asarray(2))
+
+    def swap():
+        state.current, state.other = state.other, state.current
+        return state.current * 1
+
+    compiled = jf.compile(swap)
+    assert [compiled().item() for _ in range(20)] == [2, 1] * 10
+
+
+def test_changing_a_container_keeps_it_eager(explain):
+    def function(state):
+        state["items"].pop()
+        state["done"] = True
+
+    compiled = jf.compile(function)
+    for _ in range(8):
+        state = {"items": [jf.ones(1), jf.ones(1)]}
+        items, first = state["items"], state["items"][0]
+        compiled(state)
+        assert state["done"]
+        assert state["items"] is items
+        assert len(items) == 1
+        assert items[0] is first
+    assert "stays eager, because it changes a container" in explain(compiled)
+
+
+def test_a_variable_that_the_function_counts_in_keeps_it_eager(explain):
+    count = 0
+
+    def function(x):
+        nonlocal count
+        count += 1
+        return x + count // 10
+
+    compiled = jf.compile(function)
+    assert [compiled(jf.asarray(0)).item() for _ in range(40)] == [n // 10 for n in range(1, 41)]
+    assert "stays eager, because the variable `count`" in explain(compiled)
+
+
+def test_catching_an_error_keeps_it_eager(explain):
+    compiled = jf.compile(fallback)
+    for value, expected in [(9.0, 9)] * 5 + [(1.0, 1), (-1.0, -1), (-2.0, -4)]:
+        assert compiled(jf.asarray([value, 0.0])).item() == expected
+    assert "stays eager, because it catches an error" in explain(compiled)
+
+
+def test_recordings_that_differ_keep_it_eager(explain):
+    numbers = iter(range(100))
+    compiled = jf.compile(lambda x: x + next(numbers))
+    assert [compiled(jf.asarray(0)).item() for _ in range(100)] == list(range(100))
+    assert "stays eager, because its recordings differ" in explain(compiled)
+
+
+def test_a_pullback_made_outside_keeps_it_eager(explain):
+    weights = jf.ones(2)
+    _, pullback = jf.vjp(lambda x: x * weights, jf.ones(2))
+    compiled = jf.compile(lambda seed: jf.tree.leaves(pullback(seed))[0])
+    for i in range(8):
+        weights += i > 4
+        assert compiled(jf.full(2, float(i))).tolist() == [i, i]
+    assert "stays eager, because it calls a pullback" in explain(compiled)
+
+
+def test_work_handed_to_another_thread_is_not_frozen():
+    with ThreadPoolExecutor(1) as pool:
+        compiled = jf.compile(lambda x: pool.submit(jf.negative, x).result() + 1)
+        results = [compiled(jf.asarray(i)).item() for i in [1] * 5 + [2, 3]]
+    assert results == [0] * 5 + [-1, -2]
+
+
+@pytest.mark.parametrize(
+    ("make", "source"),
+    [
+        (lambda: lambda x: x * (random.random() < 2), "Python's random"),
+        (lambda: lambda x: x * (time.time() > 0), "the clock"),
+        (lambda: lambda x: x * (np.random.rand() < 2), "numpy.random"),
+        (lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2), "a NumPy generator"),  # noqa: B008
+        (lambda n=np.ones(2): lambda x: x * n.mean(), "a NumPy array's methods"),  # noqa: B008
+    ],
+)
+def test_a_source_of_new_values_keeps_it_eager(make, source, explain):
+    compiled = jf.compile(make())
+    assert [compiled(jf.ones(())).item() for _ in range(6)] == [1] * 6
+    assert f"takes values from {source}" in explain(compiled)
+
+
+def test_a_function_that_varies_is_not_retried_until_it_freezes():
+    positions = [0, 1, 2, 3, *[0] * 5000, 1]
+    remaining = iter(positions)
+    compiled = jf.compile(lambda x: x[next(remaining)])
+    assert [compiled(jf.arange(4)).item() for _ in positions] == positions
+
+
+@pytest.mark.parametrize(
+    ("start", "function"),
+    [
+        (1, lambda x, n: jf.roll(x, n)),
+        (1, lambda x, n: jf.tril(x, n)),
+        (1, lambda x, n: jf.var(x, ddof=n)),
+        (1, lambda x, n: x[:n]),
+        ([1, 2], lambda x, n: jf.tile(x, n)),
+        ([1] * 70, lambda x, n: jf.partition(-x, n, axis=None)),
+    ],
+)
+def test_a_captured_numpy_array_read_as_a_setting_is_not_frozen(start, function):
+    x, n = jf.arange(400.0).reshape(20, 20), np.array(start)
+    compiled = jf.compile(lambda x: function(x, n))
+    for _ in range(4):
+        compiled(x)
+    n *= 200
+    assert jf.array_equal(compiled(x), function(x, n))
+
+
+def test_it_can_be_turned_off(monkeypatch, explain):
+    monkeypatch.setenv("JIFFY_COMPILE", "0")
+    calls = []
+    compiled = jf.compile(lambda x: (calls.append(None), -x)[1])
+    assert [compiled(jf.asarray(i)).item() for i in range(8)] == [-i for i in range(8)]
+    assert len(calls) == 8
+    assert "JIFFY_COMPILE is 0" in explain(compiled)
+
+
+def test_a_bad_setting_is_refused(monkeypatch):
+    monkeypatch.setenv("JIFFY_COMPILE", "maybe")
+    with pytest.raises(ValueError, match="JIFFY_COMPILE must be 0, 1 or check, got 'maybe'"):
+        jf.compile(jf.negative)
