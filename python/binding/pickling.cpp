@@ -12,11 +12,12 @@ namespace {
 // The first protocol that can carry memory out of band.
 constexpr int64_t buffer_protocol = 5;
 
+PyObject* unpickle_function = nullptr;
+
 // Stored pickles name `_unpickle_array` and pass these three arguments. Both stay as they are.
 Tuple reduction(const Array& x, const Ref& data) {
-  static PyObject* const rebuild = import_attribute("jiffy._core", "_unpickle_array").release();
-  return {
-      pack(Ref::borrow(rebuild), pack(to_python(name_of(x.dtype())), to_python(x.shape()), data))};
+  return {pack(Ref::borrow(unpickle_function),
+               pack(to_python(name_of(x.dtype())), to_python(x.shape()), data))};
 }
 
 // As plain bytes, since the buffer protocol has no bfloat16.
@@ -66,6 +67,7 @@ void bind_pickling(PyObject* module) {
                     [](DType dtype, Dims shape, const Typed<"object">& data) {
                       return unpickle(dtype, shape, data.get());
                     });
+  unpickle_function = Ref::steal(PyObject_GetAttrString(module, "_unpickle_array")).release();
 }
 
 }  // namespace jiffy::python

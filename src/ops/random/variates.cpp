@@ -31,6 +31,14 @@ struct Ziggurat {
   double floors[layers + 1] = {};
 };
 
+[[gnu::always_inline]] inline const Ziggurat& the_ziggurat() {
+  static const Ziggurat ziggurat;
+  return ziggurat;
+}
+
+// Made as the program starts. A child that was forked during the making would wait for it forever.
+[[maybe_unused]] const Ziggurat& first_ziggurat = the_ziggurat();
+
 // Robert's method: a normal beyond `lower`, from the exponential that covers it best.
 double normal_beyond(double lower, Bits& bits) {
   const double best_step = 1 / (lower / 2 + std::hypot(lower / 2, 1));
@@ -42,7 +50,7 @@ double normal_beyond(double lower, Bits& bits) {
 
 // It takes one word 99 times in 100.
 [[gnu::always_inline]] inline double normal(Bits& bits) {
-  static const Ziggurat ziggurat;
+  const Ziggurat& ziggurat = the_ziggurat();
   for (;;) {
     const uint64_t word = bits.word();
     const uint64_t layer = word % Ziggurat::layers;
