@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/interrupt.h"
 #include "core/promotion.h"
 #include "core/scratch.h"
 #include "core/transform.h"
@@ -85,6 +86,22 @@ Array existing_array(PyObject* object, bool* copied) {
   return is_builtin ? Array() : import_foreign(object, copied);
 }
 
+// `list(object)`, which Python's own loop would not interrupt in a long range.
+Ref items_of(PyObject* object) {
+  // Without a length it might never end. With an impossible one, this fails at once.
+  const auto length = static_cast<size_t>(check(PySequence_Size(object)));
+  void* room = PyMem_RawCalloc(length, sizeof(void*));
+  if (room == nullptr) fail<MemoryError>("asarray: cannot hold a sequence of length ", length);
+  PyMem_RawFree(room);
+  Ref items = Ref::steal(PyList_New(0));
+  const Ref iterator = Ref::steal(PyObject_GetIter(object));
+  for (InterruptPoll poll; PyObject* next = PyIter_Next(iterator.get()); poll.count()) {
+    check(PyList_Append(items.get(), Ref::steal(next).get()));
+  }
+  if (PyErr_Occurred() != nullptr) throw PythonError();
+  return items;
+}
+
 // An element of nested sequences is exactly one of these three.
 struct Element {
   Element(PyObject* object, DType python_float) {
@@ -100,12 +117,7 @@ struct Element {
       fail<TypeError>("asarray: expected a number, an array or a sequence, got ",
                       type_name(object));
     }
-    if (is_list_or_tuple(object)) {
-      sequence = Ref::borrow(object);
-    } else {
-      check(PySequence_Size(object));  // Without a length it might never end.
-      sequence = Ref::steal(PySequence_Tuple(object));
-    }
+    sequence = is_list_or_tuple(object) ? Ref::borrow(object) : items_of(object);
   }
 
   // A list can change while its items are converted, so it is measured anew each time.
@@ -222,6 +234,7 @@ class NestedReader {
     const bool takes_floats = is_last && keeps_floats && (dtype_ == float32 || dtype_ == float64);
     const int64_t stride = result.strides()[depth];
     for (int64_t i = 0; i < shape_[depth]; ++i, offset += stride) {
+      poll_.count();
       if (i >= element.length()) refuse_ragged(depth);
       PyObject* item = element.item(i);
       if (takes_floats && PyFloat_CheckExact(item) && takes_raw_writes_) {
@@ -244,6 +257,7 @@ class NestedReader {
       store_scalar("asarray", value.scalar(), dtype_,
                    bytes_of(result) + offset * result.itemsize());
     } else {  // An ordinary write, so a tracer's gradient follows it in.
+      poll_.count(element_count(rest) / 16);
       const Dims strides = result.strides().slice(depth, result.ndim());
       overwrite("asarray", make_view(result, offset, rest, strides), value);
       takes_raw_writes_ = !is_traced(result) && !is_observed();
@@ -254,6 +268,7 @@ class NestedReader {
   const Conversion& how_;
   Shape shape_;
   DType dtype_;
+  InterruptPoll poll_;
   bool takes_raw_writes_ = true;  // until a transform or a recording knows of the result
 };
 
@@ -274,7 +289,7 @@ PyObject* new_number(const std::byte* element) {
   return to_number(load_scalar(dtype, element));
 }
 
-Ref to_lists(const Array& x, int axis, const std::byte* first) {
+Ref to_lists(const Array& x, int axis, const std::byte* first, InterruptPoll& poll) {
   const DType dtype = x.dtype();
   if (axis == x.ndim()) return number_at(dtype, first);
   const int64_t length = x.shape()[axis];
@@ -282,8 +297,10 @@ Ref to_lists(const Array& x, int axis, const std::byte* first) {
   const bool is_last = axis + 1 == x.ndim();
   Ref list = Ref::steal(PyList_New(length));
   for (int64_t i = 0; i < length; ++i, first += step) {
-    PyList_SET_ITEM(list.get(), i,
-                    (is_last ? number_at(dtype, first) : to_lists(x, axis + 1, first)).release());
+    PyList_SET_ITEM(
+        list.get(), i,
+        (is_last ? number_at(dtype, first) : to_lists(x, axis + 1, first, poll)).release());
+    poll.count();
   }
   return list;
 }
@@ -349,7 +366,8 @@ Ref to_bytes(const Array& x) {
 
 Ref to_lists(const Array& x) {
   before_export("tolist", x);
-  return to_lists(x, 0, bytes_of(x));
+  InterruptPoll poll;
+  return to_lists(x, 0, bytes_of(x), poll);
 }
 
 }  // namespace jiffy::python

@@ -1,5 +1,6 @@
 // vmap and mask over trees.
 #include "binder.h"
+#include "core/interrupt.h"
 #include "forest.h"
 #include "jiffy/indexing.h"
 #include "ragged.h"
@@ -145,7 +146,7 @@ class Mapping {
     std::optional<Tree> first;
     Positions positions;
     const auto one_row = [&] {
-      check(PyErr_CheckSignals());
+      check_interrupt();
       Ref result;
       try {
         result = call_with(

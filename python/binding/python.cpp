@@ -4,6 +4,7 @@
 
 #include <new>
 
+#include "core/interrupt.h"
 #include "core/profiler.h"
 #include "core/threads.h"
 #include "ragged/row_batch.h"
@@ -175,6 +176,7 @@ void bind_interpreter(PyObject* module) {
   transform_error =
       add_exception(module, "TransformError", "A transform such as grad cannot do this correctly.",
                     PyExc_RuntimeError);
+  set_interrupt_check([] { check(PyErr_CheckSignals()); });
   set_host_lock({[]() -> void* { return PyEval_SaveThread(); },
                  [](void* state) {
                    UnwindBarrier barrier;

@@ -3,6 +3,7 @@
 // The values of a Ragged look like one very long row. So a function that keeps clear of the ragged
 // axis is simply called on them. A few that work along it have segmented forms, and the rest are
 // called once for each row.
+#include "core/interrupt.h"
 #include "jiffy/jiffy.h"
 #include "ragged_rules.h"
 
@@ -20,6 +21,7 @@ Ref each_row_of_ragged(const Rule& rule, const Ragged& x, BoundCall& call) {
   note_looped(call.name(), x.row_count());
   std::vector<Ref> results;
   for (int64_t row = 0; row < std::max<int64_t>(x.row_count(), 1); ++row) {
+    check_interrupt();
     // No rows have their shapes from a row of zeros, long enough for most uses of topk and the
     // like.
     call.arguments[0] =

@@ -1,6 +1,7 @@
 // The stand-ins for a row and for its length, and the loop that serves any function on them.
 #include <bit>
 
+#include "core/interrupt.h"
 #include "foreign.h"
 #include "jiffy/jiffy.h"
 #include "ragged.h"
@@ -305,6 +306,7 @@ Ref loop_over_rows(const char* name, RowBatch& batch, std::span<PyObject* const>
     const Fence fence(batched_write_refusal, batched_draw_refusal);
     start = fence.start();
     for (int64_t row = 0; row < batch.size(); ++row) {
+      check_interrupt();
       const Ref tuple = make_tuple(std::ssize(arguments), [&](Py_ssize_t i) {
         return value_in_row(batch, arguments[i], row, 0);
       });

@@ -1,5 +1,6 @@
 // The Ragged type.
 #include "arrow.h"
+#include "core/interrupt.h"
 #include "jiffy/jiffy.h"
 #include "ragged.h"
 #include "subjects.h"
@@ -36,6 +37,7 @@ Ragged from_list(PyObject* given, std::optional<DType> dtype) {
   for (const bool lists : {false, true}) {
     for (size_t row = 0; row < rows.size(); ++row) {
       if (is_list(objects[row]) != lists || is_blank(row)) continue;
+      check_interrupt();
       try {
         rows[row] = to_array(objects[row], {.dtype = dtype, .python_float = python_float});
       } catch (const std::exception&) {
@@ -139,8 +141,10 @@ void bind_methods(const Scope& type) {
   type.def(
       "tolist(self, /)", "The rows as nested Python lists.",
       [](const Ragged& x) -> Typed<"list[Any]"> {
-        const Ref lists =
-            make_tuple(x.row_count(), [&](Py_ssize_t row) { return to_lists(x[row]); });
+        const Ref lists = make_tuple(x.row_count(), [&](Py_ssize_t row) {
+          check_interrupt();
+          return to_lists(x[row]);
+        });
         return {Ref::steal(PySequence_List(lists.get()))};
       });
   type.def(

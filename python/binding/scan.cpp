@@ -1,5 +1,6 @@
 // scan over trees, and the recurrent layers' own.
 #include "binder.h"
+#include "core/interrupt.h"
 #include "ops/recurrence/recurrence.h"
 #include "ragged.h"
 #include "subjects.h"
@@ -54,7 +55,7 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
   const Tree slices("scan", inputs);
   std::optional<Tree> outputs;
   const auto step = [&](const Arrays& carry, const Arrays& x) {
-    check(PyErr_CheckSignals());
+    check_interrupt();
     const Ref result = call(function, pack(carries.rebuild(carry), slices.rebuild(x)).get());
     const auto [next, output] =
         split_pair(result.get(), "scan", "the function, as (carry, output),");

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "conversion.h"
+#include "core/interrupt.h"
 #include "core/thread_state.h"
 #include "jiffy/jiffy.h"
 #include "module_modes.h"
@@ -133,6 +134,7 @@ class Tree::Flattener {
 
  private:
   void visit(PyObject* object, int parent, PyObject* key, Py_ssize_t position, Place place) {
+    poll_.count();  // Containers that share entries can stand for a tree of any size.
     Kind kind = kind_of(object);
     if (kind == Kind::module && is_opaque(object)) kind = Kind::leaf;
     // One with state beyond its fields, such as an agent, is not told from another by those.
@@ -232,6 +234,7 @@ class Tree::Flattener {
   std::unordered_map<PyObject*, int> seen_;
   std::unordered_set<PyObject*> fixed_;
   int depth_ = 0;
+  InterruptPoll poll_;
 };
 
 class Tree::Matcher {

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "core/spin.h"
 #include "jiffy/runtime.h"
 
@@ -244,6 +245,7 @@ Pool& the_pool() {
 }
 
 HostLock host_lock;
+void (*interrupt_check)() = nullptr;
 thread_local bool inside_host_lock_scope = false;
 
 }  // namespace
@@ -279,6 +281,13 @@ HostLockScope::HostLockScope(bool release) noexcept
 HostLockScope::~HostLockScope() {
   if (outermost_) inside_host_lock_scope = false;
   if (token_ != nullptr) host_lock.acquire(token_);
+}
+
+void set_interrupt_check(void (*check)()) noexcept { interrupt_check = check; }
+
+// In a scope the host's lock is either released, or kept so that none of the host's code runs.
+void check_interrupt() {
+  if (interrupt_check != nullptr && !inside_host_lock_scope) interrupt_check();
 }
 
 }  // namespace jiffy

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/interrupt.h"
 #include "core/promotion.h"
 #include "core/storage.h"
 
@@ -83,7 +84,8 @@ double positional_limit(DType dtype) {
 bool wants_exponents(const std::vector<double>& values, DType dtype, bool suppress) {
   double largest = 0;
   double smallest = INFINITY;
-  for (const double value : values) {
+  for (InterruptPoll poll; const double value : values) {
+    poll.count();
     const double size = shortest(std::abs(value), dtype);
     if (size == 0 || !std::isfinite(size)) continue;
     largest = std::max(largest, size);
@@ -100,7 +102,8 @@ Words format_floats(const std::vector<double>& values, DType dtype, const PrintO
   const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
   size_t decimals = 0;
   size_t exponent_size = 0;
-  for (const double value : values) {
+  for (InterruptPoll poll; const double value : values) {
+    poll.count();
     if (!std::isfinite(value)) continue;
     const Decimal decimal = Decimal::trimmed(value, dtype, format, options);
     decimals = std::max(decimals, decimal.fraction.size());
@@ -108,7 +111,8 @@ Words format_floats(const std::vector<double>& values, DType dtype, const PrintO
   }
   const bool same_digits = scientific || options.float_mode == FloatMode::maxprec_equal;
   Words words;
-  for (const double value : values) {
+  for (InterruptPoll poll; const double value : values) {
+    poll.count();
     if (!std::isfinite(value)) {
       words.push_back(non_finite(value));
       continue;
@@ -152,7 +156,10 @@ std::string format_scalar(const Scalar& scalar) {
 Words format_elements(const std::vector<Scalar>& values, DType dtype, const PrintOptions& options) {
   if (!is_inexact(dtype)) {
     Words words;
-    for (const Scalar& value : values) words.push_back(format_scalar(value));
+    for (InterruptPoll poll; const Scalar& value : values) {
+      poll.count();
+      words.push_back(format_scalar(value));
+    }
     if (dtype == bool_) return aligned(std::move(words), '-', 5);
     return aligned(std::move(words), options.sign);
   }

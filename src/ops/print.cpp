@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "core/interrupt.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/printing.h"
@@ -18,7 +19,7 @@ class Printer {
       : x_(x), options_(options), separator_(std::move(separator)) {
     std::vector<Scalar> values;
     collect(0, 0, values);
-    words_ = format_elements(values, x.dtype(), options);
+    words_ = format_elements(values, x.dtype(), options_);
     if (x.ndim() == 0 && x.dtype() == bool_) words_[0] = format_scalar(values[0]);
   }
 
@@ -43,7 +44,8 @@ class Printer {
     return positions;
   }
 
-  void collect(int axis, int64_t offset, std::vector<Scalar>& values) const {
+  void collect(int axis, int64_t offset, std::vector<Scalar>& values) {
+    poll_.count();
     if (axis == x_.ndim()) {
       return values.push_back(load_scalar(x_.dtype(), bytes_of(x_) + offset * x_.itemsize()));
     }
@@ -64,6 +66,7 @@ class Printer {
     text_ += '[';
     bool first = true;
     for (const int64_t i : shown(axis)) {
+      poll_.count();
       if (!std::exchange(first, false)) {
         text_ += separator_;
         if (axes_left > 1) new_line(axes_left - 1, indent);
@@ -81,11 +84,12 @@ class Printer {
   }
 
   const Array& x_;
-  const PrintOptions& options_;
+  const PrintOptions options_;  // a copy, since a signal handler may set them meanwhile
   std::string separator_;
   std::vector<std::string> words_;
   size_t next_word_ = 0;
   std::string text_;
+  InterruptPoll poll_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/element.h"
+#include "core/interrupt.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "ops/matmul_op.h"
@@ -279,7 +280,11 @@ std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
     }
     if (outputs[i].slot != nullptr) sweep.add_to(outputs[i], cotangents[i]);
   }
-  for (const Node* node = last_node_; node != nullptr; node = node->previous) sweep.visit(*node);
+  InterruptPoll poll;
+  for (const Node* node = last_node_; node != nullptr; node = node->previous) {
+    sweep.visit(*node);
+    poll.count(16 + element_count(node->result.shape) / 16);
+  }
   std::vector<Array> results;
   results.reserve(arguments.size());
   for (const Slot* argument : arguments) results.push_back(sweep.finish(*argument));

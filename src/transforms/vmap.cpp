@@ -1,6 +1,7 @@
 #include "transforms/vmap.h"
 
 #include "core/batch.h"
+#include "core/interrupt.h"
 #include "jiffy/jiffy.h"
 #include "transforms/custom_vjp.h"
 
@@ -17,6 +18,7 @@ namespace {
 Array loop_over_rows(const Batch& batch) {
   Array result = empty(batch.shape(), batch.row.dtype);
   for (int64_t row = 0; row < batch.size; ++row) {
+    check_interrupt();
     detail::SmallVector<Array, 6> inputs;
     for (int i = 0; i < batch.inputs.size(); ++i) {
       inputs.push_back(batch.batched[i] ? row_view(batch.inputs[i], row) : batch.inputs[i]);
