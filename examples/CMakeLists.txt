@@ -5,3 +5,6 @@ project(spirals LANGUAGES CXX)
 find_package(jiffy REQUIRED)
 add_executable(spirals spirals.cpp)
 target_link_libraries(spirals PRIVATE jiffy::jiffy)
+
+add_executable(basics basics.cpp)
+target_link_libraries(basics PRIVATE jiffy::jiffy)

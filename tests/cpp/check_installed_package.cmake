@@ -1,5 +1,5 @@
-# Installs the library in BUILD, and then builds and runs the example as a project of its own.
-# The example fails unless its network learns.
+# Installs the library in BUILD, and then builds and runs the examples as a project of their own.
+# spirals fails unless its network learns, and basics must print what the manual shows.
 
 set(folder ${BUILD}/installed_package)
 file(REMOVE_RECURSE ${folder})
@@ -15,3 +15,10 @@ run(${CMAKE_COMMAND} -S ${EXAMPLES} -B ${folder}/build -DCMAKE_PREFIX_PATH=${fol
     -DCMAKE_NO_SYSTEM_FROM_IMPORTED=ON)  # so that a warning in our headers counts
 run(${CMAKE_COMMAND} --build ${folder}/build)
 run(${folder}/build/spirals 1000)
+
+execute_process(COMMAND ${folder}/build/basics OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
+file(READ ${EXAMPLES}/../docs/cpp.md page)
+string(FIND "${page}" "```text\n${output}```" position)
+if(position EQUAL -1)
+  message(FATAL_ERROR "docs/cpp.md does not show what basics printed:\n${output}")
+endif()

@@ -72,12 +72,13 @@ class _Visit:
 class Stopwatch:
     """Times the sections of a loop, in any array library.
 
-        watch = Stopwatch(model, optimizer)
-        for batch in batches:
-            with watch.section("forward"):
-                y = watch.force(model(batch))
-            ...
-        print(watch)
+    >>> model = jf.nn.Linear(4, 2)
+    >>> watch = Stopwatch(model)
+    >>> for batch in jf.ones((10, 32, 4)):
+    ...     with watch.section("forward"):
+    ...         y = watch.force(model(batch))
+    >>> watch["forward"].calls  # print(watch) shows every section
+    10
 
     `state` is whatever the loop updates in place. It is forced at both ends of every section, so
     no section pays for an update made before it. With `enabled=False` nothing is timed or forced.
