@@ -7,6 +7,7 @@
 #include "core/threads.h"
 #include "io/file.h"
 #include "io/formats.h"
+#include "io/replace.h"
 #include "subjects.h"
 
 namespace jiffy::python {

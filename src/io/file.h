@@ -1,11 +1,24 @@
 // The system's files as sources and sinks.
 #pragma once
 
-#include <functional>
+#include <cerrno>
 
 #include "io/stream.h"
 
 namespace jiffy::io {
+
+/// Repeats a system call that a signal interrupted, and throws if it fails.
+template <class SystemCall>
+auto checked(const std::string& path, const SystemCall& system_call) {
+  while (true) {
+    const auto result = system_call();
+    if (result >= 0) return result;
+    if (errno != EINTR) throw FileError(errno, path);
+  }
+}
+
+/// The system would stop reading a path at a null byte, and open another file.
+void check_no_null(const std::string& path);
 
 /// Owns an open file descriptor.
 class OpenFile {
@@ -56,11 +69,5 @@ class FileSink final : public Sink {
   std::string name_;
   int descriptor_;
 };
-
-/// Whether a path names a pipe, a device or an open descriptor, which renaming would not write to.
-bool is_written_in_place(const std::string& path);
-
-/// Calls `write` with a descriptor, and gives what it wrote the name `path` only if it returns.
-void replace_file(const std::string& path, const std::function<void(int)>& write);
 
 }  // namespace jiffy::io

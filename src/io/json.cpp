@@ -70,11 +70,13 @@ std::string read_string(Scanner& scanner) {
 }
 
 void skip_value(Scanner& scanner, int depth) {
-  if (depth == max_depth) scanner.refuse("less nesting");
+  const char first = scanner.peek();
+  if (depth == max_depth && (first == '{' || first == '[')) {
+    scanner.refuse(join({"at most ", max_depth, " levels of nesting"}));
+  }
   const auto is_in_number = [](char next) {
     return std::string_view("0123456789+-.eE").find(next) != std::string_view::npos;
   };
-  const char first = scanner.peek();
   if (first == '{') {
     read_object(scanner, [&](const std::string&) { skip_value(scanner, depth + 1); });
   } else if (first == '[') {

@@ -1,17 +1,13 @@
 // NumPy's .npy format: a magic string, a version, the header's length, a header that is a Python
 // dict, and the elements.
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "core/transform.h"
-#include "io/file.h"
 #include "io/formats.h"
 #include "io/scanner.h"
 #include "jiffy/manipulation.h"
 
-namespace jiffy {
-namespace io {
+namespace jiffy::io {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
@@ -148,19 +144,4 @@ void write_npy(Sink& sink, const Array& x) {
   sink.write_elements(is_fortran_order ? transpose(x) : x);
 }
 
-}  // namespace io
-
-void save(const std::string& path, const Array& x) {
-  io::replace_file(path, [&](int descriptor) {
-    io::FileSink sink(path, descriptor);
-    io::write_npy(sink, x);
-  });
-}
-
-Array load(const std::string& path, MapMode mode) {
-  const io::OpenFile file(path, mode == MapMode::read_write ? O_RDWR : O_RDONLY);
-  io::FileSource source(join({"load: '", path, "'"}), file.descriptor(), 0, mode);
-  return io::read_npy(source);
-}
-
-}  // namespace jiffy
+}  // namespace jiffy::io

@@ -1,19 +1,20 @@
 // The safetensors format: the header's length, a JSON header that gives each array a range of
 // bytes, and those bytes, with no gaps.
-#include <fcntl.h>
-
 #include <algorithm>
+#include <utility>
 
 #include "core/transform.h"
-#include "io/file.h"
 #include "io/formats.h"
 #include "io/json.h"
 
-namespace jiffy {
-namespace io {
+namespace jiffy::io {
 namespace {
 
 constexpr std::string_view metadata_key = "__metadata__";
+
+// An entry of metadata takes ten times as much memory as text. No header has room for this many
+// arrays, so they need no count.
+constexpr size_t max_metadata = 2'000'000;
 
 constexpr std::pair<DType, std::string_view> type_names[] = {
     {bool_, "BOOL"},    {int8, "I8"},     {int16, "I16"},   {int32, "I32"},    {int64, "I64"},
@@ -98,12 +99,18 @@ std::vector<Entry> read_header(Source& source, Safetensors& contents) {
   const std::string text = source.read_text(static_cast<int64_t>(length), "the header");
   Scanner scanner(source, text);
   std::vector<Entry> entries;
+  bool has_metadata = false;
   json::read_object(scanner, [&](std::string name) {
     if (name != metadata_key) {
       entries.push_back(parse_entry(source, scanner, name, entries.size()));
       contents.arrays.emplace_back(std::move(name), Array());
+    } else if (std::exchange(has_metadata, true)) {
+      source.refuse("the header names ", quoted(name), " twice");
     } else if (!scanner.accept("null")) {
       json::read_object(scanner, [&](std::string key) {
+        if (contents.metadata.size() == max_metadata) {
+          source.refuse("the metadata is over the limit of ", max_metadata, " entries");
+        }
         contents.metadata.emplace_back(std::move(key), json::read_string(scanner));
       });
     }
@@ -189,6 +196,10 @@ Safetensors read_safetensors(Source& source, bool is_whole_file) {
 }
 
 void write_safetensors(Sink& sink, const Safetensors& contents) {
+  if (contents.metadata.size() > max_metadata) {
+    fail<ValueError>("save_safetensors: the metadata is over the limit of ", max_metadata,
+                     " entries");
+  }
   if (const auto key = find_repeated_key(contents)) {
     fail<ValueError>("save_safetensors: ", quoted(*key), " is given twice");
   }
@@ -213,19 +224,4 @@ void write_safetensors(Sink& sink, const Safetensors& contents) {
   for (const Array* x : in_file_order) sink.write_elements(*x);
 }
 
-}  // namespace io
-
-void save_safetensors(const std::string& path, const Safetensors& contents) {
-  io::replace_file(path, [&](int descriptor) {
-    io::FileSink sink(path, descriptor);
-    io::write_safetensors(sink, contents);
-  });
-}
-
-Safetensors load_safetensors(const std::string& path, MapMode mode) {
-  const io::OpenFile file(path, mode == MapMode::read_write ? O_RDWR : O_RDONLY);
-  io::FileSource source(join({"load_safetensors: '", path, "'"}), file.descriptor(), 0, mode);
-  return io::read_safetensors(source, true);
-}
-
-}  // namespace jiffy
+}  // namespace jiffy::io
