@@ -2,9 +2,12 @@
 #include "jiffy/files.h"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
+#include <filesystem>
 
 #include "values.h"
 
@@ -13,9 +16,11 @@ namespace {
 
 class Files : public testing::Test {
  protected:
-  ~Files() override { unlink(path.c_str()); }
+  Files() { std::filesystem::create_directory(folder); }
+  ~Files() override { std::filesystem::remove_all(folder); }
 
-  const std::string path = testing::TempDir() + "jiffy-test-" + std::to_string(getpid());
+  const std::string folder = testing::TempDir() + "jiffy-test-" + std::to_string(getpid());
+  const std::string path = folder + "/x";
 };
 
 TEST_F(Files, NpyRoundTripsAndMaps) {
@@ -47,6 +52,46 @@ TEST_F(Files, FailuresThrowAndKeepTheOldFile) {
   EXPECT_THROW(save_safetensors(path, {{{"\xff", arange(1)}}}), ValueError);
   EXPECT_THROW(load_safetensors(path), ValueError);
   EXPECT_EQ(values_of(load(path)), Values({0, 1}));
+}
+
+// While it lives, no file can grow past 4 KiB.
+class FullDisk {
+ public:
+  FullDisk() {
+    getrlimit(RLIMIT_FSIZE, &usual_);
+    const rlimit small = {4096, usual_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &small);
+  }
+  ~FullDisk() {
+    setrlimit(RLIMIT_FSIZE, &usual_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  rlimit usual_ = {};
+  void (*handler_)(int) = std::signal(SIGXFSZ, SIG_IGN);
+};
+
+TEST_F(Files, AFullDiskKeepsTheOldFileAndLeavesNothingElse) {
+  save(path, arange(2));
+  {
+    const FullDisk full;
+    EXPECT_THROW(save(path, ones({10'000})), FileError);
+    EXPECT_THROW(save_safetensors(path, {{{"x", ones({10'000})}}}), FileError);
+  }
+  EXPECT_EQ(values_of(load(path)), Values({0, 1}));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+}
+
+TEST_F(Files, MetadataThatWouldNotLoadIsNotSaved) {
+  Safetensors contents;
+  contents.metadata.resize(2'000'001);
+  try {
+    save_safetensors(path, contents);
+    ADD_FAILURE() << "it is over the limit";
+  } catch (const ValueError& error) {
+    EXPECT_TRUE(std::string(error.what()).ends_with("limit of 2000000 entries"));
+  }
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 
 
 def npy_bytes(header, data=b"", version=1):
@@ -21,6 +22,15 @@ def safetensors_bytes(header, data=b""):
 def entry(begin, end, **changes):
     """A vector of bytes, in a safetensors header."""
     return {"dtype": "U8", "shape": [end - begin], "data_offsets": [begin, end]} | changes
+
+
+def archive_of(data, method=zipfile.ZIP_DEFLATED, **claims):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        archive.writestr("a.npy", data)
+        for field, value in claims.items():
+            setattr(archive.getinfo("a.npy"), field, value)
+    return stream.getvalue()
 
 
 def saved(save, *arguments, **keywords):

@@ -9,13 +9,13 @@ import zipfile
 
 import numpy as np
 import pytest
-from file_samples import Trickle, entry, npy_bytes, safetensors_bytes, saved
+from file_samples import Trickle, archive_of, entry, npy_bytes, safetensors_bytes, saved
 
 import jiffy as jf
 
 GOOD = {
     "npy": saved(jf.save, jf.arange(6).reshape(2, 3)),
-    "npz": saved(np.savez, a=np.arange(6)),
+    "npz": saved(np.savez, a=np.arange(6), second=True),
     "compressed": saved(jf.savez_compressed, a=jf.arange(6)),
     "safetensors": saved(jf.save_safetensors, {"a": jf.arange(6), "é": [True]}, {"k": "\n"}),
 }
@@ -67,11 +67,11 @@ def test_a_file_cut_anywhere(data):
 def test_changed_bytes_raise_nothing_else(data):
     rng, expected = random.Random(0), load_everything(io.BytesIO(data))
     for position in range(len(data)):
-        for value in (0, 255, data[position] ^ 1, rng.choice(b"09-,:[](){}\"'\\ ")):
+        for value in (0, 255, data[position] ^ 1, rng.choice(b"/09-,:[](){}\"'\\ ")):
             changed = data[:position] + bytes([value]) + data[position + 1 :]
             with contextlib.suppress(ValueError):
                 found = load_everything(io.BytesIO(changed))
-                assert found in (expected, []) or not data.startswith(b"PK")  # It has checksums.
+                assert found == expected or not data.startswith(b"PK")  # It has checksums.
 
 
 @each_case(
@@ -155,6 +155,7 @@ EMPTY = b'{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
         (safetensors_bytes({"__metadata__": {"k": 1}}), "expected a string"),
         (safetensors_bytes({"\ud800.": entry(0, 0)}), "surrogate pair"),
         (safetensors_bytes(b'{"a":%s,"a":%s}' % (EMPTY, EMPTY)), "names 'a' twice"),
+        (safetensors_bytes(b'{"__metadata__":{},"__metadata__":{}}'), "'__metadata__' twice"),
         (safetensors_bytes(b'{"a":{"shape":[],"shape":[]}}'), "its shape twice"),
         (safetensors_bytes(b'{"a":%s,}' % EMPTY), "expected a string"),
         (safetensors_bytes(b'{"\xc0\x80":%s}' % EMPTY), "UTF-8"),
@@ -173,15 +174,6 @@ def test_nothing_may_follow_a_safetensors_file(tmp_path):
         jf.load_safetensors(tmp_path / "x")
 
 
-def archive_of(data, method=zipfile.ZIP_DEFLATED, **claims):
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w", method) as archive:
-        archive.writestr("a.npy", data)
-        for field, value in claims.items():
-            setattr(archive.getinfo("a.npy"), field, value)
-    return stream.getvalue()
-
-
 HUGE = npy_bytes({"shape": (2**27,)}, bytes(8))
 
 
@@ -195,16 +187,27 @@ HUGE = npy_bytes({"shape": (2**27,)}, bytes(8))
         (archive_of(GOOD["npy"] + bytes(10_000), CRC=0), "CRC"),
         (archive_of(GOOD["npy"], flag_bits=1), "encrypted"),
         (archive_of(GOOD["npy"], compress_type=zipfile.ZIP_BZIP2), "only deflate"),
+        (GOOD["npz"] + GOOD["compressed"], "another archive"),
+        (GOOD["npz"] + saved(jf.savez), "omits its start"),
     ]
 )
 def test_npz(data, cause, check_refused):
     check_refused(data, cause)
 
 
+def test_a_member_that_damage_hides_is_missed(check_refused):
+    data = bytearray(GOOD["npz"])
+    first = data.index(b"PK\1\2")
+    data[first + 32] = 255  # The comment's length now takes in the next entry.
+    check_refused(bytes(data), "lists 1 of 2 members")
+    data = GOOD["npz"].replace(b"second.npy", b"second.np/")  # No folder has contents.
+    assert jf.load(io.BytesIO(data)).files == ["a", "second.np/"]
+
+
 def test_the_expansion_limit(monkeypatch):
     data = saved(jf.savez_compressed, a=jf.zeros(2**18), b=jf.zeros(2**18))
     assert jf.load(io.BytesIO(data))["a"].size == 2**18
-    monkeypatch.setattr("jiffy._files._npz._FREE_EXPANSION", 3 * 2**19)  # in place of a gigabyte
+    monkeypatch.setattr("jiffy._files._zip._FREE_EXPANSION", 3 * 2**19)  # in place of a gigabyte
     with pytest.raises(ValueError, match="over the limit of 100 times"):
         jf.load(io.BytesIO(data))
     for limit in (1100, None):

@@ -173,6 +173,11 @@ class TestNpz:
             saved(jf.savez, [1], arr_0=[2])
         with pytest.raises(ValueError, match="null"):
             saved(jf.savez, **{"a\0b": [2]})
+        with pytest.raises(ValueError, match=r"^savez: .*UTF-8"):
+            saved(jf.savez, **{"\ud800": [2]})
+        with pytest.raises(ValueError, match=r"^savez: .*over the limit of 65531"):
+            saved(jf.savez, **{"é" * 32766: [2]})
+        assert loaded(saved(jf.savez, **{"a" * 65531: [2]})).files == ["a" * 65531]
 
 
 class TestSafetensors:

@@ -143,6 +143,17 @@ class TestFileObjects:
             file.seek(0)
             assert (load(file).tolist(), file.closed) == ([1, 2], False)
 
+    @pytest.mark.parametrize("save", [jf.savez, np.savez])
+    def test_an_archive_between_other_bytes(self, save):
+        with open("x", "wb") as file:
+            file.write(b"tag")
+            save(file, x=[1, 2])
+            file.write(bytes(100))
+        data = Path("x").read_bytes()
+        with open("x", "rb") as real:
+            for file in (real, io.BytesIO(data), Trickle(data), SeekableTrickle(data)):
+                assert (file.read(3), load(file).tolist()) == (b"tag", [1, 2])
+
     def test_a_large_array_from_a_stream_of_unknown_length(self):
         x = jf.arange(5_000_001)
         np.testing.assert_array_equal(load(Trickle(saved(jf.save, x), step=100_003)), x)
@@ -171,24 +182,6 @@ class TestFileObjects:
 
 
 class TestAtomicSaves:
-    @each_format
-    def test_a_failed_save_leaves_the_old_file_and_nothing_else(self, suffix, save):
-        save(f"x{suffix}", [1])
-        script = """
-            import errno, os, resource, jiffy as jf
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))  # like a full disk
-            name, x = os.environ["FILE"], jf.ones(10_000)
-            try:
-                if name.endswith("safetensors"):
-                    jf.save_safetensors(name, {"x": x})
-                else:
-                    (jf.save if name.endswith("npy") else jf.savez)(name, x)
-            except OSError as error:
-                print(errno.errorcode[error.errno])
-        """
-        assert output_of(script, FILE=f"x{suffix}") == ["EFBIG"]
-        assert (os.listdir(), load(f"x{suffix}").tolist()) == ([f"x{suffix}"], [1])
-
     @each_format
     def test_readers_see_only_whole_files(self, suffix, save):
         def save_and_load(value):

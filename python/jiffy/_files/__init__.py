@@ -62,34 +62,9 @@ def save_safetensors(
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Writes named arrays, and any metadata, in the safetensors format. No suffix is added."""
-    from jiffy._files._streams import to_array, write_file
+    from jiffy._files import _safetensors
 
-    def write(output: Output) -> None:
-        named = tuple(
-            (name, to_array("save_safetensors", name, x)) for name, x in _named_items(arrays)
-        )
-        notes = _named_items(metadata or {})
-        for key, value in notes:
-            if not isinstance(value, str):
-                raise TypeError(
-                    f"save_safetensors: metadata must be strings, but {key!r} is {value!r}"
-                )
-        _core._write_safetensors(output, named, notes)
-
-    write_file("save_safetensors", file, "", write)
-
-
-def _named_items(given: Any) -> tuple[tuple[str, Any], ...]:
-    expected = "save_safetensors: expected a mapping, or pairs, with strings for names"
-    if hasattr(given, "shape") or isinstance(given, str) or not hasattr(given, "__iter__"):
-        raise TypeError(f"{expected}, got {type(given).__name__}")
-    items = tuple(given.items() if hasattr(given, "items") else given)
-    for item in items:
-        if not isinstance(item, tuple | list) or len(item) != 2:
-            raise TypeError(f"{expected}, got an item of type {type(item).__name__}")
-        if not isinstance(item[0], str):
-            raise TypeError(f"{expected}, got the name {item[0]!r}")
-    return tuple(map(tuple, items))
+    _safetensors.save("save_safetensors", file, arrays, metadata)
 
 
 def load(
@@ -147,12 +122,9 @@ def load_safetensors(
 
     `mmap_mode` is as for `load`.
     """
-    from jiffy._files._streams import open_input
+    from jiffy._files import _safetensors
 
-    with open_input("load_safetensors", file, mmap_mode) as source:
-        if (kind := source.find_format()) != "safetensors":
-            raise ValueError(f"{source.label}: this is a .{kind} file; use load")
-        arrays, metadata = _core._read_safetensors(source, source.owns_file)
+    arrays, metadata = _safetensors.load("load_safetensors", file, mmap_mode)
     return (arrays, metadata) if return_metadata else arrays
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 
-from jiffy import _files, optim
+from jiffy import optim
+from jiffy._files import _safetensors
 from jiffy._state import Slots, listed
 
 TYPE_CHECKING = False
@@ -63,7 +64,7 @@ def save(file: Writable, state: Mapping[str, Any], metadata: Mapping[str, Any] |
         _OPTIMIZERS_KEY: json.dumps(_classes(slots)),
         _METADATA_KEY: json.dumps(_plain("metadata", dict(metadata or {}))),
     }
-    _files.save_safetensors(file, slots.values(), notes)
+    _safetensors.save("save_checkpoint", file, slots.values(), notes)
 
 
 def _read_dict(notes: dict[str, str], key: str) -> dict[str, Any]:
@@ -78,7 +79,7 @@ def _read_dict(notes: dict[str, str], key: str) -> dict[str, Any]:
 
 def load(file: Readable, state: Mapping[str, Any], partial: bool) -> dict[str, Any]:
     slots = _slots_of("load_checkpoint", state)
-    found, notes = _files.load_safetensors(file, return_metadata=True)
+    found, notes = _safetensors.load("load_checkpoint", file)
     if _VERSION_KEY not in notes:
         raise ValueError(
             "load_checkpoint: this safetensors file is no checkpoint. For plain weights, use "

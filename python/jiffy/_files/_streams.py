@@ -94,6 +94,12 @@ class Input:
             return data
         return read_some(self.file, count)
 
+    def tell(self) -> int:
+        """The place of the next byte, in a file that can seek."""
+        if self.descriptor is not None:
+            return self.position
+        return int(self.file.tell()) - len(self._read_ahead)
+
     def find_format(self) -> Literal["npy", "npz", "safetensors"]:
         if self.descriptor is not None:
             start = os.pread(self.descriptor, _SIGNATURE_BYTES, self.position)
@@ -183,10 +189,16 @@ def write_file(operation: str, file: Any, suffix: str, write: Callable[[Output],
     path = path_of(operation, file, "write")
     if path is None:
         write(lambda data: write_fully(file, data))
-    elif _core._is_written_in_place(path):
-        with io.FileIO(path, "w") as stream:
-            write_file(operation, stream, suffix, write)
-    elif path.lower().endswith(suffix):
-        _core._replace_file(path, write)
-    else:
-        write_file(operation, path + suffix, suffix, write)
+        return
+    if not path.lower().endswith(suffix) and not _core._is_written_in_place(path):
+        path += suffix
+    try:
+        if _core._is_written_in_place(path):
+            with io.FileIO(path, "w") as stream:
+                write(lambda data: write_fully(stream, data))
+        else:
+            _core._replace_file(path, write)
+    except OSError as error:
+        if error.errno is not None and error.filename is None:  # as after a write to a full disk
+            error.filename = path
+        raise
