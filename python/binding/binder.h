@@ -1,8 +1,7 @@
 // Exposes C++ functions through CPython's vectorcall.
 //
-//   scope.def("sum(x, /, axis=None, *, keepdims=False)", "The docstring.",
-//             [](const Array& x, const Axes& axes, bool keepdims) { return sum(x, axes, keepdims);
-//             });
+//   scope.def("sum(x, /, axis=None)", "The docstring.",
+//             [](const Array& x, const Axes& axes) { return sum(x, axes); });
 //
 // The text gives the names and defaults, as Python would write them. The lambda's types give the
 // conversions (see casters.h) and the annotations in the stubs.
@@ -236,7 +235,8 @@ struct Box {
 
   static Scope define(PyObject* module, const char* name, const char* doc,
                       std::vector<PyType_Slot> slots = {}, unsigned flags = 0) {
-    slots.push_back(slot(Py_tp_dealloc, destroy));
+    slots.push_back(
+        slot(Py_tp_dealloc, (flags & Py_TPFLAGS_HAVE_GC) != 0 ? destroy_container : destroy));
     if (std::ranges::count(slots, Py_tp_new, &PyType_Slot::slot) == 0) {
       flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION;
     }
@@ -253,10 +253,18 @@ struct Box {
   static T& value_in(PyObject* object) { return reinterpret_cast<Box*>(object)->value; }
 
   static void destroy(PyObject* self) {
-    if (PyType_IS_GC(type)) PyObject_GC_UnTrack(self);
     value_in(self).~T();
     type->tp_free(self);
     Py_DECREF(type);
+  }
+
+  /// One that holds Python objects may hold another, and so on without end. Python's "trashcan"
+  /// frees such a chain without recursion.
+  static void destroy_container(PyObject* self) {
+    PyObject_GC_UnTrack(self);
+    Py_TRASHCAN_BEGIN(self, destroy_container);
+    destroy(self);
+    Py_TRASHCAN_END;
   }
 
   PyObject base;

@@ -21,12 +21,13 @@ bool holds_integers(PyObject* object) {
   return (is_array(object) || is_numpy_array(object)) && is_integer(to_array(object).dtype());
 }
 
-// The functions that place one operand among another's values, which rounding would move.
+// The functions whose answer rounding an operand would change. They share their parameter types
+// with others, so they are known by name. A function with its own lambda can take a `Compared`
+// instead.
 bool compares_operands(std::string_view function) {
-  constexpr std::string_view names[] = {"comparison",   "equal",       "not_equal",     "less",
-                                        "less_equal",   "greater",     "greater_equal", "allclose",
-                                        "isclose",      "array_equal", "digitize",      "isin",
-                                        "searchsorted", "setdiff1d",   "interp"};
+  constexpr std::string_view names[] = {"comparison", "equal",       "not_equal",     "less",
+                                        "less_equal", "greater",     "greater_equal", "allclose",
+                                        "isclose",    "array_equal", "setdiff1d",     "interp"};
   return std::ranges::find(names, function) != std::end(names);
 }
 
@@ -121,14 +122,15 @@ Caster<std::span<const Array>>::Caster(const Argument& argument) {
   }
   // Converting an item can run code that changes a list, so any such item takes a tuple first.
   const Ref items = Ref::steal(PySequence_Fast(sequence, "expected a sequence of arrays"));
-  const auto count = static_cast<size_t>(PySequence_Fast_GET_SIZE(items.get()));
-  const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(items.get()), count);
+  const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(items.get()),
+                                           PySequence_Fast_GET_SIZE(items.get()));
   if (std::all_of(objects.begin(), objects.end(), is_array)) {
     for (PyObject* object : objects) value.push_back(array_in(object));
     return;
   }
   const Ref fixed = Ref::steal(PySequence_Tuple(items.get()));
-  const std::span<PyObject* const> parts(PySequence_Fast_ITEMS(fixed.get()), count);
+  const std::span<PyObject* const> parts(PySequence_Fast_ITEMS(fixed.get()),
+                                         PyTuple_GET_SIZE(fixed.get()));
   const bool wide =
       std::ranges::any_of(parts, holds_float64) || std::ranges::any_of(argument.all, names_float64);
   for (PyObject* part : parts) {

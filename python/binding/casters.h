@@ -280,7 +280,9 @@ inline Ref to_python(bool value) { return Ref::borrow(value ? Py_True : Py_False
 inline Ref to_python(int64_t value) { return Ref::steal(PyLong_FromLongLong(value)); }
 inline Ref to_python(const Scalar& value) { return to_number(value); }
 inline Ref to_python(const char* text) { return Ref::steal(PyUnicode_FromString(text)); }
-inline Ref to_python(const std::string& text) { return to_python(text.c_str()); }
+inline Ref to_python(const std::string& text) {
+  return Ref::steal(PyUnicode_FromStringAndSize(text.data(), std::ssize(text)));
+}
 Ref to_python(const Shape& shape);
 Ref to_python(Ragged x);
 Ref to_python(const std::vector<Array>& arrays);

@@ -50,23 +50,26 @@ class Arguments {
     }
   }
 
+  struct Called {
+    Ref result;
+    bool changed_container;  // among the arguments
+  };
+
   // Calls the function as it was called, but for NumPy's arrays having become ours.
   Ref call_plainly(PyObject* function) const {
     if (!converts_) return call_vector(function, values_.data(), positional_, keywords_);
-    return call_with(function, arrays, false, nullptr);
+    std::vector<Ref> objects;
+    for (int i = 0; i < sources_.size(); ++i)
+      objects.push_back(is_array(sources_[i]) ? Ref::borrow(sources_[i]) : wrap(arrays[i]));
+    return call_with(function, objects).result;
   }
 
-  // Calls it with other arrays in place of NumPy's, or of all. A change that it makes to a copied
-  // container is carried over to the original, and reported in `changed`.
-  Ref call_with(PyObject* function, std::span<const Array> replacements, bool replaces_all,
-                bool* changed) const {
-    std::vector<Ref> wrapped(replacements.size());
+  // Calls it with one of `objects` in place of each of `arrays`. Containers are copied for that,
+  // and a change to a copy is carried over to the original.
+  Called call_with(PyObject* function, const std::vector<Ref>& objects) const {
     const auto replaced = [&](PyObject* leaf) {
-      const auto position = position_of(leaf);
-      if (position == sources_.size() || (!replaces_all && is_array(leaf)))
-        return Ref::borrow(leaf);
-      return wrapped[position] ? wrapped[position]
-                               : wrapped[position] = wrap(replacements[position]);
+      const int position = position_of(leaf);
+      return position == sources_.size() ? Ref::borrow(leaf) : objects[position];
     };
     Tree::Copies copies{.everywhere = true};
     const Tree* tree = trees_.data();
@@ -78,8 +81,7 @@ class Arguments {
       return tree++->rebuild(leaves, &copies);
     });
     Ref result = call_vector(function, PySequence_Fast_ITEMS(values.get()), positional_, keywords_);
-    if (copy_changes_back(copies, wrapped) && changed != nullptr) *changed = true;
-    return result;
+    return {std::move(result), copy_changes_back(copies, objects)};
   }
 
   std::vector<Ref> objects() const {
@@ -95,18 +97,17 @@ class Arguments {
  private:
   enum Tag : int64_t { repeat = -1, number = -2, text = -3, identity = -4, ragged = -5 };
 
-  // Whether there were any. `wrapped` holds what stood for each of `sources_`.
-  bool copy_changes_back(const Tree::Copies& copies, const std::vector<Ref>& wrapped) const {
+  // Whether there were any. `objects` holds what stood for each of `sources_`.
+  bool copy_changes_back(const Tree::Copies& copies, const std::vector<Ref>& objects) const {
     if (std::ranges::none_of(copies.containers, &Tree::Copies::Container::has_changed))
       return false;
     const Ref originals = Ref::steal(PyDict_New());  // by the addresses of their copies
     const auto note = [&](const Ref& copy, PyObject* original) {
-      if (!copy) return;
       check(PyDict_SetItem(originals.get(), Ref::steal(PyLong_FromVoidPtr(copy.get())).get(),
                            original));
     };
     for (const auto& container : copies.containers) note(container.copy, container.original.get());
-    for (int i = 0; i < sources_.size(); ++i) note(wrapped[i], sources_[i]);
+    for (int i = 0; i < sources_.size(); ++i) note(objects[i], sources_[i]);
     const Ref copy_back = import_attribute("jiffy._variables", "copy_back");
     for (const auto& container : copies.containers) {
       if (container.has_changed())
@@ -182,32 +183,32 @@ class Arguments {
 
 compiler::Outcome record(PyObject* function, const Arguments& arguments,
                          std::span<const Array> stand_ins) {
-  bool changed_container = false;
   Ref frames;
-  Ref result;
+  Arguments::Called called;
   compiler::Outcome outcome;
   {
     const ModeLog modes;
     const FrameCollector collector;
     frames = collector.frames;
-    result = arguments.call_with(function, stand_ins, true, &changed_container);
+    std::vector<Ref> objects;
+    for (const Array& x : stand_ins) objects.push_back(wrap(x));
+    called = arguments.call_with(function, objects);
     outcome.condition = modes.condition();
   }
   const bool switched_mode = outcome.condition && !outcome.condition();
   std::shared_ptr<RecordedState> state;
-  {  // The result's own objects must be gone before the search for variables, or it would hold
-     // them.
-    const Tree tree("compile", Ref(std::move(result)).get(), Tree::Leaves::new_modules);
+  {  // The result's own objects must be gone before the search for variables, which holds them.
+    const Tree tree("compile", Ref(std::move(called.result)).get(), Tree::Leaves::new_modules);
     outcome.context = state = std::make_shared<RecordedState>(tree, arguments.objects());
     for (const Ref& leaf : tree.leaves()) {
       if (is_array(leaf.get())) outcome.results.push_back(array_in(leaf.get()));
     }
   }
   state->guard(function, frames.get());
-  outcome.refusal = arguments.has_ragged ? "it uses a Ragged"
-                    : changed_container  ? "it changes a container that it is given"
-                    : switched_mode      ? "it leaves a Module in another mode"
-                                         : state->refusal();
+  outcome.refusal = arguments.has_ragged       ? "it uses a Ragged"
+                    : called.changed_container ? "it changes a container that it is given"
+                    : switched_mode            ? "it leaves a Module in another mode"
+                                               : state->refusal();
   return outcome;
 }
 

@@ -2,6 +2,7 @@
 #include "binder.h"
 #include "core/promotion.h"
 #include "core/transform.h"
+#include "foreign.h"
 #include "jiffy/jiffy.h"
 #include "ops/reinterpret.h"
 #include "subjects.h"
@@ -220,6 +221,7 @@ void bind_patterns(const Scope& scope) {
             "A matrix with ones on diagonal `k`: 0 is the main one, and positive is above it.",
             [](int64_t rows, std::optional<int64_t> columns, const Typed<"SupportsIndex">& k,
                MaybeDType dtype, Device) {
+              if (is_numpy_array(k.get())) note_read("eye");
               const int64_t diagonal = PyNumber_AsSsize_t(k.get(), nullptr);  // clipped if huge
               if (diagonal == -1 && PyErr_Occurred() != nullptr) throw PythonError();
               return eye(rows, columns, diagonal, dtype.value_or(float32));

@@ -321,6 +321,8 @@ PyObject* call_while_ragged(const Route& route, PyObject* self, PyObject* const*
       const bool writes = signature.name == "nan_to_num" && call.gives("copy");
       if (Ref result = writes ? Ref() : rule->handler(*rule, batch, call)) return result;
     }
+    if (batch == nullptr && signature.name == "stop_gradient")  // It takes trees of Raggeds.
+      return Ref::steal(route.current(self, arguments, count, keywords));
     if (batch == nullptr) {
       fail<TypeError>(signature.public_name(), ": cannot take a Ragged",
                       rule != nullptr ? " with these arguments" : "",

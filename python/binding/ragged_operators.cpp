@@ -155,6 +155,8 @@ ArrayOrRagged index_whole(const Ragged& x, std::span<const Index> entries) {
   const Index& first = entries[0];
   const std::span<const Index> rest = entries.subspan(1);
   if (std::holds_alternative<Ellipsis>(first)) {
+    if (std::ranges::count(rest, first.index(), &Index::index) > 0)
+      fail<IndexError>("index: only one ellipsis is allowed");
     return std::ranges::count_if(entries, takes_axis) < x.ndim() ? each(x, entries)
                                                                  : index_whole(x, rest);
   }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "bound_call.h"
+#include "objects.h"
 #include "ragged.h"
 
 namespace jiffy::python {
@@ -41,15 +42,21 @@ inline Ref result_for(RowBatch* batch, ArrayOrRagged result, bool is_view = fals
   return stand_in;
 }
 
-// Applies `change` to an array, or to each of a tuple or list of them.
+/// Applies `change` to an array, or to each of a tuple or list of them. It refuses anything else,
+/// which another operand's own operator may have returned.
 template <class Change>
 Ref map_results(PyObject* results, const Change& change) {
   if (is_array(results)) return change(results, Py_ssize_t{0});
-  const Ref items = make_tuple(Py_SIZE(results), [&](Py_ssize_t i) {
-    return change(PySequence_Fast_GET_ITEM(results, i), i);
-  });
-  if (PyList_Check(results)) return Ref::steal(PySequence_List(items.get()));
-  return Ref::steal(PyTuple_Type.tp_new(Py_TYPE(results), pack(items).get(), nullptr));
+  const Ref items = is_plain_sequence(results) ? Ref::steal(PySequence_Tuple(results)) : Ref();
+  if (!items ||
+      !std::ranges::all_of(std::span(PySequence_Fast_ITEMS(items.get()), tuple_size(items.get())),
+                           is_array)) {
+    fail<TypeError>("operator: the other operand makes a ", type_name(results),
+                    " of a Ragged's values. Convert it with asarray first");
+  }
+  return sequence_like(results, make_tuple(tuple_size(items.get()), [&](Py_ssize_t i) {
+                         return change(PyTuple_GET_ITEM(items.get(), i), i);
+                       }));
 }
 
 inline Ref with_rows_of(RowBatch* batch, const Ragged& model, PyObject* results) {

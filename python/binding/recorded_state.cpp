@@ -1,10 +1,11 @@
 #include "recorded_state.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "conversion.h"
 #include "module_object.h"
+#include "objects.h"
+#include "sharing.h"
 
 namespace jiffy::python {
 namespace {
@@ -18,17 +19,6 @@ int collect_frame(PyObject* frames, PyFrameObject* frame, int event, PyObject* a
   return event == PyTrace_CALL ? PyList_Append(frames, reinterpret_cast<PyObject*>(frame)) : 0;
 }
 
-// The same object, or a number or string of the same type and value.
-bool is_same_value(PyObject* a, PyObject* b) {
-  if (a == b) return true;
-  if (a == nullptr || b == nullptr || Py_TYPE(a) != Py_TYPE(b)) return false;
-  if (PyFloat_CheckExact(a))
-    return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a)) ==
-           std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b));
-  return (PyLong_CheckExact(a) || PyUnicode_CheckExact(a)) &&
-         check(PyObject_RichCompareBool(a, b, Py_EQ)) != 0;
-}
-
 }  // namespace
 
 FrameCollector::FrameCollector()
@@ -39,10 +29,8 @@ FrameCollector::FrameCollector()
 }
 
 FrameCollector::~FrameCollector() {
-  PyObject* error[3];  // The function may have raised, and audit hooks run in here.
-  PyErr_Fetch(&error[0], &error[1], &error[2]);
+  const SavedException in_flight;  // The function may have raised, and audit hooks run in here.
   PyEval_SetProfile(previous_function_, previous_argument_.get());
-  PyErr_Restore(error[0], error[1], error[2]);
 }
 
 RecordedState::RecordedState(const Tree& result, std::vector<Ref> objects)
@@ -50,6 +38,11 @@ RecordedState::RecordedState(const Tree& result, std::vector<Ref> objects)
       leaves_(result.leaves()),
       objects_(std::move(objects)),
       module_rebinds_(module_rebinds) {
+  if (skeleton_.leaves().size() != leaves_.size()) {
+    fail<TypeError>(
+        "compile: a container in the result has other entries when it is made again from its own. "
+        "Return plain tuples, lists or dicts");
+  }
   for (Ref& leaf : leaves_) {
     if (is_array(leaf.get())) leaf = Ref();
   }

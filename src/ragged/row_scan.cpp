@@ -90,8 +90,11 @@ RowBatch::Scanned RowBatch::scan(const ScanStep& step, const Arrays& carry,
     bool is_alike = result.carry.size() == going.size() && result.outputs.size() == outputs.size();
     for (size_t i = 0; is_alike && i < going.size(); ++i) {
       const Array before = std::exchange(going[i], rows.value_of(result.carry[i], 0));
-      is_alike =
-          have_like_rows(before, going[i]) && (turn == 0 || before.dtype() == going[i].dtype());
+      // Empty rows keep the first carry, and would pass its dtype on to all if that were wider.
+      const DType now = going[i].dtype();
+      const bool may_change =
+          turn == 0 && (finished[i].empty() || promote_types(before.dtype(), now) == now);
+      is_alike = have_like_rows(before, going[i]) && (may_change || before.dtype() == now);
     }
     for (size_t i = 0; is_alike && i < outputs.size(); ++i) {
       outputs[i].push_back(rows.value_of(result.outputs[i], 0));

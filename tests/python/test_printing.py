@@ -156,3 +156,8 @@ def test_format():
     assert f"{jf.array(2.5):.2f} {jf.array(7):03d} {jf.arange(2)}" == "2.50 007 [0 1]"
     with pytest.raises(TypeError):
         f"{jf.ones(2):.2f}"
+
+
+def test_a_null_character_is_text_like_any_other():
+    assert format(jf.asarray(1.5), "\0>5") == "\0\0" + "1.5"
+    assert jf.array2string(jf.arange(2), separator="\0") == "[0\0" + "1]"

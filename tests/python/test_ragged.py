@@ -272,3 +272,30 @@ def test_a_compiled_function_stays_eager():
         assert (
             by_argument(captured).tolist() == by_closure(jf.ones(())).tolist() == [count, 7 - count]
         )
+
+
+def test_another_operands_operator_may_return_anything(small):
+    class Number(float):
+        def __add__(self, other):
+            return self.result if isinstance(other, jf.Array) else NotImplemented
+
+    for result in ["text", None, (1, 2), [small.values, "text"]]:
+        Number.result = result
+        with pytest.raises(TypeError, match="asarray first"):
+            Number(1) + small
+    with pytest.raises(TypeError, match="makes a MaskedArray"):
+        np.ma.array([1.0]) + small
+
+
+def test_only_one_ellipsis(small):
+    for count in (2, 10_000):
+        with pytest.raises(IndexError, match="only one ellipsis"):
+            small[(...,) * count + (0, 0)]
+
+
+def test_stop_gradient_takes_a_list_of_raggeds(small):
+    def loss(x):
+        stopped, _ = jf.stop_gradient([x, small])
+        return (x * stopped).sum()
+
+    assert jf.grad(loss)(small).tolist() == ROWS

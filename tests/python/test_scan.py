@@ -179,3 +179,12 @@ def test_refusals(step, xs, length, error, message):
 def test_outputs_follow_a_carry_that_the_first_step_promotes():
     _, before = jf.scan(lambda c, x: (c + x, c), 0, jf.full(3, 0.5))
     assert before.tolist() == [0, 0.5, 1]
+
+
+def test_an_empty_row_does_not_widen_the_carry_of_the_others():
+    def total(row):
+        carry, _ = jf.scan(lambda c, x: ((c + x).astype(jf.int32), None), 0.0, row)
+        return carry + (2**24 + 1) - 2**24
+
+    rows = jf.Ragged.from_list([[2.0], []])
+    assert jf.vmap(total)(rows).tolist() == [total(row).item() for row in rows]

@@ -401,3 +401,9 @@ def test_writes_from_another_thread_keep_positions_in_range():
     finally:
         done.set()
         writer.join()
+
+
+def test_a_sorter_leaves_a_list_in_the_precision_of_the_array():
+    x = jf.asarray([0.1])
+    assert jf.searchsorted(x, [0.1], "right").tolist() == [1]
+    assert jf.searchsorted(x, [0.1], "right", jf.asarray([0])).tolist() == [1]

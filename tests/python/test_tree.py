@@ -7,6 +7,7 @@ import operator
 import weakref
 
 import pytest
+from subprocesses import output_of
 
 import jiffy as jf
 from jiffy import nn
@@ -147,3 +148,33 @@ def test_the_leaves_of_a_module_are_its_trainable_parameters():
         assert other.mean is net.mean
         assert other.first.bias is net.first.bias
     assert net.first.weight is weight
+
+
+def test_a_long_chain_of_structures_is_freed():
+    script = """
+        import threading
+        import jiffy as jf
+
+        def chain():
+            key = 0
+            for _ in range(50_000):
+                key = jf.tree.flatten({key: 1})[1]
+            del key
+            print("freed")
+
+        threading.stack_size(2 << 20)
+        threading.Thread(target=chain).start()
+    """
+    assert output_of(script) == ["freed"]
+
+
+def test_compile_refuses_a_container_that_grows_when_it_is_rebuilt(monkeypatch):
+    class Padded(list):
+        def __init__(self, items):
+            super().__init__([*items, *[0] * 50])
+
+    monkeypatch.delenv("JIFFY_COMPILE", raising=False)
+    compiled = jf.compile(lambda x: Padded([x + 1]))
+    assert len(compiled(jf.ones(2))) == 51
+    with pytest.raises(TypeError, match="compile: a container in the result"):
+        compiled(jf.ones(2))
