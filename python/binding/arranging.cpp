@@ -85,8 +85,7 @@ void bind_repeating(const Scope& scope) {
   scope.def_with_method(
       "repeat(x, /, repeats, axis=None)",
       "Each entry along an axis, or of the flattened array, `repeats` times in a row: one count "
-      "for "
-      "all entries, or one for each.",
+      "for all entries, or one for each.",
       [](const Array& x, const IntegersLike& counts, std::optional<int64_t> axis) {
         return repeat(x, Integers("repeat", counts.get()).list("repeat"), axis);
       });

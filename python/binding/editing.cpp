@@ -173,14 +173,12 @@ void bind_resizing(const Scope& scope) {
       "pad(x, /, pad_width, mode='constant', *, constant_values=None, end_values=None, "
       "stat_length=None, reflect_type=None)",
       "A copy with borders. `pad_width` is one width, a (before, after) pair, a pair for each "
-      "axis, "
-      "or a dict from axes to either of the first two. The modes are 'constant' "
-      "(`constant_values`, "
-      "0 by default), 'edge', 'wrap', 'reflect' and 'symmetric' (which repeats the edge; "
-      "reflect_type='odd' also turns either upside down), 'linear_ramp' (to `end_values`, 0 by "
-      "default), 'maximum', 'minimum', 'mean' and 'median' (of the nearest `stat_length` entries, "
-      "or "
-      "all), and 'empty'. The values and lengths may be pairs as the widths are.",
+      "axis, or a dict from axes to either of the first two. The modes are 'constant' "
+      "(`constant_values`, 0 by default), 'edge', 'wrap', 'reflect' and 'symmetric' (which repeats "
+      "the edge; reflect_type='odd' also turns either upside down), 'linear_ramp' (to "
+      "`end_values`, 0 by default), 'maximum', 'minimum', 'mean' and 'median' (of the nearest "
+      "`stat_length` entries, or all), and 'empty'. The values and lengths may be pairs as the "
+      "widths are.",
       [](const Array& x, const Widths& widths, const std::string& mode,
          const MaybeValues& constants, const MaybeValues& ramp_ends,
          const std::optional<IntegersLike>& lengths, const std::optional<std::string>& reflection) {

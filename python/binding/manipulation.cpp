@@ -1,6 +1,5 @@
 // Views, and joining arrays.
-#include "binder.h"
-#include "core/promotion.h"
+#include "arranging.h"
 #include "core/storage.h"
 #include "jiffy/jiffy.h"
 #include "subjects.h"
@@ -27,15 +26,6 @@ Array reshape_in(const Order& order, const Array& x, Dims shape, std::optional<b
 
 Array raveled(const Array& x) {
   return x.is_contiguous() ? make_reshaped_view(x, {x.size()}) : reshape(x, {-1}, true);
-}
-
-std::vector<Array> each_as(const char* operation, std::span<const Array> arrays, DType dtype) {
-  std::vector<Array> converted;
-  for (const Array& x : arrays) {
-    check_same_kind(operation, x.dtype(), dtype);
-    converted.push_back(astype(x, dtype, false));
-  }
-  return converted;
 }
 
 void bind_reshaping(const Scope& scope, const Scope& methods) {
@@ -96,18 +86,19 @@ void bind_manipulation(PyObject* module) {
             "Joins arrays along an existing axis, or flattened if axis is None.",
             [](std::span<const Array> arrays, std::optional<int64_t> axis, Out out,
                std::optional<DType> dtype) {
-              return result_in(
-                  "concat",
-                  dtype ? concat(each_as("concat", arrays, *dtype), axis) : concat(arrays, axis),
-                  out);
+              return result_in("concat",
+                               dtype ? concat(converted_arrays("concat", arrays, *dtype), axis)
+                                     : concat(arrays, axis),
+                               out);
             },
             {"concatenate"});
   scope.def("stack(arrays, /, axis=0, out=None, *, dtype=None)",
             "Joins arrays of one shape along a new axis.",
             [](std::span<const Array> arrays, int64_t axis, Out out, std::optional<DType> dtype) {
-              return result_in(
-                  "stack",
-                  dtype ? stack(each_as("stack", arrays, *dtype), axis) : stack(arrays, axis), out);
+              return result_in("stack",
+                               dtype ? stack(converted_arrays("stack", arrays, *dtype), axis)
+                                     : stack(arrays, axis),
+                               out);
             });
 }
 

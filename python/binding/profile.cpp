@@ -122,8 +122,7 @@ void bind_profile(PyObject* module) {
   scope.def(
       "profile(*, max_events=100000)",
       "A `with` block that times this thread's ops. Afterwards it has the totals for each op and "
-      "shape, "
-      "and a trace of the first `max_events` events.",
+      "shape, and a trace of the first `max_events` events.",
       [](int64_t max_events) -> Typed<"Profile"> {
         if (max_events < 0)
           fail<ValueError>("profile: max_events must be at least 0, got ", max_events);

@@ -1,20 +1,15 @@
-// Reductions and statistics. The parameters come in NumPy's order.
+// Reductions and running totals. The parameters come in NumPy's order.
 #include "binder.h"
 #include "core/promotion.h"
 #include "core/shape.h"
 #include "jiffy/jiffy.h"
+#include "spread.h"
 #include "subjects.h"
 
 namespace jiffy::python {
 namespace {
 
 using MaybeDType = std::optional<DType>;
-
-// A result bound for a wide float array is computed in that dtype, not rounded on the way.
-MaybeDType working_dtype(const Array& x, MaybeDType dtype, Out out) {
-  if (dtype || !out || !is_inexact(out.array().dtype())) return dtype;
-  return promote_types(floating(x.dtype()), out.array().dtype());
-}
 
 using Initial = std::optional<Operand>;
 using Mask = std::optional<Operand>;
@@ -105,26 +100,6 @@ void def_position(const Scope& scope, const char* doc) {
                         });
 }
 
-template <Text Name, Array (*Function)(const Array&, const Axes&, bool, double)>
-void def_spread(const Scope& scope, const char* doc) {
-  scope.def_with_method(
-      join({Name.characters,
-            "(x, /, axis=None, dtype=None, out=None, ddof=0, keepdims=False, *, correction=0)"}),
-      doc,
-      [](const Array& x, const Axes& axes, MaybeDType dtype, Out out, double ddof, bool keepdims,
-         double correction) {
-        if (ddof != 0 && correction != 0) {
-          fail<ValueError>(Name.characters, ": give ddof or correction, not both");
-        }
-        dtype = working_dtype(x, dtype, out);
-        const bool widens = dtype && is_floating(*dtype) && *dtype > floating(x.dtype());
-        const Array result = Function(widens ? astype(x, promote_types(x.dtype(), float64)) : x,
-                                      axes, keepdims, ddof + correction);
-        return result_in(Name.characters, astype(result, dtype.value_or(result.dtype()), false),
-                         out);
-      });
-}
-
 template <Text Name, Array (*Function)(const Array&, std::optional<int64_t>, MaybeDType)>
 void def_scan(const Scope& scope, const char* doc) {
   scope.def_with_method(join({Name.characters, "(x, /, axis=None, dtype=None, out=None)"}), doc,
@@ -187,8 +162,9 @@ void bind_reductions(PyObject* module) {
                                  "The position of the first largest element, or of the first NaN.");
   def_position<"argmin", argmin>(
       scope, "The position of the first smallest element, or of the first NaN.");
-  def_spread<"var", var>(scope, "The variance. The divisor is the count less ddof or correction.");
-  def_spread<"std", stddev>(scope, "The standard deviation: the square root of var.");
+  def_spread<"var", var, true>(scope,
+                               "The variance. The divisor is the count less ddof or correction.");
+  def_spread<"std", stddev, true>(scope, "The standard deviation: the square root of var.");
   def_scan<"cumsum", cumsum>(scope, "Running totals along an axis, or of the flattened array.");
   def_scan<"cumprod", cumprod>(scope, "Running products along an axis, or of the flattened array.");
   def_standard_scan<"cumulative_sum", cumsum, 0>(

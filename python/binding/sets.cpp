@@ -16,9 +16,9 @@ void bind_unique(const Scope& scope) {
       "unique(x, /, return_index=False, return_inverse=False, return_counts=False, axis=None, *, "
       "equal_nan=True, sorted=True)",
       "The distinct elements, or slices along an axis, always in ascending order. The flags add, "
-      "in "
-      "a tuple: where each first occurs, the positions in the result that rebuild x, and how often "
-      "each occurs. With equal_nan, NaN elements count as one; slices that hold NaN never do.",
+      "in a tuple: where each first occurs, the positions in the result that rebuild x, and how "
+      "often each occurs. With equal_nan, NaN elements count as one; slices that hold NaN never "
+      "do.",
       [](const Array& x, bool indices, bool inverse, bool counts, std::optional<int64_t> axis,
          bool equal_nan, bool /*sorted*/) -> OneOrMore {
         const Unique found = unique(x, {indices, inverse, counts, axis, equal_nan});

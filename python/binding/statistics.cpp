@@ -7,6 +7,7 @@
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "ops/statistics/averages.h"
+#include "spread.h"
 #include "subjects.h"
 
 namespace jiffy::python {
@@ -155,22 +156,6 @@ void def_nan_scan(const Scope& scope, const char* doc) {
             });
 }
 
-template <Text Name, auto Function>
-void def_nan_spread(const Scope& scope, const char* doc) {
-  scope.def(
-      join({Name.characters,
-            "(x, /, axis=None, dtype=None, out=None, ddof=0, keepdims=False, *, correction=0)"}),
-      doc,
-      [](const Array& x, const Axes& axes, MaybeDType dtype, Out out, double ddof, bool keepdims,
-         double correction) {
-        if (ddof != 0 && correction != 0) {
-          fail<ValueError>(Name.characters, ": give ddof or correction, not both");
-        }
-        const Array result = Function(at_least(x, dtype), axes, keepdims, ddof + correction);
-        return result_in(Name.characters, as_asked(result, dtype), out);
-      });
-}
-
 void bind_quantiles(const Scope& scope) {
   def_median<"median", median>(
       scope,
@@ -194,9 +179,9 @@ void bind_nan_reductions(const Scope& scope) {
   def_nan_scan<"nancumprod", nancumprod>(scope, "The same as cumprod, with NaN taken for 1.");
   def_nan_total<"nanmean", nanmean>(scope,
                                     "The mean of what is not NaN, or NaN if nothing is left.");
-  def_nan_spread<"nanvar", nanvar>(
+  def_spread<"nanvar", nanvar, false>(
       scope, "The variance of what is not NaN, or NaN if no more than ddof elements are left.");
-  def_nan_spread<"nanstd", nanstd>(scope, "The square root of nanvar.");
+  def_spread<"nanstd", nanstd, false>(scope, "The square root of nanvar.");
   def_extreme<"nanmax", Axes, nanmax>(scope, "The largest element that is not NaN, or else NaN.");
   def_extreme<"nanmin", Axes, nanmin>(scope, "The smallest element that is not NaN, or else NaN.");
   def_extreme<"nanargmax", MaybeAxis, nanargmax>(
@@ -292,8 +277,8 @@ void bind_counting(const Scope& scope) {
   scope.def("histogram(x, /, bins=10, range=None, density=None, weights=None)",
             "The count, or the sum of the weights, in each bin, and the bins' edges. bins is the "
             "ascending edges, or a number of equal bins (or a rule for it, such as 'auto') over "
-            "range, which is by default from the "
-            "least element to the greatest. A bin includes its lower edge, and the last its upper "
+            "range, which is by default from the least element to the greatest. A bin includes its "
+            "lower edge, and the last its upper "
             "edge too. With density the result is scaled to integrate to 1.",
             [](const Array& x, const Bins& bins, const std::optional<Precise>& range,
                std::optional<bool> density, const MaybeArray& weights) {
@@ -366,7 +351,7 @@ void bind_sampled_functions(const Scope& scope) {
 PolyfitOptions::Covariance covariance_asked(PyObject* object) {
   using enum PolyfitOptions::Covariance;
   if (!PyUnicode_Check(object)) return check(PyObject_IsTrue(object)) != 0 ? scaled : none;
-  if (std::string(text_of(object)) == "unscaled") return unscaled;
+  if (text_of(object) == "unscaled") return unscaled;
   fail<ValueError>("polyfit: cov must be a bool or 'unscaled', got '", text_of(object), "'");
 }
 

@@ -298,3 +298,12 @@ def test_the_rules_for_the_number_of_bins(rule):
             actual = jf.histogram(jf.array(values), rule, limits)
             np.testing.assert_array_equal(actual[0], counts)
             np.testing.assert_allclose(actual[1], edges, 1e-6, 1e-12)
+
+
+@pytest.mark.parametrize("function", [jf.var, jf.nanvar])
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_a_variance_is_as_precise_as_its_dtype_or_its_output(function, dtype):
+    x = np.array([0.1, 1.3, 2.7], dtype)
+    expected = pytest.approx(np.var(x.astype(np.complex128)), rel=1e-13)
+    assert function(x, dtype=jf.float64).item() == expected
+    assert function(x, out=jf.empty((), jf.float64)).item() == expected
