@@ -162,10 +162,12 @@ Array try_list_of_numpy_arrays(PyObject* object, std::optional<DType> dtype) {
       !is_numpy_array(PySequence_Fast_GET_ITEM(object, 0))) {
     return {};
   }
-  const Ref items = Ref::steal(PySequence_Tuple(object));  // Another thread may change a list.
+  // Another thread may change a list. A subclass's `__iter__` is not asked, as nowhere else here.
+  const Ref items = PyList_Check(object) ? Ref::steal(PyList_AsTuple(object)) : Ref::borrow(object);
   bool copied = false;
   const Array first = import_memory(item(items.get(), 0).get(), &copied);
-  if (first.size() == 0 || first.dtype() != dtype.value_or(first.dtype())) return {};
+  if (!first.defined() || first.size() == 0 || first.dtype() != dtype.value_or(first.dtype()))
+    return {};
   const Py_ssize_t count = PyTuple_GET_SIZE(items.get());
   const Scratch scratch(count * sizeof(void*));
   auto* parts = scratch.as<const std::byte*>();

@@ -1,8 +1,10 @@
 // vmap and mask over trees.
 #include "binder.h"
 #include "core/interrupt.h"
+#include "foreign.h"
 #include "forest.h"
 #include "jiffy/indexing.h"
+#include "objects.h"
 #include "ragged.h"
 #include "subjects.h"
 
@@ -53,6 +55,21 @@ bool is_collected(const Tree& outputs, size_t leaf, std::optional<int64_t> axis)
         "its values");
   }
   return axis || is_array(object) || is_row(object) || is_length(object);
+}
+
+// A leaf that is passed on is the first row's, so a number or a string must be the same in all.
+void check_same_in_row(const Ref& first, const Ref& now, int64_t row) {
+  const auto plain = [](const Ref& x) {
+    return is_numpy_number(x.get()) ? to_number(numpy_scalar_value(x.get())) : x;
+  };
+  const Ref value = plain(first);
+  PyObject* object = value.get();
+  const bool has_value = PyLong_CheckExact(object) || PyBool_Check(object) ||
+                         PyFloat_CheckExact(object) || PyUnicode_CheckExact(object);
+  if (has_value && !is_same_value(object, plain(now).get())) {
+    fail<ValueError>("vmap: out_axes is None for a result that differs in row ", row,
+                     ". Give it an axis");
+  }
 }
 
 // One call of a mapped function. It takes the mapped arguments only, each of which has its entry in
@@ -161,7 +178,11 @@ class Mapping {
           first->matching_leaves(result.get(), "rows' results", Tree::Match::exact);
       Arrays arrays;
       for (size_t i = 0; i < positions.size(); ++i) {
-        if (is_collected(*first, i, positions[i])) arrays.push_back(to_array(leaves[i].get()));
+        if (is_collected(*first, i, positions[i])) {
+          arrays.push_back(to_array(leaves[i].get()));
+        } else {
+          check_same_in_row(first->leaves()[i], leaves[i], loop.row());
+        }
       }
       return arrays;
     };

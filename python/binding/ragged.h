@@ -75,6 +75,10 @@ inline const std::vector<int64_t>& lengths_in(PyObject* object) {
 }
 inline RowState& row_in(PyObject* object) { return Box<RowState>::value_in(object); }
 
+inline const std::shared_ptr<detail::RowOwner>& owner_of(PyObject* stand_in) {
+  return is_row(stand_in) ? row_in(stand_in).owner : Box<LengthState>::value_in(stand_in).owner;
+}
+
 /// Null unless it is a Ragged, or a row of which only the first axis varies.
 inline const Ragged* all_rows_in(PyObject* object) {
   return is_ragged(object) ? &ragged_in(object) : is_row(object) ? row_in(object).all() : nullptr;

@@ -14,7 +14,8 @@ namespace {
 Ref without_rows_axis(PyObject* given, Dims axes) {
   Shape shifted = axes;
   for (int64_t& axis : shifted) axis -= axis > 0 ? 1 : 0;
-  return PyTuple_Check(given) || PyList_Check(given) ? to_python(shifted) : to_python(shifted[0]);
+  const bool is_one = axes.size() == 1 && !PyTuple_Check(given) && !PyList_Check(given);
+  return is_one ? to_python(shifted[0]) : to_python(shifted);
 }
 
 Ref each_row_of_ragged(const Rule& rule, const Ragged& x, BoundCall& call) {
@@ -22,8 +23,7 @@ Ref each_row_of_ragged(const Rule& rule, const Ragged& x, BoundCall& call) {
   std::vector<Ref> results;
   for (int64_t row = 0; row < std::max<int64_t>(x.row_count(), 1); ++row) {
     check_interrupt();
-    // No rows have their shapes from a row of zeros, long enough for most uses of topk and the
-    // like.
+    // Without rows, the shapes come from a row of zeros that is long enough for most uses of topk.
     call.arguments[0] =
         wrap(x.row_count() > 0 ? x[row] : zeros(concatenated({1024}, x.features()), x.dtype()));
     try {

@@ -49,8 +49,7 @@ class Rehearsal final : public Observer {
     if (in_place && (storage_of(out).epoch < start_ || storage_of(out).foreign != nullptr)) {
       fail<TransformError>(
           "scan: with length 0 the function runs once on zeros, to find its outputs' shapes, and "
-          "so "
-          "may not write to an array made before. Skip the call, or put the array in the carry");
+          "so may not write to an array made before. Skip the call, or put the array in the carry");
     }
     if (outer_ != nullptr) outer_->starting(call, out, in_place);
   }
@@ -90,7 +89,11 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
     }
     Arrays spare = carry;
     for (Array& x : spare) x = copy(x);
-    return {std::move(carry), room_for(step(spare, slices).outputs, 0)};
+    const ScanResult result = step(spare, slices);
+    // The carry is promoted as by a first step, so that its dtype does not depend on the length.
+    for (size_t i = 0; i < std::min(carry.size(), result.carry.size()); ++i)
+      carry[i] = astype(carry[i], promote_types(carry[i].dtype(), result.carry[i].dtype()), false);
+    return {std::move(carry), room_for(result.outputs, 0)};
   }
   Arrays stacked;
   bool promoted = false;

@@ -418,3 +418,12 @@ def test_a_compiled_method_serves_each_instance():
 def test_only_a_callable_can_be_compiled():
     with pytest.raises(TypeError, match="compile: expected a function, got int"):
         jf.compile(3)
+
+
+def test_a_diagonal_in_a_numpy_array_is_not_frozen():
+    k = np.array(0)
+    compiled = jf.compile(lambda x: x + jf.eye(2, k=k))
+    for _ in range(5):
+        compiled(jf.zeros(()))
+    k[...] = 1
+    assert compiled(jf.zeros(())).tolist() == [[0, 1], [0, 0]]

@@ -183,3 +183,12 @@ def test_arrays_as_python_numbers():
             convert(jf.arange(2))
     with pytest.raises(TypeError, match="float32"):
         operator.index(jf.asarray(1.0))
+
+
+@pytest.mark.parametrize("base", [list, tuple])
+def test_a_subclass_is_read_by_its_items_and_not_its_iterator(base):
+    class Misleading(base):
+        def __iter__(self):
+            return iter([1])
+
+    assert jf.asarray(Misleading([np.arange(2)])).tolist() == [[0, 1]]

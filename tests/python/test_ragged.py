@@ -299,3 +299,9 @@ def test_stop_gradient_takes_a_list_of_raggeds(small):
         return (x * stopped).sum()
 
     assert jf.grad(loss)(small).tolist() == ROWS
+
+
+@pytest.mark.parametrize("axes", [range(2, 4), np.array([2, 3]), range(0)], ids=repr)
+def test_axes_may_be_any_sequence(axes):
+    x = Ragged.from_lengths(jf.arange(24).reshape(3, 2, 4), [1, 2])
+    assert x.sum(axes).tolist() == x.sum(tuple(axes)).tolist()

@@ -188,3 +188,12 @@ def test_an_empty_row_does_not_widen_the_carry_of_the_others():
 
     rows = jf.Ragged.from_list([[2.0], []])
     assert jf.vmap(total)(rows).tolist() == [total(row).item() for row in rows]
+
+
+def test_no_steps_promote_the_carry_as_one_would():
+    def total(row):
+        return jf.scan(lambda c, x: (c + x, None), 2**24 + 1, row)[0] - 2**24
+
+    assert total(jf.zeros(0)).dtype == jf.float32
+    rows = jf.Ragged.from_list([[2.0], []])
+    assert jf.vmap(total)(rows).tolist() == [total(row).item() for row in rows] == [2, 0]
