@@ -5,6 +5,7 @@
 #include "forest.h"
 #include "ragged.h"
 #include "subjects.h"
+#include "transforms/tape.h"
 
 namespace jiffy::python {
 namespace {
@@ -59,6 +60,13 @@ struct BackwardRule {
     return terms;
   }
 
+  int traverse(visitproc visit, void* arg) const {
+    Py_VISIT(function.get());
+    if (const int status = inputs.traverse(visit, arg)) return status;
+    if (const int status = outputs.traverse(visit, arg)) return status;
+    return residuals.traverse(visit, arg);
+  }
+
   Ref function;
   Forest inputs;
   Tree outputs;
@@ -103,6 +111,14 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
 }
 
 }  // namespace
+
+int traverse_rules(const Tape& tape, visitproc visit, void* arg) {
+  for (const Tape::CustomCall& call : tape.custom_calls()) {
+    const auto* rule = call.backward.target<BackwardRule>();
+    if (const int status = rule != nullptr ? rule->traverse(visit, arg) : 0) return status;
+  }
+  return 0;
+}
 
 void bind_custom_vjp(PyObject* module) {
   Scope(module).def(

@@ -109,7 +109,7 @@ Array to_loss(PyObject* result) {
 }
 
 struct Pullback {
-  std::shared_ptr<Tape> tape;
+  std::shared_ptr<Tape> tape;  // no other object's, so this one shows the collector what it holds
   Forest primals;
   Tree outputs;
 };
@@ -130,8 +130,9 @@ PyObject* call_pullback(PyObject* self, PyObject* arguments, PyObject* keywords)
 int traverse_pullback(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   const Pullback& pullback = Box<Pullback>::value_in(self);
-  const int status = pullback.primals.traverse(visit, arg);
-  return status != 0 ? status : pullback.outputs.traverse(visit, arg);
+  if (const int status = pullback.primals.traverse(visit, arg)) return status;
+  if (const int status = pullback.outputs.traverse(visit, arg)) return status;
+  return traverse_rules(*pullback.tape, visit, arg);
 }
 
 Ref push_forward(PyObject* function, bool has_aux, PyObject* arguments, PyObject* directions) {

@@ -7,6 +7,10 @@
 #include "jiffy/printing.h"
 #include "python.h"
 
+namespace jiffy {
+class Tape;
+}
+
 namespace jiffy::python {
 
 void bind_array_type(PyObject* module);
@@ -50,6 +54,9 @@ void set_printing_slots(PyTypeObject& type);
 std::vector<Index> to_entries(PyObject* key);
 
 const PrintOptions& print_options();
+
+/// Shows the garbage collector what the custom_vjp rules on a tape hold, unless vmap wrapped them.
+int traverse_rules(const Tape& tape, visitproc visit, void* arg);
 
 /// Sends the calls of compiled functions by way of the profiler, or straight again.
 void divert_compiled(bool to_profiled);

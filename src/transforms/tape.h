@@ -88,6 +88,7 @@ class Tape {
   void append(Node* node) { node->previous = std::exchange(last_node_, node); }
 
   void append(CustomCall call);
+  const std::forward_list<CustomCall>& custom_calls() const { return custom_calls_; }
 
   /// Gives each argument's cotangent as a fresh array, from one for each output, or no array for
   /// zero.

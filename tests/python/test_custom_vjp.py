@@ -1,5 +1,8 @@
 """custom_vjp. The rules are untrue on purpose, so that a transform that ignores one is caught."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -215,3 +218,19 @@ def test_a_missing_or_bad_forward_rule():
     custom.defvjp(jf.sin, lambda _, g: (g,))
     with pytest.raises(TypeError, match="forward rule"):
         jf.grad(custom)(1.0)
+
+
+def test_a_cycle_through_a_pullbacks_residuals_is_collected():
+    class Holder:
+        def __init__(self):
+            double = jf.custom_vjp(lambda x: x * 2)
+            double.defvjp(lambda x: (x * 2, self), lambda _, g: (g * 2,))
+            _, self.pull = jf.vjp(double, jf.ones(2))
+
+    holder = Holder()
+    gc.collect()
+    assert holder.pull(jf.ones(2))[0].tolist() == [2, 2]
+    reference = weakref.ref(holder)
+    del holder
+    gc.collect()
+    assert reference() is None
