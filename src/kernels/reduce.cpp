@@ -195,7 +195,8 @@ bool displaces(T candidate, T best) {
   return either(R::beats(candidate, best), is_nan & is_first);
 }
 
-// The first place of `value`, which is there. A NaN stands for any NaN.
+// The first place of `value`. A NaN stands for any NaN. Another thread may have overwritten it
+// since it was seen, and then the last place serves.
 template <class T>
 int64_t find(const Stored<T>* in, int64_t length, Stored<T> value) {
   int64_t i = 0;
@@ -205,8 +206,8 @@ int64_t find(const Stored<T>* in, int64_t length, Stored<T> value) {
       if (const uint64_t hits = ((x == value) | (x != x)).mask()) return i + __builtin_ctzll(hits);
     }
   }
-  while (load<Stored<T>, T>(in, i) != value && in[i] == in[i]) ++i;
-  return i;
+  while (i < length && load<Stored<T>, T>(in, i) != value && in[i] == in[i]) ++i;
+  return smaller(i, length - 1);
 }
 
 constexpr int64_t short_row = 16;
