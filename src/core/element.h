@@ -82,6 +82,24 @@ template <class To, class From>
   return static_cast<To>(static_cast<Wide>(value >= lowest && value < -lowest ? value : lowest));
 }
 
+/// A float32 from which a half is rounded as if straight from `value`.
+template <class From>
+[[gnu::always_inline]] inline float before_narrowing(From value) {
+  if constexpr (ComplexNumber<From>) {
+    return before_narrowing(value.re);
+  } else if constexpr (sizeof(From) <= 2 || std::is_same_v<From, float>) {
+    return static_cast<float>(value);
+  } else {
+    if constexpr (std::is_integral_v<From> && sizeof(From) == 8) {
+      // A double would round these itself, so the bits that it cannot hold are rounded to odd.
+      constexpr From lost = 0x7ff;
+      const From high = value >> 53;
+      if (high != 0 && high + 1 != 0) value = (value | ((value & lost) + lost)) & ~lost;
+    }
+    return narrow_to_odd(static_cast<double>(value));
+  }
+}
+
 /// `astype` for one element.
 template <class To, class From>
 [[gnu::always_inline]] inline To convert(From value) {
@@ -95,11 +113,7 @@ template <class To, class From>
   } else if constexpr (Half<From>) {
     return convert<To>(value.widen());
   } else if constexpr (Half<To>) {
-    if constexpr (sizeof(From) <= 2 || std::is_same_v<From, float>) {
-      return To::from(static_cast<float>(value));
-    } else {
-      return To::from(narrow_to_odd(static_cast<double>(value)));
-    }
+    return To::from(before_narrowing(value));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {

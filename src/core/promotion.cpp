@@ -84,7 +84,10 @@ void store_scalar(const char* operation, const Scalar& value, DType dtype, void*
     if constexpr (ComplexNumber<T>) {
       result = {value.as<typename T::Part>(), static_cast<typename T::Part>(value.imag())};
     } else if constexpr (Half<T>) {
-      result = convert<T>(value.as<double>());
+      const bool is_whole = is_integer(value.dtype());
+      result = is_whole && value.fits<int64_t>()    ? convert<T>(value.as<int64_t>())
+               : is_whole && value.fits<uint64_t>() ? convert<T>(value.as<uint64_t>())
+                                                    : convert<T>(value.as<double>());
     } else {
       if constexpr (is_integer(dtype_of<T>)) {
         if (!value.fits<T>()) refuse_scalar(operation, value, dtype);

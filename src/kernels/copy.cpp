@@ -108,18 +108,6 @@ inline constexpr bool is_rare = (ComplexNumber<From> ||
                                  ComplexNumber<To>)&&(dtype_of<From> < float32 ||
                                                       dtype_of<To> < float32);
 
-// The float32 from which a half is rounded just once.
-template <class From>
-[[gnu::always_inline]] inline float before_narrowing(From value) {
-  if constexpr (ComplexNumber<From>) {
-    return before_narrowing(value.re);
-  } else if constexpr (sizeof(From) <= 2 || std::is_same_v<From, float>) {
-    return static_cast<float>(value);
-  } else {
-    return narrow_to_odd(static_cast<double>(value));
-  }
-}
-
 template <class From>
 [[gnu::noinline]] void prepare_to_narrow(float* __restrict out, const Stored<From>* __restrict in,
                                          int64_t count) {

@@ -148,6 +148,18 @@ TEST(Kernels, HalvesRoundToEven) {
   }
 }
 
+TEST(Kernels, WideIntegersAreRoundedOnceToHalves) {
+  constexpr int64_t tie = (int64_t{1} << 60) + (int64_t{1} << 52);
+  const std::pair<int64_t, double> cases[] = {
+      {tie - 1, 0x1p60}, {tie, 0x1p60}, {tie + 1, 0x1.02p60}, {INT64_MAX, 0x1p63}};
+  for (const auto& [value, rounded] : cases) {
+    EXPECT_EQ(values_of(astype(full({19}, value, uint64), bfloat16)), Values(19, rounded));
+    EXPECT_EQ(values_of(astype(full({19}, value, int64), bfloat16)), Values(19, rounded));
+    EXPECT_EQ(values_of(astype(full({19}, -value, int64), bfloat16)), Values(19, -rounded));
+    EXPECT_EQ(array(value, bfloat16).item<double>(), rounded);
+  }
+}
+
 TEST(Kernels, TransposingCopies) {
   for (const DType dtype : {int8, int16, float32, float64, complex128}) {
     for (const int64_t rows : {2, 5, 16, 37, 300}) {
