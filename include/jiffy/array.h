@@ -6,6 +6,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "jiffy/detail/block.h"
 #include "jiffy/dtype.h"
@@ -82,6 +83,8 @@ class Array {
 
   detail::Block* block_ = nullptr;
 };
+
+using Arrays = std::vector<Array>;
 
 /// An argument that may be an array or a scalar. It borrows the array, so use it only as a
 /// parameter.

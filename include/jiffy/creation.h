@@ -53,6 +53,9 @@ Array from_buffer(void* data, DType dtype, Dims shape, Dims strides, std::functi
 /// A contiguous copy.
 Array copy(const Array& x);
 
+/// A copy through which no gradient flows.
+Array stop_gradient(const Array& x);
+
 /// `x` converted to `dtype`. With `copy` false, `x` itself if it has that dtype already.
 Array astype(const Array& x, DType dtype, bool copy = true);
 

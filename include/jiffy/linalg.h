@@ -90,8 +90,8 @@ LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol = {
 struct Order {
   enum class Kind : uint8_t { number, frobenius, nuclear };
 
-  constexpr Order(double number) : kind(Kind::number), number(number) {}
-  constexpr explicit Order(Kind kind) : kind(kind) {}
+  constexpr Order(double value) : kind(Kind::number), number(value) {}
+  constexpr explicit Order(Kind which) : kind(which) {}
 
   Kind kind;
   double number = 0;

@@ -10,9 +10,6 @@
 #include "jiffy/shape.h"
 
 namespace jiffy {
-namespace profiler {
-class Tally;
-}
 
 /// The totals of one op on one set of shapes, in one direction.
 struct ProfileRow {
@@ -56,7 +53,8 @@ class Profile {
   ProfileReport stop();
 
  private:
-  std::shared_ptr<profiler::Tally> tally_;
+  struct State;
+  std::shared_ptr<State> tally_;
 };
 
 }  // namespace jiffy

@@ -14,8 +14,9 @@
 namespace jiffy {
 
 namespace detail {
+struct RowAccess;
 struct RowOwner;
-}
+}  // namespace detail
 
 /// What a function under this `vmap` gets and makes: one row's array, whose length may vary.
 ///
@@ -32,13 +33,12 @@ class Row {
   int ndim() const;
   Dims shape() const { return array().shape(); }
 
-  // For the library's own use.
+ private:
+  friend struct detail::RowAccess;
+
   Row(Ragged all, std::shared_ptr<detail::RowOwner> owner)
       : value_(std::move(all)), owner_(std::move(owner)) {}
-  const Ragged* all() const { return std::get_if<Ragged>(&value_); }
-  const std::shared_ptr<detail::RowOwner>& owner() const { return owner_; }
 
- private:
   std::variant<Array, Ragged> value_;
   std::shared_ptr<detail::RowOwner> owner_;
 };

@@ -29,7 +29,8 @@ class Scalar {
   Scalar(T value) : real_(static_cast<double>(value)), form_(Form::real), dtype_(float32) {}
 
   template <detail::StandardComplex T>
-  Scalar(T value) : Scalar(complex(value.real(), value.imag())) {}
+  Scalar(T value)
+      : Scalar(complex(static_cast<double>(value.real()), static_cast<double>(value.imag()))) {}
 
   static Scalar complex(double real, double imaginary) {
     Scalar result(real);

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "jiffy/array.h"
+#include "jiffy/creation.h"  // for stop_gradient
 
 namespace jiffy {
 
-using Arrays = std::vector<Array>;
 using Function = std::function<Arrays(const Arrays&)>;
 using UnaryFunction = std::function<Array(const Array&)>;
 
@@ -33,9 +33,6 @@ std::function<std::pair<Array, Arrays>(const Arrays&)> value_and_grad(
 /// The gradient alone, of a function of several arrays or of one.
 Function grad(std::function<Array(const Arrays&)> function);
 UnaryFunction grad(UnaryFunction function);
-
-/// A copy of `x` through which no gradient flows.
-Array stop_gradient(const Array& x);
 
 struct JvpResult {
   Arrays outputs;

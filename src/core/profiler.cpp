@@ -223,8 +223,8 @@ class Timeline {
     try {
       for (const auto& tally : tallies_) tally->add_other(visit_, start, overhead_);
     } catch (const std::bad_alloc&) {
-      totals_.own +=
-          overhead_;  // Destructors call this, so the row is lost rather than the process.
+      // Destructors call this, so the row is lost rather than the process.
+      totals_.own += overhead_;
     }
     visit_.is_counted = true;
     skip();
@@ -306,7 +306,11 @@ bool runs_here(const std::shared_ptr<Tally>& tally) {
 
 namespace jiffy {
 
-Profile::Profile(int64_t max_events) : tally_(std::make_shared<profiler::Tally>(max_events)) {
+struct Profile::State : profiler::Tally {
+  using Tally::Tally;
+};
+
+Profile::Profile(int64_t max_events) : tally_(std::make_shared<State>(max_events)) {
   if (max_events < 0) fail<ValueError>("profile: max_events must be at least 0, got ", max_events);
   if (!is_profiled()) {
     profiler::own_timeline = std::make_unique<profiler::Timeline>(profiler::measure_costs());

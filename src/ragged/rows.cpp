@@ -5,13 +5,25 @@
 #include "ragged/row_batch.h"
 
 namespace jiffy {
+
+struct detail::RowAccess {
+  static Row make(Ragged all, RowBatch& batch) { return {std::move(all), batch.owner()}; }
+  static const Ragged* all(const Row& x) { return std::get_if<Ragged>(&x.value_); }
+  static RowBatch& batch(const Row& x) { return x.owner_->batch(); }
+};
+
 namespace {
 
-RowBatch& batch_of(const Row& x) { return x.owner()->batch(); }
+// All the rows that `x` stands for, or null if it is a plain array.
+const Ragged* rows_behind(const Row& x) { return detail::RowAccess::all(x); }
+
+RowBatch& batch_of(const Row& x) { return detail::RowAccess::batch(x); }
 
 // A Ragged holds the rows, and an array has one entry for each.
 Row row_from(RowBatch& batch, ArrayOrRagged all) {
-  if (Ragged* rows = std::get_if<Ragged>(&all)) return {std::move(*rows), batch.owner()};
+  if (Ragged* rows = std::get_if<Ragged>(&all)) {
+    return detail::RowAccess::make(std::move(*rows), batch);
+  }
   return batch.scope.add_result(std::get<Array>(std::move(all)));
 }
 
@@ -22,17 +34,17 @@ Row view_from(RowBatch& batch, ArrayOrRagged all) {
 }
 
 ArrayOrRagged stand_in(const Row& x) {
-  if (x.all() == nullptr) return x.array();
+  if (rows_behind(x) == nullptr) return x.array();
   batch_of(x);
-  return *x.all();
+  return *rows_behind(x);
 }
 
 // `function(x, axes)` takes an Array or a Ragged.
 template <class Function>
 Row reduced(const char* operation, const Row& x, const Axes& axes, const Function& function) {
-  if (x.all() == nullptr) return function(x.array(), axes);
+  if (rows_behind(x) == nullptr) return function(x.array(), axes);
   const AxisMask mask = checked_axes(operation, axes, x.ndim());
-  const Ragged& all = *x.all();
+  const Ragged& all = *rows_behind(x);
   if (!contains(mask, 0))
     return row_from(batch_of(x), all.with_values(function(all.values(), axes)));
   return row_from(batch_of(x), function(all, Axes(list_axes(mask << 1))));
@@ -42,8 +54,8 @@ template <class Function>
 Row along_one_axis(const char* operation, const Row& x, const Axes& axes,
                    const Function& function) {
   const Shape chosen = list_axes(checked_axes(operation, axes, x.ndim()));
-  if (x.all() == nullptr || chosen.size() != 1) return function(x.array(), axes);
-  return row_from(batch_of(x), function(*x.all(), chosen[0] + 1));
+  if (rows_behind(x) == nullptr || chosen.size() != 1) return function(x.array(), axes);
+  return row_from(batch_of(x), function(*rows_behind(x), chosen[0] + 1));
 }
 
 Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(); }
@@ -131,12 +143,16 @@ class Mapping {
 }  // namespace
 
 const Array& Row::array() const {
-  if (all() != nullptr) owner_->batch().abandon("it needs a row as an Array");
+  if (rows_behind(*this) != nullptr) owner_->batch().abandon("it needs a row as an Array");
   return std::get<Array>(value_);
 }
 
-DType Row::dtype() const { return all() != nullptr ? all()->dtype() : array().dtype(); }
-int Row::ndim() const { return all() != nullptr ? all()->ndim() - 1 : array().ndim(); }
+DType Row::dtype() const {
+  return rows_behind(*this) != nullptr ? rows_behind(*this)->dtype() : array().dtype();
+}
+int Row::ndim() const {
+  return rows_behind(*this) != nullptr ? rows_behind(*this)->ndim() - 1 : array().ndim();
+}
 
 MappedFunction vmap(RowFunction function, VmapOptions options) {
   return [function = std::move(function), options = std::move(options)](const Values& arguments) {
@@ -164,29 +180,29 @@ Row detail::map_elements(const char* name, OnOperands function,
                          std::initializer_list<MixedOperand<Row>> operands) {
   const Row* model = nullptr;
   for (const auto& x : operands) {
-    if (x.varying != nullptr && x.varying->all() != nullptr) model = x.varying;
+    if (x.varying != nullptr && rows_behind(*x.varying) != nullptr) model = x.varying;
   }
   Array arrays[3];
   Operand dense[3] = {false, false, false};
   int count = 0;
   for (const auto& x : operands) {
     Array& array = arrays[count];
-    if (x.varying != nullptr && x.varying->all() != nullptr) {
+    if (x.varying != nullptr && rows_behind(*x.varying) != nullptr) {
       batch_of(*x.varying);
-      array = beside_values(name, *model->all(), *x.varying->all());
+      array = beside_values(name, *rows_behind(*model), *rows_behind(*x.varying));
     } else if (x.varying != nullptr || x.dense.is_array()) {
       array = x.varying != nullptr ? x.varying->array() : x.dense.array();
       if (model != nullptr) {
         const std::optional<Array> operand = batch_of(*model).as_operand(array, model->ndim());
         if (!operand) batch_of(*model).abandon("an operand broadcasts along the row");
-        array = beside_values(name, *model->all(), *operand);
+        array = beside_values(name, *rows_behind(*model), *operand);
       }
     }
     dense[count++] = array.defined() ? Operand(array) : x.dense;
   }
   Array result = function(dense);
   if (model == nullptr) return result;
-  return row_from(batch_of(*model), model->all()->with_values(result));
+  return row_from(batch_of(*model), rows_behind(*model)->with_values(result));
 }
 
 #define JIFFY_REDUCTION(name)                                                                   \
@@ -224,32 +240,33 @@ Row log_softmax(const Row& x, const Axes& axes) {
 }
 
 Row cumsum(const Row& x, std::optional<int64_t> axis) {
-  if (x.all() == nullptr || (!axis && x.ndim() > 1)) return cumsum(x.array(), axis);
+  if (rows_behind(x) == nullptr || (!axis && x.ndim() > 1)) return cumsum(x.array(), axis);
   return row_from(batch_of(x),
-                  cumsum(*x.all(), checked_axis("cumsum", axis.value_or(0), x.ndim()) + 1));
+                  cumsum(*rows_behind(x), checked_axis("cumsum", axis.value_or(0), x.ndim()) + 1));
 }
 
 Row flip(const Row& x, const Axes& axes) {
-  if (x.all() == nullptr) return flip(x.array(), axes);
+  if (rows_behind(x) == nullptr) return flip(x.array(), axes);
   return view_from(batch_of(x),
-                   flip(*x.all(), list_axes(checked_axes("flip", axes, x.ndim()) << 1)));
+                   flip(*rows_behind(x), list_axes(checked_axes("flip", axes, x.ndim()) << 1)));
 }
 
 Row index(const Row& x, std::initializer_list<Index> indices) {
-  if (x.all() == nullptr || !are_plain_entries(*x.all(), indices)) return index(x.array(), indices);
-  return view_from(batch_of(x), index_each(*x.all(), indices));
+  if (rows_behind(x) == nullptr || !are_plain_entries(*rows_behind(x), indices))
+    return index(x.array(), indices);
+  return view_from(batch_of(x), index_each(*rows_behind(x), indices));
 }
 
 Row take(const Array& table, const Row& indices, std::optional<int64_t> axis) {
-  if (indices.all() == nullptr || (axis != 0 && table.ndim() != 1) || axis.value_or(0) != 0 ||
-      batch_of(indices).scope.is_batched(table)) {
+  if (rows_behind(indices) == nullptr || (axis != 0 && table.ndim() != 1) ||
+      axis.value_or(0) != 0 || batch_of(indices).scope.is_batched(table)) {
     return take(table, indices.array(), axis);
   }
-  return row_from(batch_of(indices), take(table, *indices.all()));
+  return row_from(batch_of(indices), take(table, *rows_behind(indices)));
 }
 
 Row detail::multiply_rows(const Row& x, const Row& y) {
-  if (x.all() != nullptr) {
+  if (rows_behind(x) != nullptr) {
     if (auto product = batch_of(x).multiply(stand_in(x), stand_in(y))) {
       return row_from(batch_of(x), std::move(*product));
     }
@@ -260,7 +277,7 @@ Row detail::multiply_rows(const Row& x, const Row& y) {
 RowScanResult detail::scan_rows(const ScanStep& step, Arrays carry, const Rows& inputs,
                                 ScanOptions options) {
   const auto varying =
-      std::ranges::find_if(inputs, [](const Row& x) { return x.all() != nullptr; });
+      std::ranges::find_if(inputs, [](const Row& x) { return rows_behind(x) != nullptr; });
   if (varying == inputs.end() || options.length) {
     ScanResult result = scan(step, std::move(carry), Arrays(inputs.begin(), inputs.end()), options);
     return {std::move(result.carry), Rows(result.outputs.begin(), result.outputs.end())};

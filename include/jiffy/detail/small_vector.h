@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <new>
 #include <utility>
 
 namespace jiffy::detail {
@@ -46,6 +47,7 @@ class SmallVector {
     ++size_;
   }
 
+  /// The range must not lie in this vector.
   void append(const T* first, const T* last) {
     while (last - first > capacity_ - size_) grow();
     T* to = end();
@@ -54,7 +56,7 @@ class SmallVector {
   }
 
   /// Appends copies of `item` until there are `count` elements.
-  void pad_to(int count, const T& item) {
+  void pad_to(int count, T item) {
     while (size_ < count) push_back(item);
   }
 
@@ -64,7 +66,7 @@ class SmallVector {
   [[gnu::always_inline]] void destroy() noexcept {
     std::destroy_n(data_, size_);
     if (data_ != inline_data()) [[unlikely]] {
-      std::allocator<T>().deallocate(data_, capacity_);
+      std::allocator<T>().deallocate(data_, static_cast<std::size_t>(capacity_));
     }
   }
 
@@ -89,7 +91,7 @@ class SmallVector {
     if (capacity_ >= 1 << 30) throw std::bad_alloc();
     const int size = size_;
     const int capacity = capacity_ * 2;
-    T* larger = std::allocator<T>().allocate(capacity);
+    T* larger = std::allocator<T>().allocate(static_cast<std::size_t>(capacity));
     std::uninitialized_move_n(data_, size, larger);
     reset();
     data_ = larger;
