@@ -1,7 +1,6 @@
 #include "core/fence.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/thread_state.h"
 
@@ -12,31 +11,23 @@ Fence::Fence(const char* write_refusal, const char* draw_refusal)
       draw_refusal(draw_refusal),
       outer_(std::exchange(thread_state.fence, this)) {}
 
-Fence::~Fence() {
-  // It is the innermost, unless coroutines have interleaved theirs.
-  for (Fence** link = &thread_state.fence; *link != nullptr; link = &(*link)->outer_) {
-    if (*link != this) continue;
-    *link = outer_;
-    break;
-  }
-}
+Fence::~Fence() { unlink_scope(thread_state.fence, this, &Fence::outer_); }
 
 void Fence::rewind() {
   for (Generator& generator : generators_) {
     note_read("a generator's state");
-    Generator::State now;
-    std::memcpy(now.data(), bytes_of(generator.array), sizeof now);
-    if (now[0] != generator.furthest[0] || now[1] > generator.furthest[1]) generator.furthest = now;
-    std::memcpy(bytes_of(generator.array), generator.first.data(), sizeof now);
+    const GeneratorState::Saved now = generator.state().save();
+    if (now.key != generator.furthest.key || now.position > generator.furthest.position) {
+      generator.furthest = now;
+    }
+    generator.state().restore(generator.first);
     storage_of(generator.array).epoch = generator.epoch;
   }
 }
 
 void Fence::wind_forward() {
   rewind();
-  for (const Generator& generator : generators_) {
-    std::memcpy(bytes_of(generator.array), generator.furthest.data(), sizeof generator.furthest);
-  }
+  for (const Generator& generator : generators_) generator.state().restore(generator.furthest);
 }
 
 void Fence::before_write(const char* operation, const Array& target) {
@@ -56,8 +47,7 @@ void Fence::before_generator_use(const Array& state, bool draws) {
     if (draws && fence->draw_refusal != nullptr) fail<TransformError>(fence->draw_refusal);
     const auto is_it = [&](const Generator& known) { return known.array.block() == state.block(); };
     if (std::ranges::any_of(fence->generators_, is_it)) continue;
-    Generator::State now;
-    std::memcpy(now.data(), bytes_of(state), sizeof now);
+    const GeneratorState::Saved now = elements_of<GeneratorState>(state)->save();
     fence->generators_.push_back({state, epoch, now, now});
   }
 }

@@ -1,8 +1,7 @@
 // Keeping a function that may have to start again from changing what was there before it.
 #pragma once
 
-#include <array>
-
+#include "core/generator_state.h"
 #include "core/storage.h"
 
 namespace jiffy {
@@ -39,12 +38,12 @@ class Fence {
 
  private:
   struct Generator {
-    using State = std::array<uint64_t, 3>;  // The second word is the position in the stream.
+    GeneratorState& state() const { return *elements_of<GeneratorState>(array); }
 
     Array array;
     uint64_t epoch;
-    State first;
-    State furthest;
+    GeneratorState::Saved first;
+    GeneratorState::Saved furthest;
   };
 
   uint64_t start_ = ++current_epoch;

@@ -1,6 +1,6 @@
 #include "core/storage.h"
 
-#include <vector>
+#include <utility>
 
 #include "core/transform.h"
 
@@ -12,18 +12,18 @@ namespace {
 
 // Foreign memory may itself be a view of one of our arrays, and so on without end. Owners freed
 // while another is being freed wait their turn, so that such a chain does not exhaust the stack.
+// The list runs through the owners, since freeing must work when no memory is left.
 [[gnu::noinline]] void release_foreign(ForeignMemory* owner) noexcept {
-  thread_local std::vector<ForeignMemory*>* waiting = nullptr;
-  if (waiting != nullptr) return waiting->push_back(owner);
-  std::vector<ForeignMemory*> queue;
-  waiting = &queue;
-  delete owner;
-  while (!queue.empty()) {
-    owner = queue.back();
-    queue.pop_back();
+  thread_local ForeignMemory* waiting = nullptr;
+  thread_local bool is_freeing = false;
+  owner->next_to_free = std::exchange(waiting, owner);
+  if (std::exchange(is_freeing, true)) return;
+  while (waiting != nullptr) {
+    owner = waiting;
+    waiting = owner->next_to_free;
     delete owner;
   }
-  waiting = nullptr;
+  is_freeing = false;
 }
 
 [[gnu::noinline]] void destroy_with_references(Block* block) noexcept {

@@ -17,6 +17,8 @@ namespace detail {
 class ForeignMemory : public pool::Pooled {
  public:
   virtual ~ForeignMemory() = default;
+
+  ForeignMemory* next_to_free = nullptr;
 };
 
 }  // namespace detail

@@ -45,6 +45,15 @@ struct ThreadState {
 
 JIFFY_DIRECT_TLS extern constinit thread_local ThreadState thread_state;
 
+/// Takes `scope` out of a thread's list, in which each knows the next one out. It is the innermost,
+/// unless coroutines have interleaved their scopes.
+template <class Scope>
+void unlink_scope(Scope*& innermost, const Scope* scope, Scope* Scope::*outer) noexcept {
+  Scope** link = &innermost;
+  while (*link != nullptr && *link != scope) link = &((*link)->*outer);
+  if (*link != nullptr) *link = scope->*outer;
+}
+
 /// Short cuts that go round `apply` must be skipped while this holds.
 inline bool is_observed() { return thread_state.observer != nullptr; }
 

@@ -7,14 +7,14 @@ JIFFY_DIRECT_TLS constinit thread_local ThreadState thread_state = {};
 Transform::Transform(const char* name)
     : name(name), level(++current_epoch), enclosing_(std::exchange(thread_state.innermost, this)) {}
 
+// One that failed to start is still in its thread's list.
+Transform::~Transform() {
+  if (!has_returned()) mark_returned();
+}
+
 void Transform::mark_returned() {
   returned_.store(true, std::memory_order_relaxed);
-  // It is the innermost, unless coroutines have interleaved their transforms.
-  for (Transform** link = &thread_state.innermost; *link != nullptr; link = &(*link)->enclosing_) {
-    if (*link != this) continue;
-    *link = enclosing_;
-    break;
-  }
+  unlink_scope(thread_state.innermost, this, &Transform::enclosing_);
 }
 
 void Transform::check_usable(const char* operation) const {

@@ -20,7 +20,7 @@ struct CustomVjp;
 class Transform : public std::enable_shared_from_this<Transform> {
  public:
   explicit Transform(const char* name);
-  virtual ~Transform() = default;
+  virtual ~Transform();
   Transform(const Transform&) = delete;
   Transform& operator=(const Transform&) = delete;
 

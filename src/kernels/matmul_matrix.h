@@ -7,7 +7,7 @@
 
 namespace jiffy::kernels::JIFFY_ISA {
 
-// Not std::min and std::max, which an unoptimised build would share between instruction sets.
+// Not `std::max`, whose one copy the instruction sets would share.
 constexpr int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }

@@ -70,11 +70,7 @@ RowBatch::RowBatch(int64_t size, Randomness randomness, bool is_ragged)
 
 RowBatch::~RowBatch() {
   if (owner_) owner_->running = nullptr;
-  for (RowBatch** link = &innermost_batch; *link != nullptr; link = &(*link)->outer_) {
-    if (*link != this) continue;
-    *link = outer_;
-    break;
-  }
+  unlink_scope(innermost_batch, this, &RowBatch::outer_);
 }
 
 const std::shared_ptr<detail::RowOwner>& RowBatch::owner() {

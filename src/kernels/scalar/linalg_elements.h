@@ -29,8 +29,7 @@ template <class T>
 using Real = typename Precisions<T>::Real;
 
 template <class T>
-concept DoublePrecision = std::is_same_v < Real<T>,
-double > ;
+concept DoublePrecision = (sizeof(Real<T>) == sizeof(double));
 
 template <class T>
 Real<T> real_part(T x) {
@@ -135,8 +134,8 @@ class Buffer {
  private:
   static constexpr int nearby_count = 16;
 
-  alignas(
-      64) T nearby_[nearby_count];  // The pools cost as much as the arithmetic of a 3 x 3 matrix.
+  // The pools cost as much as the arithmetic of a 3 x 3 matrix.
+  alignas(64) T nearby_[nearby_count];
   T* data_;
   std::optional<Scratch> pooled_;
 };

@@ -18,6 +18,7 @@ namespace jiffy::kernels {
 namespace {
 
 using lapack::Routine;
+using linalg::transposed;
 
 // How BLAS, whose matrices are column-major, sees the transpose of an operand.
 struct Layout {
@@ -59,8 +60,6 @@ void multiply_tile(const MatmulProblem& tile, Layout a, Layout b, int out_stride
   lapack::call<T>(Routine::gemm, b.operation, a.operation, n, m, k, one, right, b.leading, left,
                   a.leading, zero, out, out_stride);
 }
-
-MatrixOperand transposed(const MatrixOperand& x) { return {x.data, x.column_stride, x.row_stride}; }
 
 double work_of(int64_t m, int64_t n, int64_t k) {
   return static_cast<double>(m * n) * static_cast<double>(k);

@@ -21,12 +21,7 @@ namespace {
 uint64_t fork_depth = 1;
 const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
 
-// The elements of a generator's array.
-struct State {
-  uint64_t key;
-  std::atomic<uint64_t> position;
-  uint64_t keyed_at_fork_depth;  // 0 if the user chose the key
-
+struct State : GeneratorState {
   void start(std::optional<uint64_t> seed, uint64_t start_position) {
     key = seed.value_or(0);
     if (!seed && getentropy(&key, sizeof key) != 0)
@@ -40,7 +35,7 @@ struct State {
   }
 };
 
-static_assert(sizeof(State) == 24, "a Fence saves and restores it");
+static_assert(sizeof(State) == sizeof(GeneratorState), "a Fence saves and restores only that");
 
 State& state_in(const Array& array, bool draws = true) {
   State& state = *elements_of<State>(array);
