@@ -1,0 +1,117 @@
+"""Checks that each layer of the C++ includes only itself and the layers below it.
+
+docs/architecture.md describes the layers. Each violation is printed as `file:line: reason`.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+LAYERS = ["core", "kernels", "ops", "transforms", "ragged", "io", "binding"]
+
+# A public header belongs to the layer that defines what it declares. Those in detail/ are core.
+PUBLIC_HEADERS = {
+    "core": "array dtype error profile runtime scalar shape",
+    "ops": (
+        "arranging convolution creation editing elementwise grids indexing linalg linear_algebra "
+        "manipulation printing products random reductions sets sorting statistics training"
+    ),
+    "transforms": "transforms",
+    "ragged": "ragged ragged_elementwise rows",
+    "io": "arrow files jiffy",
+}
+
+PUBLIC = Path("include/jiffy")
+BINDING = Path("python/binding")
+ARRAY_HEADERS = {PUBLIC / "array.h", PUBLIC / "detail/block.h"}
+PYTHON_HEADER = re.compile(r"(.*/)?(Python|structmember)\.h|(numpy|nanobind|pybind11)/.*")
+INCLUDE = re.compile(r'\s*#\s*include\s*(?P<opening>["<])(?P<name>[^">]+)')
+
+
+def layer_of(path: Path) -> str | None:
+    if path.is_relative_to(BINDING):
+        return "binding"
+    if path.is_relative_to(PUBLIC / "detail"):
+        return "core"
+    if path.parent == PUBLIC:
+        owners = (layer for layer, names in PUBLIC_HEADERS.items() if path.stem in names.split())
+        return next(owners, None)
+    return path.parts[1] if path.parts[0] == "src" and path.parts[1] in LAYERS[:-1] else None
+
+
+class Tree:
+    """The C++ files under a root, by their paths from it, and what they include."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.includes = {
+            path.relative_to(self.root): [
+                (number, found["name"], found["opening"] == '"')
+                for number, line in enumerate(path.read_text("utf-8").splitlines(), 1)
+                if (found := INCLUDE.match(line))
+            ]
+            for folder in ("include", "src", BINDING)
+            for path in sorted((self.root / folder).rglob("*"))
+            if path.suffix in {".h", ".cpp"}
+        }
+
+    def find(self, source: Path, name: str, is_quoted: bool) -> Path | None:
+        """The file that the compiler would open, if it is one of ours."""
+        folders = [Path("include"), Path("src")]
+        for folder in [source.parent, *folders] if is_quoted else folders:
+            path = (self.root / folder / name).resolve()
+            if path.is_relative_to(self.root) and path.relative_to(self.root) in self.includes:
+                return path.relative_to(self.root)
+        return None
+
+    def reached_from(self, start: Path) -> set[Path]:
+        reached, waiting = {start}, [start]
+        while waiting:
+            source = waiting.pop()
+            for _, name, is_quoted in self.includes[source]:
+                target = self.find(source, name, is_quoted)
+                if target is not None and target not in reached:
+                    reached.add(target)
+                    waiting.append(target)
+        return reached
+
+    def objection(self, source: Path, layer: str, name: str, is_quoted: bool) -> str | None:
+        """Why `source` may not include `name`, if it may not."""
+        target = self.find(source, name, is_quoted)
+        if target is None:
+            if PYTHON_HEADER.fullmatch(name):
+                return None if layer == "binding" else f"only the binding may include {name}"
+            return f"{name} is not a file of any layer" if is_quoted else None
+        if source.is_relative_to(PUBLIC) and not target.is_relative_to(PUBLIC):
+            return f"a public header may not include {target}, which is not installed"
+        other = layer_of(target)
+        if other is not None and LAYERS.index(other) > LAYERS.index(layer):
+            return f"the layer {layer} may not include {name}, of the layer {other}"
+        if layer == "kernels" and other == "core" and self.reached_from(target) & ARRAY_HEADERS:
+            return f"kernels know no Array, and {name} brings it in"
+        return None
+
+    def violations(self) -> Iterator[str]:
+        for source, includes in self.includes.items():
+            layer = layer_of(source)
+            if layer is None:
+                yield f"{source}:1: it belongs to no layer; see tools/check_layers.py"
+                continue
+            for number, name, is_quoted in includes:
+                if reason := self.objection(source, layer, name, is_quoted):
+                    yield f"{source}:{number}: {reason}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).parent.parent)
+    tree = Tree(parser.parse_args().root)
+    if not tree.includes:
+        sys.exit(f"{tree.root} holds no C++ to check")
+    sys.exit("\n".join(tree.violations()) or None)
+
+
+if __name__ == "__main__":
+    main()
