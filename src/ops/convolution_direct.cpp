@@ -102,7 +102,7 @@ class Solver {
   void find_weights() const {
     const Boxes boxes = boxes_of(geometry_.down.outputs, geometry_.across.outputs);
     const int64_t box_work = work_of_panel(boxes.pixels());
-    const int64_t per_task = equal_part(panels_, task_work / box_work);
+    const int64_t per_task = panels_per_task(box_work);
     const int64_t parts = divide_up(panels_, per_task);
     const int64_t bytes = panels_ * panel_size() * item_;
     const int64_t wanted = std::min(divide_up(most_slices, parts), most_slice_bytes / bytes);
@@ -132,10 +132,6 @@ class Solver {
   }
 
  private:
-  static int64_t equal_part(int64_t count, int64_t largest) {
-    return divide_up(count, divide_up(count, std::max<int64_t>(largest, 1)));
-  }
-
   static Range part_of(int64_t count, int64_t size, int64_t i) {
     return {i * size, std::min((i + 1) * size, count)};
   }
@@ -148,6 +144,10 @@ class Solver {
   // each product.
   int64_t work_of_panel(int64_t pixels) const {
     return pixels * panel_width_ * (terms_ * (problem_.is_interleaved ? 2 : 1) + 8) * (item_ / 4);
+  }
+
+  int64_t panels_per_task(int64_t box_work) const {
+    return even_piece(panels_, std::max<int64_t>(task_work / box_work, 1), 1);
   }
 
   Boxes boxes_of(int64_t height, int64_t width) const {
@@ -277,7 +277,7 @@ class Solver {
     };
     const Boxes boxes = boxes_of(longest(down), longest(across));
     const int64_t box_work = work_of_panel(boxes.pixels());
-    const int64_t per_task = equal_part(panels_, task_work / box_work);
+    const int64_t per_task = panels_per_task(box_work);
     const int64_t parts = divide_up(panels_, per_task);
     const int64_t grain = divide_up(least_task_work, per_task * box_work);
     parallel_ranges(boxes.count() * parts, grain, [&](int64_t task, int64_t end) {

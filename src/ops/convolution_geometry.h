@@ -5,14 +5,13 @@
 #include <cstdint>
 
 #include "ops/convolution.h"
+#include "ops/strided.h"
 
 namespace jiffy::convolution {
 
 /// Bounds on the partial sums of the weights' cotangent.
 inline constexpr int64_t most_slices = 16;
 inline constexpr int64_t most_slice_bytes = 16 << 20;
-
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 struct Range {
   int64_t begin;

@@ -149,7 +149,7 @@ Array eye(int64_t rows, std::optional<int64_t> columns, int64_t diagonal, DType 
   const int64_t width = columns.value_or(rows);
   checked_element_count("eye", {rows, width}, dtype);
   Array result = zeros({rows, width}, dtype);
-  if (diagonal <= -rows || diagonal >= width) return result;
+  if (result.size() == 0 || diagonal <= -rows || diagonal >= width) return result;
   const int64_t row = std::max<int64_t>(-diagonal, 0);
   const int64_t column = std::max<int64_t>(diagonal, 0);
   const int64_t length = std::min(rows - row, width - column);

@@ -3,6 +3,7 @@
 #include "core/batch.h"
 #include "core/op.h"
 #include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
 #include "ops/copy.h"
 #include "ops/picked_runs.h"
 #include "ops/strided.h"
@@ -185,6 +186,28 @@ void write_through(const Op& op, const Array& target, const Picks& picks, const 
 }
 
 }  // namespace
+
+void check_indices(const char* operation, const Array& indices) {
+  if (!is_integer(indices.dtype())) {
+    fail<IndexError>(operation, ": an array of indices must hold integers, not ", indices.dtype());
+  }
+}
+
+Picks picks_along_axis(Dims shape, const Array& indices, int axis) {
+  // Nothing can be picked from an empty array, so its axes, which may be huge, are not listed.
+  const bool is_empty = element_count(shape) == 0;
+  Picks picks{{}, 0, checked_axes("index", {}, shape.size())};
+  for (int i = 0; i < shape.size(); ++i) {
+    if (i == axis) {
+      picks.indices.push_back(indices);
+      continue;
+    }
+    const Array positions =
+        is_empty ? broadcast_to(zeros({}, int64), {shape[i]}) : arange(shape[i]);
+    picks.indices.push_back(arranging::along_axis(positions, i, shape.size()));
+  }
+  return picks;
+}
 
 Array gather(const Array& x, const Picks& picks) {
   const Plan plan(x, picks);

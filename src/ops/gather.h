@@ -14,6 +14,13 @@ struct Picks {
   AxisMask named_axes = 0;  // the axes as the user knows them, for error messages
 };
 
+/// Throws IndexError unless they are integers.
+void check_indices(const char* operation, const Array& indices);
+
+/// The picks of `take_along_axis` from an array of `shape`: `indices` along `axis`, and every
+/// position in turn along the others.
+Picks picks_along_axis(Dims shape, const Array& indices, int axis);
+
 Array gather(const Array& x, const Picks& picks);
 
 /// Writes `values`, broadcast to the shape that `gather` returns. The last write to a place wins.

@@ -16,12 +16,6 @@
 namespace jiffy {
 namespace {
 
-void check_integer_indices(const char* operation, const Array& indices) {
-  if (!is_integer(indices.dtype())) {
-    fail<IndexError>(operation, ": an array of indices must hold integers, not ", indices.dtype());
-  }
-}
-
 int axes_consumed(const Index& entry) {
   if (const Array* array = std::get_if<Array>(&entry)) {
     return array->dtype() == bool_ ? array->ndim() : 1;
@@ -104,7 +98,7 @@ class Selection {
 
   void take(const Array& array) {
     if (array.dtype() != bool_) {
-      check_integer_indices("index", array);
+      check_indices("index", array);
       pick_next_axis(array);
       return keep_axis();
     }
@@ -160,7 +154,7 @@ class Selection {
 };
 
 Picks along(const char* operation, const Array& x, const Array& indices, int64_t axis) {
-  check_integer_indices(operation, indices);
+  check_indices(operation, indices);
   const int first = checked_axis(operation, axis, x.ndim());
   Picks picks;
   picks.first_axis = first;
@@ -259,20 +253,13 @@ Array take(const Array& x, const Array& indices, std::optional<int64_t> axis) {
 }
 
 Array take_along_axis(const Array& x, const Array& indices, int64_t axis) {
-  check_integer_indices("take_along_axis", indices);
+  check_indices("take_along_axis", indices);
   const int chosen = checked_axis("take_along_axis", axis, x.ndim());
   if (indices.ndim() != x.ndim()) {
     fail<ValueError>("take_along_axis: indices of shape ", indices.shape(),
                      " must have as many dimensions as the array of shape ", x.shape());
   }
-  Picks picks{{}, 0, checked_axes("take_along_axis", {}, x.ndim())};
-  for (int i = 0; i < x.ndim(); ++i) {
-    Shape shape;
-    shape.pad_to(x.ndim(), 1);
-    shape[i] = x.shape()[i];
-    picks.indices.push_back(i == chosen ? indices : reshape(arange(shape[i]), shape));
-  }
-  return gather(x, picks);
+  return gather(x, picks_along_axis(x.shape(), indices, chosen));
 }
 
 Array scatter_add(const Array& x, const Array& indices, const Operand& values, int64_t axis) {

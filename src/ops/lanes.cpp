@@ -108,11 +108,11 @@ void locate_in_pieces(Reduction kind, DType computed, const Lanes& in, const Lan
 
 LaneBlocks::LaneBlocks(const Lanes& lanes, int64_t longest, int64_t widest, int64_t grain)
     : lanes_(lanes), piece_(even_piece(lanes.length, longest, lanes.inner == 1 ? 64 : 4)) {
-  if (piece_ < lanes.length) pieces_ = (lanes.length + piece_ - 1) / piece_;
+  if (piece_ < lanes.length) pieces_ = divide_up(lanes.length, piece_);
   // With few lanes' worth of blocks, narrower ones give the threads something to share.
   if (lanes.outer * pieces_ < 4) widest = std::min(widest, std::max<int64_t>(256, grain / piece_));
   width_ = even_piece(lanes.inner, widest, 16);
-  if (width_ < lanes.inner) strips_ = (lanes.inner + width_ - 1) / width_;
+  if (width_ < lanes.inner) strips_ = divide_up(lanes.inner, width_);
   per_task_ = even_piece(lanes.outer * pieces_ * strips_,
                          std::max<int64_t>(1, grain / (piece_ * width_)), 1);
 }

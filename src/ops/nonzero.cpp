@@ -42,8 +42,8 @@ uint64_t packed(const uint8_t* flags, int64_t count) {
 class Flags {
  public:
   Flags(const char* operation, const Array& x)
-      : words_((x.size() + 63) / 64),
-        parts_((words_ + part_words - 1) / part_words),
+      : words_(divide_up(x.size(), 64)),
+        parts_(divide_up(words_, part_words)),
         scratch_((words_ + parts_ + 1) * sizeof(uint64_t)) {
     Array spare;
     const auto* flags = elements_of<const uint8_t>(dense(concrete(operation, x), bool_, spare));

@@ -77,7 +77,7 @@ TileShape long_tiles(const StridedLoop& loop, int64_t size) {
   // An even number of pieces, since a third or a fifth would leave one of two threads idle.
   const auto piece = [](int64_t length, int64_t longest, int64_t unit) {
     if (length <= longest) return length;
-    return even_piece((length + 1) / 2, longest, unit);
+    return even_piece(divide_up(length, 2), longest, unit);
   };
   const int64_t columns = piece(loop.columns(), size, 64);
   return {piece(loop.rows(), std::max<int64_t>(1, size / columns), 1), columns};

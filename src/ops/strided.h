@@ -13,6 +13,12 @@ namespace jiffy {
 /// About 5 us of the cheapest work: the least that is worth handing to another thread.
 inline constexpr int64_t cheap_grain = int64_t{1} << 15;
 
+/// For an `a` that is not negative. The sum is unsigned, since a broadcast axis may be as long as
+/// int64 allows.
+constexpr int64_t divide_up(int64_t a, int64_t b) {
+  return static_cast<int64_t>((static_cast<uint64_t>(a) + b - 1) / b);
+}
+
 /// Elements in memory, without an owner.
 struct Region {
   Region(std::byte* data, DType dtype, Dims shape, Dims strides)
@@ -53,8 +59,8 @@ class StridedLoop {
     if (count_ == 2 && rows() <= tile_rows && columns() <= tile_columns) {
       return body(Offsets{}, rows(), columns());
     }
-    const int64_t across = (columns() + tile_columns - 1) / tile_columns;
-    const int64_t down = (rows() + tile_rows - 1) / tile_rows;
+    const int64_t across = divide_up(columns(), tile_columns);
+    const int64_t down = divide_up(rows(), tile_rows);
     const int64_t tiles = size_ / (rows() * columns()) * down * across;
     const int64_t tile_size = std::min(tile_rows, rows()) * std::min(tile_columns, columns());
     parallel_ranges(tiles, std::max<int64_t>(1, grain / tile_size), [&](int64_t tile, int64_t end) {
@@ -84,8 +90,7 @@ class StridedLoop {
 /// Unless there is one piece, it is a multiple of `unit`.
 constexpr int64_t even_piece(int64_t length, int64_t longest, int64_t unit) {
   if (length <= longest) return length;
-  const int64_t pieces = (length + longest - 1) / longest;
-  return ((length + pieces - 1) / pieces + unit - 1) / unit * unit;
+  return divide_up(divide_up(length, divide_up(length, longest)), unit) * unit;
 }
 
 struct TileShape {
@@ -102,7 +107,7 @@ TileShape transposing_tiles(const StridedLoop& loop, int64_t itemsize);
 /// A row stride for a buffer, of an odd number of cache lines, which spreads a column over all of a
 /// cache's sets.
 constexpr int64_t staggered(int64_t columns, int64_t itemsize) {
-  return ((columns * itemsize + 63) / 64 | 1) * 64 / itemsize;
+  return (divide_up(columns * itemsize, 64) | 1) * 64 / itemsize;
 }
 
 /// Broadcasts and converts `from` into `to`, which it does not overlap.

@@ -160,3 +160,8 @@ def test_filling_by_a_mask_works_under_vmap_and_compile():
     runs.clear()
     assert jf.array_equal(jf.stack([compiled(row) for row in rows]), jf.relu(rows))
     assert len(runs) < len(rows)
+
+
+def test_a_rule_for_bins_takes_a_single_number():
+    counts, edges = jf.histogram(5.0, "auto")
+    assert (counts.tolist(), edges.tolist()) == ([1], [4.5, 5.5])

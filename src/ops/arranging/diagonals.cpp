@@ -31,7 +31,8 @@ class TriangleOp final : public Op {
     if (x.size() > 0 && x.size() / 64 >= element_count(matrix) && matrix[1] * x.itemsize() < 32) {
       return where((*this)(ones(matrix, bool_), k), x, zeros({}, x.dtype()));
     }
-    return apply({*this, {&x}, x.dtype(), x.shape(), {keeps_left_ ? k + 1 : k}});
+    const int64_t boundary = keeps_left_ && k < matrix[1] ? k + 1 : k;
+    return apply({*this, {&x}, x.dtype(), x.shape(), {boundary}});
   }
 
   void run(const Call& call, const Array& out) const override {
@@ -89,7 +90,8 @@ Array diagonal_view(const char* operation, const Array& x, int64_t offset, int64
   const int64_t row = std::max<int64_t>(-offset, 0);
   const int64_t column = std::max<int64_t>(offset, 0);
   shape.push_back(std::min(x.shape()[down] - row, x.shape()[across] - column));
-  strides.push_back(x.strides()[down] + x.strides()[across]);
+  // A step that is never taken may not fit.
+  strides.push_back(shape.back() > 1 ? x.strides()[down] + x.strides()[across] : 1);
   return make_view(x, row * x.strides()[down] + column * x.strides()[across], shape, strides,
                    writable);
 }
@@ -137,14 +139,14 @@ void fill_diagonal(const Array& x, const Operand& values, bool wrap) {
   if (x.ndim() == 2 && wrap && shape[0] > shape[1]) {
     return put(x, arange(0, x.size(), shape[1] + 1), values);
   }
+  const int64_t length = std::min(shape[0], shape[1]);
   int64_t step = 0;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (x.ndim() > 2 && shape[axis] != shape[0]) {
       fail<ValueError>(name, ": more than two axes must all have one length, got shape ", shape);
     }
-    step += x.strides()[axis];
+    if (length > 1) step += x.strides()[axis];
   }
-  const int64_t length = std::min(shape[0], shape[1]);
   const Array source = cycled(name, values, length, x.dtype());
   if (source.defined()) overwrite(name, make_view(x, 0, {length}, {step}), source);
 }

@@ -24,11 +24,11 @@ namespace {
 // Joining a slice costs about as much as gathering this many elements.
 constexpr int64_t elements_per_slice = 64;
 
-bool is_worth_slicing(int64_t cuts, const Lanes& lanes) {
+bool is_worth_slicing(int64_t cuts, const ArrayAndAxis& lanes) {
   return cuts <= 2 || cuts * elements_per_slice <= lanes.array.size();
 }
 
-int64_t checked_position(const char* operation, int64_t position, const Lanes& lanes,
+int64_t checked_position(const char* operation, int64_t position, const ArrayAndAxis& lanes,
                          bool may_be_end) {
   const int64_t length = lanes.length();
   if (position < -length || position > length || (position == length && !may_be_end)) {
@@ -44,7 +44,7 @@ Array values_to_insert(const Operand& values, const Array& x) {
   return reshape(given, left_padded(given.shape(), x.ndim(), 1));
 }
 
-Array inserted(const Lanes& lanes, Dims positions, const Array& values) {
+Array inserted(const ArrayAndAxis& lanes, Dims positions, const Array& values) {
   const auto& [x, axis] = lanes;
   // The position and number of each new entry, in the result's order.
   std::vector<std::pair<int64_t, int64_t>> places;
@@ -90,12 +90,6 @@ int64_t count_true(const Array& mask) {
   return count;
 }
 
-void check_indices(const char* operation, const Array& indices) {
-  if (!is_integer(indices.dtype())) {
-    fail<IndexError>(operation, ": an array of indices must hold integers, not ", indices.dtype());
-  }
-}
-
 // Writes at positions in row-major order, even where no view shows the elements as a vector.
 void scatter_flat(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
   const bool is_vector = x.ndim() == 1 || x.is_contiguous();
@@ -118,19 +112,19 @@ Array append(const Array& x, const Operand& values, std::optional<int64_t> axis)
 }
 
 Array insert(const Array& x, int64_t position, const Operand& values, std::optional<int64_t> axis) {
-  const Lanes lanes("insert", x, axis);
+  const ArrayAndAxis lanes("insert", x, axis);
   return inserted(lanes, {position},
                   moveaxis(values_to_insert(values, lanes.array), {0}, {lanes.axis}));
 }
 
 Array insert_at(const Array& x, Dims positions, const Operand& values,
                 std::optional<int64_t> axis) {
-  const Lanes lanes("insert", x, axis);
+  const ArrayAndAxis lanes("insert", x, axis);
   return inserted(lanes, positions, values_to_insert(values, lanes.array));
 }
 
 Array erase(const Array& x, Dims positions, std::optional<int64_t> axis) {
-  const Lanes lanes("delete", x, axis);
+  const ArrayAndAxis lanes("delete", x, axis);
   const auto checked = [&](int64_t given) {
     return checked_position("delete", given, lanes, false);
   };
@@ -158,7 +152,7 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
   if (condition.ndim() != 1) {
     fail<ValueError>("compress: the condition must be a vector, got shape ", condition.shape());
   }
-  const Lanes lanes("compress", x, axis);
+  const ArrayAndAxis lanes("compress", x, axis);
   const Array is_kept = copy(astype(concrete("compress", condition), bool_, false));
   const int64_t length = std::min(is_kept.size(), lanes.length());
   if (length < is_kept.size() &&
@@ -235,11 +229,7 @@ void put_along_axis(const Array& x, const Array& indices, const Operand& values,
                      " dimensions, for an array of shape ", x.shape());
   }
   if (!axis) return scatter_flat(x, indices, values, IndexMode::raise);
-  Picks picks{{}, 0, checked_axes(name, {}, ndim)};
-  for (int i = 0; i < ndim; ++i) {
-    picks.indices.push_back(i == chosen ? indices : along_axis(arange(x.shape()[i]), i, ndim));
-  }
-  scatter(x, picks, values);
+  scatter(x, picks_along_axis(x.shape(), indices, chosen), values);
 }
 
 Array diff(const Array& x, int64_t order, int64_t axis, const std::optional<Operand>& before,

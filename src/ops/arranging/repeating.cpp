@@ -81,7 +81,7 @@ Array repeat(const Array& x, int64_t count, std::optional<int64_t> axis) {
 
 Array repeat(const Array& x, Dims counts, std::optional<int64_t> axis) {
   if (counts.size() == 1) return repeat(x, counts[0], axis);
-  const Lanes lanes("repeat", x, axis);
+  const ArrayAndAxis lanes("repeat", x, axis);
   if (counts.size() != lanes.length()) {
     fail<ValueError>("repeat: there are ", counts.size(), " counts for axis ", lanes.axis,
                      " of shape ", lanes.array.shape());

@@ -34,7 +34,7 @@ Array along_axis(const Array& vector, int axis, int ndim) {
 Array flattened(const Array& x) { return x.ndim() == 1 ? x : reshape(x, {x.size()}); }
 
 // As in NumPy, a 0-d array counts as a vector.
-Lanes::Lanes(const char* operation, const Array& x, std::optional<int64_t> given)
+ArrayAndAxis::ArrayAndAxis(const char* operation, const Array& x, std::optional<int64_t> given)
     : array(given && x.ndim() > 0 ? x : flattened(x)),
       axis(checked_axis(operation, given.value_or(0), array.ndim())) {}
 

@@ -26,8 +26,8 @@ Array along_axis(const Array& vector, int axis, int ndim);
 Array flattened(const Array& x);
 
 /// An array and a checked axis of it. With no axis, the flattened array and 0.
-struct Lanes {
-  Lanes(const char* operation, const Array& x, std::optional<int64_t> given);
+struct ArrayAndAxis {
+  ArrayAndAxis(const char* operation, const Array& x, std::optional<int64_t> given);
   int64_t length() const { return array.shape()[axis]; }
 
   Array array;

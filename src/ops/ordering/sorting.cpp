@@ -104,14 +104,7 @@ constexpr ArrangeOp argsort_op("argsort", true);
 
 // The picks of `take_along_axis`, for positions that have the array's other extents.
 Picks picks_along(const Array& positions, int axis) {
-  Picks picks{{}, 0, checked_axes("sort", {}, positions.ndim())};
-  for (int i = 0; i < positions.ndim(); ++i) {
-    Shape shape = {positions.shape()[i]};
-    shape.pad_to(positions.ndim() - i, 1);
-    const bool needs_count = i != axis && positions.size() > 0;
-    picks.indices.push_back(needs_count ? reshape(arange(shape[0]), shape) : positions);
-  }
-  return picks;
+  return picks_along_axis(positions.shape(), positions, axis);
 }
 
 Picks ArrangeOp::sources(const Primals& at) const {

@@ -59,7 +59,7 @@ Array arranged(const Array& x, Dims labels, Dims order) {
     for (int axis = 0; axis < labels.size(); ++axis) {
       if (labels[axis] != label) continue;
       shape.back() = x.shape()[axis];
-      strides.back() += x.strides()[axis];
+      if (shape.back() > 1) strides.back() += x.strides()[axis];
     }
   }
   return make_view(x, 0, shape, strides);

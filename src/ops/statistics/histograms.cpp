@@ -200,7 +200,7 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
 int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Array>& range) {
   check_real("histogram", x.dtype());
   const auto [low, high] = range_of(x, range);
-  const Array all = astype(concrete("histogram", x), float64, false);
+  const Array all = reshape(astype(concrete("histogram", x), float64, false), {x.size()});
   const Array values = index(all, {(all >= low) & (all <= high)});
   const Array sample = values.size() > 0 ? values : zeros({1}, float64);
   const auto count = static_cast<double>(sample.size());
