@@ -27,6 +27,16 @@ int64_t reduced_count(Dims shape, AxisMask axes) {
   return count;
 }
 
+int64_t count_along(const char* operation, const Array& x, const Axes& axes) {
+  return reduced_count(x.shape(), checked_axes(operation, axes, x.ndim()));
+}
+
+void check_reducible(const char* operation, const Array& x, const Axes& axes) {
+  if (count_along(operation, x, axes) == 0) {
+    fail<ValueError>(operation, ": cannot reduce an empty axis of shape ", x.shape());
+  }
+}
+
 Array ReductionOp::operator()(const Array& x, const Axes& axes, bool keepdims) const {
   const Reduction kind = is_.kernel;
   const bool is_serial = kind == Reduction::prod || is_scan(kind);
@@ -43,9 +53,7 @@ Array ReductionOp::operator()(const Array& x, const Axes& axes, bool keepdims) c
 Array ReductionOp::reading_as(DType computed, const Array& x, const Axes& axes,
                               bool keepdims) const {
   const AxisMask mask = checked_axes(name, axes, x.ndim());
-  if (x.size() == 0 && !is_.identity && reduced_count(x.shape(), mask) == 0) {
-    fail<ValueError>(name, ": cannot reduce an empty axis of shape ", x.shape());
-  }
+  if (x.size() == 0 && !is_.identity) check_reducible(name, x, axes);
   const Shape shape = reduced_shape(x.shape(), is_scan(is_.kernel) ? 0 : mask, keepdims);
   return apply({*this,
                 {&x},

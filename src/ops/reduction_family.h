@@ -60,4 +60,10 @@ inline Axes reduced_axes(const Primals& call) { return list_axes(call.params()[0
 /// How many elements go into each result.
 int64_t reduced_count(Dims shape, AxisMask axes);
 
+/// The same, for axes that are yet to be checked.
+int64_t count_along(const char* operation, const Array& x, const Axes& axes);
+
+/// For a reduction with no identity: throws if no element would go into a result.
+void check_reducible(const char* operation, const Array& x, const Axes& axes);
+
 }  // namespace jiffy

@@ -10,10 +10,6 @@
 namespace jiffy {
 namespace {
 
-int64_t count_along(const char* operation, const Array& x, const Axes& axes) {
-  return reduced_count(x.shape(), checked_axes(operation, axes, x.ndim()));
-}
-
 Array sum_of_squared_sizes(const Array& x, const Axes& axes, bool keepdims) {
   if (is_complex(x.dtype())) return sum(squared_size(x), axes, keepdims);
   return sum_of_squares_as(chained_as(x.dtype()), x, axes, keepdims);

@@ -4,6 +4,7 @@
 #include "core/storage.h"
 #include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
 
 namespace jiffy::linalg {
 
@@ -30,9 +31,7 @@ Array real_part(const Array& x) { return is_complex(x.dtype()) ? real(x) : x; }
 Array adjoint(const Array& x) { return matrix_transpose(conjugated(x)); }
 
 Array first_columns(const Array& x, int64_t count) {
-  Shape shape = x.shape();
-  shape.back() = count;
-  return make_view(x, 0, shape, x.strides());
+  return arranging::part_of(x, x.ndim() - 1, 0, count);
 }
 
 Array as_row(const Array& x) { return expand_dims(x, -2); }

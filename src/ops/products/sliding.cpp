@@ -7,6 +7,7 @@
 #include "jiffy/jiffy.h"
 #include "jiffy/products.h"
 #include "kernels/table.h"
+#include "ops/operands.h"
 #include "ops/strided.h"
 
 namespace jiffy {
@@ -111,8 +112,7 @@ Array convolve(const Array& x, const Array& y, Overlap overlap) {
 
 Array correlate(const Array& x, const Array& y, Overlap overlap) {
   const Array pattern = checked_vector("correlate", y);
-  return convolution(checked_vector("correlate", x),
-                     flip(is_complex(y.dtype()) ? conj(pattern) : pattern), overlap,
+  return convolution(checked_vector("correlate", x), flip(conjugated(pattern)), overlap,
                      x.size() < y.size());
 }
 

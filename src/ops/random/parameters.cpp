@@ -5,7 +5,7 @@
 
 #include "core/batch.h"
 #include "jiffy/creation.h"
-#include "ops/copy.h"
+#include "ops/arranging/support.h"
 #include "ops/strided.h"
 
 namespace jiffy::random {
@@ -129,8 +129,7 @@ Dims batch_of_vectors(const char* operation, const char* what, const Array& vect
 }
 
 Array as_array(const char* operation, const Operand& parameter, DType dtype) {
-  return parameter.is_array() ? astype(parameter.array(), dtype, false)
-                              : scalar_array(operation, parameter.scalar(), dtype);
+  return arranging::array_of(operation, parameter, dtype);
 }
 
 double rounding_of_total(DType dtype) {

@@ -7,6 +7,7 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
+#include "ops/linalg/matrices.h"
 #include "ops/moments.h"
 #include "ops/reduction_family.h"
 #include "ops/requirement.h"
@@ -78,13 +79,10 @@ Array checked_weights(const char* name, const Array& weights, const Array& rows)
 // Always a matrix, and not yet rounded.
 Array wide_covariance(const Array& given, const CovarianceOptions& options) {
   const Array rows = widened(given);
-  const auto adjoint = [](const Array& x) {
-    return transpose(is_complex(x.dtype()) ? conj(x) : x);
-  };
   if (!options.fweights && !options.aweights) {
     const Array offsets = rows - mean(rows, 1, true);
     const double freedom = static_cast<double>(rows.shape()[1]) - options.correction;
-    return matmul(offsets, adjoint(offsets)) / std::max(freedom, 0.0);
+    return matmul(offsets, linalg::adjoint(offsets)) / std::max(freedom, 0.0);
   }
   Array importances = ones({}, real_dtype_of(rows.dtype()));
   if (options.aweights) importances = checked_weights("aweights", *options.aweights, rows);
@@ -97,7 +95,7 @@ Array wide_covariance(const Array& given, const CovarianceOptions& options) {
   cov_has_weight(total != 0);
   const Array offsets = rows - sum(rows * weights, 1, true) / total;
   const Array freedom = total - options.correction * sum(weights * importances) / total;
-  return matmul(offsets, adjoint(offsets * weights)) / maximum(freedom, 0);
+  return matmul(offsets, linalg::adjoint(offsets * weights)) / maximum(freedom, 0);
 }
 
 Array narrowed_matrix(const Array& matrix, DType input) {

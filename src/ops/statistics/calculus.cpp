@@ -6,6 +6,7 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
+#include "ops/arranging/support.h"
 #include "ops/moments.h"
 
 namespace jiffy {
@@ -13,9 +14,8 @@ namespace {
 
 // A view without the first `front` and the last `back` positions of an axis.
 Array trimmed(const Array& x, int axis, int64_t front, int64_t back) {
-  Shape shape = x.shape();
-  shape[axis] = std::max<int64_t>(0, shape[axis] - front - back);
-  return make_view(x, shape[axis] == 0 ? 0 : front * x.strides()[axis], shape, x.strides());
+  const int64_t length = std::max<int64_t>(0, x.shape()[axis] - front - back);
+  return arranging::part_of(x, axis, length == 0 ? 0 : front, length);
 }
 
 Array first_along(const Array& x, int axis) { return trimmed(x, axis, 0, x.shape()[axis] - 1); }
@@ -29,9 +29,7 @@ Array steps_of(const Array& coordinates, int axis) {
 
 // A view of a vector that broadcasts along `axis` of `x`.
 Array lying_along(const Array& vector, const Array& x, int axis) {
-  Shape shape = {vector.size()};
-  shape.pad_to(x.ndim() - axis, 1);
-  return reshape(vector, shape);
+  return arranging::along_axis(vector, 0, x.ndim() - axis);
 }
 
 // The slopes at the inner points, and those of the first and the last chord.

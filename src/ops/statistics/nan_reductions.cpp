@@ -22,7 +22,7 @@ Array replacing_nan(const Array& x, const Scalar& value) {
 struct Totals {
   Totals(const char* operation, const Array& x, DType dtype, const Axes& axes, bool keepdims)
       : is_nan(isnan(x)), numbers(astype(where(is_nan, 0, x), dtype, false)) {
-    const int64_t length = reduced_count(x.shape(), checked_axes(operation, axes, x.ndim()));
+    const int64_t length = count_along(operation, x, axes);
     counts = length - sum(is_nan, axes, keepdims);
     means = sum(numbers, axes, keepdims) / counts;
   }
@@ -44,9 +44,7 @@ Array wide_variance(const char* operation, const Array& x, const Axes& axes, boo
 
 struct Extreme {
   Array of(const char* operation, const Array& x, const Axes& axes, bool keepdims) const {
-    if (reduced_count(x.shape(), checked_axes(operation, axes, x.ndim())) == 0) {
-      fail<ValueError>(operation, ": cannot reduce an empty axis of shape ", x.shape());
-    }
+    check_reducible(operation, x, axes);
     if (!is_inexact(x.dtype())) return reduce(x, axes, keepdims);
     const Array is_nan = isnan(x);
     const Scalar filler = is_complex(x.dtype()) ? Scalar::complex(loser, loser) : Scalar(loser);

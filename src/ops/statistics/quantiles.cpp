@@ -8,7 +8,7 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
-#include "ops/copy.h"
+#include "ops/arranging/support.h"
 #include "ops/ordering/ordering.h"
 #include "ops/reduction_family.h"
 #include "ops/requirement.h"
@@ -24,19 +24,10 @@ class Samples {
   Samples(const char* operation, const Array& x, const Axes& axes, bool keepdims, bool skips_nan)
       : operation_(operation), skips_nan_(skips_nan && is_inexact(x.dtype())) {
     const AxisMask reduced = checked_axes(operation, axes, x.ndim());
-    Shape kept;
-    int64_t length = 1;
-    for (int axis = 0; axis < x.ndim(); ++axis) {
-      if (contains(reduced, axis)) {
-        length *= x.shape()[axis];
-        if (keepdims) result_shape_.push_back(1);
-      } else {
-        kept.push_back(axis);
-        result_shape_.push_back(x.shape()[axis]);
-      }
-    }
+    const Shape kept = list_axes(checked_axes(operation, {}, x.ndim()) & ~reduced);
+    result_shape_ = reduced_shape(x.shape(), reduced, keepdims);
     rows_ = reshape(permute_dims(x, concatenated(kept, list_axes(reduced))),
-                    {element_count(result_shape_), length});
+                    {element_count(result_shape_), reduced_count(x.shape(), reduced)});
     if (!rows_.is_contiguous()) rows_ = copy(rows_);
   }
 
@@ -150,8 +141,7 @@ struct QuantileFunction {
     check_real(name, x.dtype());
     check_real(name, q.dtype());
     const Samples samples(name, x, axes, keepdims, skips_nan);
-    const Array given =
-        q.is_array() ? astype(q.array(), float64, false) : scalar_array(name, q.scalar(), float64);
+    const Array given = arranging::array_of(name, q, float64);
     const Array fractions = reshape(given, {given.size()}) / whole;
     is_in_range((fractions >= 0) & (fractions <= 1));
 
@@ -210,9 +200,7 @@ Array nanpercentile(const Array& x, const Operand& q, const Axes& axes, bool kee
 
 Array ptp(const Array& x, const Axes& axes, bool keepdims) {
   if (x.dtype() == bool_) fail<TypeError>("ptp: cannot subtract values of dtype bool");
-  if (reduced_count(x.shape(), checked_axes("ptp", axes, x.ndim())) == 0) {
-    fail<ValueError>("ptp: cannot reduce an empty axis of shape ", x.shape());
-  }
+  check_reducible("ptp", x, axes);
   return max(x, axes, keepdims) - min(x, axes, keepdims);
 }
 
