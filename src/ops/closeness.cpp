@@ -4,7 +4,8 @@
 
 #include "core/element.h"
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "ops/arranging/support.h"
 
 namespace jiffy {

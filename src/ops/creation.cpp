@@ -7,7 +7,9 @@
 #include "core/op.h"
 #include "core/promotion.h"
 #include "core/thread_state.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
 #include "ops/copy.h"
 #include "ops/strided.h"
 

@@ -5,7 +5,9 @@
 
 #include "core/element.h"
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
 #include "kernels/functions/all.h"
 #include "ops/copy.h"
 #include "ops/elementwise_family.h"

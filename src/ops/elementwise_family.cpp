@@ -9,7 +9,8 @@
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "kernels/table.h"
 #include "ops/copy.h"
 

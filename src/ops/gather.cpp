@@ -2,7 +2,9 @@
 
 #include "core/batch.h"
 #include "core/op.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
 #include "ops/picked_runs.h"

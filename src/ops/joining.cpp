@@ -1,7 +1,7 @@
 // concat and stack.
 #include "core/batch.h"
 #include "core/bytes.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/manipulation.h"
 #include "kernels/table.h"
 #include "ops/strided.h"
 

@@ -2,7 +2,10 @@
 #include "core/element.h"
 #include "core/fail.h"
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/reductions.h"
+#include "jiffy/training.h"
 #include "ops/elementwise.h"
 
 namespace jiffy::nn {

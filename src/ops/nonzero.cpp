@@ -6,7 +6,9 @@
 #include "core/profiler.h"
 #include "core/scratch.h"
 #include "core/transform.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/indexing.h"
+#include "jiffy/manipulation.h"
 #include "ops/strided.h"
 
 #ifdef __SSE2__

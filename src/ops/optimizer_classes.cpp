@@ -3,7 +3,8 @@
 
 #include "core/fail.h"
 #include "core/storage.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/training.h"
 #include "ops/optimizers.h"
 
 namespace jiffy::optim {

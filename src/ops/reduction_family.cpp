@@ -3,7 +3,10 @@
 #include "core/batch.h"
 #include "core/element.h"
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "ops/lanes.h"
 
 namespace jiffy {

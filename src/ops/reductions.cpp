@@ -1,6 +1,10 @@
 // The reductions and prefix scans.
+#include "jiffy/reductions.h"
 #include "core/element.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/indexing.h"
+#include "jiffy/manipulation.h"
 #include "ops/reduction_family.h"
 
 namespace jiffy {

@@ -3,7 +3,9 @@
 #include <numbers>
 
 #include "core/fail.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/training.h"
 
 namespace jiffy::optim {
 namespace {

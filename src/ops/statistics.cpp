@@ -3,7 +3,10 @@
 
 #include "core/element.h"
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/reductions.h"
 #include "ops/moments.h"
 #include "ops/reduction_family.h"
 

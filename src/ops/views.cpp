@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "core/storage.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/manipulation.h"
 
 namespace jiffy {
 namespace {

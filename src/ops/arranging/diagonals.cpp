@@ -3,7 +3,11 @@
 
 #include "core/batch.h"
 #include "jiffy/arranging.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/editing.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
 #include "ops/strided.h"

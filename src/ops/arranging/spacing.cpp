@@ -2,7 +2,11 @@
 #include <algorithm>
 
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/grids.h"
+#include "jiffy/indexing.h"
+#include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
 
 namespace jiffy {

@@ -3,7 +3,7 @@
 
 #include "core/batch.h"
 #include "core/element.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
 #include "ops/arranging/support.h"
 #include "ops/gather.h"
 #include "ops/strided.h"

@@ -2,8 +2,9 @@
 #include <cmath>
 #include <vector>
 
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
 #include "jiffy/linalg.h"
+#include "jiffy/linear_algebra.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy::linalg {

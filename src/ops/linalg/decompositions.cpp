@@ -1,7 +1,11 @@
 // The eigenvalue, singular value and QR decompositions.
 #include "jiffy/arranging.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "ops/linalg/matrix_family.h"
 
 namespace jiffy::linalg {

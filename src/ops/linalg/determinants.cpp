@@ -1,6 +1,9 @@
 // det and slogdet.
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "ops/linalg/matrix_family.h"
 
 namespace jiffy::linalg {

@@ -3,8 +3,12 @@
 
 #include "core/batch.h"
 #include "core/transform.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "ops/linalg/matrix_family.h"
 #include "ops/strided.h"
 

@@ -3,7 +3,9 @@
 #include "core/promotion.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
 
 namespace jiffy::linalg {

@@ -5,7 +5,7 @@
 
 #include "core/batch.h"
 #include "core/transform.h"
-#include "jiffy/transforms.h"
+#include "jiffy/creation.h"
 #include "kernels/scalar/lapack_library.h"
 #include "ops/strided.h"
 

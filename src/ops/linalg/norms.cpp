@@ -1,8 +1,11 @@
 // The norms of matrices, and condition numbers.
 #include <cmath>
 
-#include "jiffy/jiffy.h"
+#include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "ops/linalg/matrix_family.h"
 
 namespace jiffy::linalg {

@@ -1,8 +1,11 @@
 // solve, solve_triangular, inv and cholesky.
 #include "core/batch.h"
 #include "jiffy/arranging.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
 #include "ops/linalg/matrix_family.h"
 
 namespace jiffy::linalg {

@@ -5,7 +5,11 @@
 
 #include "core/element.h"
 #include "core/storage.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 
 namespace jiffy::products {
 namespace {

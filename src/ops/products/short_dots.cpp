@@ -1,6 +1,7 @@
 // Many dot products of a few terms each, where calling a kernel for each would be most of the cost.
 #include "core/batch.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
 #include "ops/products/contraction.h"
 #include "ops/strided.h"
 

@@ -1,7 +1,12 @@
 // The multivariate normal.
 #include "core/batch.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
+#include "jiffy/linear_algebra.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/random.h"
+#include "jiffy/reductions.h"
 #include "ops/random/parameters.h"
 #include "ops/strided.h"
 
