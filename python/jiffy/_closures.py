@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from functools import lru_cache, partial
 from types import CellType, FunctionType, MethodType
@@ -13,69 +14,94 @@ from jiffy._transforms import custom_vjp
 _CARRIERS = (FunctionType, MethodType, partial, _Compiled, custom_vjp, list, tuple, dict)
 
 
-class _Redirector:
-    """Copies just those objects through which an original can be reached."""
+def _parts(carrier: Any) -> list[Any]:
+    if isinstance(carrier, FunctionType):
+        held = map(_contents, carrier.__closure__ or ())
+        return [carrier.__defaults__, carrier.__kwdefaults__, *held]
+    if isinstance(carrier, MethodType):
+        return [carrier.__func__, carrier.__self__]
+    if isinstance(carrier, partial):
+        return [carrier.func, carrier.args, carrier.keywords]
+    if isinstance(carrier, _Compiled):
+        return [carrier.__wrapped__]
+    if isinstance(carrier, custom_vjp):
+        return [*vars(carrier).values()]
+    return [*carrier.values()] if isinstance(carrier, dict) else [*carrier]
 
-    def __init__(self, replacements: dict[int, Any]) -> None:
-        self.replacements = dict(replacements)
+
+def _leading_to(originals: dict[int, Any], root: Any) -> set[int]:
+    """The ids of the carriers through which `root` reaches an original."""
+    holders: dict[int, list[int]] = {id(root): []}
+    reaching = []
+    carriers = [root]
+    for carrier in carriers:
+        for part in _parts(carrier):
+            if id(part) in originals:
+                reaching += [] if originals[id(part)] is part else [id(carrier)]
+            elif isinstance(part, _CARRIERS):
+                if id(part) not in holders:
+                    carriers.append(part)
+                holders.setdefault(id(part), []).append(id(carrier))
+    found = set()
+    while reaching:
+        found.add(latest := reaching.pop())
+        reaching += holders.pop(latest, ())
+    return found
+
+
+class _Redirector:
+    """Copies just those carriers that lead to an original.
+
+    Every cycle passes through a mutable one, whose copy is therefore noted before it is filled.
+    """
+
+    def __init__(self, replacements: dict[int, Any], stale: set[int]) -> None:
+        self.copies = dict(replacements)
+        self.stale = stale
 
     def __call__(self, value: Any) -> Any:
-        if id(value) in self.replacements:
-            return self.replacements[id(value)]
-        if not isinstance(value, _CARRIERS):
-            return value
-        self.replacements[id(value)] = value  # which ends a cycle
-        self.replacements[id(value)] = result = self.copy(value)
-        return result
+        if id(value) not in self.copies and id(value) in self.stale:
+            self.copies[id(value)] = self.copy(value)
+        return self.copies.get(id(value), value)
+
+    def changes(self, value: Any) -> bool:
+        return id(value) in self.stale or self.copies.get(id(value), value) is not value
 
     def copy(self, value: Any) -> Any:
+        result: Any
         if isinstance(value, FunctionType):
             return self.copy_function(value)
-        if isinstance(value, MethodType):
-            parts = self.changed([value.__func__, value.__self__])
-            return MethodType(*parts) if parts else value
-        if isinstance(value, partial):
-            parts = self.changed([value.func, value.args, value.keywords])
-            return partial(parts[0], *parts[1], **parts[2]) if parts else value
-        if isinstance(value, _Compiled):  # A copy lives for one call, so it would never replay.
-            parts = self.changed([value.__wrapped__])
-            return parts[0] if parts else value
         if isinstance(value, custom_vjp):
-            parts = self.changed([vars(value)])
-            if parts:
-                value = object.__new__(custom_vjp)
-                vars(value).update(parts[0])
-            return value
-        if isinstance(value, dict):
-            parts = self.changed([*value.values()])
-            return dict(zip(value, parts, strict=True)) if parts else value
-        parts = self.changed([*value])
-        return getattr(value, "_make", type(value))(parts) if parts else value
+            result = self.copies[id(value)] = object.__new__(type(value))
+            vars(result).update({name: self(part) for name, part in vars(value).items()})
+            return result
+        if isinstance(value, list | dict):
+            result = self.copies[id(value)] = copy.copy(value)
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+                result[key] = self(part)
+            return result
+        parts = [self(part) for part in _parts(value)]
+        if isinstance(value, MethodType):
+            return MethodType(*parts)
+        if isinstance(value, partial):
+            return partial(parts[0], *parts[1], **parts[2])
+        if isinstance(value, _Compiled):  # A copy lives for one call, so it would never replay.
+            return parts[0]
+        return getattr(value, "_make", type(value))(parts)
 
     def copy_function(self, function: FunctionType) -> FunctionType:
-        cells = function.__closure__ or ()
-        held = [_contents(cell) for cell in cells]
-        parts = self.changed([function.__defaults__, function.__kwdefaults__, *held])
-        if not parts:
-            return function
-        defaults, keyword_defaults, *now_held = parts
-        closure = []
-        for cell, old, new in zip(cells, held, now_held, strict=True):
-            closure.append(CellType(new) if new is not old or old is function else cell)
-        result = FunctionType(
-            function.__code__, function.__globals__, function.__name__, defaults, tuple(closure)
+        old = function.__closure__ or ()
+        cells = tuple(CellType() if self.changes(_contents(cell)) else cell for cell in old)
+        result = self.copies[id(function)] = FunctionType(
+            function.__code__, function.__globals__, function.__name__, None, cells
         )
-        result.__kwdefaults__ = keyword_defaults
+        for cell, new in zip(old, cells, strict=True):
+            if new is not cell:
+                new.cell_contents = self(cell.cell_contents)
+        result.__defaults__ = self(function.__defaults__)
+        result.__kwdefaults__ = self(function.__kwdefaults__)
         result.__dict__.update(function.__dict__)
-        for cell in closure:
-            if _contents(cell) is function:  # It calls itself.
-                cell.cell_contents = result
         return result
-
-    def changed(self, parts: list[Any]) -> list[Any]:
-        """The parts redirected, or nothing if they all stay as they are."""
-        redirected = [self(part) for part in parts]
-        return [] if all(a is b for a, b in zip(parts, redirected, strict=True)) else redirected
 
 
 def _contents(cell: CellType) -> Any:
@@ -95,4 +121,5 @@ def redirect(function: Any, replacements: dict[int, Any]) -> Any:
 
     This is how the functions that a Module holds reach a copy's parameters, not the original's.
     """
-    return _Redirector(replacements)(function)
+    stale = _leading_to(replacements, function) if isinstance(function, _CARRIERS) else set()
+    return _Redirector(replacements, stale)(function)

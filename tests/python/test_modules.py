@@ -1,5 +1,6 @@
 """nn.Module as a tree of parameters, the layers, and the losses."""
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -294,6 +295,26 @@ def through_recursion(module):
     return walk
 
 
+def through_mutual_recursion(module):
+    def even(x, depth=2):
+        return odd(x, depth - 1) if depth else module.inner(x)
+
+    def odd(x, depth):
+        return even(x, depth - 1)
+
+    return even
+
+
+def through_a_list_that_holds_the_function(module):
+    steps = [module.inner, lambda x: steps[0](x)]
+    return lambda x: steps[1](x)
+
+
+def through_a_defaultdict(module):
+    layers = collections.defaultdict(nn.Identity, first=module.inner)
+    return lambda x: layers["second"](layers["first"](x))
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -302,11 +323,25 @@ def through_recursion(module):
         lambda m: jf.grad(lambda x: m.inner(x * x).sum() / 2),
         through_a_list,
         through_recursion,
+        through_mutual_recursion,
+        through_a_list_that_holds_the_function,
+        through_a_defaultdict,
     ],
 )
 def test_held_functions_reach_the_traced_parameters(make):
     grads = jf.grad(lambda m: m.function(jf.array([2.0, 3.0])).sum())(Indirect(make))
     assert grads.inner.weight.tolist() == [[2, 3]]
+
+
+def test_a_rule_that_calls_its_own_function_uses_the_copys_parameters():
+    def make(module):
+        function = jf.custom_vjp(lambda x: module.inner(x))
+        function.defvjp(lambda x: (function(x), None), lambda _, g: (jf.zeros(2),))
+        return function
+
+    ones = jf.tree.map(jf.ones_like, Indirect(make))
+    value, _ = jf.value_and_grad(lambda x: ones.function(x).sum())(jf.array([2.0, 3.0]))
+    assert value.item() == 5
 
 
 def test_a_frozen_parameter_has_a_read_only_zero_gradient():
