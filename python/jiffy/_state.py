@@ -3,35 +3,17 @@
 from __future__ import annotations
 
 from jiffy import _core, nn, optim, random
+from jiffy._entries import entries_of
+from jiffy._entries import listed as listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any
 
-_MOST_LISTED = 20  # entries for each kind of problem
-
-
-def _entries(value: Any) -> Iterable[tuple[Any, Any]] | None:
-    if isinstance(value, dict):
-        return value.items()
-    if isinstance(value, list | tuple):
-        return enumerate(value)
-    if hasattr(type(value), "__dataclass_fields__"):
-        from jiffy._closures import field_names
-
-        return ((name, getattr(value, name)) for name in field_names(value.__class__))
-    return None
-
 
 def _joined(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
-
-
-def listed(label: str, items: list[str]) -> list[str]:
-    """A line of an error message, unless there are no items."""
-    more = f", and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
-    return [f"{label}: {', '.join(items[:_MOST_LISTED])}{more}"] if items else []
 
 
 class Slots:
@@ -122,7 +104,7 @@ class Slots:
             self._visit(path, random._default)
         elif type(value).__name__ == "ndarray":
             self._add(path, _core.asarray(value, copy=False))
-        elif (entries := _entries(value)) is not None:
+        elif (entries := entries_of(value)) is not None:
             for key, entry in entries:
                 self._visit(_joined(path, key), entry)
         elif value is not None:
@@ -135,7 +117,7 @@ class Slots:
             )
 
     def _find_generators(self, path: str, value: Any, seen: set[int]) -> None:
-        entries = vars(value).items() if isinstance(value, nn.Module) else _entries(value)
+        entries = entries_of(value)
         if id(value) in seen or (entries is None and not isinstance(value, random.Generator)):
             return
         seen.add(id(value))

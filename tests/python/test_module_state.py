@@ -250,3 +250,17 @@ def test_loading_into_a_differentiated_module_changes_not_even_its_buffers():
     with pytest.raises(jf.TransformError):
         jf.grad(lambda net: net.load_state_dict(state, strict=False))(net)
     assert net.running_mean.item() == 0
+
+
+def test_a_dataclass_with_an_unset_field_can_be_checkpointed(tmp_path):
+    @dataclasses.dataclass
+    class Late:
+        scale: object
+        cache: object = dataclasses.field(init=False)
+
+    net = Moody()
+    net.late = Late(jf.full(1, 3.0))
+    jf.save_checkpoint(tmp_path / "run", {"net": net})
+    net.late.scale[0] = 0
+    jf.load_checkpoint(tmp_path / "run", {"net": net})
+    assert net.late.scale.item() == 3

@@ -1,7 +1,6 @@
 """Layers, activations and losses."""
 
 from jiffy.nn._layers import Flatten, Identity, Linear, ReLU, Sequential
-from jiffy.nn._losses import huber_loss, mse_loss
 from jiffy.nn._module import Module
 
 # These files load on first use, which keeps `import jiffy` quick.
@@ -17,12 +16,12 @@ _NAMES_BY_FILE = {
     "_convolutions": "Conv1d Conv2d",
     "_dropout": "Dropout dropout",
     "_embedding": "Embedding",
+    "_losses": (
+        "binary_cross_entropy binary_cross_entropy_with_logits cross_entropy "
+        "huber_loss kl_div l1_loss mse_loss nll_loss smooth_l1_loss"
+    ),
     "_multihead": "MultiheadAttention",
     "_norms": "BatchNorm LayerNorm RMSNorm",
-    "_objectives": (
-        "binary_cross_entropy binary_cross_entropy_with_logits cross_entropy "
-        "kl_div l1_loss nll_loss smooth_l1_loss"
-    ),
     "_pooling": "AvgPool1d AvgPool2d MaxPool1d MaxPool2d",
     "_recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNCell",
     "_rotary": "RoPE",
@@ -30,17 +29,7 @@ _NAMES_BY_FILE = {
 }
 _FILES = {name: file for file, names in _NAMES_BY_FILE.items() for name in names.split()}
 
-__all__ = [
-    "Flatten",
-    "Identity",
-    "Linear",
-    "Module",
-    "ReLU",
-    "Sequential",
-    "huber_loss",
-    "init",
-    "mse_loss",
-]
+__all__ = ["Flatten", "Identity", "Linear", "Module", "ReLU", "Sequential", "init"]
 __all__ += list(_FILES)
 
 TYPE_CHECKING = False
@@ -51,9 +40,9 @@ if TYPE_CHECKING:
     from jiffy.nn._convolutions import *  # noqa: F403
     from jiffy.nn._dropout import *  # noqa: F403
     from jiffy.nn._embedding import *  # noqa: F403
+    from jiffy.nn._losses import *  # noqa: F403
     from jiffy.nn._multihead import *  # noqa: F403
     from jiffy.nn._norms import *  # noqa: F403
-    from jiffy.nn._objectives import *  # noqa: F403
     from jiffy.nn._pooling import *  # noqa: F403
     from jiffy.nn._recurrent import *  # noqa: F403
     from jiffy.nn._rotary import *  # noqa: F403
@@ -78,3 +67,5 @@ def __dir__() -> list[str]:
 # Pickles then name the public home, so the files behind it are free to move.
 for _class in (Flatten, Identity, Linear, Module, ReLU, Sequential):
     _class.__module__ = __name__
+
+del TYPE_CHECKING  # Whatever has no underscore is public.

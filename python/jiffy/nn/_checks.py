@@ -20,11 +20,15 @@ def publish(namespace: dict[str, Any]) -> None:
 
 
 def integer(owner: str, name: str, value: Any, least: int | None = 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    try:  # Every array has the method, and `int` would round a float one.
+        whole: int | None = None if isinstance(value, bool) else value.__index__()
+    except (AttributeError, TypeError):
+        whole = None
+    if whole is None:
         raise TypeError(f"{owner}: {name} must be an integer, got {value!r}")
-    if least is not None and value < least:
-        raise ValueError(f"{owner}: {name} must be at least {least}, got {value}")
-    return int(value)
+    if least is not None and whole < least:
+        raise ValueError(f"{owner}: {name} must be at least {least}, got {whole}")
+    return whole
 
 
 def integers(owner: str, name: str, value: Any, count: int, least: int = 1) -> tuple[int, ...]:

@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 def _padding_row(index: int | None, rows: int) -> int | None:
     if index is None:
         return None
-    if not -rows <= _checks.integer("Embedding", "padding_idx", index, None) < rows:
+    index = _checks.integer("Embedding", "padding_idx", index, None)
+    if not -rows <= index < rows:
         raise ValueError(f"Embedding: padding_idx {index} is outside a table of {rows} rows")
-    return int(index) % rows
+    return index % rows
 
 
 class Embedding(Module):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jiffy import _core, random
 from jiffy._core import relu
+from jiffy.nn import _checks
 from jiffy.nn._module import Module
 
 TYPE_CHECKING = False
@@ -41,19 +42,12 @@ class Linear(Module):
         dtype: _core._DTypeLike = _core.float32,
         rng: random.Generator | None = None,
     ) -> None:
-        for name, count in (("in_features", in_features), ("out_features", out_features)):
-            if isinstance(count, bool) or not hasattr(count, "__index__"):
-                raise TypeError(f"Linear: {name} must be an integer, got {count!r}")
-            if count < 1:
-                raise ValueError(f"Linear: {name} must be at least 1, got {count}")
-        if dtype not in (_core.float32, _core.float64, _core.float16, _core.bfloat16):
-            raise TypeError(f"Linear: dtype must be a float, got {dtype}")
-        if not isinstance(rng, random.Generator | None):  # One seed would give each layer alike.
-            raise TypeError(f"Linear: rng must come from jiffy.random.default_rng, got {rng!r}")
-        uniform = random.uniform if rng is None else rng.uniform
-        bound = int(in_features) ** -0.5
-        self.weight = uniform(-bound, bound, (out_features, in_features)).astype(dtype, copy=False)
-        self.bias = uniform(-bound, bound, out_features).astype(dtype, copy=False) if bias else None
+        columns = _checks.integer("Linear", "in_features", in_features)
+        rows = _checks.integer("Linear", "out_features", out_features)
+        _checks.float_dtype("Linear", dtype)
+        uniform, bound = _checks.generator("Linear", rng).uniform, columns**-0.5
+        self.weight = uniform(-bound, bound, (rows, columns)).astype(dtype, copy=False)
+        self.bias = uniform(-bound, bound, rows).astype(dtype, copy=False) if bias else None
 
     def forward(self, x: _core._ArrayLike) -> _core.Array:
         y = _core.matmul(x, self.weight.T)
@@ -61,9 +55,8 @@ class Linear(Module):
 
     def _settings(self) -> str:
         rows, columns = self.weight.shape[-2:]
-        bias = ", bias=False" if self.bias is None else ""
-        dtype = "" if self.weight.dtype is _core.float32 else f", dtype={self.weight.dtype}"
-        return f"{columns}, {rows}{bias}{dtype}"
+        bias = _checks.changed(bias=(self.bias is not None, True))
+        return f"{columns}, {rows}{bias}{_checks.dtype_setting(self.weight)}"
 
 
 class ReLU(Module):
@@ -87,10 +80,8 @@ class Flatten(Module):
     """Merges the axes from `start_dim` to `end_dim`: by default, all but the batch's."""
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        for name, axis in (("start_dim", start_dim), ("end_dim", end_dim)):
-            if not hasattr(axis, "__index__"):
-                raise TypeError(f"Flatten: {name} must be an integer, got {axis!r}")
-        self.start_dim, self.end_dim = int(start_dim), int(end_dim)
+        self.start_dim = _checks.integer("Flatten", "start_dim", start_dim, None)
+        self.end_dim = _checks.integer("Flatten", "end_dim", end_dim, None)
 
     def forward(self, x: Any) -> Any:
         x = _core.asarray(x)

@@ -3,42 +3,27 @@
 from __future__ import annotations
 
 from jiffy import _core
+from jiffy._entries import entries_of, listed
 from jiffy.nn._layers import Sequential
+from jiffy.nn._module import Module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Mapping
     from typing import Any
 
 _MAX_DEPTH = 200  # as for any tree
-_MOST_NAMED = 20  # of each kind of problem in an error
 
 
 class Mismatch(tuple[list[str], list[str]]):
     """The names that a state lacked, and those that it had too many."""
 
     __slots__ = ()
-    missing_keys = property(lambda self: self[0])
-    unexpected_keys = property(lambda self: self[1])
+    missing_keys = property(lambda self: self[0], doc="The model's names that the state lacked.")
+    unexpected_keys = property(lambda self: self[1], doc="The state's names that the model lacks.")
 
     def __repr__(self) -> str:
         return f"(missing_keys={self[0]}, unexpected_keys={self[1]})"
-
-
-def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(value, _core._ModuleBase):
-        return vars(value).items()
-    if isinstance(value, (list, tuple)):
-        return enumerate(value)
-    if isinstance(value, dict):
-        return value.items()
-    if hasattr(type(value), "__dataclass_fields__"):
-        from jiffy._closures import field_names
-
-        return [(name, getattr(value, name, None)) for name in field_names(value.__class__)]
-    if type(value).__name__ == "method" and isinstance(value.__self__, _core._ModuleBase):
-        return [(0, value.__self__)]
-    return ()
 
 
 class State:
@@ -63,7 +48,8 @@ class State:
             return
         if depth > _MAX_DEPTH:
             raise ValueError("state_dict: nested too deep; does a container hold itself?")
-        for key, entry in _entries(value):
+        is_bound = type(value).__name__ == "method" and isinstance(value.__self__, Module)
+        for key, entry in [(0, value.__self__)] if is_bound else entries_of(value) or ():
             self.visit(entry, f"{path}{key}.", depth + 1)
         if isinstance(value, Sequential):  # PyTorch's paths
             for position in range(len(vars(value).get("layers", ()))):
@@ -103,10 +89,9 @@ class State:
         missing = [name for name in self.arrays if name not in given]
         problems = {"missing": missing, "extra": extra} if strict else {}
         problems["unfit"] = unfit
-        if lines := [f"\n  {kind}: {_listed(items)}" for kind, items in problems.items() if items]:
-            raise ValueError(
-                "load_state_dict: the state does not fit, so nothing was changed" + "".join(lines)
-            )
+        if lines := [line for kind in problems for line in listed(kind, problems[kind], "; ")]:
+            heading = "load_state_dict: the state does not fit, so nothing was changed"
+            raise ValueError("\n  ".join([heading, *lines]))
         _core._check_overwritable("load_state_dict", [self.arrays[name] for name in values])
         for name, value in values.items():
             self.arrays[name][...] = value
@@ -127,8 +112,3 @@ def _converted(value: Any, target: _core.Array) -> _core.Array | str:
         return "is read-only in the model"
     copy: _core.Array = _core.array(value, target.dtype)
     return copy
-
-
-def _listed(items: list[str]) -> str:
-    rest = len(items) - _MOST_NAMED
-    return "; ".join(map(str, items[:_MOST_NAMED])) + (f"; and {rest} more" if rest > 0 else "")
