@@ -7,10 +7,14 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Self, TextIO
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from jiffy import _core
+from jiffy._files._streams import write_file
 from jiffy.bench._blocks import duration, memory
+
+if TYPE_CHECKING:
+    from jiffy._files._streams import Output
 
 Shape = tuple[int, ...]
 
@@ -140,10 +144,20 @@ class Profile:
         return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
-        """Writes the events as a Chrome trace, which Perfetto and chrome://tracing open."""
+        """Writes the events as a Chrome trace, which Perfetto and chrome://tracing open.
+
+        The file is replaced in one step.
+        """
         pieces = self._trace_pieces(self._report)
-        with open(os.fspath(path), "w", encoding="ascii") as file:
-            file.writelines(pieces)
+
+        def write(output: Output) -> None:
+            if not isinstance(output, int):
+                output("".join(pieces).encode("ascii"))
+                return
+            with open(output, "w", encoding="ascii", closefd=False) as file:
+                file.writelines(pieces)
+
+        write_file("save_trace", os.fspath(path), "", write)
 
     def __repr__(self) -> str:
         if self._finished is not None:
@@ -192,9 +206,6 @@ class Profile:
             *_aligned(cells, text_columns=1),
             f"Profiling took {_duration(self.profiler_seconds)} more, which is left out above.",
         ]
-
-    def _write_trace(self, file: TextIO) -> None:
-        file.writelines(self._trace_pieces(self._report))
 
     def _trace_pieces(self, report: _Report) -> Iterator[str]:
         place = {"pid": self._process, "tid": self._thread}

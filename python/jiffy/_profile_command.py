@@ -11,7 +11,6 @@ import io
 import os
 import pkgutil
 import runpy
-import stat
 import sys
 import threading
 import types
@@ -77,7 +76,8 @@ def _run(options: argparse.Namespace) -> int:
             start = _module(words) if options.is_module else _script(words)
             trace = None
             if options.output is not None:
-                trace = files.enter_context(_open_output(options.output, words[0]))
+                files.enter_context(_open_output(options.output, words[0]))
+                trace = os.path.join(os.getcwd(), options.output)  # The program may move.
         except _Refusal as refusal:
             print(f"jiffy profile: error: {refusal}", file=sys.stderr)
             return 2
@@ -93,7 +93,9 @@ def _run(options: argparse.Namespace) -> int:
             try:
                 notes.append(_write_trace(profile, trace, options.output))
             except OSError as error:
-                notes.append(f"jiffy profile: error: cannot write {options.output}: {error}")
+                notes.append(
+                    f"jiffy profile: error: cannot write {options.output}: {error.strerror}"
+                )
                 status = status or 1
         _flush_streams()
         print("", profile.table(options.sort, options.top), *notes, sep="\n", file=log)
@@ -162,7 +164,7 @@ def _script(words: list[str]) -> Callable[[], None]:
 
 
 def _open_output(path: str, script: str) -> TextIO:
-    """Opened now, since the program may change directory, but emptied only at the end."""
+    """Shows now that it can be written, and keeps a pipe's reader waiting. It is not emptied."""
     if os.path.exists(path) and os.path.exists(script) and os.path.samefile(path, script):
         raise _Refusal(f"the trace would overwrite the script {script}")
     if path.endswith(".py"):  # as when the name after -o was forgotten
@@ -229,11 +231,8 @@ def _notes(threads: int, arguments: list[str]) -> list[str]:
     return notes
 
 
-def _write_trace(profile: Profile, file: TextIO, name: str) -> str:
-    with file:
-        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            file.truncate(0)
-        profile._write_trace(file)
+def _write_trace(profile: Profile, path: str, name: str) -> str:
+    profile.save_trace(path)
     if not profile.dropped_events:
         return f"The trace is in {name}."
     return (

@@ -375,9 +375,10 @@ def test_another_interpreter_keeps_its_own_packages(tmp_path):
     run = run_overhead([NUMPY], cases=1, interpreters={"numpy": str(python)})
     assert labels(run, NUMPY) == ["timed"]
     assert (tmp_path / "python.path").read_text().strip() == os.environ.get("PYTHONPATH", "")
-    python.write_text("#!/bin/sh\necho I am no Python\n")
-    run = run_overhead([NUMPY], cases=1, interpreters={"numpy": str(python)})
-    assert isinstance(run.libraries[NUMPY], Failure)
+    for answer in ("I am no Python", "42"):
+        python.write_text(f"#!/bin/sh\necho {answer}\n")
+        run = run_overhead([NUMPY], cases=1, interpreters={"numpy": str(python)})
+        assert isinstance(run.libraries[NUMPY], Failure)
 
 
 @pytest.mark.parametrize(("isolate", "processes"), [(False, 1), (True, 3)])

@@ -198,6 +198,7 @@ def test_the_modes_of_one_library_do_not_vouch_for_each_other():
         (1, "--threshold 0.1", 2, "write 10% or 0.1%"),
         (1, "--threshold nan", 2, "expected a percentage"),
         (1, "--libraries mlx", 2, "choose from jiffy"),
+        (1, "--libraries TF", 2, "'tensorflow' is not in both"),
     ],
 )
 def test_exit_statuses(new, flags, status, wanted, run_command):

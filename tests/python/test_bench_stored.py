@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from bench_runs import JIFFY, command, full_run
+from subprocesses import run_python
 
 from jiffy.bench import _convert, _output
 from jiffy.bench._formats import _json
@@ -69,6 +70,9 @@ def test_unknown_members_are_skipped():
         (lambda data: b"[]", "not a run"),
         (lambda data: data.replace(b'"ok"', b'"OK"'), 'status should be "ok"'),
         (lambda data: b"[" * 100_000, "nested too deeply|cut short"),
+        (lambda data: data.replace(b'"noon"', b"[" * 31 + b"]" * 31), "limit is 32 levels"),
+        (lambda data: data.replace(b'"noon"', b"[" * 900 + b"]" * 900), "limit is 32 levels"),
+        (lambda data: data.replace(b'"noon"', b"9" * 5000), "too many digits"),
         (lambda data: data.replace(b"noon", b"\xb5"), "not UTF-8"),
         (lambda data: data.replace(b'_version": 1', b'_version": 2'), "version 2.*upgrade"),
         (lambda data: data.replace(b"3e-06", b"NaN"), r"results.jiffy.samples\[1\] .* NaN"),
@@ -95,6 +99,39 @@ def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
             assert all(_output.render(run, format) for format in _output.FORMATS)
         container[key] = right
     assert refused > 20
+
+
+def test_nesting_up_to_the_limit_can_be_shown():
+    run = _json.parse(FROZEN.read_bytes().replace(b'"noon"', b"[" * 30 + b"]" * 30))
+    assert all(_output.render(run, format) for format in _output.FORMATS)
+
+
+def test_an_endless_file_is_refused(monkeypatch):
+    monkeypatch.setattr(_json, "_MOST_BYTES", 2**21)
+    with pytest.raises(UsageError, match=r"/dev/zero: it is over the limit of 2\.00 MiB"):
+        _json.load("/dev/zero")
+
+
+def test_a_full_disk_is_reported_and_leaves_the_old_report(tmp_path):
+    (tmp_path / "run.html").write_text("old")
+    script = f"""
+        import os, resource, sys
+        from jiffy._cli import main
+        os.chdir({str(tmp_path)!r})
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        to_a_file = main(["report", {str(FROZEN)!r}, "-o", "run.html"])
+        os.dup2(os.open("printed", os.O_WRONLY | os.O_CREAT), 1)
+        print(to_a_file, main(["report", {str(FROZEN)!r}]), file=sys.stderr)
+    """
+    # Unbuffered, Python itself drops the rest of a short write.
+    done = run_python(script, PYTHONDONTWRITEBYTECODE="1", PYTHONUNBUFFERED="")
+    assert done.stderr.splitlines() == [
+        "jiffy report: error: cannot write run.html: File too large",
+        "jiffy: error: cannot write: File too large",
+        "2 2",
+    ]
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["printed", "run.html"]
+    assert (tmp_path / "run.html").read_text() == "old"
 
 
 def test_report_converts_by_flag_or_by_suffix(tmp_path, capsys):

@@ -349,6 +349,18 @@ class TestCommand:
         events = json.loads(Path("t.json").read_text())["traceEvents"]
         assert [event["name"] for event in events[1:]] == ["ones", "negative"]
 
+    def test_a_full_disk_leaves_an_earlier_trace_whole(self):
+        self.write("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))")
+        Path("t.json").write_text("old")
+        done = self.python("-B", "-m", "jiffy", "profile", "-o", "t.json", "app/main.py")
+        assert (done.returncode, "cannot write t.json: File too large" in done.stderr) == (1, True)
+        assert (Path("t.json").read_text(), sorted(os.listdir())) == ("old", ["app", "t.json"])
+
+    def test_the_trace_can_go_down_a_pipe(self):
+        self.write("")
+        done = self.profile("-o", "/dev/stdout", "app/main.py")
+        assert json.loads(done.stdout)["traceEvents"][-1]["name"] == "negative"
+
     @pytest.mark.parametrize(
         ("words", "message"),
         [

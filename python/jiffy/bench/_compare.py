@@ -6,7 +6,7 @@ import argparse
 import math
 import sys
 
-from . import _comparison, _output
+from . import _comparison, _flags, _output
 from ._blocks import printable, some
 from ._comparison_report import report
 from ._formats import _json
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--libraries",
         action="extend",
-        type=lambda text: text.lower().replace(",", " ").split() or [""],
+        type=lambda text: [_flags.library_named(word) for word in _flags.words(text.lower())],
         metavar="NAME,...",
         help="the libraries to judge (default: all)",
     )
@@ -88,12 +88,11 @@ def _chosen(typed: list[str] | None, old: Run, new: Run) -> list[str]:
     if typed is None:
         return earlier + later
     shared = [name for name in earlier if name in later]
-    names = ["torch" if name == "pytorch" else name for name in typed]
-    for name in names:
+    for name in typed:
         if name not in shared:
             choices = f"choose from {', '.join(shared)}" if shared else "they share none"
             raise UsageError(f"the library {name!r} is not in both runs ({choices})")
-    return names
+    return typed
 
 
 def _contents(run: Run) -> str:

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from . import _files, _output
+from ._blocks import printable
 from ._formats import _json
 from ._suites import UsageError
 
@@ -50,6 +51,6 @@ def _run(arguments: argparse.Namespace) -> int:
             )
         _output.write(run, arguments.output, format, arguments.details)
     except UsageError as error:
-        print(f"jiffy report: error: {error}", file=sys.stderr)
+        print(f"jiffy report: error: {printable(str(error))}", file=sys.stderr)
         return 2
     return 0

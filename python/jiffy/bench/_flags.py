@@ -21,6 +21,12 @@ _OTHER_NAMES = {
 }
 
 
+def library_named(text: str) -> str:
+    """The name in `LIBRARIES` for any of its spellings. Any other name is kept."""
+    typed = text.replace("_", "-")
+    return typed if typed in LIBRARIES else _OTHER_NAMES.get(typed, text)
+
+
 def choice(kind: str, choices: Collection[str]) -> Callable[[str], str]:
     """One of `choices`, in any letter case, and with - or _ alike."""
     known = {name.replace("_", "-"): name for name in choices}
@@ -39,13 +45,13 @@ def choice(kind: str, choices: Collection[str]) -> Callable[[str], str]:
     return parse
 
 
-def _words(text: str) -> list[str]:
+def words(text: str) -> list[str]:
     return text.replace(",", " ").split() or [""]
 
 
 def choices(kind: str, names: Collection[str]) -> Callable[[str], list[str]]:
     parse = choice(kind, names)
-    return lambda text: [parse(word) for word in _words(text)]
+    return lambda text: [parse(word) for word in words(text)]
 
 
 def count(least: int, most: int) -> Callable[[str], int]:

@@ -18,6 +18,8 @@ def encode(message: dict[str, Any]) -> bytes:
 
 def decode(line: bytes) -> dict[str, Any]:
     message: dict[str, Any] = json.loads(line, object_hook=_unpack)
+    if not isinstance(message, dict):
+        raise ValueError("a message is a JSON object")
     return message
 
 

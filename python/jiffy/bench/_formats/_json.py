@@ -11,10 +11,9 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from .._blocks import PER_SECOND, printable
+from .._blocks import PER_SECOND, memory, printable
 from .._libraries import LIBRARIES, Library
 from .._results import Failure, Limit, Row, Run, SuiteResult, Timing
 from .._suites import UsageError
@@ -26,6 +25,9 @@ _OK = "ok"
 # Far beyond any real time, and near enough that no ratio or square of two overflows.
 _LEAST_SECONDS, _MOST_SECONDS = 1e-18, 1e12
 _LARGEST_COUNT = 2**63
+# A run nests 9 deep, and takes about 3 kB for each case and library.
+_DEEPEST = 32
+_MOST_BYTES = 2**28
 
 _T = TypeVar("_T")
 _KINDS = {
@@ -108,7 +110,13 @@ def _result(cell: Timing | Failure) -> dict[str, Any]:
 def load(path: str | os.PathLike[str]) -> Run:
     """Read a stored run, or raise a UsageError that names the file and the cause."""
     try:
-        return parse(Path(os.path.expanduser(path)).read_bytes())
+        with open(os.path.expanduser(path), "rb") as file:
+            data = bytearray()
+            while piece := file.read(2**20):  # A pipe or a device has no size to ask for.
+                data += piece
+                if len(data) > _MOST_BYTES:
+                    raise UsageError(f"it is over the limit of {memory(_MOST_BYTES)}")
+        return parse(bytes(data))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UsageError as error:
@@ -117,6 +125,7 @@ def load(path: str | os.PathLike[str]) -> Run:
 
 def parse(data: bytes) -> Run:
     document = _decode(data)
+    _check_depth(document)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise UsageError(f'it is not a run from `jiffy bench -f json` (no "format": "{FORMAT}")')
     root = _Node(document, "")
@@ -167,8 +176,24 @@ def _decode(data: bytes) -> object:
         raise UsageError(
             f"it is {cause} (line {error.lineno}, column {error.colno}: {error.msg})"
         ) from None
-    except (ValueError, RecursionError):
-        raise UsageError("it holds a number too long, or lists nested too deeply") from None
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError:
+        raise UsageError("it holds a number with too many digits") from None
+
+
+def _too_deep() -> UsageError:
+    return UsageError(f"it is nested too deeply: the limit is {_DEEPEST} levels")
+
+
+def _check_depth(document: object) -> None:
+    """Python can read deeper nesting than it can print or write again."""
+    level: list[Any] = [document]  # which starts with a bracket or a brace
+    for _ in range(_DEEPEST):
+        contents = [each.values() if isinstance(each, dict) else each for each in level]
+        level = [item for items in contents for item in items if isinstance(item, list | dict)]
+    if level:
+        raise _too_deep()
 
 
 def _read_suite(node: _Node, known: dict[str, Library]) -> SuiteResult:
