@@ -28,6 +28,7 @@ from jiffy._helpers import isscalar as isscalar
 from jiffy._helpers import ndenumerate as ndenumerate
 from jiffy._helpers import ndindex as ndindex
 from jiffy._helpers import s_ as s_
+from jiffy._helpers import show_config as show_config
 from jiffy._printing import printoptions as printoptions
 from jiffy._transforms import custom_vjp as custom_vjp
 from jiffy._transforms import grad as grad

@@ -90,3 +90,13 @@ class errstate:
 
     def __call__(self, function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         return function
+
+
+def show_config() -> None:
+    """Prints the version, the platform, the kernels in use and the number of threads."""
+    import platform
+
+    print(f"Jiffy {_core.__version__}")
+    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    print(f"Kernels: {_core.instruction_set()}")
+    print(f"Threads: {_core.get_num_threads()}")

@@ -13,14 +13,17 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
+        """Whether the elements lie side by side, in row-major order."""
         return self._values["C"]
 
     @property
     def f_contiguous(self) -> bool:
+        """Whether the elements lie side by side, in column-major order."""
         return self._values["F"]
 
     @property
     def writeable(self) -> bool:
+        """Whether the array may be written to."""
         return self._values["W"]
 
     def __getitem__(self, key: str) -> bool:
@@ -33,32 +36,44 @@ class Flags:
 
 
 class EigResult(NamedTuple):
+    """What `linalg.eig` gives. The vectors are columns."""
+
     eigenvalues: Array
     eigenvectors: Array
 
 
 class EighResult(NamedTuple):
+    """What `linalg.eigh` gives: ascending eigenvalues, and their vectors as columns."""
+
     eigenvalues: Array
     eigenvectors: Array
 
 
 class QRResult(NamedTuple):
+    """What `linalg.qr` gives: orthonormal columns, and an upper triangle."""
+
     Q: Array
     R: Array
 
 
 class SlogdetResult(NamedTuple):
+    """What `linalg.slogdet` gives. The determinant is `sign * exp(logabsdet)`."""
+
     sign: Array
     logabsdet: Array
 
 
 class SVDResult(NamedTuple):
+    """What `linalg.svd` gives. `S` has the singular values, the largest first."""
+
     U: Array
     S: Array
     Vh: Array
 
 
 class UniqueAllResult(NamedTuple):
+    """What `unique_all` gives."""
+
     values: Array
     indices: Array
     inverse_indices: Array
@@ -66,10 +81,14 @@ class UniqueAllResult(NamedTuple):
 
 
 class UniqueCountsResult(NamedTuple):
+    """What `unique_counts` gives."""
+
     values: Array
     counts: Array
 
 
 class UniqueInverseResult(NamedTuple):
+    """What `unique_inverse` gives."""
+
     values: Array
     inverse_indices: Array

@@ -5,10 +5,10 @@ A distribution is a tree of its arrays, so it may be an argument or a result of 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass as _dataclass
 
-from jiffy import _core, random
-from jiffy._core import exp, log, where
+from jiffy import _core
+from jiffy import random as _random
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,10 +41,10 @@ def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
     return rows if rows.dtype in _FLOATS else rows.astype(_float_for("Categorical", rows.dtype))
 
 
-def _generator(operation: str, rng: random.Generator | None) -> random.Generator:
+def _generator(operation: str, rng: _core.Generator | None) -> _core.Generator:
     if rng is None:
-        return random._default
-    if not isinstance(rng, random.Generator):
+        return _random._default
+    if not isinstance(rng, _core.Generator):
         raise TypeError(f"{operation}: rng must come from jiffy.random.default_rng, got {rng!r}")
     return rng
 
@@ -58,7 +58,7 @@ def _size(operation: str, sample_shape: Sequence[int], batch: tuple[int, ...]) -
         ) from None
 
 
-@dataclass(init=False, repr=False, eq=False)
+@_dataclass(init=False, repr=False, eq=False)
 class Categorical:
     """A choice among the classes along the last axis of `probs` or of `logits`.
 
@@ -85,7 +85,9 @@ class Categorical:
             totals = probs.sum(-1, keepdims=True)
             _core._check_probs(probs, totals)
             masked = probs == 0
-            self.logits = where(masked, -_INFINITY, log(where(masked, 1, probs)) - log(totals))
+            self.logits = _core.where(
+                masked, -_INFINITY, _core.log(_core.where(masked, 1, probs)) - _core.log(totals)
+            )
             self._probs = probs / totals
         else:
             raise ValueError("Categorical: give either probs or logits")
@@ -93,7 +95,7 @@ class Categorical:
     @property
     def probs(self) -> _core.Array:
         """The probabilities, which sum to 1 along the last axis."""
-        return exp(self.logits) if self._probs is None else self._probs
+        return _core.exp(self.logits) if self._probs is None else self._probs
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -106,7 +108,7 @@ class Categorical:
         return (self.logits if self._probs is None else self._probs).argmax(-1)
 
     def sample(
-        self, sample_shape: Sequence[int] = (), *, rng: random.Generator | None = None
+        self, sample_shape: Sequence[int] = (), *, rng: _core.Generator | None = None
     ) -> _core.Array:
         """int64 classes of shape `sample_shape + batch_shape`, from `rng` or the default one."""
         size = None
@@ -115,7 +117,7 @@ class Categorical:
         return _generator("Categorical.sample", rng).categorical(self.logits, -1, size)
 
     def rsample(
-        self, sample_shape: Sequence[int] = (), *, rng: random.Generator | None = None
+        self, sample_shape: Sequence[int] = (), *, rng: _core.Generator | None = None
     ) -> NoReturn:
         """Raises, as PyTorch's does."""
         raise NotImplementedError(
@@ -145,13 +147,13 @@ class Categorical:
         """The entropy in nats, of shape `batch_shape`."""
         probs = self.probs
         # Not only -inf is set aside: a mask such as -3e38 would overflow in the backward pass.
-        return (probs * where(probs == 0, 0, -self.logits)).sum(-1)
+        return (probs * _core.where(probs == 0, 0, -self.logits)).sum(-1)
 
     def __repr__(self) -> str:
         return f"Categorical(logits: {self.logits.shape})"
 
 
-@dataclass(init=False, repr=False, eq=False)
+@_dataclass(init=False, repr=False, eq=False)
 class Normal:
     """Independent normal distributions, with mean `loc` and standard deviation `scale`.
 
@@ -197,20 +199,20 @@ class Normal:
         return _core.square(self.scale)
 
     def sample(
-        self, sample_shape: Sequence[int] = (), *, rng: random.Generator | None = None
+        self, sample_shape: Sequence[int] = (), *, rng: _core.Generator | None = None
     ) -> _core.Array:
         """Draws of shape `sample_shape + batch_shape`, from `rng` or the default generator."""
         draws: _core.Array = _core.stop_gradient(self._draw("Normal.sample", sample_shape, rng))
         return draws
 
     def rsample(
-        self, sample_shape: Sequence[int] = (), *, rng: random.Generator | None = None
+        self, sample_shape: Sequence[int] = (), *, rng: _core.Generator | None = None
     ) -> _core.Array:
         """The same as `sample`, but gradients reach `loc` and `scale` through the draws."""
         return self._draw("Normal.rsample", sample_shape, rng)
 
     def _draw(
-        self, operation: str, sample_shape: Sequence[int], rng: random.Generator | None
+        self, operation: str, sample_shape: Sequence[int], rng: _core.Generator | None
     ) -> _core.Array:
         size = _size(operation, sample_shape, self.loc.shape)
         dtype = self.loc.dtype
@@ -222,11 +224,11 @@ class Normal:
     def log_prob(self, value: _core._ArrayLike) -> _core.Array:
         """The logarithm of the density at `value`, which broadcasts with `batch_shape`."""
         z = _core.subtract(value, self.loc) / self.scale
-        return -0.5 * z * z - log(self.scale) - _HALF_LOG_TWO_PI
+        return -0.5 * z * z - _core.log(self.scale) - _HALF_LOG_TWO_PI
 
     def entropy(self) -> _core.Array:
         """The entropy in nats, of shape `batch_shape`."""
-        return log(self.scale) + (0.5 + _HALF_LOG_TWO_PI)
+        return _core.log(self.scale) + (0.5 + _HALF_LOG_TWO_PI)
 
     def __repr__(self) -> str:
         return f"Normal(loc: {self.loc.shape}, scale: {self.scale.shape})"
@@ -244,7 +246,7 @@ def kl_divergence(p: Categorical | Normal, q: Categorical | Normal) -> _core.Arr
     if isinstance(p, Normal) and isinstance(q, Normal):
         ratio = p.scale / q.scale
         z = (p.loc - q.loc) / q.scale
-        return 0.5 * (ratio * ratio - 1 + z * z) - log(ratio)
+        return 0.5 * (ratio * ratio - 1 + z * z) - _core.log(ratio)
     if isinstance(p, Categorical) and isinstance(q, Categorical):
         if p.logits.shape[-1] != q.logits.shape[-1]:
             raise ValueError(
@@ -252,14 +254,12 @@ def kl_divergence(p: Categorical | Normal, q: Categorical | Normal) -> _core.Arr
             )
         probs = p.probs
         is_possible, q_masks = probs != 0, q.logits == -_INFINITY
-        total = (probs * where(is_possible & ~q_masks, p.logits - q.logits, 0)).sum(-1)
-        return where((is_possible & q_masks).any(-1), _INFINITY, total)
+        total = (probs * _core.where(is_possible & ~q_masks, p.logits - q.logits, 0)).sum(-1)
+        return _core.where((is_possible & q_masks).any(-1), _INFINITY, total)
     raise NotImplementedError(
         "kl_divergence: expected two Categorical or two Normal distributions, "
         f"got {type(p).__name__} and {type(q).__name__}"
     )
 
 
-def __dir__() -> list[str]:
-    """Leaves out what the module imports for its own use."""
-    return [name for name in globals() if name in __all__ or name.startswith("__")]
+del annotations, TYPE_CHECKING  # Whatever has no underscore is public.

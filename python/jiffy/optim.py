@@ -315,6 +315,4 @@ if not TYPE_CHECKING:
         raise missing(__name__, name)
 
 
-def __dir__() -> list[str]:
-    """Leaves out what the module imports for its own use."""
-    return [name for name in globals() if name in __all__ or name.startswith("__")]
+del annotations, TYPE_CHECKING  # Whatever has no underscore is public.

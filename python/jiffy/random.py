@@ -3,8 +3,6 @@
 The module's own functions are the methods of a default generator, which `seed` restarts.
 """
 
-from __future__ import annotations
-
 from jiffy import _core
 from jiffy._core import Generator
 
@@ -110,8 +108,3 @@ rand = _default._rand
 randint = _default._randint
 randn = _default._randn
 random_sample = _default.random
-
-
-def __dir__() -> list[str]:
-    """Leaves out what the module imports for its own use."""
-    return [name for name in globals() if name in __all__ or name.startswith("__")]

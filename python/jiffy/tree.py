@@ -42,6 +42,4 @@ def unflatten(treedef: _core._TreeDef, leaves: Iterable[Any]) -> Any:
     return _core._unflatten(treedef, tuple(leaves))
 
 
-def __dir__() -> list[str]:
-    """Leaves out what the module imports for its own use."""
-    return [name for name in globals() if name in __all__ or name.startswith("__")]
+del annotations, TYPE_CHECKING  # Whatever has no underscore is public.

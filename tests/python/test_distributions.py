@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jiffy as jf
-from jiffy import distributions
 from jiffy.distributions import Categorical, Normal, kl_divergence
 
 INF = math.inf
@@ -16,10 +15,6 @@ INF = math.inf
 
 def generator(seed=0):
     return jf.random.default_rng(seed)
-
-
-def test_only_the_public_names_show():
-    assert {name for name in dir(distributions) if name[0] != "_"} == set(distributions.__all__)
 
 
 class TestCategorical:

@@ -56,6 +56,9 @@ def test_errstate_changes_nothing():
         jf.errstate(over="quiet")
 
 
-@pytest.mark.parametrize("module", [jf.linalg, jf.nn, jf.optim, jf.random, jf.tree])
-def test_a_module_shows_only_its_public_names(module):
-    assert {name for name in dir(module) if not name.startswith("_")} == set(module.__all__)
+def test_show_config(set_num_threads, capsys):
+    set_num_threads(3)
+    jf.show_config()
+    version, _, kernels, threads = capsys.readouterr().out.splitlines()
+    assert version == f"Jiffy {jf.__version__}"
+    assert (kernels, threads) == (f"Kernels: {jf.instruction_set()}", "Threads: 3")

@@ -9,8 +9,6 @@
 
 from __future__ import annotations
 
-import importlib
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._forcing import register_lazy
@@ -51,9 +49,15 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import importlib
+
         value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
         return value
 
 
 def __dir__() -> list[str]:
+    """Includes what has not loaded yet."""
     return sorted({*globals(), *__all__})
+
+
+del annotations, TYPE_CHECKING  # Whatever has no underscore is public.

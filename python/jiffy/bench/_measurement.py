@@ -48,10 +48,12 @@ class Measurement:
 
     @property
     def p90(self) -> float | None:
+        """The 90th percentile of the single calls. See `p50`."""
         return percentile(self.single_calls, 90)
 
     @property
     def p99(self) -> float | None:
+        """The 99th percentile of the single calls. See `p50`."""
         return percentile(self.single_calls, 99)
 
     @property

@@ -6,9 +6,13 @@ that `jiffy.random.seed` seeds.
 
 from __future__ import annotations
 
-from jiffy import _core, linalg
-from jiffy._core import Array, Generator
+from jiffy import _core
+from jiffy import linalg as _linalg
 from jiffy.nn import _checks
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jiffy._core import Array, Generator
 
 __all__ = [
     "calculate_gain",
@@ -31,7 +35,7 @@ _GAINS |= dict.fromkeys(("linear", "conv1d", "conv2d", "sigmoid"), 1.0)
 
 
 def _check(owner: str, array: Array, least_axes: int = 0) -> None:
-    if not isinstance(array, Array):
+    if not isinstance(array, _core.Array):
         raise TypeError(f"{owner}: expected a Jiffy array to fill, got {type(array).__name__}")
     if array.ndim < least_axes:
         raise ValueError(f"{owner}: expected at least {least_axes} axes, got shape {array.shape}")
@@ -188,12 +192,10 @@ def orthogonal_(array: Array, gain: float = 1.0, *, rng: Generator | None = None
     if array.size == 0:
         return array
     rows, columns = array.shape[0], array.size // array.shape[0]
-    q, r = linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns)), dtype))
+    q, r = _linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns)), dtype))
     # Without the signs of r, some matrices would be likelier than others.
     q = _core.where(r.diagonal() < 0, -q, q) * gain
     return _filled(array, (q.T if rows < columns else q).reshape(array.shape))
 
 
-def __dir__() -> list[str]:
-    """Leaves out what the module imports for its own use."""
-    return [name for name in globals() if name in __all__ or name.startswith("__")]
+del annotations, TYPE_CHECKING  # Whatever has no underscore is public.
