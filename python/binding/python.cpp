@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <new>
+#include <thread>
 
 #include "core/interrupt.h"
 #include "core/profiler.h"
@@ -27,6 +29,38 @@ class UnwindBarrier {
  private:
   bool passed_ = false;
 };
+
+// Almost any call into Python can give up the lock, and most have no barrier. So such a thread also
+// stops before it frees an object, and where it would unwind through a destructor.
+std::atomic<std::thread::id> exiting_thread;
+std::terminate_handler usual_terminate = nullptr;
+
+void stop_if_python_is_ending_it() {
+  const std::thread::id exiting = exiting_thread.load(std::memory_order_relaxed);
+  if (exiting == std::thread::id() || exiting == std::this_thread::get_id()) return;
+#if PY_VERSION_HEX >= 0x030D0000
+  while (Py_IsFinalizing() != 0) pause();
+#else
+  while (_Py_IsFinalizing() != 0) pause();
+#endif
+}
+
+void watch_for_exit() {
+  static PyMethodDef note_exit = {
+      "note_exit",
+      [](PyObject*, PyObject*) {
+        if (exiting_thread.exchange(std::this_thread::get_id()) == std::thread::id()) {
+          usual_terminate = std::set_terminate([] {
+            if (!std::current_exception()) stop_if_python_is_ending_it();
+            usual_terminate();
+          });
+        }
+        Py_RETURN_NONE;
+      },
+      METH_NOARGS, nullptr};
+  call(import_attribute("atexit", "register").get(),
+       pack(Ref::steal(PyCFunction_New(&note_exit, nullptr))).get());
+}
 
 // An exception that NumPy has too. A program that uses NumPy may catch NumPy's, so ours then
 // derives from that as well.
@@ -85,6 +119,11 @@ PyObject* add_exception(PyObject* module, const char* name, const char* doc, PyO
 }
 
 }  // namespace
+
+void Ref::drop_last(PyObject* object) noexcept {
+  stop_if_python_is_ending_it();
+  Py_DECREF(object);
+}
 
 std::string text_of(PyObject* object) {
   const Ref text = Ref::steal(PyObject_Str(object));
@@ -168,6 +207,7 @@ void bind_interpreter(PyObject* module) {
   // No `except Exception` catches it.
   restart_error = add_exception(module, "_Restart", "vmap gives up running all its rows at once.",
                                 PyExc_BaseException);
+  watch_for_exit();
   const Ref both = pack(Ref::borrow(PyExc_ValueError), Ref::borrow(PyExc_IndexError));
   axis_error.plain = add_exception(module, axis_error.name, "An axis is out of range.", both.get());
   linalg_error.plain =

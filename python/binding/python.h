@@ -25,7 +25,13 @@ class Ref {
     std::swap(object_, other.object_);
     return *this;
   }
-  ~Ref() { Py_XDECREF(object_); }
+  ~Ref() {
+    if (object_ != nullptr && Py_REFCNT(object_) == 1) {
+      drop_last(object_);
+    } else {
+      Py_XDECREF(object_);
+    }
+  }
 
   /// Takes the result of a Python call, and throws if the call failed.
   static Ref steal(PyObject* result) {
@@ -40,6 +46,9 @@ class Ref {
 
  private:
   explicit Ref(PyObject* object) : object_(object) {}
+
+  // It stops a daemon thread that Python is ending, which has no right to free anything.
+  static void drop_last(PyObject* object) noexcept;
 
   PyObject* object_ = nullptr;
 };

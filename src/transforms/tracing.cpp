@@ -1,8 +1,20 @@
 #include "transforms/tracing.h"
 
+#include <pthread.h>
+
 #include "jiffy/creation.h"
 
 namespace jiffy {
+namespace {
+
+uint64_t forks = 0;
+std::thread::id last_to_fork;
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  ++forks;
+  last_to_fork = std::this_thread::get_id();
+});
+
+}  // namespace
 
 bool can_change_unseen(const Array& x) {
   const Block* storage = &storage_of(x);
@@ -24,7 +36,14 @@ Array DifferentiatedArguments::hold(const Array& x) {
   return x.is_contiguous() && !can_change_unseen(x) ? x : copy(x);
 }
 
+DifferentiatedArguments::Guard::Guard(const Array& x, const char* transform)
+    : Watcher(x), transform_(transform), forks_(forks) {
+  start_watching();
+}
+
 bool DifferentiatedArguments::Guard::before_change(const Array* target) {
+  // A child has only the thread that forked, so another thread's transform will never end there.
+  if (forks_ != forks && thread_ != last_to_fork) return false;
   if (target != nullptr && may_overlap(*target, watched())) refuse_write_to_argument(transform_);
   return true;
 }

@@ -3,6 +3,7 @@
 
 #include <forward_list>
 #include <memory>
+#include <thread>
 
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -43,15 +44,15 @@ class DifferentiatedArguments {
  private:
   class Guard final : public Watcher {
    public:
-    Guard(const Array& x, const char* transform) : Watcher(x), transform_(transform) {
-      start_watching();
-    }
+    Guard(const Array& x, const char* transform);
     ~Guard() { stop_watching(); }
 
    private:
     bool before_change(const Array* target) override;
 
     const char* transform_;
+    const std::thread::id thread_ = std::this_thread::get_id();
+    const uint64_t forks_;  // how many had led to this process
   };
 
   const char* transform_;
