@@ -6,6 +6,7 @@
 #include <new>
 #include <thread>
 
+#include "core/exhaustion.h"
 #include "core/interrupt.h"
 #include "core/profiler.h"
 #include "core/threads.h"
@@ -182,8 +183,7 @@ std::pair<Ref, Ref> split_pair(PyObject* pair, const char* operation, const char
 void raise_current_exception() noexcept {
   try {
     throw;
-  } catch (const PythonError&) {
-    return;
+  } catch (const PythonError&) {  // NOLINT(bugprone-empty-catch): it is set already
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const Restart& restart) {
@@ -192,6 +192,8 @@ void raise_current_exception() noexcept {
     RowBatch::note_error();
     PyErr_Format(class_for(error), "%s", error.what());
   }
+  // What the failed call held is in our caches now, where Python and `new` cannot get at it.
+  if (PyErr_ExceptionMatches(PyExc_MemoryError) != 0) give_back_cached_memory();
 }
 
 bool try_forget_exception() {
@@ -216,6 +218,7 @@ void bind_interpreter(PyObject* module) {
   transform_error =
       add_exception(module, "TransformError", "A transform such as grad cannot do this correctly.",
                     PyExc_RuntimeError);
+  prepare_to_throw();
   set_interrupt_check([] { check(PyErr_CheckSignals()); });
   set_host_lock({[]() -> void* { return PyEval_SaveThread(); },
                  [](void* state) {

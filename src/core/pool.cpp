@@ -2,13 +2,16 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <exception>
 #include <mutex>
 #include <utility>
 
+#include "core/exhaustion.h"
 #include "core/fail.h"
 #include "core/scratch.h"
 #include "jiffy/runtime.h"
@@ -33,6 +36,7 @@ constexpr bool caching = true;
 constexpr size_t bytes_per_free_list = size_t{2} << 20;
 constexpr size_t large_cache_bytes = size_t{512} << 20;
 constexpr int large_cache_slots = 64;
+constexpr size_t page_multiple = 65536;  // of every size of page
 constexpr size_t huge_page_threshold = size_t{4} << 20;
 
 std::atomic<int64_t> reserved_bytes{0};
@@ -68,6 +72,18 @@ void free_unmapped(void* memory, uint8_t size_class) {
   std::free(memory);
 }
 
+// Python and other libraries cannot ask for what is cached, so under `ulimit -v` or `-d` the cache
+// keeps to a small part of the limit.
+size_t room_for_cache() {
+  size_t room = large_cache_bytes;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      room = std::min<size_t>(room, limit.rlim_cur / 32 / page_multiple * page_multiple);
+    }
+  }
+  return room;
+}
+
 // Freed ranges of pages, oldest first. They are split and joined, so that a new size gets the
 // memory that was last used and is still in the processor's cache. With a block kept for each
 // size, indexing arrays of a few megabytes whose shapes never repeat took 1.5 times as long.
@@ -89,7 +105,8 @@ class LargeCache {
   }
 
   void put(void* memory, size_t bytes) {
-    if (bytes > large_cache_bytes) return unmap(memory, bytes);
+    const size_t most = room.load(std::memory_order_relaxed);
+    if (bytes > most) return unmap(memory, bytes);
     const std::lock_guard lock(mutex);
     Range freed{static_cast<std::byte*>(memory), bytes};
     for (int i = count_ - 1; i >= 0; --i) {
@@ -101,7 +118,7 @@ class LargeCache {
     if (count_ == large_cache_slots) drop_oldest(ranges_[0].bytes);
     ranges_[count_++] = freed;
     bytes_ += freed.bytes;
-    while (bytes_ > large_cache_bytes) drop_oldest(bytes_ - large_cache_bytes);
+    while (bytes_ > most) drop_oldest(bytes_ - most);
   }
 
   void clear() {
@@ -110,6 +127,7 @@ class LargeCache {
   }
 
   std::mutex mutex;
+  std::atomic<size_t> room{large_cache_bytes};
 
  private:
   struct Range {
@@ -137,30 +155,39 @@ class LargeCache {
 };
 
 // So every range is a whole number of pages.
-static_assert(class_bytes(small_class_count) % 65536 == 0);
+static_assert(class_bytes(small_class_count) % page_multiple == 0);
 
 constinit LargeCache large_cache;
 const int fork_handler =
     pthread_atfork([] { large_cache.mutex.lock(); }, [] { large_cache.mutex.unlock(); },
                    [] { large_cache.mutex.unlock(); });
 
-// Opens the thread's free lists, and empties and closes them when the thread ends. It is apart
-// from `free_lists` so that the fast path needs no guard for a constructor.
-struct FreeListOwner {
-  FreeListOwner() {
-    free_lists = new FreeList[small_class_count];
-    for (int i = 0; i < small_class_count; ++i) {
-      free_lists[i] = {nullptr, static_cast<int64_t>(bytes_per_free_list / class_bytes(i))};
+void empty_free_lists() {
+  for (int i = 0; i < small_class_count; ++i) {
+    for (FreeList& list = free_lists[i]; list.head != nullptr; ++list.room) {
+      free_unmapped(std::exchange(list.head, list.head->next), i);
     }
   }
-  ~FreeListOwner() {
-    for (int i = 0; i < small_class_count; ++i) {
-      FreeBlock*& head = free_lists[i].head;
-      while (head != nullptr) free_unmapped(std::exchange(head, head->next), i);
-    }
-    delete[] std::exchange(free_lists, closed_lists);
+}
+
+void close_free_lists(void* /*lists*/) {
+  empty_free_lists();
+  std::free(std::exchange(free_lists, closed_lists));
+}
+
+// Until this succeeds, the thread caches nothing. A key closes the lists when the thread ends: a
+// `thread_local` destructor would end the process if there were no memory to register it.
+void open_free_lists() {
+  static pthread_key_t key;
+  static const bool has_key = pthread_key_create(&key, close_free_lists) == 0;
+  if (!has_key || !prepare_to_throw()) return;
+  auto* lists = static_cast<FreeList*>(std::malloc(sizeof closed_lists));
+  if (lists == nullptr || pthread_setspecific(key, lists) != 0) return std::free(lists);
+  for (int i = 0; i < small_class_count; ++i) {
+    lists[i] = {nullptr, static_cast<int64_t>(bytes_per_free_list / class_bytes(i))};
   }
-};
+  free_lists = lists;
+}
 
 }  // namespace
 
@@ -168,11 +195,11 @@ void* allocate_uncached(uint8_t size_class, bool* zeroed) {
   if (is_mapped(size_class)) {
     if (void* memory = large_cache.take(class_bytes(size_class))) return memory;
     if (zeroed != nullptr) *zeroed = true;
-  } else if (caching) {
-    thread_local const FreeListOwner owner;
+    large_cache.room.store(room_for_cache(), std::memory_order_relaxed);
   }
+  if (caching && free_lists == closed_lists) open_free_lists();
   if (void* memory = take_from_system(size_class)) return memory;
-  large_cache.clear();
+  give_back_cached_memory();
   if (void* memory = take_from_system(size_class)) return memory;
   fail<MemoryError>("cannot allocate ", class_bytes(size_class), " bytes");
 }
@@ -191,6 +218,19 @@ Scratch::Scratch(size_t bytes) : size_class_(pool::class_of(bytes)) {
 }
 
 Scratch::~Scratch() { pool::release(memory_, size_class_); }
+
+void give_back_cached_memory() noexcept {
+  pool::large_cache.clear();
+  pool::empty_free_lists();
+}
+
+bool prepare_to_throw() noexcept {
+  void* volatile room = std::malloc(1024);
+  if (room == nullptr) return false;
+  std::free(room);
+  [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+  return true;
+}
 
 MemoryStats memory_stats() { return {pool::reserved_bytes, pool::system_allocations}; }
 

@@ -12,10 +12,11 @@
 #include <cstdlib>
 #include <exception>
 #include <mutex>
-#include <system_error>
+#include <new>
 #include <thread>
 #include <utility>
 
+#include "core/exhaustion.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
 #include "core/spin.h"
@@ -194,10 +195,14 @@ class Pool {
 
   [[noreturn]] void serve(int worker) {
     move_off(callers_cpu_.load(std::memory_order_relaxed));
+    bool can_throw = false;
     for (uint64_t job = 0;;) {
       job = wait_for_job(worker, job);
+      can_throw = can_throw || prepare_to_throw();
+      if (!can_throw) continue;
       ++joined_;
-      if (open_job_.load() == job) take_tasks(worker + 1);  // else it closed before we were counted
+      // The job may have closed before we were counted.
+      if (open_job_.load() == job) take_tasks(worker + 1);
       --joined_;
     }
   }
@@ -235,13 +240,14 @@ class Pool {
 std::atomic<Pool*> current_pool{nullptr};
 const int fork_handler = pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); });
 
-Pool& the_pool() {
+// Null if there is no memory for one.
+Pool* the_pool() {
   Pool* existing = current_pool.load(std::memory_order_acquire);
-  if (existing != nullptr) return *existing;
-  auto* fresh = new Pool;
-  if (current_pool.compare_exchange_strong(existing, fresh)) return *fresh;
+  if (existing != nullptr) return existing;
+  auto* fresh = new (std::nothrow) Pool;
+  if (current_pool.compare_exchange_strong(existing, fresh)) return fresh;
   delete fresh;
-  return *existing;
+  return existing;
 }
 
 HostLock host_lock;
@@ -251,9 +257,11 @@ thread_local bool inside_host_lock_scope = false;
 }  // namespace
 
 int thread_count() noexcept {
-  int count = chosen_thread_count.load(std::memory_order_relaxed);
-  if (count == 0) chosen_thread_count.store(count = default_thread_count());
-  return count;
+  if (int count = chosen_thread_count.load(std::memory_order_relaxed); count == 0) {
+    // Another thread may choose meanwhile.
+    chosen_thread_count.compare_exchange_strong(count, default_thread_count());
+  }
+  return chosen_thread_count.load(std::memory_order_relaxed);
 }
 
 int get_num_threads() { return thread_count(); }
@@ -267,7 +275,8 @@ void set_num_threads(int64_t count) {
 
 void run_tasks(int64_t count, Task task, const void* context) {
   const int threads = thread_count();
-  if (threads > 1 && count > 1 && the_pool().try_run(count, task, context, threads)) return;
+  Pool* pool = threads > 1 && count > 1 ? the_pool() : nullptr;
+  if (pool != nullptr && pool->try_run(count, task, context, threads)) return;
   for (int64_t i = 0; i < count; ++i) task(context, i);
 }
 

@@ -65,6 +65,80 @@ struct Option {
   enum Range : uint8_t { finite, below_one, up_to_one } range = finite;  // and at least 0
 };
 
+// Runs the kernel over one parameter. It takes no memory, so a step never stops half way.
+class Update {
+ public:
+  Update(const UpdateProblem& whole, const Array& parameter, const Array& gradient)
+      : whole_(whole), parameter_(parameter), gradient_(gradient) {}
+
+  void run() const {
+    if (!is_dense(parameter_) || !is_dense(gradient_)) return run_converting();
+    parallel_ranges(parameter_.size(), grain(), [&](int64_t begin, int64_t end) {
+      run_kernel(address(parameter_, begin), address(gradient_, begin), begin, end - begin);
+    });
+  }
+
+ private:
+  bool is_dense(const Array& x) const { return x.is_contiguous() && x.dtype() == dtype_; }
+
+  static std::byte* address(const Array& x, int64_t offset) {
+    return bytes_of(x) + offset * x.itemsize();
+  }
+
+  // A division and a square root make an element cost about eight additions.
+  int64_t grain() const { return whole_.squares != nullptr ? cheap_grain / 2 : cheap_grain; }
+
+  void run_kernel(void* values, const void* gradients, int64_t first, int64_t count) const {
+    UpdateProblem part = whole_;
+    part.parameters = values;
+    part.gradients = gradients;
+    part.count = count;
+    for (void** start : {&part.means, &part.squares, &part.velocities}) {
+      if (*start != nullptr) *start = static_cast<std::byte*>(*start) + first * itemsize_of(dtype_);
+    }
+    kernels::table.update[detail::ordinal(dtype_)](part);
+  }
+
+  // A tile at a time, through buffers on the stack.
+  [[gnu::noinline]] void run_converting() const {
+    constexpr int64_t tile_bytes = 8192;
+    const int64_t itemsize = itemsize_of(dtype_);
+    const Shape packed = contiguous_strides(parameter_.shape());
+    const Region operands[] = {
+        parameter_, gradient_, {nullptr, dtype_, parameter_.shape(), packed}};
+    const StridedLoop loop(parameter_.shape(), operands);
+    // Across a transposed operand, a tile has rows enough to use all of each cache line.
+    const bool has_runs = loop.column_stride(0) == 1 && loop.column_stride(1) == 1;
+    const int64_t size = tile_bytes / itemsize;
+    const int64_t columns =
+        std::min(loop.columns(), has_runs ? size : size / std::min<int64_t>(loop.rows(), 16));
+    loop.for_each_tile(
+        size / columns, columns, grain(), [&](auto offsets, int64_t height, int64_t width) {
+          alignas(64) std::byte tiles[2][tile_bytes];
+          for (const int i : {0, 1}) {
+            const Array& x = i == 0 ? parameter_ : gradient_;
+            kernels::copy_kernel(x.dtype(),
+                                 dtype_)({tiles[i], address(x, offsets[i]), height, width, width, 1,
+                                          loop.row_stride(i), loop.column_stride(i)});
+          }
+          const int64_t rows_at_once = width == loop.columns() ? height : 1;
+          for (int64_t row = 0; row < height; row += rows_at_once) {
+            const int64_t skip = row * width * itemsize;
+            run_kernel(tiles[0] + skip, tiles[1] + skip, offsets[2] + row * loop.columns(),
+                       rows_at_once * width);
+          }
+          kernels::copy_kernel(
+              dtype_, parameter_.dtype())({address(parameter_, offsets[0]), tiles[0], height, width,
+                                           loop.row_stride(0), loop.column_stride(0), width, 1});
+        });
+  }
+
+  const UpdateProblem& whole_;
+  const Array& parameter_;
+  const Array& gradient_;
+  const DType dtype_ = computed_as(parameter_.dtype());
+};
+
 // Updates a parameter. The inputs are its gradient, the options, the step count, and then its
 // moments, which it also updates. The params are the positions among the inputs of the mean, the
 // square and the velocity, or 0.
@@ -79,35 +153,17 @@ class UpdateOp final : public Op {
   bool updates_input(int i) const override { return i > 2; }
 
   void run(const Call& call, const Array& parameter) const override {
-    const DType dtype = computed_as(parameter.dtype());
-    Array spares[3];
-    const Array& values = dense(parameter, dtype, spares[0]);
-    const Array& gradient = dense(apart_from(values, call.inputs[0], spares[1]), dtype, spares[2]);
+    Array spare;
+    const Array& gradient = apart_from(parameter, call.inputs[0], spare);
     const auto moment = [&](int kind) -> void* {
       const auto input = static_cast<int>(call.params[kind]);
       return input == 0 ? nullptr : bytes_of(call.inputs[input]);
     };
-    UpdateProblem whole{.parameters = bytes_of(values),
-                        .means = moment(0),
-                        .squares = moment(1),
-                        .velocities = moment(2)};
+    UpdateProblem whole{.means = moment(0), .squares = moment(1), .velocities = moment(2)};
     Options numbers;
     std::memcpy(numbers.data(), bytes_of(call.inputs[1]), sizeof numbers);
     plan_(whole, numbers, static_cast<double>(*elements_of<int64_t>(call.inputs[2])));
-
-    // A division and a square root make an element cost about eight additions.
-    const int64_t grain = whole.squares != nullptr ? cheap_grain / 2 : cheap_grain;
-    parallel_ranges(values.size(), grain, [&](int64_t begin, int64_t end) {
-      const int64_t skip = begin * itemsize_of(dtype);
-      UpdateProblem part = whole;
-      part.count = end - begin;
-      part.gradients = bytes_of(gradient) + skip;
-      for (void** start : {&part.parameters, &part.means, &part.squares, &part.velocities}) {
-        if (*start != nullptr) *start = static_cast<std::byte*>(*start) + skip;
-      }
-      kernels::table.update[detail::ordinal(dtype)](part);
-    });
-    if (&values != &parameter) copy_elements(parameter, values);
+    Update(whole, parameter, gradient).run();
   }
 
   const char* const method;
@@ -177,8 +233,8 @@ void check_disjoint(const char* operation, std::span<const Array> targets) {
   }
 }
 
-// The inputs of an update of several arrays. One that the update of another would overwrite is
-// copied first.
+// The inputs of an update of several arrays. One that would be overwritten too soon is
+// copied before any update.
 class Sources {
  public:
   Sources(const char* operation, std::span<const Array> targets, std::span<const Array> sources)
@@ -198,7 +254,7 @@ class Sources {
       const bool is_suspect = writes_foreign || storage->foreign != nullptr ||
                               std::binary_search(written.begin(), written.end(), storage);
       const auto overlaps = [&](const Array& target) { return may_overlap(target, sources[i]); };
-      if (!is_suspect || std::ranges::none_of(targets.first(i), overlaps)) continue;
+      if (!is_suspect || std::ranges::none_of(targets.first(i + 1), overlaps)) continue;
       copies_.resize(sources.size());
       copies_[i] = copy(sources[i]);
     }

@@ -3,14 +3,18 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <string>
 
+#include "core/exhaustion.h"
 #include "core/fail.h"
 
 namespace jiffy::kernels::lapack {
@@ -40,6 +44,9 @@ struct Library {
   void* routines[std::size(routine_names)][4];
   int (*get_threads)();  // Both are null unless it is OpenBLAS.
   void (*set_threads)(int);
+  void* (*take_buffer)(int);  // Both are null unless it is an OpenBLAS that shows them.
+  void (*return_buffer)(void*);
+  size_t buffer_bytes;
 };
 
 // Our copy must call its own functions, even if another library has put their names into the
@@ -131,6 +138,9 @@ class Search {
     }
     library_.get_threads = reinterpret_cast<int (*)()>(find("openblas_get_num_threads"));
     library_.set_threads = reinterpret_cast<void (*)(int)>(find("openblas_set_num_threads"));
+    library_.take_buffer = reinterpret_cast<void* (*)(int)>(dlsym(handle, "blas_memory_alloc"));
+    library_.return_buffer = reinterpret_cast<void (*)(void*)>(dlsym(handle, "blas_memory_free"));
+    library_.buffer_bytes = size_t{*prefix != '\0' ? 32U : 128U} << 20;
     return true;
   }
 
@@ -138,28 +148,56 @@ class Search {
   std::string failures_;
 };
 
-std::atomic<const Library*> loaded_library{nullptr};
-
-// It takes no lock, which a fork could leave held. Threads that race open the same library.
-const Library& library() {
-  const Library* existing = loaded_library.load(std::memory_order_acquire);
-  if (existing != nullptr) return *existing;
-  auto found = std::make_unique<const Library>(Search().run());
-  return loaded_library.compare_exchange_strong(existing, found.get()) ? *found.release()
-                                                                       : *existing;
+bool can_map(size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return memory != MAP_FAILED && munmap(memory, bytes) == 0;
 }
 
-// Counts the threads that are inside the library.
+// Callers take buffers from a table in OpenBLAS that is sized for the threads it was built for.
+constexpr int most_inside = 64;
+
+// OpenBLAS maps one more buffer whenever a call finds none free, and ends the process if it cannot.
+// So it is made to map them beforehand, at a moment when there is room.
+class Buffers {
+ public:
+  bool try_provide(const Library& lapack, int callers) {
+    if (callers <= count_ || lapack.take_buffer == nullptr) return true;
+    // While we hold the free ones, each of the other callers may map another.
+    if (!can_map(callers * lapack.buffer_bytes + lapack.buffer_bytes / 4)) return false;
+    void* held[most_inside];
+    int taken = 0;
+    do {
+      held[taken] = lapack.take_buffer(0);
+    } while (std::count(known_, known_ + count_, held[taken++]) != 0);
+    known_[count_++] = held[taken - 1];
+    std::for_each(held, held + taken, lapack.return_buffer);
+    return true;
+  }
+
+ private:
+  void* known_[most_inside] = {};
+  int count_ = 0;
+};
+
+// Counts the threads that are inside the library, or loading it.
 class Gate {
  public:
-  void enter(const Library& lapack) {
+  // With no memory for another buffer, callers take turns. It fails if there is none for the first.
+  bool try_enter(const Library& lapack) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closures_ == 0 && inside_ < most_inside; });
+    bool has_buffer = false;
+    changed_.wait(lock, [&] {
+      if (closures_ > 0 || inside_ == most_inside) return false;
+      has_buffer = buffers_.try_provide(lapack, inside_ + 1);
+      return has_buffer || inside_ == 0;
+    });
+    if (!has_buffer) return false;
     // The program may share a system's OpenBLAS, so that gets its threads back between our calls.
     if (inside_++ == 0 && lapack.get_threads != nullptr) {
       their_threads_ = lapack.get_threads();
       if (their_threads_ != 1) lapack.set_threads(1);
     }
+    return true;
   }
 
   void leave(const Library& lapack) {
@@ -168,10 +206,25 @@ class Gate {
     changed_.notify_all();
   }
 
+  void begin_load() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return closures_ == 0 && !is_loading_; });
+    is_loading_ = true;
+  }
+
+  void end_load() {
+    const std::lock_guard lock(mutex_);
+    is_loading_ = false;
+    changed_.notify_all();
+  }
+
   void close() {
     std::unique_lock lock(mutex_);
     ++closures_;
     changed_.wait(lock, [&] { return inside_ == 0; });
+    // Not for ever: the library registers a fork handler, for which some C libraries make it wait
+    // until this one has returned.
+    changed_.wait_for(lock, std::chrono::seconds(5), [&] { return !is_loading_; });
   }
 
   void reopen() {
@@ -181,18 +234,17 @@ class Gate {
   }
 
  private:
-  // Callers take buffers from a table in OpenBLAS that is sized for the threads it was built for.
-  static constexpr int most_inside = 64;
-
   std::mutex mutex_;
   std::condition_variable changed_;
+  Buffers buffers_;
+  bool is_loading_ = false;
   int inside_ = 0;
   int closures_ = 0;
   int their_threads_ = 1;
 };
 
 // Never destroyed, as threads may outlive `main`. A fork waits until nobody is inside, or the child
-// could inherit a lock of the library's that is held. The child leaves the old waiters behind.
+// could inherit it half loaded or with a lock held. The child leaves the old waiters behind.
 Gate*& gate() {
   static Gate* current = [] {
     pthread_atfork([] { gate()->close(); }, [] { gate()->reopen(); }, [] { gate() = new Gate; });
@@ -204,6 +256,28 @@ Gate*& gate() {
 // Made as the program starts, so that no fork can interrupt the making.
 [[maybe_unused]] const Gate* const first_gate = gate();
 
+// Never called inside the gate: a fork may be holding the cache while it waits there.
+template <class Attempt>
+void insist_on_memory(const Attempt& attempt) {
+  if (attempt()) return;
+  give_back_cached_memory();
+  if (!attempt()) fail<MemoryError>("cannot allocate the memory that LAPACK works in");
+}
+
+std::atomic<const Library*> loaded_library{nullptr};
+
+const Library& library() {
+  if (const Library* existing = loaded_library.load(std::memory_order_acquire)) return *existing;
+  // Or a library that is there would seem missing, and another would give other bits. Ours and the
+  // Fortran runtime take about 30 MiB.
+  insist_on_memory([] { return can_map(size_t{48} << 20); });
+  gate()->begin_load();
+  const auto end_load = [](Gate* entered) { entered->end_load(); };
+  const std::unique_ptr<Gate, decltype(end_load)> loading(gate(), end_load);
+  if (loaded_library == nullptr) loaded_library = new Library(Search().run());
+  return *loaded_library;
+}
+
 }  // namespace
 
 void load() { library(); }
@@ -213,6 +287,8 @@ bool has_openblas() {
   if (is_missing.load(std::memory_order_relaxed)) return false;
   try {
     return library().set_threads != nullptr;
+  } catch (const MemoryError&) {
+    throw;
   } catch (const Error&) {
     is_missing.store(true, std::memory_order_relaxed);
     return false;
@@ -221,7 +297,10 @@ bool has_openblas() {
 
 void stop() { gate()->close(); }
 
-Turn::Turn() { gate()->enter(library()); }
+Turn::Turn() {
+  insist_on_memory([&lapack = library()] { return gate()->try_enter(lapack); });
+}
+
 Turn::~Turn() { gate()->leave(*loaded_library.load(std::memory_order_acquire)); }
 
 void* Turn::address(Routine routine, int type) const {
