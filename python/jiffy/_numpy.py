@@ -50,5 +50,6 @@ def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     kwargs = {name: _to_numpy(value) for name, value in kwargs.items()}
     if outputs:
         kwargs["out"] = tuple(map(_to_numpy, outputs))
-    result = getattr(ufunc, method)(*map(_to_numpy, inputs), **kwargs)
+    # In a list, since CPython 3.11 leaks the keywords if an iterator after `*` raises.
+    result = getattr(ufunc, method)(*[_to_numpy(value) for value in inputs], **kwargs)
     return outputs[0] if len(outputs) == 1 else result

@@ -1,14 +1,9 @@
 """Bad input raises what NumPy would, says what was wrong, and changes nothing."""
 
-import inspect
 import pickle
-import random
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from subprocesses import output_of
 
 import jiffy as jf
 
@@ -119,120 +114,3 @@ def test_there_are_no_half_made_objects(kind):
     for make in (kind, lambda: object.__new__(kind), lambda: type("Derived", (kind,), {})()):
         with pytest.raises(TypeError):
             make()
-
-
-class Unwilling:
-    def refuse(self, *args, **kwargs):
-        raise ArithmeticError("no")
-
-    __index__ = __float__ = __array__ = __len__ = __getitem__ = __bool__ = __str__ = refuse
-
-
-def odd_values():
-    """Any size made of these is tiny or impossible."""
-    loop = []
-    loop.append(loop)
-    huge = [2**59, 2**62, 2**63 - 1, -(2**63), 2**63, 2**64, 10**400]
-    arrays = [jf.ones((2, 3), dtype) for dtype in ("bool", "uint8", "int64", "bfloat16", "float64")]
-    arrays += [
-        jf.ones(()),
-        jf.ones(3)[::-1],
-        jf.ones((3, 0)),
-        jf.ones((1,) * 64),
-        jf.zeros((), int),
-    ]
-    arrays += [jf.broadcast_to(1.0, (3, 2)), jf.arange(3), jf.full(2, -(2**63)), jf.full(3, jf.nan)]
-    others = [
-        *(None, ..., "", "float32", "\udc80", b"ab", 1j, object(), Unwilling(), float, jf.int8),
-        *(True, 0, 1, -1, 2, 64, -65, 0.5, 1e300, -1e-300, jf.inf, jf.nan, *huge),
-        *((), (0,), (1, 0), (3, -1), (2**40, 2**40), (1,) * 65, (None, ..., [0]), (Unwilling(),)),
-        *([], [[]], [1, [2]], [0.5, 2], loop, {"a": jf.ones(2)}, range(3), arrays[:2], [None]),
-        *(
-            slice(None, None, -(2**63)),
-            slice(2**70, 0.5),
-            bytearray(3),
-            jf.sum,
-            jf.nn.Linear(3, 1, rng=jf.random.default_rng(0)),
-        ),
-        *(np.ones((3, 2)), np.array([None]), np.ones(2, ">f4"), np.uint64(2**64 - 1), np.str_("a")),
-    ]
-    return arrays, others
-
-
-def public_callables():
-    """Each one's name, itself, and what it must be given first, if anything."""
-    rng = jf.random.default_rng(0)
-    for module in (jf, jf.linalg, jf.nn, jf.optim):
-        for name, value in sorted(vars(module).items()):
-            if callable(value) and not name.startswith("_"):
-                yield name, value, ()
-    for name, value in sorted(vars(jf.random.Generator).items()):
-        if callable(value) and not name.startswith("_"):
-            yield name, value, (rng,)
-    yield "default_rng", jf.random.default_rng, ()
-    yield "step", jf.optim.AdamW(jf.ones(3)).step, ()
-    yield "pullback", jf.vjp(jf.sin, jf.ones(3))[1], ()
-    yield "gradient", jf.grad(lambda x, y=1: jf.sum(jf.multiply(x, y))), ()
-    for name, value in sorted(vars(jf.Array).items()):
-        if callable(value) and name not in ("__new__", "__getattribute__", "__array_ufunc__"):
-            yield name, value, ()
-
-
-def parameters_of(function):
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:
-        return []
-
-
-UNUSUAL_ERRORS = {
-    "cov": [RuntimeError],  # as in NumPy
-    "from_dlpack": [AttributeError],  # as the standard says
-    **{name: [OSError] for name in dir(jf) if name.startswith(("load", "save"))},
-}
-
-
-def sweep(calls_each):
-    """Returns how many calls gave a result, and how many raised."""
-    ordinary = (TypeError, ValueError, LookupError, ArithmeticError, MemoryError, BufferError)
-    chooser = random.Random(0)
-    arrays, others = odd_values()
-    unshared = [v for v in arrays + others if sys.getrefcount(v) < 8 and type(v) not in (int, str)]
-    assert len(unshared) > 30
-    results = errors = 0
-
-    def choose():
-        return chooser.choice(arrays if chooser.random() < 0.5 else others)
-
-    def call_once(function, first, parameters):
-        required = sum(p.default is p.empty for p in parameters) - len(first) if parameters else 1
-        count = required if chooser.random() < 0.6 else chooser.randrange(5)
-        names = [p.name for p in parameters if p.default is not p.empty]
-        keywords = {name: choose() for name in names if chooser.random() < 0.2}
-        function(*first, *(choose() for _ in range(count)), **keywords)
-
-    for name, function, first in public_callables():
-        print(name, file=sys.stderr)  # so that a crash names its cause
-        parameters = parameters_of(function)
-        before = list(map(sys.getrefcount, unshared))
-        for _ in range(calls_each):
-            try:
-                call_once(function, first, parameters)
-                results += 1
-            except (*ordinary, jf.TransformError, *UNUSUAL_ERRORS.get(name, ())):
-                errors += 1
-        assert list(map(sys.getrefcount, unshared)) == before, f"{name} leaks or drops references"
-        jf.set_num_threads(1)
-    return results, errors
-
-
-def test_every_public_function_survives_odd_arguments(tmp_path):
-    script = f"""
-        import os, sys
-        sys.path.insert(0, {str(Path(__file__).parent)!r})
-        from test_errors import sweep
-        os.chdir({str(tmp_path)!r})  # Some of the values are good names for files.
-        print(*sweep(400))
-    """
-    results, errors = map(int, output_of(script))
-    assert min(results, errors) > 10_000

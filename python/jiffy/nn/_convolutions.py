@@ -159,7 +159,7 @@ class Conv1d(_Convolution):
             for k in range(1, len(taps)):
                 y = y + taps[k] * weight[:, k, 0]
         else:
-            groups = zip(*(_core.split(tap, self.groups, -1) for tap in taps), strict=True)
+            groups = zip(*[_core.split(tap, self.groups, -1) for tap in taps], strict=True)
             matrices = _core.split(weight.reshape(self.out_channels, -1), self.groups)
             y = concat([concat(g, -1) @ m.T for g, m in zip(groups, matrices, strict=True)], -1)
         return y if self.bias is None else y + self.bias
