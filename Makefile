@@ -2,7 +2,11 @@
 
 PYTHON ?= python3
 SEED ?= 0
-JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+# Whether a warning stops the build, as it does in CI.
+STRICT ?= OFF
+# The newest Clang that is installed serves the sanitizers, the fuzzers and clang-tidy.
+CLANG_SUFFIX ?= $(firstword $(foreach v,22 21 20 19 18 17 16,$(if $(shell command -v clang++-$(v)),-$(v))))
 
 VENV := .venv
 BIN := $(VENV)/bin
@@ -19,8 +23,12 @@ ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/cpp/*.h)
 # A folder's time changes when a file in it is added or removed.
 FOLDERS := $(shell find src python/binding -type d)
 INSTALLED := $(BUILD)/installed
+BUILD_SETTINGS = -Cbuild-dir=$(BUILD) -Cbuild.targets=_core \
+  -Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=$(STRICT)
+IN_PARALLEL = --numprocesses $(JOBS) --dist worksteal
 
-.PHONY: build demo bench test test-cpp test-python test-interop test-arm lint tidy format stubs clean
+.PHONY: build demo bench test test-cpp test-python test-interop test-address test-thread test-wheel \
+  test-install test-arm fuzz lint tidy format stubs clean
 
 build: $(INSTALLED)
 
@@ -38,10 +46,26 @@ test-cpp: build
 	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 
 test-python: build $(VENV)/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(IN_PARALLEL)
 
 test-interop: build $(PEERS)/ready
-	$(PEERS)/bin/python -m pytest tests/interop
+	$(PEERS)/bin/python -m pytest tests/interop $(IN_PARALLEL)
+
+test-address test-thread: test-%: $(VENV)/has-build $(VENV)/has-test
+	tools/test_sanitized.sh $* clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python $(IN_PARALLEL)
+
+# The wheel reuses the objects that are already built.
+test-wheel: build
+	rm -rf build/wheel
+	$(BIN)/python -m pip wheel --quiet --no-build-isolation --wheel-dir build/wheel . $(BUILD_SETTINGS)
+	$(BIN)/python tools/check_install.py build/wheel/*.whl
+
+# Two whole builds for each of PYTHONS. The git URL gives what has been committed.
+test-install: $(VENV)/has-test
+	rm -rf build/sdist
+	$(BIN)/python -m build --sdist --outdir build/sdist
+	$(BIN)/python tools/check_install.py build/sdist/*.tar.gz git+file://$(CURDIR) \
+	  $(addprefix --python=,$(PYTHONS))
 
 test-arm: $(VENV)/has-build
 	cmake -S . -B $(ARM) --toolchain cmake/aarch64.cmake -DJIFFY_BUILD_TESTS=ON \
@@ -82,8 +106,7 @@ $(PEERS)/ready: tools/install_peers.sh pyproject.toml $(VENV)/has-pip
 
 $(INSTALLED): $(VENV)/has-build CMakeLists.txt $(wildcard cmake/*) $(HEADERS) $(SOURCES) $(FOLDERS)
 	@echo "Building Jiffy. The first time takes a few minutes."
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[examples,bench]' \
-	  -Cbuild-dir=$(BUILD) -Cbuild.targets=_core
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable '.[examples,bench]' $(BUILD_SETTINGS)
 	@touch $@
 
 # clang-tidy gets flags of its own, since the build's may be GCC's.
@@ -95,5 +118,5 @@ tidy: $(patsubst %,build/tidy/%.ok,$(SOURCES) $(CPP_TESTS))
 
 build/tidy/%.ok: % $(HEADERS) .clang-tidy | $(INSTALLED)
 	@echo clang-tidy $<
-	@clang-tidy --quiet $< -- -fno-caret-diagnostics $(TIDY_FLAGS)
+	@clang-tidy$(CLANG_SUFFIX) --quiet $< -- -fno-caret-diagnostics $(TIDY_FLAGS)
 	@mkdir -p $(@D) && touch $@

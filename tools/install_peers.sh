@@ -13,7 +13,7 @@ install_by_micromamba() {
   version=$("$python" -c "import sys; print('%d.%d' % sys.version_info[:2])")
   micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
     "python=$version" 'pytorch-cpu>=2.10' 'jax>=0.10' 'jaxlib=*=cpu*' pyarrow-core safetensors pytest \
-    transformers
+    pytest-xdist transformers
 }
 
 install_by_pip() {

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Builds Jiffy with sanitizers in build/KIND, and runs the C++ and Python tests against it.
+# Usage, from the repository's root: test_sanitized.sh KIND CLANG PYTHON [pytest's arguments]
+# KIND is `address`, which includes undefined behaviour, or `thread`. PYTHON has the test tools.
+set -euo pipefail
+kind=$1 clang=$2 python=$3
+shift 3
+folder=$PWD/build/$kind
+
+case $kind in
+  address)
+    sanitizers=address,undefined runtime=asan selection=()
+    # Only the kernels that this processor can run.
+    wide_sets=$(grep -osE 'avx2|avx512' /proc/cpuinfo | sort -u | paste -sd';' || true)
+    ;;
+  thread) sanitizers=thread runtime=tsan selection=(-m threaded) wide_sets= ;;
+  *) echo "test_sanitized.sh: KIND is address or thread, not $kind" >&2 && exit 2 ;;
+esac
+
+cmake -S . -B "$folder" -G Ninja -DCMAKE_CXX_COMPILER="$clang" -DPython_EXECUTABLE="$python" \
+  -DJIFFY_SANITIZE=$sanitizers -DJIFFY_WIDE_SETS="$wide_sets" -DJIFFY_BUILD_PYTHON=ON \
+  -DJIFFY_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=ON --log-level=WARNING
+cmake --build "$folder" -- --quiet
+
+# A failed allocation is to raise, as it does in an ordinary build, and children of a fork start threads.
+export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
+export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
+ctest --test-dir "$folder" --output-on-failure --parallel "${JOBS:-2}"
+
+# An environment with this build as its Jiffy, and everything else from PYTHON's.
+site_packages() { "$1" -c "import sysconfig; print(sysconfig.get_path('platlib'))"; }
+"$python" -m venv --clear --without-pip "$folder/env"
+site=$(site_packages "$folder/env/bin/python")
+site_packages "$python" >"$site/tools.pth"
+cp -r python/jiffy "$site"
+cmake --install "$folder" --component python --prefix "$site" >/dev/null
+
+# The interpreter is not instrumented, so the runtime is preloaded, with the C++ library whose
+# `throw` it intercepts. CPython frees little at exit, so the tests count leaks themselves.
+# Keeping a stack for every allocation would double the time: MALLOC_STACK=30 keeps them.
+library=$("$clang" -print-file-name="libclang_rt.$runtime.so")
+[ -e "$library" ] || library=$("$clang" -print-file-name="libclang_rt.$runtime-$(uname -m).so")
+ASAN_OPTIONS+=:detect_leaks=0:quarantine_size_mb=64:malloc_context_size=${MALLOC_STACK:-0}
+JIFFY_SANITIZED=$kind PYTHONMALLOC=malloc LD_PRELOAD="$library libstdc++.so.6" \
+  "$folder/env/bin/python" -m pytest --capture=sys "${selection[@]}" "$@"
