@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 SEED ?= 0
+FUZZ_SECONDS ?= 600
 export JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Whether a warning stops the build, as it does in CI.
 STRICT ?= OFF
@@ -18,8 +19,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 
 HEADERS := $(shell find include src python/binding -name '*.h')
 SOURCES := $(shell find src python/binding -name '*.cpp')
-CPP_TESTS := $(wildcard tests/cpp/*.cpp examples/*.cpp)
-ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/cpp/*.h)
+CPP_TESTS := $(wildcard tests/*/*.cpp examples/*.cpp)
+ALL_CPP := $(HEADERS) $(SOURCES) $(CPP_TESTS) $(wildcard tests/*/*.h)
 # A folder's time changes when a file in it is added or removed.
 FOLDERS := $(shell find src python/binding -type d)
 INSTALLED := $(BUILD)/installed
@@ -51,7 +52,8 @@ test-python: build $(VENV)/has-test
 test-interop: build $(PEERS)/ready
 	$(PEERS)/bin/python -m pytest tests/interop $(IN_PARALLEL)
 
-test-address test-thread: test-%: $(VENV)/has-build $(VENV)/has-test
+test-address test-thread: test-%: build $(VENV)/has-test
+	tools/build_sanitized.sh $* clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python
 	tools/test_sanitized.sh $* clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python $(IN_PARALLEL)
 
 # The wheel reuses the objects that are already built.
@@ -67,6 +69,11 @@ test-install: $(VENV)/has-test
 	$(BIN)/python tools/check_install.py build/sdist/*.tar.gz git+file://$(CURDIR) \
 	  $(addprefix --python=,$(PYTHONS))
 
+# FUZZ_SECONDS for each file format, in the build that `test-address` makes.
+fuzz: build $(VENV)/has-test $(VENV)/has-fuzz
+	tools/build_sanitized.sh address clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python
+	$(BIN)/python tests/fuzz/run.py build/address --seconds $(FUZZ_SECONDS)
+
 test-arm: $(VENV)/has-build
 	cmake -S . -B $(ARM) --toolchain cmake/aarch64.cmake -DJIFFY_BUILD_TESTS=ON \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
@@ -75,6 +82,7 @@ test-arm: $(VENV)/has-build
 
 lint: build $(VENV)/has-lint
 	clang-format --dry-run --Werror $(ALL_CPP)
+	$(BIN)/python tools/check_layers.py
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/python tools/generate_stubs.py --check
@@ -96,7 +104,7 @@ $(VENV)/has-pip:
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	@touch $@
 
-$(VENV)/has-build $(VENV)/has-test $(VENV)/has-lint: $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
+$(addprefix $(VENV)/has-,build test lint fuzz): $(VENV)/has-%: pyproject.toml $(VENV)/has-pip
 	$(BIN)/python -m pip install --quiet --group $*
 	@touch $@
 
@@ -110,7 +118,7 @@ $(INSTALLED): $(VENV)/has-build CMakeLists.txt $(wildcard cmake/*) $(HEADERS) $(
 	@touch $@
 
 # clang-tidy gets flags of its own, since the build's may be GCC's.
-TIDY_FLAGS = -std=c++20 -fsized-deallocation -Wall -Wextra -Iinclude -Isrc -DJIFFY_VERSION='"0"' \
+TIDY_FLAGS = -std=c++20 -fsized-deallocation -Wall -Wextra -Iinclude -Isrc -Ipython -DJIFFY_VERSION='"0"' \
   -isystem $(shell $(BIN)/python -c "import sysconfig; print(sysconfig.get_path('include'))") \
   -isystem $(shell sed -n 's/^JIFFY_XSIMD_INCLUDE_DIR:INTERNAL=//p' $(BUILD)/CMakeCache.txt)
 

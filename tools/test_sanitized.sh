@@ -1,26 +1,17 @@
 #!/usr/bin/env bash
-# Builds Jiffy with sanitizers in build/KIND, and runs the C++ and Python tests against it.
+# Runs the C++ and Python tests against what build_sanitized.sh has built.
 # Usage, from the repository's root: test_sanitized.sh KIND CLANG PYTHON [pytest's arguments]
-# KIND is `address`, which includes undefined behaviour, or `thread`. PYTHON has the test tools.
+# KIND is `address` or `thread`. PYTHON has the test tools.
 set -euo pipefail
 kind=$1 clang=$2 python=$3
 shift 3
 folder=$PWD/build/$kind
 
 case $kind in
-  address)
-    sanitizers=address,undefined runtime=asan selection=()
-    # Only the kernels that this processor can run.
-    wide_sets=$(grep -osE 'avx2|avx512' /proc/cpuinfo | sort -u | paste -sd';' || true)
-    ;;
-  thread) sanitizers=thread runtime=tsan selection=(-m threaded) wide_sets= ;;
+  address) runtime=asan selection=() ;;
+  thread) runtime=tsan selection=(-m threaded) ;;
   *) echo "test_sanitized.sh: KIND is address or thread, not $kind" >&2 && exit 2 ;;
 esac
-
-cmake -S . -B "$folder" -G Ninja -DCMAKE_CXX_COMPILER="$clang" -DPython_EXECUTABLE="$python" \
-  -DJIFFY_SANITIZE=$sanitizers -DJIFFY_WIDE_SETS="$wide_sets" -DJIFFY_BUILD_PYTHON=ON \
-  -DJIFFY_BUILD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=ON --log-level=WARNING
-cmake --build "$folder" -- --quiet
 
 # A failed allocation is to raise, as it does in an ordinary build, and children of a fork start threads.
 export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1

@@ -37,4 +37,9 @@ if(NOT JIFFY_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
            COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER}
                    -DEXAMPLES=${PROJECT_SOURCE_DIR}/examples
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/check_installed_package.cmake)
+  include(public_headers.cmake)
+endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND JIFFY_SANITIZE MATCHES "address")
+  add_subdirectory(../fuzz ${PROJECT_BINARY_DIR}/tests/fuzz)
 endif()
