@@ -59,7 +59,7 @@ class Tree:
 
     def find(self, source: Path, name: str, is_quoted: bool) -> Path | None:
         """The file that the compiler would open, if it is one of ours."""
-        folders = [Path("include"), Path("src")]
+        folders = [Path("include"), Path("src"), BINDING.parent]
         for folder in [source.parent, *folders] if is_quoted else folders:
             path = (self.root / folder / name).resolve()
             if path.is_relative_to(self.root) and path.relative_to(self.root) in self.includes:

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "casters.h"
+#include "binding/casters.h"
 
 namespace jiffy::python {
 

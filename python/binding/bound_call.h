@@ -1,7 +1,7 @@
 // A call of a bound function, taken apart so that it can be made again with other arguments.
 #pragma once
 
-#include "binder.h"
+#include "binding/binder.h"
 
 namespace jiffy::python {
 

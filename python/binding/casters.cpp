@@ -1,8 +1,8 @@
-#include "casters.h"
+#include "binding/casters.h"
 
+#include "binding/exchange/foreign.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
-#include "foreign.h"
 
 namespace jiffy::python {
 namespace {

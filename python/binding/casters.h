@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "array_object.h"
-#include "conversion.h"
-#include "dtype_object.h"
+#include "binding/array/conversion.h"
+#include "binding/array/dtype_object.h"
+#include "binding/array/object.h"
 #include "jiffy/ragged.h"
 #include "ops/copy.h"
 

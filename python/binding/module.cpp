@@ -1,7 +1,7 @@
 // The extension module, jiffy._core.
-#include "binder.h"
+#include "binding/binder.h"
+#include "binding/subjects.h"
 #include "jiffy/runtime.h"
-#include "subjects.h"
 
 namespace jiffy::python {
 namespace {

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <thread>
 
-#include "binder.h"
+#include "binding/binder.h"
+#include "binding/subjects.h"
 #include "core/scratch.h"
 #include "kernels/table.h"
-#include "subjects.h"
 
 namespace jiffy::python {
 namespace {

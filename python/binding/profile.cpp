@@ -4,9 +4,9 @@
 // the call. Afterwards they are put back, so there is nothing to test when none does.
 #include "jiffy/profile.h"
 
-#include "binder.h"
+#include "binding/binder.h"
+#include "binding/subjects.h"
 #include "core/profiler.h"
-#include "subjects.h"
 
 namespace jiffy::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "python.h"
+#include "binding/python.h"
 
 #include <unistd.h>
 

@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "binding/python.h"
 #include "jiffy/indexing.h"
 #include "jiffy/printing.h"
-#include "python.h"
 
 namespace jiffy {
 class Tape;

@@ -60,7 +60,7 @@ class Optimizer:
     attributes, which may be set between steps.
     """
 
-    _method: ClassVar[int]  # see Method in src/ops/optimizers.h
+    _method: ClassVar[int]  # see Method in src/ops/training/optimizers.h
     _option_names: ClassVar[tuple[str, ...]]
     _moment_names: ClassVar[tuple[str, str, str]]
     _settings: ClassVar[tuple[str, ...]]  # the constructor's arguments after lr

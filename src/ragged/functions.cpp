@@ -2,9 +2,13 @@
 #include <algorithm>
 
 #include "core/promotion.h"
-#include "jiffy/jiffy.h"
-#include "ops/moments.h"
-#include "ops/reduction_family.h"
+#include "jiffy/ragged.h"
+#include "jiffy/ragged_elementwise.h"
+#include "jiffy/rows.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
+#include "ops/reduction/family.h"
+#include "ops/statistics/moments.h"
 #include "ragged/operands.h"
 
 namespace jiffy {

@@ -3,7 +3,11 @@
 #include <algorithm>
 
 #include "core/profiler.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/ragged.h"
+#include "jiffy/ragged_elementwise.h"
+#include "jiffy/rows.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 #include "ops/strided.h"
 
 namespace jiffy {

@@ -1,7 +1,11 @@
 // The C++ front of vmap over ragged data.
 #include <algorithm>
 
-#include "jiffy/jiffy.h"
+#include "jiffy/ragged.h"
+#include "jiffy/ragged_elementwise.h"
+#include "jiffy/rows.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 #include "ragged/row_batch.h"
 
 namespace jiffy {

@@ -5,9 +5,13 @@
 #include "core/batch.h"
 #include "core/bytes.h"
 #include "core/element.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/ragged.h"
+#include "jiffy/ragged_elementwise.h"
+#include "jiffy/rows.h"
+#include "jiffy/transforms.h"
 #include "kernels/table.h"
-#include "ops/lanes.h"
+#include "ops/api.h"
+#include "ops/reduction/lanes.h"
 
 namespace jiffy {
 namespace {

@@ -3,8 +3,12 @@
 #include <algorithm>
 
 #include "core/transform.h"
-#include "jiffy/jiffy.h"
-#include "ops/slicing.h"
+#include "jiffy/ragged.h"
+#include "jiffy/ragged_elementwise.h"
+#include "jiffy/rows.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
+#include "ops/indexing/slicing.h"
 #include "ragged/operands.h"
 
 namespace jiffy {

@@ -1,6 +1,7 @@
 #include "transforms/grad.h"
 
-#include "jiffy/jiffy.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 #include "transforms/custom_vjp.h"
 
 namespace jiffy {

@@ -1,5 +1,6 @@
 // Jacobians: a pullback, mapped over the output's basis vectors.
-#include "jiffy/jiffy.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 #include "transforms/grad.h"
 #include "transforms/vmap.h"
 

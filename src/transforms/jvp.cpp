@@ -1,6 +1,7 @@
 #include "transforms/jvp.h"
 
-#include "jiffy/jiffy.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 
 namespace jiffy {
 namespace {

@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "core/thread_state.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 
 namespace jiffy {
 namespace {

@@ -2,7 +2,8 @@
 
 #include "core/batch.h"
 #include "core/interrupt.h"
-#include "jiffy/jiffy.h"
+#include "jiffy/transforms.h"
+#include "ops/api.h"
 #include "transforms/custom_vjp.h"
 
 namespace jiffy {

@@ -18,7 +18,7 @@
 #include "jiffy/reductions.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
-#include "ops/gather.h"
+#include "ops/indexing/gather.h"
 
 namespace jiffy {
 

@@ -5,7 +5,7 @@
 #include "core/element.h"
 #include "jiffy/creation.h"
 #include "ops/arranging/support.h"
-#include "ops/gather.h"
+#include "ops/indexing/gather.h"
 #include "ops/strided.h"
 
 namespace jiffy::arranging {

@@ -6,7 +6,7 @@
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "kernels/scalar/sort_rows.h"
-#include "ops/gather.h"
+#include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
 #include "ops/strided.h"
 

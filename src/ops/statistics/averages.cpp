@@ -8,9 +8,9 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/linalg/matrices.h"
-#include "ops/moments.h"
-#include "ops/reduction_family.h"
+#include "ops/reduction/family.h"
 #include "ops/requirement.h"
+#include "ops/statistics/moments.h"
 
 namespace jiffy {
 namespace {

@@ -7,7 +7,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
-#include "ops/moments.h"
+#include "ops/statistics/moments.h"
 
 namespace jiffy {
 namespace {

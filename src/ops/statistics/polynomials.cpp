@@ -9,7 +9,7 @@
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
 #include "ops/linalg/matrices.h"
-#include "ops/moments.h"
+#include "ops/statistics/moments.h"
 
 namespace jiffy {
 

@@ -10,7 +10,7 @@
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
 #include "ops/ordering/ordering.h"
-#include "ops/reduction_family.h"
+#include "ops/reduction/family.h"
 #include "ops/requirement.h"
 
 namespace jiffy {

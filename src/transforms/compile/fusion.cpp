@@ -4,9 +4,9 @@
 #include <map>
 
 #include "core/scratch.h"
-#include "ops/elementwise_family.h"
-#include "ops/lanes.h"
-#include "ops/reduction_family.h"
+#include "ops/elementwise/family.h"
+#include "ops/reduction/family.h"
+#include "ops/reduction/lanes.h"
 
 namespace jiffy::compiler {
 namespace {

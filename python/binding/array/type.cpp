@@ -1,0 +1,224 @@
+// The Array type: its life cycle, attributes, and conversions to Python's own types.
+#include "binding/binder.h"
+#include "binding/exchange/foreign.h"
+#include "binding/subjects.h"
+#include "core/transform.h"
+#include "jiffy/jiffy.h"
+
+namespace jiffy::python {
+
+PyTypeObject array_type;
+SpareObjects spare_objects;
+
+namespace {
+
+void destroy(PyObject* self) {
+  auto* object = reinterpret_cast<ArrayObject*>(self);
+  if (object->weak_references != nullptr) PyObject_ClearWeakRefs(self);
+  object->array.~Array();
+  if (spare_objects.count < SpareObjects::capacity) {
+    spare_objects.objects[spare_objects.count++] = object;
+  } else {
+    PyObject_Free(object);
+  }
+}
+
+PyObject* refuse_construction(PyTypeObject* /*type*/, PyObject* /*args*/, PyObject* /*kwargs*/) {
+  PyErr_SetString(PyExc_TypeError,
+                  "Array: make arrays with jiffy.asarray, jiffy.zeros and the like");
+  return nullptr;
+}
+
+Scalar only_element(const char* operation, const Array& x) {
+  if (x.size() != 1) {
+    fail<TypeError>(operation, ": only an array of one element converts, and this has shape ",
+                    x.shape());
+  }
+  return x.item();
+}
+
+int to_bool(PyObject* self) {
+  return guarded([&] {
+    const Array& x = array_in(self);
+    if (x.size() != 1) {
+      fail<ValueError>("bool: the truth of an array of shape ", x.shape(),
+                       " is ambiguous; use .any() or .all()");
+    }
+    return x.item<bool>() ? 1 : 0;
+  });
+}
+
+PyObject* to_int(PyObject* self) {
+  return guarded([&] {
+    return Ref::steal(PyNumber_Long(to_number(only_element("int", array_in(self))).get()));
+  });
+}
+
+PyObject* to_float(PyObject* self) {
+  return guarded([&] {
+    before_export("float", array_in(self));  // or math.exp(x) would silently drop a term
+    return Ref::steal(PyNumber_Float(to_number(only_element("float", array_in(self))).get()));
+  });
+}
+
+PyObject* to_index(PyObject* self) {
+  return guarded([&] {
+    const Array& x = array_in(self);
+    if (x.ndim() != 0 || !is_integer(x.dtype())) {
+      fail<TypeError>("only a 0-d integer array can stand for an integer, and this has shape ",
+                      x.shape(), " and dtype ", x.dtype());
+    }
+    return to_number(x.item());
+  });
+}
+
+Scalar item_at(const Array& x, PyObject* position) {
+  if (PyTuple_Check(position) && PyTuple_GET_SIZE(position) == 0) return x.item();
+  const Shape numbers = Caster<Dims>({"item", nullptr, {&position, 1}, 0}).value;
+  if (numbers.size() == 1) return index(x.ndim() == 1 ? x : reshape(x, {-1}), {numbers[0]}).item();
+  if (numbers.size() != x.ndim()) {
+    fail<ValueError>("item: ", numbers.size(), " indices do not name an element of shape ",
+                     x.shape());
+  }
+  return index(x, std::vector<Index>(numbers.begin(), numbers.end())).item();
+}
+
+// Writing to a copy would lose the values silently.
+Array read_only(const Array& x) { return broadcast_to(x, x.shape()); }
+
+Shape byte_strides(const Array& x) {
+  Shape strides = x.is_contiguous() ? contiguous_strides(x.shape()) : Shape(x.strides());
+  for (int64_t& stride : strides) stride *= x.itemsize();
+  return strides;
+}
+
+void bind_attributes(const Scope& type) {
+  type.property("dtype", "The type of the elements.", [](const Array& x) { return x.dtype(); });
+  type.property("shape", "The length of each axis.",
+                [](const Array& x) -> Shape { return x.shape(); });
+  type.property("ndim", "The number of axes.", [](const Array& x) -> int64_t { return x.ndim(); });
+  type.property("size", "The number of elements.", [](const Array& x) { return x.size(); });
+  type.property("itemsize", "Bytes per element.", [](const Array& x) { return x.itemsize(); });
+  type.property("nbytes", "Bytes in all the elements.",
+                [](const Array& x) { return x.size() * x.itemsize(); });
+  type.property("strides", "The step along each axis, in bytes.",
+                [](const Array& x) { return byte_strides(x); });
+  type.property("device", "Always 'cpu'.", [](const Array&) { return "cpu"; });
+  type.property("real", "A real array itself, or a read-only copy of the real parts.",
+                [](const ArrayResult& self) {
+                  const Array& x = array_in(self.get());
+                  return is_complex(x.dtype()) ? ArrayResult{wrap(read_only(real(x)))} : self;
+                });
+  type.property("imag", "A read-only copy of the imaginary parts.",
+                [](const Array& x) { return read_only(imag(x)); });
+  type.property("flat",
+                "The elements as a vector: a view if the strides allow one, or a read-only copy.",
+                [](const Array& x) {
+                  const Array flat = reshape(x, {-1});
+                  return &storage_of(flat) == &storage_of(x) ? flat : read_only(flat);
+                });
+  type.property(
+      "flags", "Its layout, and whether it may be written.", [](const Array& x) -> Typed<"Flags"> {
+        return {call(import_attribute("jiffy._results", "Flags").get(),
+                     pack(to_python(x.is_contiguous()), to_python(transpose(x).is_contiguous()),
+                          to_python(x.is_writable()))
+                         .get())};
+      });
+}
+
+void bind_conversions(const Scope& type) {
+  type.def(
+      "item(self, /, *position)",
+      "The one element, or the one at a flat or a full position, as a Python number. No gradient "
+      "flows through it.",
+      [](const Array& x, const Typed<"_Shape">& position) { return item_at(x, position.get()); });
+  type.def(
+      "tolist(self, /)", "The elements as nested Python lists.",
+      [](const Array& x) -> Typed<"Any"> { return {to_lists(x)}; });
+  type.def(
+      "tobytes(self, /)", "The elements' bytes, in row-major order.",
+      [](const Array& x) -> Typed<"bytes"> { return {to_bytes(x)}; });
+  type.def(
+      "__complex__(self, /)", "The one element as a complex number.",
+      [](const Array& x) -> Typed<"builtins.complex"> {
+        before_export("complex", x);
+        const Scalar value = only_element("complex", x);
+        return {Ref::steal(PyComplex_FromDoubles(value.as<double>(), value.imag()))};
+      });
+}
+
+// An operator with NumPy's value on its left reaches us as (ufunc, "__call__", left, right). It
+// gives a Jiffy array, as it would the other way round. Anything else is NumPy's own work.
+PyObject* take_over_ufunc(PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
+  return guarded([&] {
+    static PyObject* operators = nullptr;
+    static PyObject* run_in_numpy = nullptr;
+    if (run_in_numpy == nullptr) {
+      operators = import_attribute("jiffy._numpy", "OPERATORS").release();
+      run_in_numpy = import_attribute("jiffy._numpy", "run_ufunc").release();
+    }
+    PyObject* const* items = PySequence_Fast_ITEMS(arguments);
+    const bool is_plain_call = PyTuple_GET_SIZE(arguments) == 4 &&
+                               (keywords == nullptr || PyDict_GET_SIZE(keywords) == 0) &&
+                               PyUnicode_Check(items[1]) &&
+                               PyUnicode_CompareWithASCIIString(items[1], "__call__") == 0;
+    if (is_plain_call && (is_numpy_array(items[2]) || is_numpy_scalar(items[2]))) {
+      if (PyObject* function = PyDict_GetItem(operators, items[0])) {
+        return Ref::steal(PyObject_Vectorcall(function, items + 2, 2, nullptr));
+      }
+    }
+    return call(run_in_numpy, arguments, keywords);
+  });
+}
+
+void bind_numpy_hooks(const Scope& type) {
+  type.def(
+      "__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
+      [](const Typed<"Array">& self, const Typed<"Any">& dtype,
+         const Typed<"builtins.bool | None">& copy) -> Typed<"Any"> {
+        return {to_numpy(self.get(), dtype.get(), copy.get())};
+      });
+  type.property(
+      "__numpy_dtype__", "NumPy's equivalent of the dtype.", [](const Array& x) -> Typed<"Any"> {
+        return {Ref::steal(PyObject_GetAttrString(wrap(x.dtype()).get(), "__numpy_dtype__"))};
+      });
+  static PyMethodDef array_ufunc = {
+      "__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(take_over_ufunc)),
+      METH_VARARGS | METH_KEYWORDS, "Lets `numpy_value * jiffy_array` give a Jiffy array."};
+  const Ref method = Ref::steal(PyDescr_NewMethod(&array_type, &array_ufunc));
+  check(PyDict_SetItemString(array_type.tp_dict, array_ufunc.ml_name, method.get()));
+}
+
+}  // namespace
+
+void bind_array_type(PyObject* module) {
+  static PyNumberMethods number;
+  number.nb_bool = to_bool;
+  number.nb_int = to_int;
+  number.nb_float = to_float;
+  number.nb_index = to_index;
+
+  PyTypeObject& type = array_type;
+  Py_SET_REFCNT(&type, 1);
+  type.tp_name = "jiffy.Array";
+  type.tp_doc = "A strided, n-dimensional array with NumPy's semantics.";
+  type.tp_basicsize = sizeof(ArrayObject);
+  type.tp_flags = Py_TPFLAGS_DEFAULT;
+  type.tp_weaklistoffset = offsetof(ArrayObject, weak_references);
+  type.tp_new = refuse_construction;
+  type.tp_dealloc = destroy;
+  type.tp_hash = PyObject_HashNotImplemented;
+  type.tp_as_number = &number;
+  type.tp_as_buffer = &array_buffer;
+  set_operator_slots(type, number);
+  set_indexing_slots(type);
+  set_printing_slots(type);
+  check(PyModule_AddType(module, &type));
+
+  const Scope scope(&type);
+  bind_attributes(scope);
+  bind_conversions(scope);
+  bind_numpy_hooks(scope);
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,194 @@
+// Communication is an op that calls back into Python, so a compiled function replays it.
+#include "binding/exchange/collectives.h"
+
+#include "binding/trees/tree.h"
+#include "core/transform.h"
+#include "core/watcher.h"
+#include "jiffy/jiffy.h"
+#include "ops/strided.h"
+
+namespace jiffy::python {
+namespace {
+
+// Lets an op run Python. A large replay has released the interpreter's lock, and a recording would
+// take the variables that the op's code changes for the function's own.
+class PythonScope {
+ public:
+  PythonScope() : state_(PyGILState_Ensure()) { PyThreadState_EnterTracing(PyThreadState_Get()); }
+  ~PythonScope() {
+    PyThreadState_LeaveTracing(PyThreadState_Get());
+    PyGILState_Release(state_);
+  }
+  PythonScope(const PythonScope&) = delete;
+  PythonScope& operator=(const PythonScope&) = delete;
+
+ private:
+  PyGILState_STATE state_;
+};
+
+// Calls `function(memory, first, second)` of jiffy.distributed, which changes `x`'s bytes in place.
+void communicate(const char* function, const Array& x, int64_t first, int64_t second) {
+  const PythonScope scope;
+  const Ref memory = Ref::steal(
+      PyMemoryView_FromMemory(elements_of<char>(x), x.size() * x.itemsize(), PyBUF_WRITE));
+  call(import_attribute("jiffy.distributed", function).get(),
+       pack(memory, to_python(first), to_python(second)).get());
+}
+
+// The first elements of a message say what the rest is, so that ranks that disagree find out.
+constexpr int64_t header_length = 2;
+
+// Its result is room for a header, and then all the inputs end to end.
+class PackOp final : public Op {
+ public:
+  constexpr PackOp() : Op("distributed.pack") {}
+
+  void run(const Call& call, const Array& out) const override {
+    int64_t offset = header_length;
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      const Array& x = call.inputs[i];
+      if (x.size() == 0) continue;
+      copy_elements(make_view(out, offset, x.shape(), contiguous_strides(x.shape())), x);
+      offset += x.size();
+    }
+  }
+};
+
+// Replaces a message with its mean over the ranks. The params are a hash of the shapes in it, and
+// the number of ranks. Since it works in place, `compile` never takes its result as known.
+class AverageOp final : public Op {
+ public:
+  constexpr AverageOp() : Op("distributed.average") {}
+
+  bool may_fail(DType /*result*/) const override { return true; }  // The others wait for it.
+
+  void run(const Call& call, const Array& out) const override {
+    communicate("_sum", out, out.itemsize(), call.params[0]);
+    out.dtype() == float64 ? divide<double>(out, call.params[1])
+                           : divide<float>(out, call.params[1]);
+  }
+
+ private:
+  template <class T>
+  static void divide(const Array& x, int64_t ranks) {
+    T* elements = elements_of<T>(x);
+    const int64_t count = x.size();
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) elements[i] /= static_cast<T>(ranks);
+  }
+};
+
+// Throws unless all the ranks give the same first param.
+class AgreementOp final : public Op {
+ public:
+  constexpr AgreementOp() : Op("distributed.broadcast") {}
+
+  bool may_fail(DType /*result*/) const override { return true; }
+
+  void run(const Call& call, const Array& header) const override {
+    communicate("_sum", header, header.itemsize(), call.params[0]);
+  }
+};
+
+// Overwrites its target with that of the rank in the first param.
+class BroadcastOp final : public Op {
+ public:
+  constexpr BroadcastOp() : Op("distributed.broadcast") {}
+
+  bool may_fail(DType /*result*/) const override { return true; }
+
+  void run(const Call& call, const Array& target) const override {
+    Array spare;
+    const Array& values = dense(target, target.dtype(), spare);
+    communicate("_send_from", values, call.params[0], 0);
+    if (&values != &target) copy_elements(target, values);
+  }
+};
+
+constexpr PackOp pack_op;
+constexpr AverageOp average_op;
+constexpr AgreementOp agreement_op;
+constexpr BroadcastOp broadcast_op;
+
+void check_untransformed(const char* operation, std::span<const Array> arrays) {
+  for (const Array& x : arrays) {
+    if (!is_traced(x)) continue;
+    check_usable(operation, x);
+    fail<TransformError>(operation, ": it cannot be traced by ", trace_of(x)->transform->name,
+                         ". Call it outside the function");
+  }
+}
+
+void check_overwritable(const char* operation, std::span<const Array> arrays) {
+  check_untransformed(operation, arrays);
+  for (const Array& x : arrays) before_write(operation, x);
+}
+
+int64_t hash_of(std::span<const Array> arrays) {
+  uint64_t hash = 0;
+  const auto add = [&](int64_t word) { hash = (hash + word + 1) * 0x9E3779B97F4A7C15U; };
+  for (const Array& x : arrays) {
+    add(x.ndim() * detail::dtype_count + detail::ordinal(x.dtype()));
+    for (const int64_t extent : x.shape()) add(extent);
+  }
+  return static_cast<int64_t>(hash >> 32);
+}
+
+// Without other ranks it copies, so that a program behaves the same alone.
+std::vector<Array> average(std::vector<Array> arrays, int64_t ranks) {
+  check_untransformed(average_op.name, arrays);
+  DType dtype = float32;
+  int64_t length = header_length;
+  for (const Array& x : arrays) {
+    if (is_inexact(x.dtype()) && !is_floating(x.dtype())) {
+      fail<TypeError>(average_op.name, ": expected real numbers, got ", x.dtype());
+    }
+    if (x.dtype() == float64) dtype = float64;
+    length += x.size();
+  }
+  const auto mean_dtype = [](const Array& x) {
+    return is_floating(x.dtype()) ? x.dtype() : float32;
+  };
+  if (ranks == 1) {
+    for (Array& x : arrays) x = astype(x, mean_dtype(x));
+    return arrays;
+  }
+  const Array message = apply({pack_op, Inputs::list_of(arrays), dtype, {length}});
+  apply_in_place({average_op, {}, dtype, message.shape(), {hash_of(arrays), ranks}}, message);
+  int64_t offset = header_length;
+  for (Array& x : arrays) {
+    const Array part = make_view(message, offset, x.shape(), contiguous_strides(x.shape()));
+    offset += x.size();
+    x = astype(part, mean_dtype(x), false);
+  }
+  return arrays;
+}
+
+void broadcast(std::span<const Array> arrays, int64_t root, int64_t ranks) {
+  check_overwritable(broadcast_op.name, arrays);
+  if (ranks == 1) return;
+  const Array header = zeros({header_length}, float32);
+  apply_in_place({agreement_op, {}, float32, header.shape(), {hash_of(arrays) + root + 1}}, header);
+  for (const Array& x : arrays) apply_in_place({broadcast_op, {}, x.dtype(), x.shape(), {root}}, x);
+}
+
+}  // namespace
+
+void bind_collectives(const Scope& scope) {
+  scope.def(
+      "_average(tree, ranks, /)", "See distributed.average.",
+      [](const Typed<"Any">& root, int64_t ranks) -> Typed<"Any"> {
+        const Tree tree(average_op.name, root.get());
+        return {tree.rebuild(average(tree.arrays(true), ranks))};
+      });
+  scope.def("_check_overwritable(operation, arrays, /)", "Raises unless all can be written to.",
+            [](const std::string& operation, std::span<const Array> arrays) {
+              check_overwritable(operation.c_str(), arrays);
+            });
+  scope.def("_broadcast(arrays, root, ranks, /)", "See distributed.broadcast.",
+            [](std::span<const Array> arrays, int64_t root, int64_t ranks) {
+              broadcast(arrays, root, ranks);
+            });
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,115 @@
+// scan over trees, and the recurrent layers' own.
+#include "binding/binder.h"
+#include "binding/ragged/ragged.h"
+#include "binding/subjects.h"
+#include "binding/trees/tree.h"
+#include "core/interrupt.h"
+#include "ragged/recurrence/recurrence.h"
+
+namespace jiffy::python {
+namespace {
+
+using Any = Typed<"Any">;
+
+// A Python float takes the inputs' float dtype, as it would on meeting them in a loop.
+Arrays first_carry(const Tree& carries, const Arrays& inputs) {
+  DType dtype = bool_;
+  for (const Array& x : inputs)
+    dtype = is_inexact(x.dtype()) ? promote_types(dtype, x.dtype()) : dtype;
+  Arrays carry = carries.arrays(true);
+  for (size_t i = 0; i < carry.size() && is_inexact(dtype); ++i) {
+    PyObject* leaf = carries.leaves()[i].get();
+    if (PyFloat_CheckExact(leaf)) carry[i] = to_array(leaf, {real_dtype_of(dtype)});
+    if (PyComplex_CheckExact(leaf)) carry[i] = to_array(leaf, {complex_dtype_of(dtype)});
+  }
+  return carry;
+}
+
+// The inputs of all the rows of a vmap, of which some vary in length.
+std::vector<Ragged> ragged_inputs(RowBatch& batch, const Tree& slices) {
+  std::vector<Ragged> inputs;
+  for (const Ref& leaf : slices.leaves()) {
+    if (!is_row(leaf.get())) {
+      inputs.push_back(batch.as_ragged(slices.array(inputs.size())));
+    } else if (const Ragged* rows = row_in(leaf.get()).all()) {
+      inputs.push_back(*rows);
+    } else {
+      batch.abandon("scan's steps differ in shape");
+    }
+  }
+  return inputs;
+}
+
+RowBatch* batch_of_inputs(const Tree& slices) {
+  RowBatch* batch = nullptr;
+  for (const Ref& leaf : slices.leaves()) {
+    if (is_ragged(leaf.get()))
+      fail<TypeError>("scan: to step along each row of a Ragged, call scan under vmap");
+    if (is_row(leaf.get())) batch = &row_in(leaf.get()).owner->batch();
+  }
+  return batch;
+}
+
+Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptions options) {
+  const Tree carries("scan", initial, Tree::Leaves::all_arrays);
+  const Tree slices("scan", inputs);
+  std::optional<Tree> outputs;
+  const auto step = [&](const Arrays& carry, const Arrays& x) {
+    check_interrupt();
+    const Ref result = call(function, pack(carries.rebuild(carry), slices.rebuild(x)).get());
+    const auto [next, output] =
+        split_pair(result.get(), "scan", "the function, as (carry, output),");
+    if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
+    return ScanResult{carries.matching_arrays(next.get(), "carries"),
+                      outputs->matching_arrays(output.get(), "outputs")};
+  };
+  if (RowBatch* batch = batch_of_inputs(slices)) {
+    if (options.length) batch->abandon("it gives scan a length");
+    const std::vector<Ragged> rows = ragged_inputs(*batch, slices);
+    Arrays values;
+    for (const Ragged& x : rows) values.push_back(x.values());
+    RowBatch::Scanned result =
+        batch->scan(step, first_carry(carries, values), rows, options.reverse);
+    std::vector<Ref> stacked;
+    for (Ragged& output : result.outputs)
+      stacked.push_back(stand_in_for(*batch, std::move(output)));
+    return pack(carries.rebuild(result.carry), outputs->rebuild(stacked));
+  }
+  const Arrays steps = slices.arrays(true);
+  const ScanResult result = scan(step, first_carry(carries, steps), steps, options);
+  return pack(carries.rebuild(result.carry), outputs->rebuild(result.outputs));
+}
+
+Cell to_cell(const std::string& name) {
+  if (name == "lstm") return Cell::lstm;
+  if (name == "gru") return Cell::gru;
+  if (name == "tanh") return Cell::tanh;
+  if (name == "relu") return Cell::relu;
+  fail<ValueError>("recurrence: there is no cell '", name, "'");
+}
+
+}  // namespace
+
+void bind_scan(PyObject* module) {
+  const Scope scope(module);
+  scope.def(
+      "scan(f, init, xs=None, length=None, reverse=False)",
+      "Runs `carry, y = f(carry, x)` for each x along the first axis of `xs`, and returns the last "
+      "carry "
+      "and the stacked ys. All three may be trees, and xs and y may be None.",
+      [](const Typed<"Callable[[Any, Any], tuple[Any, Any]]">& function, const Any& initial,
+         const Any& inputs, std::optional<int64_t> length,
+         bool reverse) -> Typed<"tuple[Any, Any]"> {
+        return {scan_over(function.get(), initial.get(), inputs.get(), {length, reverse})};
+      });
+  scope.def(
+      "_recur(cell, x, offsets, weight, bias, state, reverse, /)", "See nn.LSTM.",
+      [](const std::string& cell, const Array& x, const std::optional<Array>& offsets,
+         const Array& weight, const Array& bias, const Array& state,
+         bool reverse) -> Typed<"tuple[Array, Array]"> {
+        const Arrays results = recur(to_cell(cell), x, offsets, weight, bias, state, reverse);
+        return {pack(wrap(results[0]), wrap(results[1]))};
+      });
+}
+
+}  // namespace jiffy::python

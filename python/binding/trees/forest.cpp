@@ -1,0 +1,61 @@
+#include "binding/trees/forest.h"
+
+#include "binding/trees/module_object.h"
+
+namespace jiffy::python {
+
+Forest::Forest(const char* operation, PyObject* tuple) {
+  trees_.reserve(tuple_size(tuple));
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); ++i) {
+    trees_.emplace_back(operation, PyTuple_GET_ITEM(tuple, i));
+  }
+}
+
+std::vector<Array> Forest::arrays() const {
+  std::vector<Array> all;
+  for (const Tree& tree : trees_) {
+    for (size_t leaf = 0; leaf < tree.leaves().size(); ++leaf) all.push_back(tree.array(leaf));
+  }
+  return all;
+}
+
+Ref Forest::rebuild_each(std::span<const Array> arrays, Rebuild rebuild) const {
+  return make_tuple(std::ssize(trees_), [&](Py_ssize_t i) {
+    const size_t count = trees_[i].leaves().size();
+    return (trees_[i].*rebuild)(std::exchange(arrays, arrays.subspan(count)).first(count));
+  });
+}
+
+int Forest::traverse(visitproc visit, void* arg) const {
+  for (const Tree& tree : trees_) {
+    if (const int status = tree.traverse(visit, arg)) return status;
+  }
+  return 0;
+}
+
+StandIns::StandIns(const Forest& forest, const Replace& replace) {
+  tuple_ = make_tuple(std::ssize(forest.trees()), [&](Py_ssize_t i) {
+    const Tree& tree = forest.trees()[i];
+    std::vector<Ref> leaves(tree.leaves().size());
+    for (size_t leaf = 0; leaf < leaves.size(); ++leaf) leaves[leaf] = replace(i, leaf);
+    return tree.rebuild(leaves, &copies_);
+  });
+  mark_modules(true);
+}
+
+void StandIns::check_unchanged() const {
+  for (const Tree::Copies::Container& container : copies_.containers) {
+    if (container.has_changed()) {
+      fail<TransformError>(
+          "cannot change a Module's ", type_name(container.copy.get()),
+          " of parameters inside a transform: the function has a copy of it, so "
+          "the change would be lost. Update a buffer in place, or return the value");
+    }
+  }
+}
+
+void StandIns::mark_modules(bool is_stand_in) {
+  for (const Ref& module : copies_.modules) module_in(module.get()).is_stand_in = is_stand_in;
+}
+
+}  // namespace jiffy::python

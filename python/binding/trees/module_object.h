@@ -1,0 +1,40 @@
+// The base class of nn.Module.
+#pragma once
+
+#include "binding/python.h"
+
+namespace jiffy::python {
+
+struct ModuleObject {
+  PyObject base;
+  PyObject* attributes;  // its __dict__, or null while it has none
+
+  /// Set in the copy that a transform passes to its function, where rebinding an attribute would
+  /// be lost on the original.
+  bool is_stand_in;
+
+  /// Set once a recording may depend on it. Before that, as in its constructor, it may change
+  /// freely.
+  bool is_watched;
+
+  uint64_t epoch;  // as a storage has
+};
+
+extern PyTypeObject* module_type;
+
+/// How many times an attribute of any Module has been rebound or deleted, or added to a watched
+/// one. A switch of mode does not count.
+extern uint64_t module_rebinds;
+extern std::string last_module_rebind;  // "Class.attribute"
+
+inline bool is_module(PyObject* object) { return PyObject_TypeCheck(object, module_type); }
+inline ModuleObject& module_in(PyObject* object) {
+  return *reinterpret_cast<ModuleObject*>(object);
+}
+
+/// An instance with no attributes.
+PyObject* allocate_module(PyTypeObject* type);
+
+void bind_module_type(PyObject* module);
+
+}  // namespace jiffy::python

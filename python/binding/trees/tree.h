@@ -1,0 +1,146 @@
+// Trees: nested tuples, lists, dicts, dataclasses and Modules, with leaves at the ends.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "binding/python.h"
+#include "jiffy/array.h"
+
+namespace jiffy::python {
+
+/// A tree taken apart. Outside a Module, None is empty and anything else that is no container is a
+/// leaf. Inside one, the leaves are float arrays, each once, and all else is carried by reference.
+class Tree {
+ public:
+  /// What a Module's leaves are.
+  enum class Leaves {
+    trainable,
+    all_floats,     // buffers and frozen parameters too
+    all_arrays,     // and integer arrays
+    whole_modules,  // the Module itself
+    new_modules,    // the same if it is older than the running recording, and else as `trainable`
+  };
+
+  /// Whether an int or None in another tree may stand for all the leaves of a branch.
+  enum class Match { exact, prefix };
+
+  /// `operation` names the caller in error messages.
+  Tree(const char* operation, PyObject* root, Leaves which = Leaves::trainable);
+
+  /// Whether it is a container other than a Module.
+  static bool is_container(PyObject* object);
+
+  PyObject* root() const { return nodes_[0].object.get(); }
+  bool is_leaf() const { return nodes_[0].kind == Kind::leaf; }
+  const std::vector<Ref>& leaves() const { return leaves_; }
+
+  /// The leaves as arrays, a Ragged as its values. Unless `convert` is set, they must be one or the
+  /// other already.
+  std::vector<Array> arrays(bool convert) const;
+
+  Array array(size_t leaf) const {
+    return leaf_as_array(leaves_[leaf].get(), leaf_nodes_[leaf], true);
+  }
+
+  /// The object for a new array in a leaf's place: a Ragged if the leaf is one.
+  Ref wrap_leaf(size_t leaf, Array array) const;
+
+  /// The leaves of another tree of the same structure, in this one's order.
+  std::vector<Ref> matching_leaves(PyObject* other, const char* other_name, Match match) const;
+  std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
+
+  /// Where another tree of this structure has other buffers or frozen parameters, if it does.
+  std::optional<std::string> find_other_fixed(const Tree& other) const;
+
+  bool has_structure_of(const Tree& other) const;
+
+  /// Reports the structure as words, and the objects that it includes: types and keys.
+  void describe(const std::function<void(int64_t)>& word,
+                const std::function<void(PyObject*)>& object) const;
+
+  /// The same structure, keeping none of the leaves alive.
+  Tree skeleton() const;
+
+  /// The mutable parts of a rebuilt tree. A change to one does not reach the original.
+  struct Copies {
+    struct Container {
+      bool has_changed() const;
+
+      Ref original;
+      Ref copy;
+      Ref contents;  // at first
+    };
+
+    bool everywhere = false;  // or only inside Modules
+    std::vector<Ref> modules = {};
+    std::vector<Container> containers = {};
+  };
+
+  /// A tree of the same structure with other leaves.
+  Ref rebuild(std::span<const Ref> leaves, Copies* copies = nullptr) const;
+  Ref rebuild(std::span<const Array> leaves) const;
+
+  /// The same, with read-only zeros in place of buffers and frozen parameters.
+  Ref rebuild_gradients(std::span<const Array> leaves) const;
+
+  /// Where a leaf is, such as "layers.0.weight".
+  std::string path_of_leaf(size_t leaf) const { return path_of(leaf_nodes_[leaf]); }
+
+  /// Each Module in the tree, once.
+  std::vector<Ref> modules() const;
+
+  /// For the garbage collector.
+  int traverse(visitproc visit, void* arg) const;
+
+ private:
+  // Inside a Module, a bound method or a closure may reach parameters, and must reach the new ones
+  // in a rebuilt tree. The containers start at `tuple`.
+  enum class Kind : uint8_t {
+    constant,
+    leaf,
+    repeat,
+    fixed,  // a buffer or a frozen parameter
+    closure,
+    tuple,
+    list,
+    dict,
+    dataclass,
+    method,
+    module
+  };
+
+  // In depth-first order. A container has child nodes only for entries that hold leaves or Modules.
+  struct Node {
+    Kind kind;
+    int parent;
+    int end;              // just past its last descendant
+    int reference;        // a leaf's number, or the node that a repeat repeats
+    Py_ssize_t position;  // in a tuple or list
+    Ref key;              // in any other container
+    Ref object;
+    Ref entries;  // a container's, as they were: a tuple or a dict
+  };
+
+  class Flattener;
+  class Matcher;
+  class Builder;
+
+  /// A tuple of what a list, dict or dataclass holds now.
+  static Ref contents_of(PyObject* container);
+  static Kind kind_of(PyObject* object);
+  std::string path_of(int node) const;
+  std::vector<Ref> wrap_all(std::span<const Array> arrays) const;
+  Array leaf_as_array(PyObject* leaf, int node, bool convert) const;
+
+  const char* operation_;
+  Leaves which_;
+  std::vector<Node> nodes_;
+  std::vector<Ref> leaves_;
+  std::vector<int> leaf_nodes_;
+};
+
+}  // namespace jiffy::python

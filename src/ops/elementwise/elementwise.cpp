@@ -1,0 +1,146 @@
+// Turns each elementwise definition into an op and its functions.
+#include "ops/elementwise/elementwise.h"
+
+#include <cmath>
+
+#include "core/element.h"
+#include "core/promotion.h"
+#include "jiffy/creation.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/manipulation.h"
+#include "kernels/functions/all.h"
+#include "ops/copy.h"
+#include "ops/elementwise/family.h"
+
+namespace jiffy {
+namespace {
+
+template <class F>
+constexpr ElementwiseOp describe(const char* name, kernels::Elementwise kernel) {
+  ElementwiseOp::Description description{name,     kernel,        F::arity, F::rule,
+                                         F::field, F::on_vectors, {},       {}};
+  // Naming the instantiation for arrays is what compiles a derivative.
+  if constexpr (requires { &F::template by_x<Array, Primals>; }) {
+    description.partials[0] = &F::template by_x<Array, Primals>;
+  }
+  if constexpr (requires { &F::template by_y<Array, Primals>; }) {
+    description.partials[1] = &F::template by_y<Array, Primals>;
+  }
+  if constexpr (requires { &F::template by_z<Array, Primals>; }) {
+    description.partials[2] = &F::template by_z<Array, Primals>;
+  }
+  for (size_t i = 0; i < std::size(F::reads); ++i) description.reads[i] = F::reads[i];
+  return ElementwiseOp(description);
+}
+
+#define JIFFY_DESCRIBE(name, Definition) \
+  constexpr ElementwiseOp name##_op =    \
+      describe<kernels::baseline::Definition>(#name, kernels::Elementwise::name);
+JIFFY_ELEMENTWISE_OPS(JIFFY_DESCRIBE)
+#undef JIFFY_DESCRIBE
+
+// A bound beyond an integer dtype's range limits nothing, and so is no error.
+bool binds(const std::optional<Operand>& bound, const Operand& x, double direction) {
+  if (!bound) return false;
+  if (bound->is_array() || is_inexact(bound->dtype())) return true;
+  return fits(bound->scalar(), x.dtype()) || bound->scalar().as<double>() * direction < 0;
+}
+
+const ElementwiseOp& nextafter_for(const Operand& x, const Operand& y) {
+  const DType dtype = result_type(x, y);
+  return dtype == float16    ? nextafter_float16_op
+         : dtype == bfloat16 ? nextafter_bfloat16_op
+                             : nextafter_op;
+}
+
+// Writes a finished result as the family would have: broadcast to `out`.
+void deliver_broadcast(const char* operation, const Array& result, const Array& out) {
+  const bool widens = broadcasts_to(result.shape(), out.shape());
+  deliver(operation, widens ? broadcast_to(result, out.shape()) : result, out);
+}
+
+}  // namespace
+
+#define JIFFY_DEFINE(name, Definition)                           \
+  Array name(const Operand& x) { return name##_op(x, nullptr); } \
+  void name(const Operand& x, const Array& out) { name##_op(x, &out); }
+JIFFY_UNARY_OPS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
+
+#define JIFFY_DEFINE(name, Definition)                                                \
+  Array name(const Operand& x, const Operand& y) { return name##_op(x, y, nullptr); } \
+  void name(const Operand& x, const Operand& y, const Array& out) { name##_op(x, y, &out); }
+JIFFY_BINARY_OPS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
+
+Array pow(const Operand& x, const Operand& y) {
+  if (x.is_array() && !y.is_array() && is_floating(x.dtype()) &&
+      !is_complex(y.dtype())) {  // exact, and much cheaper
+    const auto exponent = y.scalar().as<double>();
+    if (exponent == 2) return square(x);
+    if (exponent == 1) return positive(x);
+    if (exponent == 0.5) return sqrt(x);
+    if (exponent == -1) return reciprocal(x);
+  }
+  return pow_op(x, y, nullptr);
+}
+
+// Not in place, because the integer kernel may throw part of the way through.
+void pow(const Operand& x, const Operand& y, const Array& out) {
+  deliver_broadcast("pow", pow(x, y), out);
+}
+
+Array nextafter(const Operand& x, const Operand& y) { return nextafter_for(x, y)(x, y, nullptr); }
+
+void nextafter(const Operand& x, const Operand& y, const Array& out) {
+  deliver_broadcast("nextafter", nextafter(x, y), out);
+}
+
+// The complex one is a composite, since it has a derivative and the real one has none.
+Array sign(const Operand& x) {
+  if (!is_complex(x.dtype())) return sign_op(x, nullptr);
+  const Array size = abs(x);
+  const Array is_zero = size == 0;
+  const Array divisor = where(is_zero, 1, size);
+  return where(is_zero, 0, complex(real(x) / divisor, imag(x) / divisor));
+}
+
+void sign(const Operand& x, const Array& out) {
+  if (is_complex(x.dtype())) return deliver_broadcast("sign", sign(x), out);
+  sign_op(x, &out);
+}
+
+Array where(const Operand& condition, const Operand& x, const Operand& y) {
+  return where_op(condition, x, y, nullptr);
+}
+
+Array clip(const Operand& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+  if (!binds(max, x, 1)) return binds(min, x, -1) ? maximum(x, *min) : full(x.shape(), x);
+  return binds(min, x, -1) ? minimum(maximum(x, *min), *max) : minimum(x, *max);
+}
+
+Array round(const Array& x, int64_t decimals) {
+  if (is_complex(x.dtype())) return complex(round(real(x), decimals), round(imag(x), decimals));
+  if (!is_floating(x.dtype()) && decimals >= 0) return copy(x);
+  if (decimals == 0) return rint(x);
+  const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));
+  const Array wide = astype(x, float64, false);
+  if (decimals < 0) return astype(rint(wide / scale) * scale, x.dtype(), false);
+  const Array scaled = wide * scale;
+  return astype(where(isinf(scaled), stop_gradient(wide), rint(scaled) / scale), x.dtype(), false);
+}
+
+Array huber(const Operand& error, const Operand& delta) { return huber_op(error, delta, nullptr); }
+
+Array through_tanh(const Operand& x, const Operand& y) { return through_tanh_op(x, y, nullptr); }
+
+Array where_positive(const Operand& x, const Operand& y) {
+  return where_positive_op(x, y, nullptr);
+}
+
+void interpolate(const Operand& from, const Operand& to, const Operand& fraction,
+                 const Array& out) {
+  interpolate_op(from, to, fraction, &out);
+}
+
+}  // namespace jiffy
