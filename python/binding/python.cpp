@@ -6,6 +6,7 @@
 #include <new>
 #include <thread>
 
+#include "binding/stack_room.h"
 #include "core/exhaustion.h"
 #include "core/interrupt.h"
 #include "core/profiler.h"
@@ -156,6 +157,7 @@ Ref import_attribute(const char* module, const char* name) {
 Ref call(PyObject* function, PyObject* arguments, PyObject* keywords) {
   if (keywords != nullptr && !PyDict_Check(keywords))
     fail<TypeError>("expected a dict, got ", type_name(keywords));
+  check_stack_room();
   const profiler::Turn programs_turn;
   UnwindBarrier barrier;
   PyObject* result = PyObject_Call(function, arguments, keywords);
@@ -165,6 +167,7 @@ Ref call(PyObject* function, PyObject* arguments, PyObject* keywords) {
 
 Ref call_vector(PyObject* function, PyObject* const* arguments, Py_ssize_t positional,
                 PyObject* keyword_names) {
+  check_stack_room();
   const profiler::Turn programs_turn;
   UnwindBarrier barrier;
   PyObject* result = PyObject_Vectorcall(function, arguments, positional, keyword_names);
@@ -201,6 +204,8 @@ bool try_forget_exception() {
       PyErr_ExceptionMatches(restart_error) == 0) {
     return false;
   }
+  // Every level of the recursion would try again, and so double the calls.
+  if (PyErr_ExceptionMatches(PyExc_RecursionError) != 0) return false;
   PyErr_Clear();
   return true;
 }

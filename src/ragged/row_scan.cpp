@@ -20,7 +20,7 @@ struct Schedule {
     const auto length = [&](int64_t row) { return length_at(bounds, row); };
     rows = integers_from(count, [&](int64_t* row) {
       std::iota(row, row + count, 0);
-      std::ranges::stable_sort(row, row + count, std::greater(), length);
+      std::ranges::sort(row, row + count, {}, [&](int64_t i) { return std::pair(-length(i), i); });
     });
     const Bounds sorted = bounds_of(rows);
     elements = integers_from(bounds.back(), [&](int64_t* next) {

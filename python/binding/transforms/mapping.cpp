@@ -2,6 +2,7 @@
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
 #include "binding/ragged/ragged.h"
+#include "binding/stack_room.h"
 #include "binding/subjects.h"
 #include "binding/trees/forest.h"
 #include "binding/trees/objects.h"
@@ -248,6 +249,7 @@ void bind_mapping(PyObject* module) {
             });
   scope.def("_unpad(padded, length, /)", "See mask.",
             [](const Any& padded, const Any& length) -> Any {
+              check_stack_room();  // Python itself goes on to call the masked function.
               return {unpad(padded.get(), length.get())};
             });
 }
