@@ -33,8 +33,8 @@ class MessagePart {
 std::string join(std::initializer_list<MessagePart> parts);
 
 template <class Exception, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void throw_joined(Parts... parts) {
-  throw Exception(join({MessagePart(parts)...}));
+[[noreturn, gnu::cold, gnu::noinline]] void throw_joined(Parts... parts) {  // NOLINT(*-param)
+  throw Exception(join({MessagePart(parts)...}));                           // NOLINT(*-param)
 }
 
 /// Throws `Exception`. By convention the message starts with the operation's name and a colon.

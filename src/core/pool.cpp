@@ -201,7 +201,7 @@ void* allocate_uncached(uint8_t size_class, bool* zeroed) {
   if (void* memory = take_from_system(size_class)) return memory;
   give_back_cached_memory();
   if (void* memory = take_from_system(size_class)) return memory;
-  fail<MemoryError>("cannot allocate ", class_bytes(size_class), " bytes");
+  fail<MemoryError>("cannot allocate a block of ", class_bytes(size_class), " bytes");
 }
 
 void release_uncached(void* memory, uint8_t size_class) noexcept {

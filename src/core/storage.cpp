@@ -45,6 +45,16 @@ void detail::destroy(Block* block) noexcept {
   pool::release(block, block->size_class);
 }
 
+Block* new_large_storage(const char* operation, DType dtype, Dims shape, size_t data_bytes,
+                         bool* zeroed) {
+  try {
+    return new_storage(dtype, shape, data_bytes, zeroed);
+  } catch (const MemoryError&) {
+    fail<MemoryError>(operation, ": cannot allocate ", data_bytes, " bytes for an array of shape ",
+                      shape, " and dtype ", dtype);
+  }
+}
+
 Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, bool writable) {
   const uint8_t size_class = pool::class_of(header_bytes(shape.size()));
   auto* block = static_cast<Block*>(pool::allocate(size_class));

@@ -87,6 +87,10 @@ constexpr size_t header_bytes(int ndim) {
   return block;
 }
 
+/// The same, for a size that may well not fit. The error says what the memory was for.
+Block* new_large_storage(const char* operation, DType dtype, Dims shape, size_t data_bytes,
+                         bool* zeroed);
+
 /// Fills in everything that follows from the shape and strides.
 [[gnu::always_inline]] inline void set_geometry(Block* block, Dims shape, Dims strides,
                                                 bool writable) {
@@ -108,6 +112,9 @@ constexpr size_t header_bytes(int ndim) {
 [[gnu::always_inline]] inline Array allocate(const char* operation, DType dtype, Dims shape,
                                              bool* zeroed = nullptr) {
   const int64_t bytes = checked_element_count(operation, shape, dtype) * itemsize_of(dtype);
+  if (bytes >= 1 << 24) [[unlikely]] {
+    return Array(new_large_storage(operation, dtype, shape, static_cast<size_t>(bytes), zeroed));
+  }
   return Array(new_storage(dtype, shape, static_cast<size_t>(bytes), zeroed));
 }
 

@@ -121,6 +121,7 @@ WORKLOADS = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("steps", "workload"), WORKLOADS.values(), ids=WORKLOADS)
+@pytest.mark.unsanitized
 def test_memory_stays_flat(steps, workload):
     script = MEASURE.format(steps=steps, workload=textwrap.dedent(workload))
     resident, reserved, python_blocks = map(int, output_of(script))
@@ -129,6 +130,7 @@ def test_memory_stays_flat(steps, workload):
     assert python_blocks < 500
 
 
+@pytest.mark.unsanitized
 def test_large_buffers_are_reused_and_their_cache_is_bounded():
     script = """
         import jiffy as jf
@@ -151,6 +153,7 @@ def test_large_buffers_are_reused_and_their_cache_is_bounded():
     assert cached <= 520
 
 
+@pytest.mark.unsanitized
 def test_large_buffers_of_any_size_share_memory_and_never_overlap():
     rng = np.random.default_rng(0)
     alive = {}

@@ -44,9 +44,7 @@ struct Library {
   void* routines[std::size(routine_names)][4];
   int (*get_threads)();  // Both are null unless it is OpenBLAS.
   void (*set_threads)(int);
-  void* (*take_buffer)(int);  // Both are null unless it is an OpenBLAS that shows them.
-  void (*return_buffer)(void*);
-  size_t buffer_bytes;
+  bool is_ours;
 };
 
 // Our copy must call its own functions, even if another library has put their names into the
@@ -109,7 +107,20 @@ class Search {
     [[maybe_unused]] const ConfinedToOneCpu confined;
     if (!try_open(path.c_str(), own_symbols_first)) return false;
     if (library_.set_threads != nullptr) library_.set_threads(1);
+    library_.is_ours = true;
+    map_first_buffer();
     return true;
+  }
+
+  // A factorisation takes a buffer whatever its size, and OpenBLAS keeps that for later calls.
+  void map_first_buffer() const {
+    using Getrf = void (*)(const int*, const int*, float*, const int*, int*, int*);
+    const int one = 1;
+    float matrix = 1;
+    int pivot = 0;
+    int info = 0;
+    reinterpret_cast<Getrf>(library_.routines[static_cast<int>(Routine::getrf)][0])(
+        &one, &one, &matrix, &one, &pivot, &info);
   }
 
   bool try_shared(const char* path) { return try_open(path, 0); }
@@ -138,9 +149,6 @@ class Search {
     }
     library_.get_threads = reinterpret_cast<int (*)()>(find("openblas_get_num_threads"));
     library_.set_threads = reinterpret_cast<void (*)(int)>(find("openblas_set_num_threads"));
-    library_.take_buffer = reinterpret_cast<void* (*)(int)>(dlsym(handle, "blas_memory_alloc"));
-    library_.return_buffer = reinterpret_cast<void (*)(void*)>(dlsym(handle, "blas_memory_free"));
-    library_.buffer_bytes = size_t{*prefix != '\0' ? 32U : 128U} << 20;
     return true;
   }
 
@@ -156,48 +164,41 @@ bool can_map(size_t bytes) {
 // Callers take buffers from a table in OpenBLAS that is sized for the threads it was built for.
 constexpr int most_inside = 64;
 
-// OpenBLAS maps one more buffer whenever a call finds none free, and ends the process if it cannot.
-// So it is made to map them beforehand, at a moment when there is room.
-class Buffers {
+// Our OpenBLAS maps one of these as it loads, and one more whenever a call finds none free. It ends
+// the process if it cannot.
+constexpr size_t buffer_bytes = size_t{32} << 20;
+
+// Whether there is room for more buffers. Asking takes 4 microseconds, so a yes stands a moment.
+class Room {
  public:
-  bool try_provide(const Library& lapack, int callers) {
-    if (callers <= count_ || lapack.take_buffer == nullptr) return true;
-    // While we hold the free ones, each of the other callers may map another.
-    if (!can_map(callers * lapack.buffer_bytes + lapack.buffer_bytes / 4)) return false;
-    void* held[most_inside];
-    int taken = 0;
-    do {
-      held[taken] = lapack.take_buffer(0);
-    } while (std::count(known_, known_ + count_, held[taken++]) != 0);
-    known_[count_++] = held[taken - 1];
-    std::for_each(held, held + taken, lapack.return_buffer);
-    return true;
+  bool has_room_for(int buffers) {
+    const auto now = std::chrono::steady_clock::now();
+    if (buffers <= buffers_ && now - checked_at_ < std::chrono::milliseconds(1)) return true;
+    buffers_ = can_map(buffers * buffer_bytes + buffer_bytes / 4) ? buffers : 0;
+    checked_at_ = now;
+    return buffers_ > 0;
   }
 
  private:
-  void* known_[most_inside] = {};
-  int count_ = 0;
+  int buffers_ = 0;
+  std::chrono::steady_clock::time_point checked_at_;
 };
 
 // Counts the threads that are inside the library, or loading it.
 class Gate {
  public:
-  // With no memory for another buffer, callers take turns. It fails if there is none for the first.
-  bool try_enter(const Library& lapack) {
+  // With no memory for a buffer each, callers take turns.
+  void enter(const Library& lapack) {
     std::unique_lock lock(mutex_);
-    bool has_buffer = false;
     changed_.wait(lock, [&] {
       if (closures_ > 0 || inside_ == most_inside) return false;
-      has_buffer = buffers_.try_provide(lapack, inside_ + 1);
-      return has_buffer || inside_ == 0;
+      return inside_ == 0 || !lapack.is_ours || room_.has_room_for(inside_);
     });
-    if (!has_buffer) return false;
     // The program may share a system's OpenBLAS, so that gets its threads back between our calls.
     if (inside_++ == 0 && lapack.get_threads != nullptr) {
       their_threads_ = lapack.get_threads();
       if (their_threads_ != 1) lapack.set_threads(1);
     }
-    return true;
   }
 
   void leave(const Library& lapack) {
@@ -236,7 +237,7 @@ class Gate {
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
-  Buffers buffers_;
+  Room room_;
   bool is_loading_ = false;
   int inside_ = 0;
   int closures_ = 0;
@@ -256,21 +257,21 @@ Gate*& gate() {
 // Made as the program starts, so that no fork can interrupt the making.
 [[maybe_unused]] const Gate* const first_gate = gate();
 
-// Never called inside the gate: a fork may be holding the cache while it waits there.
-template <class Attempt>
-void insist_on_memory(const Attempt& attempt) {
-  if (attempt()) return;
+// Without it, a library that is there would seem missing, and another would give other bits. Ours
+// and the Fortran runtime take about 30 MiB, and then two buffers. This is never called inside the
+// gate, since a fork may be holding the cache while it waits there.
+void require_room_to_load() {
+  constexpr size_t bytes = (size_t{48} << 20) + 2 * buffer_bytes;
+  if (can_map(bytes)) return;
   give_back_cached_memory();
-  if (!attempt()) fail<MemoryError>("cannot allocate the memory that LAPACK works in");
+  if (!can_map(bytes)) fail<MemoryError>("cannot allocate the memory that LAPACK works in");
 }
 
 std::atomic<const Library*> loaded_library{nullptr};
 
 const Library& library() {
   if (const Library* existing = loaded_library.load(std::memory_order_acquire)) return *existing;
-  // Or a library that is there would seem missing, and another would give other bits. Ours and the
-  // Fortran runtime take about 30 MiB.
-  insist_on_memory([] { return can_map(size_t{48} << 20); });
+  require_room_to_load();
   gate()->begin_load();
   const auto end_load = [](Gate* entered) { entered->end_load(); };
   const std::unique_ptr<Gate, decltype(end_load)> loading(gate(), end_load);
@@ -298,7 +299,8 @@ bool has_openblas() {
 void stop() { gate()->close(); }
 
 Turn::Turn() {
-  insist_on_memory([&lapack = library()] { return gate()->try_enter(lapack); });
+  const Library& lapack = library();
+  gate()->enter(lapack);
 }
 
 Turn::~Turn() { gate()->leave(*loaded_library.load(std::memory_order_acquire)); }
