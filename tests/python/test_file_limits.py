@@ -1,7 +1,6 @@
 """Each limit on files admits real use, and what is past one is refused in little memory."""
 
 import io
-import os
 import struct
 import zipfile
 import zlib
@@ -11,11 +10,6 @@ from file_samples import archive_of, entry, npy_bytes, safetensors_bytes, saved
 from subprocesses import run_python
 
 import jiffy as jf
-
-under_a_memory_cap = pytest.mark.skipif(
-    "JIFFY_SANITIZED" in os.environ or not os.path.exists("/proc/self/statm"),
-    reason="it caps the address space, which a sanitizer needs all of",
-)
 
 
 def nested(depth):
@@ -88,7 +82,7 @@ def refusals(folder, kinds):
     return [line.split(" ", 1) for line in lines]
 
 
-@under_a_memory_cap
+@pytest.mark.unsanitized
 def test_what_is_past_a_limit_is_refused(tmp_path):
     many_notes = b'{"__metadata__":{' + b'"":"",' * 8_000_000
     cases = {
@@ -114,7 +108,7 @@ def test_what_is_past_a_limit_is_refused(tmp_path):
         assert cases[name][1] in message, name
 
 
-@under_a_memory_cap
+@pytest.mark.unsanitized
 def test_a_huge_directory_is_not_read(tmp_path):
     write_huge_directory(tmp_path / "x")
     [(_, message)] = refusals(tmp_path, "(str,)")
@@ -127,6 +121,19 @@ def test_the_directory_limit_can_be_lifted(monkeypatch):
     with pytest.raises(ValueError, match="max_expansion=None"):
         jf.load(io.BytesIO(data))
     assert len(jf.load(io.BytesIO(data), max_expansion=None)) == 1000
+
+
+@pytest.mark.parametrize("limit", [-1, 0, float("nan"), "100"])
+def test_an_expansion_limit_must_be_a_positive_number(limit):
+    with pytest.raises(ValueError, match="max_expansion must be above 0"):
+        jf.load(io.BytesIO(saved(jf.savez, 1)), max_expansion=limit)
+
+
+def test_metadata_that_holds_itself_is_refused():
+    metadata = {}
+    metadata["again"] = metadata
+    with pytest.raises(ValueError, match="nests too deeply, or holds itself"):
+        jf.save_checkpoint(io.BytesIO(), {}, metadata=metadata)
 
 
 def test_the_greatest_rank_and_nesting_load():

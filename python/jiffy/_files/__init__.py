@@ -91,6 +91,10 @@ def load(
     """
     from jiffy._files._streams import open_input
 
+    if max_expansion is not None and not (
+        hasattr(max_expansion, "__float__") and max_expansion > 0
+    ):
+        raise ValueError(f"load: max_expansion must be above 0, or None, got {max_expansion!r}")
     with open_input("load", file, mmap_mode) as source:
         kind = source.find_format()
         if kind == "npy":

@@ -59,10 +59,14 @@ def _plain(path: str, value: Any) -> Any:
 
 def save(file: Writable, state: Mapping[str, Any], metadata: Mapping[str, Any] | None) -> None:
     slots = _slots_of("save_checkpoint", state)
+    try:
+        text = json.dumps(_plain("metadata", dict(metadata or {})))
+    except RecursionError:
+        raise ValueError("save_checkpoint: metadata nests too deeply, or holds itself") from None
     notes = {
         _VERSION_KEY: str(VERSION),
         _OPTIMIZERS_KEY: json.dumps(_classes(slots)),
-        _METADATA_KEY: json.dumps(_plain("metadata", dict(metadata or {}))),
+        _METADATA_KEY: text,
     }
     _safetensors.save("save_checkpoint", file, slots.values(), notes)
 
