@@ -24,7 +24,9 @@ void def_spread(const Scope& scope, const char* doc) {
     if (ddof != 0 && correction != 0) {
       fail<ValueError>(Name.characters, ": give ddof or correction, not both");
     }
-    dtype = working_dtype(x, dtype, out);
+    if (!dtype && out && is_inexact(out.array().dtype())) {
+      dtype = real_dtype_of(*working_dtype(x, dtype, out));
+    }
     const DType own = floating(x.dtype());
     const bool widens = dtype && real_dtype_of(promote_types(own, *dtype)) != real_dtype_of(own);
     const Array result = Function(widens ? astype(x, promote_types(x.dtype(), float64)) : x, axes,

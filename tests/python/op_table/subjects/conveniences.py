@@ -19,7 +19,7 @@ from op_table.samples import (
 
 NOT_OPS = {
     *("allclose", "array_equal", "iscomplexobj", "may_share_memory"),
-    *("array2string", "get_printoptions", "set_printoptions", "show_config"),
+    *("array2string", "get_printoptions", "set_printoptions"),
     *("can_cast", "dtype", "promote_types", "result_type"),
     *("complex", "divmod", "frombuffer", "fromiter", "nextafter"),
 }
