@@ -224,13 +224,13 @@ TEST(Kernels, Sorting) {
       Values order(length);
       std::iota(order.begin(), order.end(), 0);
       const auto value_at = [&](double i) { return xs[static_cast<size_t>(i)]; };
-      std::ranges::stable_sort(order, {}, value_at);
+      std::ranges::sort(order, {}, [&](double i) { return std::pair(value_at(i), i); });
       ASSERT_EQ(last_row(argsort(x)), order) << length;
       Values sorted = xs;
       std::ranges::sort(sorted);
       ASSERT_EQ(last_row(sort(x)), sorted) << length;
       ASSERT_EQ(last_row(partition(x, {length / 3}))[length / 3], sorted[length / 3]) << length;
-      std::ranges::stable_sort(order, std::greater(), value_at);
+      std::ranges::sort(order, {}, [&](double i) { return std::pair(-value_at(i), i); });
       order.resize(length / 10 + 1);
       ASSERT_EQ(last_row(topk(x, std::ssize(order)).second), order) << length;
     }

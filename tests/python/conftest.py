@@ -1,11 +1,22 @@
 """Fixtures that several test files share."""
 
+import os
+
 import numpy as np
 import pytest
 
 import jiffy as jf
 
 pytest.register_assert_rewrite("op_table")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "set_num_threads" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.threaded)
+        if item.get_closest_marker("unsanitized") and "JIFFY_SANITIZED" in os.environ:
+            item.add_marker(pytest.mark.skip("a sanitizer changes what it measures"))
 
 
 @pytest.fixture

@@ -69,6 +69,7 @@ DRAWS = {
 
 @pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
 @pytest.mark.parametrize("source", ["captured", "argument", "global"])
+@pytest.mark.threaded
 def test_draws_are_those_of_the_plain_function_on_any_thread(draw, source):
     def start():
         jf.random.seed(3)
@@ -155,6 +156,7 @@ NEW_SIGNATURES = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("call", NEW_SIGNATURES.values(), ids=NEW_SIGNATURES)
+@pytest.mark.unsanitized
 def test_memory_stays_flat_over_100_000_signatures(call):
     script = f"""
         import gc, os, sys

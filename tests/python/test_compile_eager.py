@@ -158,6 +158,7 @@ def test_a_pullback_made_outside_keeps_it_eager(explain):
     assert "stays eager, because it calls a pullback" in explain(compiled)
 
 
+@pytest.mark.threaded
 def test_work_handed_to_another_thread_is_not_frozen():
     with ThreadPoolExecutor(1) as pool:
         compiled = jf.compile(lambda x: pool.submit(jf.negative, x).result() + 1)

@@ -58,6 +58,7 @@ def test_an_error_while_recording_leaves_it_usable(explain):
 
 
 @pytest.mark.parametrize("size", [4, 100_000])
+@pytest.mark.threaded
 def test_threads_share_a_compiled_function(size, explain):
     compiled = jf.compile(lambda x: (x * 2 + 1)[::-1].cumsum()[-1])
     start = threading.Barrier(3)

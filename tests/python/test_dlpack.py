@@ -301,6 +301,7 @@ class TestLifetimes:
         del capsule
         assert len(producer.releases) == 1
 
+    @pytest.mark.threaded
     def test_the_deleter_may_run_on_another_thread_without_the_lock(self):
         n = np.ones(3)
         alive, managed = weakref.ref(n), exported(jf.asarray(n))

@@ -91,7 +91,8 @@ def make(*words):
     makefile = (ROOT / "Makefile").read_text("utf-8")
     for word in words:
         name, is_variable, _ = word.partition("=")
-        assert re.search(rf"^{name} \?=" if is_variable else rf"^{name}:", makefile, re.MULTILINE)
+        rule = rf"^([\w-]+ )*{name}( [\w-]+)*:"
+        assert re.search(rf"^{name} \?=" if is_variable else rule, makefile, re.MULTILINE)
 
 
 def pip(verb, *requirements):

@@ -183,6 +183,7 @@ class TestFileObjects:
 
 class TestAtomicSaves:
     @each_format
+    @pytest.mark.threaded
     def test_readers_see_only_whole_files(self, suffix, save):
         def save_and_load(value):
             save(f"x{suffix}", jf.full(20_000, value))

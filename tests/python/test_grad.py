@@ -380,6 +380,7 @@ class TestTracers:
         with pytest.raises(jf.TransformError, match="grad that has returned"):
             use(leak_a_tracer())
 
+    @pytest.mark.threaded
     def test_a_tracer_on_another_thread_raises(self):
         def loss(x):
             with ThreadPoolExecutor(1) as pool:
@@ -389,6 +390,7 @@ class TestTracers:
 
         assert jf.grad(loss)(3.0).item() == 6
 
+    @pytest.mark.threaded
     def test_a_pullback_may_be_called_on_another_thread(self):
         _, pull = jf.vjp(jf.square, f64(3))
         with ThreadPoolExecutor(2) as pool:

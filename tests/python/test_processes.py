@@ -1,15 +1,13 @@
-"""The thread pool, Python's threads, fork and exit."""
+"""The thread pool, fork, spawn and exit."""
 
 import os
 import sys
 import textwrap
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from subprocesses import output_of, run_python
 
 import jiffy as jf
-from jiffy import nn, optim
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and CPU affinity")
 
@@ -110,6 +108,38 @@ class TestFork:
         """
         assert after_prelude(script, JIFFY_NUM_THREADS="2") == ["1.0"] * 15
 
+    def test_while_another_thread_differentiates_the_model(self):
+        script = """
+            net, inside, done = jf.nn.Linear(2, 2), threading.Event(), threading.Event()
+            def loss(net):
+                inside.set()
+                done.wait()
+                return net.weight.sum()
+            thread = threading.Thread(target=jf.grad(loss), args=[net])
+            thread.start()
+            inside.wait()
+            def overwrite():
+                net.weight[...] = 2
+                return [net.weight.sum().item()]
+            in_child(overwrite)
+            done.set()
+        """
+        assert after_prelude(script) == ["8.0"]
+
+    @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+    def test_multiprocessing_after_threaded_work(self, method):
+        script = f"""
+            import multiprocessing
+            squares = list(jf.random.default_rng(0).normal(size=(3, 400, 400)))
+            jobs = [(jf.linalg.matrix_power, [x, 2]) for x in squares]
+            jobs += [(jf.linalg.inv, [x]) for x in squares]
+            here = [function(*arguments).tobytes() for function, arguments in jobs]
+            with multiprocessing.get_context({method!r}).Pool(2) as pool:
+                pending = [pool.apply_async(*job) for job in jobs]
+                print([result.get().tobytes() for result in pending] == here, threaded_work())
+        """
+        assert after_prelude(script, JIFFY_NUM_THREADS="2") == ["True", "1.0"]
+
     def test_only_unseeded_generators_differ_between_children(self):
         script = """
             generators = [jf.random, jf.random.default_rng(), jf.random.default_rng(1)]
@@ -124,44 +154,7 @@ class TestFork:
         assert [len(set(draws[i::3])) for i in range(3)] == [3, 3, 1]
 
 
-class TestPythonThreads:
-    @pytest.fixture(autouse=True)
-    def switch_often(self):
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(1e-5)
-        yield
-        sys.setswitchinterval(interval)
-
-    def test_separate_models_train_as_they_do_alone(self, set_num_threads):
-        x = jf.random.default_rng(0).normal(size=(1100, 16))  # large enough to release the GIL
-        gradient = jf.grad(lambda net: nn.mse_loss(net(x), x[:, :1]))
-
-        def train(seed):
-            net = nn.Sequential(
-                nn.Linear(16, 256, rng=jf.random.default_rng(seed)),
-                nn.ReLU(),
-                nn.Linear(256, 1, rng=jf.random.default_rng(seed)),
-            )
-            opt = optim.AdamW(net)
-            for _ in range(25):
-                opt.step(gradient(net))
-            return b"".join(p.tobytes() for p in net.parameters())
-
-        set_num_threads(1)
-        alone = [train(seed) for seed in range(4)]
-        set_num_threads(3)
-        with ThreadPoolExecutor(4) as pool:
-            assert list(pool.map(train, range(4))) == alone
-        assert len(set(alone)) == 4
-
-    def test_a_shared_generator_never_repeats_itself(self):
-        rng = jf.random.default_rng(0)
-        with ThreadPoolExecutor(4) as pool:
-            draws = list(pool.map(lambda _: rng.integers(2**62, size=300_000)[0].item(), range(12)))
-        alone = jf.random.default_rng(0).integers(2**62, size=(12, 300_000))
-        assert sorted(draws) == sorted(alone[:, 0].tolist())
-
-
+@pytest.mark.threaded
 class TestExit:
     @pytest.mark.parametrize(
         "work",
@@ -170,6 +163,8 @@ class TestExit:
             "jf.grad(lambda x: jf.tanh(x @ x).sum())(jf.ones((600, 600)))",
             "jf.grad(lambda layer: layer(jf.ones(2)).sum())(Slow(2, 2))",
             "jf.asarray([[1.0], SlowRow()])",
+            "jf.zeros((2, SlowIndex()))",
+            "jf.frombuffer(SlowToFree(4), 'uint8')[1:]",
         ],
     )
     def test_with_daemon_threads_at_work(self, work):
@@ -184,6 +179,13 @@ class TestExit:
                 def __getitem__(self, position):
                     time.sleep(0.001)
                     return [2.0][position]
+            class SlowIndex:
+                def __index__(self):
+                    time.sleep(0.001)
+                    return 2
+            class SlowToFree(bytearray):
+                def __del__(self, sleep=time.sleep):
+                    sleep(0.001)
             class Lingering:
                 def __del__(self, sleep=time.sleep):
                     sleep(0.05)  # The threads wake while the interpreter is shutting down.

@@ -211,6 +211,7 @@ class TestLifetime:
         assert calls_of(outer) == {"sin": 1, "cos": 1, "tan": 1}
         assert (calls_of(inner), inner.other_calls) == ({"cos": 1}, [])
 
+    @pytest.mark.threaded
     def test_each_thread_has_its_own(self):
         x, found = jf.ones(2), []
         thread = threading.Thread(target=lambda: found.append((jf.tan(x), profiled(jf.cos, x))))

@@ -249,6 +249,7 @@ class TestResults:
 
         assert jf.vmap(function)(ragged([1, 2])).tolist() == [1, 1]
 
+    @pytest.mark.threaded
     def test_a_row_on_another_thread(self):
         def function(x):
             sums = [jf.zeros((), x.dtype)]

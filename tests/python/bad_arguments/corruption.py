@@ -84,7 +84,9 @@ AWKWARD_SEQUENCES = [
 AWKWARD_OBJECTS = ["half_made({})", "[{}]", "type({})"]
 
 KEYWORDS = ["", "self", "x", "a", "out", "axis", "args", "\udc80", "out\0", "é"]
-TRANSFORMS = [f"under_{name}" for name in "vjp jvp vmap empty_vmap ragged_vmap compile".split()]
+TRANSFORMS = [
+    f"under_{name}" for name in ["vjp", "jvp", "vmap", "empty_vmap", "ragged_vmap", "compile"]
+]
 
 
 @functools.cache

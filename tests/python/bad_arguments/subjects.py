@@ -40,7 +40,11 @@ ORDINARY = [
 ]
 _BY_NAMES = {
     "f fun fwd bwd layer layers activation": ["total", "jf.nn.ReLU()"],
-    "model module tree grads source": ["floats(3)", "dict(a=floats(3), b=[floats(3)])", "network()"],
+    "model module tree grads source": [
+        "floats(3)",
+        "dict(a=floats(3), b=[floats(3)])",
+        "network()",
+    ],
     "dtype type1 type2 to arg1 arg2": ["'float64'", "'int8'", "jf.bfloat16"],
     "axis dim": ["0", "-1", "(0, 1)"],
     "size shape": ["(2, 3)", "3"],
@@ -198,7 +202,7 @@ def parameters_of(function):
             value = getattr(evaluate(function.removesuffix(".__call__")), "forward", value)
         return list(inspect.signature(value).parameters.values())
     except Exception:
-        return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)] 
+        return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
 
 
 def unused_parameters(call):
@@ -217,7 +221,9 @@ def announce(call):
 def _works(call):
     announce(call)
     try:
-        return evaluate(call) is not NotImplemented or len(call.args) == 2 and call.args[0] == call.args[1]
+        return evaluate(call) is not NotImplemented or (
+            len(call.args) == 2 and call.args[0] == call.args[1]
+        )
     except Exception:
         return False
     finally:

@@ -13,7 +13,6 @@ import random
 import re
 import resource
 import signal
-import sys
 import traceback
 import warnings
 from pathlib import Path
@@ -117,8 +116,9 @@ def _run_child(names, seed, rounds, journal):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     _limit_memory()
     subjects.announce = announce
-    for journal.subject in range(journal.subject, len(names)):
-        _run_subject(names[journal.subject], seed, rounds, journal, announce)
+    for position in range(journal.subject, len(names)):
+        journal.subject = position
+        _run_subject(names[position], seed, rounds, journal, announce)
         journal.case = 0
         gc.collect()
         gc.freeze()

@@ -16,7 +16,7 @@ import numpy as np
 import jiffy as jf
 import jiffy.distributed
 import jiffy.distributions
-import jiffy.profiling  # noqa: F401
+import jiffy.profiling
 from jiffy import nn
 
 # Every value that was made for the call in progress.
