@@ -81,7 +81,7 @@ test-arm: $(VENV)/has-build
 	ctest --test-dir $(ARM) --output-on-failure
 
 lint: build $(VENV)/has-lint
-	clang-format --dry-run --Werror $(ALL_CPP)
+	@clang-format --dry-run --Werror $(ALL_CPP)
 	$(BIN)/python tools/check_layers.py
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -90,7 +90,7 @@ lint: build $(VENV)/has-lint
 	$(MAKE) --no-print-directory --keep-going -j$(JOBS) tidy
 
 format: $(VENV)/has-lint
-	clang-format -i $(ALL_CPP)
+	@clang-format -i $(ALL_CPP)
 	$(BIN)/ruff format
 
 stubs: build $(VENV)/has-lint

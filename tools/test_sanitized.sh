@@ -24,6 +24,7 @@ site_packages() { "$1" -c "import sysconfig; print(sysconfig.get_path('platlib')
 site=$(site_packages "$folder/env/bin/python")
 site_packages "$python" >"$site/tools.pth"
 cp -r python/jiffy "$site"
+ln -s "$(dirname "$python")/mpiexec" "$folder/env/bin"
 cmake --install "$folder" --component python --prefix "$site" >/dev/null
 
 # The interpreter is not instrumented, so the runtime is preloaded, with the C++ library whose

@@ -56,7 +56,7 @@ class SmallVector {
   }
 
   /// Appends copies of `item` until there are `count` elements.
-  void pad_to(int count, T item) {
+  void pad_to(int count, T item) {  // NOLINT(*-param): it may be one of the elements.
     while (size_ < count) push_back(item);
   }
 

@@ -2,7 +2,7 @@
 //
 // A tile is a matrix product of the weights with its pixels' patches of the input, one group at a
 // time. Tiles follow from the shapes alone, and are summed in a fixed order. This serves every
-// dtype, but most real convolutions are handed to convolution_direct.cpp.
+// dtype, but most real convolutions are handed to direct.cpp.
 #include <cstring>
 
 #include "core/scratch.h"
