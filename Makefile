@@ -124,7 +124,13 @@ TIDY_FLAGS = -std=c++20 -fsized-deallocation -Wall -Wextra -Iinclude -Isrc -Ipyt
 
 tidy: $(patsubst %,build/tidy/%.ok,$(SOURCES) $(CPP_TESTS))
 
-build/tidy/%.ok: % $(HEADERS) .clang-tidy | $(INSTALLED)
+# Parsing the standard headers would be a third of clang-tidy's time.
+build/tidy/standard.pch: | $(INSTALLED)
+	@mkdir -p $(@D)
+	@grep -hE '^#include <[a-z_]+>' $(HEADERS) $(SOURCES) | sort -u >$(@D)/standard.h
+	@clang++$(CLANG_SUFFIX) $(TIDY_FLAGS) -fpch-instantiate-templates -x c++-header $(@D)/standard.h -o $@
+
+build/tidy/%.ok: % $(HEADERS) .clang-tidy build/tidy/standard.pch
 	@echo clang-tidy $<
-	@clang-tidy$(CLANG_SUFFIX) --quiet $< -- -fno-caret-diagnostics $(TIDY_FLAGS)
+	@clang-tidy$(CLANG_SUFFIX) --quiet $< -- -fno-caret-diagnostics -include-pch build/tidy/standard.pch $(TIDY_FLAGS)
 	@mkdir -p $(@D) && touch $@

@@ -8,8 +8,8 @@ kind=$1 clang=$2 python=$3
 case $kind in
   address)
     sanitizers=address,undefined
-    # Only the kernels that this processor can run.
-    wide_sets=$(grep -osE 'avx2|avx512' /proc/cpuinfo | sort -u | paste -sd';' || true)
+    # The sets share their source, so the baseline and the widest that this processor has stand for all.
+    wide_sets=$(grep -osE 'avx2|avx512' /proc/cpuinfo | sort -u | tail -1 || true)
     ;;
   thread) sanitizers=thread wide_sets= ;;
   *) echo "build_sanitized.sh: KIND is address or thread, not $kind" >&2 && exit 2 ;;

@@ -24,7 +24,9 @@ site_packages() { "$1" -c "import sysconfig; print(sysconfig.get_path('platlib')
 site=$(site_packages "$folder/env/bin/python")
 site_packages "$python" >"$site/tools.pth"
 cp -r python/jiffy "$site"
-ln -s "$(dirname "$python")/mpiexec" "$folder/env/bin"
+prefix=$(dirname "$python")/..
+ln -s "$prefix"/bin/{mpiexec,hydra_pmi_proxy} "$folder/env/bin"
+ln -s "$prefix"/lib/{libmpi*,mpich} "$folder/env/lib"
 cmake --install "$folder" --component python --prefix "$site" >/dev/null
 
 # The interpreter is not instrumented, so the runtime is preloaded, with the C++ library whose

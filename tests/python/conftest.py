@@ -16,7 +16,7 @@ def pytest_collection_modifyitems(items):
         if "set_num_threads" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.threaded)
         if item.get_closest_marker("unsanitized") and "JIFFY_SANITIZED" in os.environ:
-            item.add_marker(pytest.mark.skip("a sanitizer changes what it measures"))
+            item.add_marker(pytest.mark.skip("marked unsanitized"))
 
 
 @pytest.fixture

@@ -228,6 +228,7 @@ def test_without_numpy_it_says_what_to_install():
     assert "pip install numpy" in done.stderr
 
 
+@pytest.mark.unsanitized  # Its arrays are large.
 def test_jiffy_passes_every_case(monkeypatch, capsys):
     suites = {
         name: shortened(name, 3 if name in ("kernels", "sequences") else None)

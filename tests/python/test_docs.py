@@ -148,6 +148,7 @@ def test_the_readme_lists_every_page():
     assert not set(pages) - listed
 
 
+@pytest.mark.unsanitized  # It would take minutes.
 def test_the_dqn_example_learns():
     command = [sys.executable, ROOT / "examples" / "dqn.py", "--steps", "20000"]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -36,6 +36,7 @@ def granted(instruction_set):
     return process.stdout.strip(), process.stderr
 
 
+@pytest.mark.unsanitized  # There the C++ tests run on each set.
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
 def test_the_ops_under(name):
     if name == jf.instruction_set():

@@ -39,6 +39,7 @@ def outcomes(monkeypatch):
 
 
 # Untrained, they score about 10 and -1300.
+@pytest.mark.unsanitized  # It would take minutes.
 @pytest.mark.parametrize(("name", "steps", "least"), [("ppo", 10_240, 150), ("sac", 5_000, -700)])
 def test_it_learns(name, steps, least, example, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--steps", str(steps)])

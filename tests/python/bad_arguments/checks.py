@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import dataclasses
 import gc
+import io
 import itertools
 import operator
 import re
@@ -126,6 +127,9 @@ def _repeat(trials, announce):
     for trial in trials:
         announce(trial.source)
         with contextlib.suppress(Exception):
+            for value in trial.arguments:
+                if type(value) is io.BytesIO:
+                    value.seek(0)  # What is saved again would add to it.
             trial.run()
         values.restore_settings()
     announce("")
