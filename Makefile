@@ -28,8 +28,8 @@ BUILD_SETTINGS = -Cbuild-dir=$(BUILD) -Cbuild.targets=_core \
   -Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=$(STRICT)
 IN_PARALLEL = --numprocesses $(JOBS) --dist worksteal
 
-.PHONY: build demo bench test test-cpp test-python test-interop test-address test-thread test-wheel \
-  test-install test-arm fuzz lint tidy format stubs clean
+.PHONY: build build-address build-thread demo bench test test-cpp test-python test-interop \
+  test-address test-thread test-wheel test-install test-arm fuzz lint tidy format stubs clean
 
 build: $(INSTALLED)
 
@@ -52,8 +52,10 @@ test-python: build $(VENV)/has-test
 test-interop: build $(PEERS)/ready
 	$(PEERS)/bin/python -m pytest tests/interop $(IN_PARALLEL)
 
-test-address test-thread: test-%: build $(VENV)/has-test
+build-address build-thread: build-%: $(VENV)/has-build
 	tools/build_sanitized.sh $* clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python
+
+test-address test-thread: test-%: build build-% $(VENV)/has-test
 	tools/test_sanitized.sh $* clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python $(IN_PARALLEL)
 
 # The wheel reuses the objects that are already built.
@@ -69,9 +71,8 @@ test-install: $(VENV)/has-test
 	$(BIN)/python tools/check_install.py build/sdist/*.tar.gz git+file://$(CURDIR) \
 	  $(addprefix --python=,$(PYTHONS))
 
-# FUZZ_SECONDS for each file format, in the build that `test-address` makes.
-fuzz: build $(VENV)/has-test $(VENV)/has-fuzz
-	tools/build_sanitized.sh address clang++$(CLANG_SUFFIX) $(CURDIR)/$(BIN)/python
+# FUZZ_SECONDS for each file format.
+fuzz: build build-address $(VENV)/has-test $(VENV)/has-fuzz
 	$(BIN)/python tests/fuzz/run.py build/address --seconds $(FUZZ_SECONDS)
 
 test-arm: $(VENV)/has-build

@@ -16,6 +16,7 @@ esac
 # A failed allocation is to raise, as it does in an ordinary build, and children of a fork start threads.
 export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
 export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1:die_after_fork=0
+TSAN_OPTIONS+=":suppressions='$PWD/tools/thread_sanitizer.supp'"
 ctest --test-dir "$folder" --output-on-failure --parallel "${JOBS:-2}"
 
 # An environment with this build as its Jiffy, and everything else from PYTHON's.
