@@ -1,5 +1,6 @@
 """Fixtures that several test files share."""
 
+import gc
 import os
 
 import numpy as np
@@ -13,10 +14,15 @@ pytest.register_assert_rewrite("op_table")
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "set_num_threads" in getattr(item, "fixturenames", ()):
+        threads = item.callspec.params.get("threads") if hasattr(item, "callspec") else None
+        if "set_num_threads" in getattr(item, "fixturenames", ()) and threads != 1:
             item.add_marker(pytest.mark.threaded)
         if item.get_closest_marker("unsanitized") and "JIFFY_SANITIZED" in os.environ:
             item.add_marker(pytest.mark.skip("marked unsanitized"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would visit each of the tests' own objects.
 
 
 @pytest.fixture

@@ -46,6 +46,7 @@ print(thread_count(), os.sched_getaffinity(0) == cpus)
     assert run(script, JIFFY_NUM_THREADS="1", OPENBLAS_NUM_THREADS="4") == ["1", "True"]
 
 
+@pytest.mark.unsanitized  # Sanitizers forbid RTLD_DEEPBIND.
 @pytest.mark.skipif(not importlib.util.find_spec("scipy_openblas32"), reason="no other copy")
 @pytest.mark.parametrize("ours_first", [False, True])
 def test_another_copy_of_the_same_library_keeps_its_threads(ours_first):
