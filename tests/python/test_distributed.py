@@ -60,6 +60,17 @@ def test_alone_it_is_a_world_of_one_that_needs_no_mpi():
     assert mean.weight.tolist() != net.weight.tolist()
 
 
+def test_a_message_that_a_traceback_holds_stays_valid(monkeypatch):
+    monkeypatch.setattr(distributed._ranks, "size", 2)
+    with pytest.raises(RuntimeError, match="only a rank") as caught:
+        distributed.average(jf.full(100, 7.0))
+    reusing = [jf.zeros(102) for _ in range(8)]
+    message = caught.traceback[-1].locals["memory"].cast("f")
+    assert message[2:].tolist() == [7] * 100
+    message[2] = 1
+    assert not any(x.any() for x in reusing)
+
+
 def test_what_ranks_would_refuse_is_refused_alone():
     with pytest.raises(ValueError, match="root must be from 0 to 0"):
         distributed.broadcast(jf.ones(1), 1)

@@ -2,6 +2,7 @@
 #include "binding/exchange/collectives.h"
 
 #include "binding/trees/tree.h"
+#include "core/thread_state.h"
 #include "core/transform.h"
 #include "core/watcher.h"
 #include "jiffy/jiffy.h"
@@ -11,11 +12,14 @@ namespace jiffy::python {
 namespace {
 
 // Lets an op run Python. A large replay has released the interpreter's lock, and a recording would
-// take the variables that the op's code changes for the function's own.
+// take the variables that the op's code changes, and the arrays it reads, for the function's own.
 class PythonScope {
  public:
-  PythonScope() : state_(PyGILState_Ensure()) { PyThreadState_EnterTracing(PyThreadState_Get()); }
+  PythonScope() : state_(PyGILState_Ensure()), observer_(set_observer(nullptr)) {
+    PyThreadState_EnterTracing(PyThreadState_Get());
+  }
   ~PythonScope() {
+    set_observer(observer_);
     PyThreadState_LeaveTracing(PyThreadState_Get());
     PyGILState_Release(state_);
   }
@@ -24,13 +28,15 @@ class PythonScope {
 
  private:
   PyGILState_STATE state_;
+  Observer* observer_;
 };
 
 // Calls `function(memory, first, second)` of jiffy.distributed, which changes `x`'s bytes in place.
 void communicate(const char* function, const Array& x, int64_t first, int64_t second) {
   const PythonScope scope;
-  const Ref memory = Ref::steal(
-      PyMemoryView_FromMemory(elements_of<char>(x), x.size() * x.itemsize(), PyBUF_WRITE));
+  // The view owns `x`, since a traceback may keep it beyond the call.
+  const Array bytes = from_buffer(bytes_of(x), uint8, {x.size() * x.itemsize()}, {}, [x] {});
+  const Ref memory = Ref::steal(PyMemoryView_FromObject(to_python(bytes).get()));
   call(import_attribute("jiffy.distributed", function).get(),
        pack(memory, to_python(first), to_python(second)).get());
 }
