@@ -66,6 +66,15 @@ Array integer_range(int64_t start, int64_t stop, int64_t step, DType dtype) {
   return progression("arange", static_cast<int64_t>(count), start, step, dtype);
 }
 
+Array float_range(double start, double stop, double step, DType dtype) {
+  const double count = std::ceil((stop - start) / step);
+  if (!(count < 0x1p63)) refuse_length();
+  if (count > 1) return progression("arange", static_cast<int64_t>(count), start, step, dtype);
+  // The step may be infinite, or so long that the quotient has underflowed.
+  const bool has_start = step > 0 ? start < stop : start > stop;
+  return progression("arange", has_start ? 1 : 0, start, 0.0, dtype);
+}
+
 class ReleasedByCallback final : public ForeignMemory {
  public:
   explicit ReleasedByCallback(std::function<void()> release) : release_(std::move(release)) {}
@@ -131,10 +140,8 @@ Array arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::optiona
     return integer_range(start.as<int64_t>(), end.as<int64_t>(), step.as<int64_t>(),
                          dtype.value_or(int64));
   }
-  const double count = std::ceil((end.as<double>() - start.as<double>()) / step.as<double>());
-  if (!(count < 0x1p63)) refuse_length();
-  return progression("arange", static_cast<int64_t>(std::max(count, 0.0)), start.as<double>(),
-                     step.as<double>(), dtype.value_or(float32));
+  return float_range(start.as<double>(), end.as<double>(), step.as<double>(),
+                     dtype.value_or(float32));
 }
 
 Array linspace(double start, double stop, int64_t count, DType dtype, bool endpoint) {

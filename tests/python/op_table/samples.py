@@ -1,5 +1,7 @@
 """The arguments that ops are tried with. `make(shape)` draws an array of the dtype under test."""
 
+from math import inf
+
 import jiffy as jf
 from op_table.data import Data
 from op_table.dtypes import DTYPES, FLOATS, INTEGERS
@@ -219,6 +221,7 @@ def arange(make):
     rows = [(5,), (0,), (2, 9), (2, 9, 3), (9, 2, -2), (9, 2)]
     if make.dtype in FLOATS:
         rows += [(0.5, 3, 0.25), (1, -1, -0.75), (2.5,)]
+        rows += [(2, 3, inf), (2, 3, -inf), (2, 2, inf), (0, -1e-300, -1e300)]
     return with_dtype(*rows)(make)
 
 
