@@ -28,6 +28,9 @@ include(cmake/find_xsimd.cmake)
 # None of these flags changes a value. Fusing a multiply with an add is left to the kernels that ask
 # for it, so that a loop's vector body and its scalar tail agree.
 add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno -fno-trapping-math -ffp-contract=off -fopenmp-simd)
+# A pragma on a template's loop allows vectorising. Clang would report each instance that cannot use
+# it, such as one that calls libm or holds a sanitizer's checks.
+add_compile_options($<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 include_directories(include src)
 include_directories(SYSTEM ${JIFFY_XSIMD_INCLUDE_DIR})
 if(JIFFY_SANITIZE)

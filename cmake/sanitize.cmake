@@ -8,5 +8,3 @@ add_compile_definitions(JIFFY_NO_POOLS _GLIBCXX_ASSERTIONS)
 
 # Line numbers for the reports, and no more optimisation than keeps the tests quick.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
-# A loop with checks in it cannot be vectorised, which Clang would report.
-add_compile_options($<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
