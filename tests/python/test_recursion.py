@@ -25,7 +25,8 @@ SCRIPT = """
 """
 
 
-@pytest.mark.parametrize("stack", [256 << 10, 2 << 20])
+# On less, Python 3.13 itself overflows the stack as it frees a long traceback.
+@pytest.mark.parametrize("stack", [512 << 10, 2 << 20])
 @pytest.mark.parametrize(
     "call",
     [

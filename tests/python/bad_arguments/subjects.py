@@ -146,6 +146,7 @@ jf.distributions.kl_divergence(jf.distributions.Categorical(floats(3)), jf.distr
 _NOT_CALLED = {
     *("__new__", "__init_subclass__", "__class_getitem__", "__getattribute__", "__setattr__"),
     *("__delattr__", "__init__", "__setstate__", "__enter__", "__exit__", "__release_buffer__"),
+    "__replace__",
 }
 
 
