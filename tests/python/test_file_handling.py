@@ -172,6 +172,20 @@ class TestFileObjects:
         with pytest.raises(ZeroDivisionError):
             load(Failing(saved(save, [1])))
 
+    @each_format
+    def test_a_writer_that_returns_a_status(self, suffix, save):
+        class Reporting(list):
+            def write(self, data):
+                self.append(bytes(data))
+                return status
+
+        status = True
+        save(pieces := Reporting(), [1, 2])
+        assert load(io.BytesIO(b"".join(pieces))).tolist() == [1, 2]
+        status = -1
+        with pytest.raises(OSError, match="returned -1"):
+            save(Reporting(), [1, 2])
+
     def test_a_reader_that_gives_too_much_is_refused(self):
         class Generous(Trickle):
             def read(self, count):

@@ -168,10 +168,12 @@ def write_fully(file: Any, data: bytes) -> int:
     size = len(data)
     while data:
         count = file.write(data)
-        if count is None and not isinstance(file, io.RawIOBase):
-            break  # A simple writer takes everything, and returns nothing.
+        if (count is None or count is True) and not isinstance(file, io.RawIOBase):
+            break  # A simple writer takes everything, and returns no count.
         if not count:
             raise BlockingIOError(errno.EAGAIN, "save: the file takes no more data")
+        if count < 0:
+            raise OSError(f"save: the file's `write` returned {count}")
         data = data[count:]
     return size
 
