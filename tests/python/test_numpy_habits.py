@@ -97,6 +97,13 @@ def test_a_mistake_raises_what_numpy_does(source):
         eval(source, {"xp": jf, "x": jf.ones((3, 4), float)})
 
 
+def test_fromiter_refuses_a_released_memoryview():
+    with memoryview(b"ab") as view:
+        assert jf.fromiter(view, int).tolist() == [97, 98]
+    with pytest.raises(ValueError, match="released"):
+        jf.fromiter(view, int)
+
+
 def test_a_write_reaches_the_array_or_raises():
     x = jf.zeros((2, 2))
     x.flat[::3] = 1

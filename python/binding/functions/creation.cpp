@@ -53,9 +53,10 @@ ArrayResult with_axes(ArrayResult result, int64_t ndim) {
 }
 
 Array from_iterable(PyObject* items, DType dtype, int64_t count) {
-  const Ref first =
-      call(import_attribute("itertools", "islice").get(),
-           pack(Ref::borrow(items), count < 0 ? Ref::borrow(Py_None) : to_python(count)).get());
+  const Ref iterator = Ref::steal(PyObject_GetIter(items));
+  if (PyErr_Occurred() != nullptr) throw PythonError();  // A released memoryview gives both.
+  const Ref first = call(import_attribute("itertools", "islice").get(),
+                         pack(iterator, count < 0 ? Ref::borrow(Py_None) : to_python(count)).get());
   const Ref list = Ref::steal(PySequence_List(first.get()));
   if (PyList_GET_SIZE(list.get()) < count) {
     fail<ValueError>("fromiter: expected ", count, " items, got ", PyList_GET_SIZE(list.get()));
