@@ -28,8 +28,12 @@ SPARE_BYTES = 256 << 20
 
 # An integer or a long axis tells these how many objects to make or steps to take.
 HONEST_WORK = re.compile(r"(vast|fromiter|spawn|\.scan|nn\.(RNN|GRU|LSTM))\)?\(.*\*\*")
+# Spoiling a call makes its arguments, which have their own turns. NumPy is lost in a looped list.
+OTHERS_WORK = re.compile(r"^spoiling |__array_ufunc__.*looped\(")
 # A function that is given the program's own code cannot undo what that did.
-MAY_CHANGE_ARGUMENTS = re.compile(r"under_|Vandal|assigned\(|restored\(")
+MAY_CHANGE_ARGUMENTS = re.compile(
+    r"under_|Vandal|assigned\(|restored\(|(grad|\.map)\((network|looped_module)\("
+)
 KEEPS_ARGUMENTS = re.compile(r"Sequential\.append")
 # A sanitizer's `new` ends the process where the usual one throws `bad_alloc`.
 REFUSED_NEW = re.compile(r"Sanitizer: (allocation-size-too-big|out.of.memory|allocator is)")
@@ -48,7 +52,7 @@ class Journal:
 
     def read(self):
         self._memory.seek(0)
-        subject, case, source = self._memory.readline().decode().rstrip().split(" ", 2)
+        subject, case, source = self._memory.readline().decode().rstrip("\n").split(" ", 2)
         return int(subject), int(case), source
 
 
@@ -87,6 +91,7 @@ def _run_subject(name, seed, rounds, journal, announce):
     trials = []
     for journal.case in range(first, rounds * min(weight + 1, 8)):
         chooser = random.Random(f"{seed} {name} {journal.case}")
+        announce(f"spoiling {name}")
         call = corruption.spoil(chooser.choice(calls), chooser)
         source = announce(call)
         values.restore_settings()
@@ -128,7 +133,7 @@ def _cause_of_death(status, source):
     """None if it was no fault."""
     errors = Path("../errors").read_text(errors="replace")
     if status == -signal.SIGPROF:
-        return None if HONEST_WORK.search(source) else "hangs"
+        return None if HONEST_WORK.search(source) or OTHERS_WORK.search(source) else "hangs"
     if REFUSED_NEW.search(errors):
         return None
     lines = [line for line in errors.splitlines() if "failed to allocate" not in line]
