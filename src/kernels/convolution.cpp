@@ -9,11 +9,15 @@ namespace jiffy::kernels::JIFFY_ISA {
 namespace {
 
 // Fills some columns of some rows with tiles of `Rows` x `Vectors`. A last tile with too few rows
-// repeats one, and does not store it again. When `Partial`, there is less than a vector of columns.
+// repeats one, and does not store it again. When `Partial`, the columns end in a tile's last
+// vector.
 template <class T, bool Shared, int Rows, int Vectors, bool Partial = false>
 [[gnu::noinline]] void fill_gathered(const GatheredProduct& product, Range rows, Range columns) {
-  const auto load = [count = columns.end - columns.begin](const T* from) {
-    return Partial ? load_partial(from, count) : Vector<T>::load_unaligned(from);
+  const int64_t last_lanes = columns.end - columns.begin - (Vectors - 1) * lanes<T>;
+  const auto load = [last_lanes](const T* start, int vector) {
+    const T* const from = start + vector * lanes<T>;
+    return Partial && vector == Vectors - 1 ? load_partial(from, last_lanes)
+                                            : Vector<T>::load_unaligned(from);
   };
   for (int64_t row = rows.begin; row < rows.end; row += Rows) {
     const Place* const places = product.rows + row;
@@ -35,13 +39,13 @@ template <class T, bool Shared, int Rows, int Vectors, bool Partial = false>
       do {
         Vector<T> right[Vectors];
         unrolled<Vectors>([&](int j) {
-          const T* const from = b + term->in_other + j * lanes<T>;
-          right[j] = Shared ? Vector<T>::load_unaligned(from) : load(from);
+          const T* const from = b + term->in_other;
+          right[j] = Shared ? Vector<T>::load_unaligned(from + j * lanes<T>) : load(from, j);
         });
         unrolled<Rows>([&](int i) {
           const T* const from = starts[i] + term->in_a;
           unrolled<Vectors>([&](int j) {
-            const Vector<T> left = Shared ? Vector<T>(*from) : load(from + j * lanes<T>);
+            const Vector<T> left = Shared ? Vector<T>(*from) : load(from, j);
             sums[i][j] = xsimd::fma(left, right[j], sums[i][j]);
           });
         });
@@ -52,29 +56,33 @@ template <class T, bool Shared, int Rows, int Vectors, bool Partial = false>
       unrolled<Rows>([&](int i) {
         if (i > last) return;
         T* const to = out + places[i].in_other;
-        if (accumulate) unrolled<Vectors>([&](int j) { sums[i][j] += load(to + j * lanes<T>); });
-        if (Partial) return store_partial(to, sums[i][0], columns.end - column);
-        unrolled<Vectors>([&](int j) { sums[i][j].store_unaligned(to + j * lanes<T>); });
+        if (accumulate) unrolled<Vectors>([&](int j) { sums[i][j] += load(to, j); });
+        unrolled<Vectors>([&](int j) {
+          T* const vector = to + j * lanes<T>;
+          if (Partial && j == Vectors - 1) return store_partial(vector, sums[i][j], last_lanes);
+          sums[i][j].store_unaligned(vector);
+        });
       });
     }
   }
 }
 
-// Fills as many whole tiles of `Vectors` as there are from `column` on. Returns where they end.
-template <class T, bool Shared, int Vectors>
+// Fills as many whole tiles of `Vectors` as there are from `column` on, or the one `Partial` tile
+// that is left. Returns where they end.
+template <class T, bool Shared, int Vectors, bool Partial = false>
 int64_t fill_columns(const GatheredProduct& product, int64_t column) {
-  const Range columns = {column, product.columns & -(Vectors * lanes<T>)};
+  const Range columns = {column, product.columns & (Partial ? -1 : -(Vectors * lanes<T>))};
   if (columns.begin >= columns.end) return column;
   // Two FMA units with a latency of four need eight independent sums, so no tile has fewer.
   const int64_t count = product.row_count;
   if constexpr (Vectors == 1) {
-    fill_gathered<T, Shared, 8, 1>(product, {0, count}, columns);
+    fill_gathered<T, Shared, 8, 1, Partial>(product, {0, count}, columns);
   } else {
     const int64_t rest = count % tile_rows;
     const int64_t in_low_tiles = rest == 5 ? 0 : rest == 1 || rest == 2 ? rest + tile_rows : rest;
     const int64_t cut = larger(count - in_low_tiles, 0);
-    if (cut > 0) fill_gathered<T, Shared, tile_rows, Vectors>(product, {0, cut}, columns);
-    if (cut < count) fill_gathered<T, Shared, 4, Vectors>(product, {cut, count}, columns);
+    if (cut > 0) fill_gathered<T, Shared, tile_rows, Vectors, Partial>(product, {0, cut}, columns);
+    if (cut < count) fill_gathered<T, Shared, 4, Vectors, Partial>(product, {cut, count}, columns);
   }
   return columns.end;
 }
@@ -84,10 +92,20 @@ constexpr int widest = tile_vectors(tile_rows);
 template <class T, bool Shared>
 void multiply_gathered(const GatheredProduct& product) {
   int64_t column = fill_columns<T, Shared, widest>(product, 0);
-  if constexpr (widest > 2) column = fill_columns<T, Shared, 2>(product, column);
+  // A shared tile of one vector waits on its loads, so what nearly fills a wider tile goes in one.
+  const auto fill_nearly_whole = [&]<int Vectors>() {
+    if constexpr (Shared) {
+      if (product.columns - column <= (Vectors - 1) * lanes<T>) return;
+      column = fill_columns<T, true, Vectors, true>(product, column);
+    }
+  };
+  fill_nearly_whole.template operator()<widest>();
+  if constexpr (widest > 2) {
+    column = fill_columns<T, Shared, 2>(product, column);
+    fill_nearly_whole.template operator()<2>();
+  }
   column = fill_columns<T, Shared, 1>(product, column);
-  if (column == product.columns) return;
-  fill_gathered<T, Shared, 8, 1, true>(product, {0, product.row_count}, {column, product.columns});
+  fill_columns<T, Shared, 1, true>(product, column);
 }
 
 constexpr int line_tile = Lines::tile_pixels;

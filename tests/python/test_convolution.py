@@ -66,6 +66,15 @@ def test_values_and_transposes(path, dtype):
     check_with_transposes(np.random.default_rng(0), *PATHS[path], dtype)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_width_of_the_last_tile(dtype):
+    rng = np.random.default_rng(0)
+    for width in range(1, 131):
+        with case(width):  # In the wider ones, later passes add to the tile.
+            shapes = (1, 13 + width % 6, width), (width, 5, width)
+            check_with_transposes(rng, *shapes, {"padding": 1}, dtype)
+
+
 @pytest.mark.parametrize("path", ["wide patches", "sliding", "depthwise", "wide groups"])
 def test_nan_reaches_only_the_outputs_that_read_it(path):
     x_shape, w_shape, settings = PATHS[path]
