@@ -146,7 +146,7 @@ bool is_at_least(const MatmulProblem& problem) {
   return std::min({m, n, k}) >= Side && work_of(m, n, k) >= Work && !is_long_sum(problem);
 }
 
-// With wide vectors, OpenBLAS gains only on whole tiles, and there must be enough for the threads.
+// With AVX2, OpenBLAS gains only on whole tiles, and there must be enough for the threads.
 bool makes_whole_tiles(const MatmulProblem& problem) {
   return is_at_least<tile_side, 0>(problem) && problem.m * problem.n >= 16 * tile_side * tile_side;
 }
@@ -180,7 +180,9 @@ void install_openblas_matmul(MatmulKernels& kernels, const char* instruction_set
   Rule for_complex = suits_complex;
   if (wanted == "openblas") {
     for_reals = for_complex = [](const MatmulProblem& problem) { return !is_long_sum(problem); };
-  } else if (!std::string_view(instruction_set).starts_with("avx")) {
+  } else if (std::string_view(instruction_set) == "avx512") {
+    for_reals = [](const MatmulProblem&) { return false; };
+  } else if (std::string_view(instruction_set) != "avx2") {
 #ifdef __x86_64__
     for_reals = is_at_least<8, 1 << 15>;
 #else
