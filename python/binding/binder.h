@@ -9,8 +9,10 @@
 
 #include <deque>
 #include <string>
+#include <tuple>
 #include <vector>
 
+#include "binding/array/scalars.h"
 #include "binding/casters.h"
 
 namespace jiffy::python {
@@ -133,6 +135,10 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
   }
 
  private:
+  static constexpr bool may_view_first =
+      std::is_same_v<Result, Array> &&
+      std::is_same_v<std::tuple_element_t<0, std::tuple<Parameters..., void>>, const Array&>;
+
   template <size_t... Positions>
   [[gnu::always_inline]] static Ref invoke([[maybe_unused]] const char* function,
                                            [[maybe_unused]] PyObject* const* names,
@@ -146,6 +152,10 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
     if constexpr (std::is_void_v<Result>) {
       run();
       return Ref::borrow(Py_None);
+    } else if constexpr (may_view_first) {
+      Array result = run();
+      if (result.ndim() != 0 && !is_scalar(objects[0])) return wrap_array(std::move(result));
+      return wrap_derived(objects[0], std::move(result));
     } else {
       return to_python(run());
     }

@@ -21,11 +21,11 @@ _PYTHON_SCALARS = (float, int, complex, str, bytes)
 
 
 def isscalar(element: object) -> bool:
-    """Whether it is a number, a string, a NumPy scalar, or a 0-d array, which stands for one."""
+    """Whether it is a number, a string, or a scalar of Jiffy's or NumPy's. A 0-d array is none."""
     if isinstance(element, _PYTHON_SCALARS):
         return True
     if isinstance(element, _core.Array):
-        return element.ndim == 0
+        return _core._is_scalar(element)
     # NumPy registers its numbers with `numbers`, but not its bool. Neither is imported for this.
     numbers, numpy = sys.modules.get("numbers"), sys.modules.get("numpy")
     if numpy is not None and isinstance(element, numpy.generic):

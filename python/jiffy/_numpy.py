@@ -47,6 +47,8 @@ def _to_numpy(value: Any) -> Any:
 def run_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """Lets NumPy compute on shared memory, so that `numpy_array += x` writes through."""
     outputs = kwargs.get("out", ())
+    if any(map(_core._is_scalar, (*outputs, *inputs[: method == "at"]))):
+        raise TypeError(f"{ufunc.__name__}: a scalar cannot be written to; make it an array first")
     kwargs = {name: _to_numpy(value) for name, value in kwargs.items()}
     if outputs:
         kwargs["out"] = tuple(map(_to_numpy, outputs))

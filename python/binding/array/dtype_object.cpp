@@ -82,7 +82,7 @@ std::optional<DType> find_dtype(PyObject* object) {
 
 void bind_dtypes(PyObject* module) {
   Scope type = DTypeBox::define(
-      module, "jiffy.DType", "The type of an array's elements. Calling one makes an array.",
+      module, "jiffy.DType", "The type of an array's elements. Calling one converts a value.",
       {slot(Py_tp_richcompare, compare), slot(Py_tp_hash, hash), slot(Py_tp_str, str),
        slot(Py_tp_repr, repr), slot(Py_tp_call, make_array)});
   type.property("name", "NumPy's name for it.", [](DType dtype) { return name_of(dtype); });

@@ -88,13 +88,21 @@ auto with_entries(PyObject* key, const Body& body) {
 PyObject* get_item(PyObject* self, PyObject* key) {
   return guarded([&] {
     if (ragged_objects != 0 && mentions_varying(key)) return index_ragged(self, key);
-    return with_entries(key, [&](auto entries) { return wrap(index(array_in(self), entries)); });
+    return with_entries(key, [&](auto entries) {
+      Array picked = index(array_in(self), entries);
+      if (picked.ndim() != 0 && !is_scalar(self)) [[likely]]
+        return wrap_array(std::move(picked));
+      Ref result = wrap_derived(self, std::move(picked));
+      if (has_ellipsis(key)) role_of(result.get()) = Role::array;
+      return result;
+    });
   });
 }
 
 int set_item(PyObject* self, PyObject* key, PyObject* value) {
   return guarded([&] {
     if (value == nullptr) fail<ValueError>("del: an array's elements cannot be deleted");
+    refuse_write_to_scalar("assignment", self);
     const Array& x = array_in(self);
     with_entries(key, [&](auto entries) {
       if (is_array(value)) return assign(x, entries, array_in(value));

@@ -63,9 +63,18 @@ PyObject* binary(PyObject* x, PyObject* y) {
   return apply_binary(x, y, Function);
 }
 
-template <BinaryInto Function>
+// A scalar makes a new one.
+template <binaryfunc Fresh, BinaryInto Into>
 PyObject* in_place(PyObject* self, PyObject* y) {
-  return apply_in_place(self, y, Function);
+  return is_scalar(self) ? Fresh(self, y) : apply_in_place(self, y, Into);
+}
+
+PyObject* multiply_or_repeat(PyObject* x, PyObject* y) {
+  PyObject* const number = is_array(x) ? x : y;
+  PyObject* const other = is_array(x) ? y : x;
+  if (is_array(other) || !repeats(number, other)) [[likely]]
+    return apply_binary(x, y, multiply);
+  return Py_NewRef(Py_NotImplemented);  // Python goes on to repeat it, in place for `*=`.
 }
 
 PyObject* quotient_and_remainder(PyObject* x, PyObject* y) {
@@ -80,6 +89,7 @@ PyObject* matrix_multiply(PyObject* x, PyObject* y) {
 }
 
 PyObject* matrix_multiply_in_place(PyObject* self, PyObject* y) {
+  if (is_scalar(self)) return matrix_multiply(self, y);
   if (ragged_objects != 0 && is_varying(y)) return refuse_varying();
   return with_operands<Array>(self, y, [&](const Array& a, const Array& b) {
     deliver("matmul", matmul(a, b), a);
@@ -102,25 +112,26 @@ PyObject* compare(PyObject* x, PyObject* y, int operation) {
 void set_operator_slots(PyTypeObject& type, PyNumberMethods& number) {
 #define JIFFY_OPERATOR(slot, function) \
   number.nb_##slot = binary<function>; \
-  number.nb_inplace_##slot = in_place<function>
+  number.nb_inplace_##slot = in_place<binary<function>, function>
   JIFFY_OPERATOR(add, add);
   JIFFY_OPERATOR(subtract, subtract);
-  JIFFY_OPERATOR(multiply, multiply);
   JIFFY_OPERATOR(true_divide, divide);
   JIFFY_OPERATOR(floor_divide, floor_divide);
   JIFFY_OPERATOR(remainder, remainder);
   JIFFY_OPERATOR(lshift, bitwise_left_shift);
   JIFFY_OPERATOR(rshift, bitwise_right_shift);
 #undef JIFFY_OPERATOR
+  number.nb_multiply = multiply_or_repeat;
+  number.nb_inplace_multiply = in_place<PyNumber_Multiply, multiply>;
   // `and`, `or` and `xor` are operators to the preprocessor.
   number.nb_and = binary<bitwise_and>;
-  number.nb_inplace_and = in_place<bitwise_and>;
+  number.nb_inplace_and = in_place<binary<bitwise_and>, bitwise_and>;
   number.nb_or = binary<bitwise_or>;
-  number.nb_inplace_or = in_place<bitwise_or>;
+  number.nb_inplace_or = in_place<binary<bitwise_or>, bitwise_or>;
   number.nb_xor = binary<bitwise_xor>;
-  number.nb_inplace_xor = in_place<bitwise_xor>;
+  number.nb_inplace_xor = in_place<binary<bitwise_xor>, bitwise_xor>;
   number.nb_power = without_modulus<binary<pow>>;
-  number.nb_inplace_power = without_modulus<in_place<pow>>;
+  number.nb_inplace_power = without_modulus<in_place<binary<pow>, pow>>;
   number.nb_divmod = quotient_and_remainder;
   number.nb_matrix_multiply = matrix_multiply;
   number.nb_inplace_matrix_multiply = matrix_multiply_in_place;

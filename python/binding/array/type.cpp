@@ -86,6 +86,11 @@ Scalar item_at(const Array& x, PyObject* position) {
 // Writing to a copy would lose the values silently.
 Array read_only(const Array& x) { return broadcast_to(x, x.shape()); }
 
+// The real or imaginary parts of `self`. Those of a scalar are one.
+ArrayResult parts_of(PyObject* self, const Array& parts) {
+  return {is_scalar(self) ? wrap_like(self, parts) : wrap_array(read_only(parts))};
+}
+
 Shape byte_strides(const Array& x) {
   Shape strides = x.is_contiguous() ? contiguous_strides(x.shape()) : Shape(x.strides());
   for (int64_t& stride : strides) stride *= x.itemsize();
@@ -107,10 +112,11 @@ void bind_attributes(const Scope& type) {
   type.property("real", "A real array itself, or a read-only copy of the real parts.",
                 [](const ArrayResult& self) {
                   const Array& x = array_in(self.get());
-                  return is_complex(x.dtype()) ? ArrayResult{wrap(read_only(real(x)))} : self;
+                  return is_complex(x.dtype()) ? parts_of(self.get(), real(x)) : self;
                 });
-  type.property("imag", "A read-only copy of the imaginary parts.",
-                [](const Array& x) { return read_only(imag(x)); });
+  type.property("imag", "A read-only copy of the imaginary parts.", [](const ArrayResult& self) {
+    return parts_of(self.get(), imag(array_in(self.get())));
+  });
   type.property("flat",
                 "The elements as a vector: a view if the strides allow one, or a read-only copy.",
                 [](const Array& x) {
@@ -207,7 +213,7 @@ void bind_array_type(PyObject* module) {
   type.tp_weaklistoffset = offsetof(ArrayObject, weak_references);
   type.tp_new = refuse_construction;
   type.tp_dealloc = destroy;
-  type.tp_hash = PyObject_HashNotImplemented;
+  type.tp_hash = hash_scalar;
   type.tp_as_number = &number;
   type.tp_as_buffer = &array_buffer;
   set_operator_slots(type, number);
@@ -219,6 +225,7 @@ void bind_array_type(PyObject* module) {
   bind_attributes(scope);
   bind_conversions(scope);
   bind_numpy_hooks(scope);
+  bind_scalars(module);
 }
 
 }  // namespace jiffy::python

@@ -102,7 +102,7 @@ std::pair<int64_t, int64_t> integer_pair(PyObject* pair, const char* parameter) 
   return {integer(0), integer(1)};
 }
 
-Ref export_capsule(const Array& x, PyObject* stream, PyObject* max_version, PyObject* device,
+Ref export_capsule(PyObject* self, PyObject* stream, PyObject* max_version, PyObject* device,
                    std::optional<bool> wants_copy) {
   if (stream != Py_None && text_of(stream) != "-1") {  // which asks for no synchronisation
     fail<ValueError>("__dlpack__: the CPU has no streams, so stream must be None");
@@ -116,8 +116,10 @@ Ref export_capsule(const Array& x, PyObject* stream, PyObject* max_version, PyOb
   }
   const bool is_versioned = max_version != Py_None &&
                             integer_pair(max_version, "max_version").first >= dlpack::major_version;
+  const Array& x = array_in(self);
   before_export("__dlpack__", x);
-  const char* obstacle = runs_backwards(x)                   ? "it has a negative stride"
+  const char* obstacle = runs_backwards(x) ? "it has a negative stride"
+                         : is_scalar(self) ? "it is a scalar, which must not change"
                          : !is_versioned && !x.is_writable() ? "it is read-only, which only DLPack "
                                                                "1.0 and later can say"
                                                              : nullptr;
@@ -246,7 +248,8 @@ Ref request_capsule(const char* operation, PyObject* producer, bool names_device
 
 Array from_dlpack(PyObject* object, bool names_device, std::optional<bool> wants_copy) {
   constexpr auto operation = "from_dlpack";
-  if (is_array(object)) return wants_copy == true ? copy(array_in(object)) : array_in(object);
+  if (is_array(object) && !is_scalar(object))
+    return wants_copy == true ? copy(array_in(object)) : array_in(object);
   const Ref capsule = PyCapsule_CheckExact(object)
                           ? Ref::borrow(object)
                           : request_capsule(operation, object, names_device, wants_copy);
@@ -276,10 +279,10 @@ void bind_dlpack(PyObject* module) {
   type.def(
       "__dlpack__(self, /, *, stream=None, max_version=None, dl_device=None, copy=None)",
       "A DLPack capsule that shares the elements, or holds a copy if a stride is negative.",
-      [](const Array& x, const Typed<"Any">& stream,
+      [](const ArrayResult& self, const Typed<"Any">& stream,
          const Typed<"tuple[int, int] | None">& max_version,
          const Typed<"tuple[Any, int] | None">& device, std::optional<bool> copy) -> Typed<"Any"> {
-        return {export_capsule(x, stream.get(), max_version.get(), device.get(), copy)};
+        return {export_capsule(self.get(), stream.get(), max_version.get(), device.get(), copy)};
       });
   type.def(
       "__dlpack_device__(self, /)", "DLPack's name for the CPU, (1, 0).",
@@ -289,7 +292,7 @@ void bind_dlpack(PyObject* module) {
       "An array that shares the memory of another library's, or of a DLPack capsule. With "
       "device='cpu', one on another device is copied.",
       [](const Typed<"object">& x, std::optional<Device> device, std::optional<bool> copy) {
-        return from_dlpack(x.get(), device.has_value(), copy);
+        return ArrayResult{wrap_array(from_dlpack(x.get(), device.has_value(), copy))};
       });
 }
 

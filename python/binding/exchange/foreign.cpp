@@ -172,17 +172,22 @@ Ref bfloat16_for_numpy() {
   return module ? find_attribute(module.get(), name) : Ref();
 }
 
+// A scalar must not change, so it lends a copy.
+Ref to_lend(const char* operation, PyObject* array) {
+  before_export(operation, array_in(array));
+  return is_scalar(array) ? wrap_array(copy(array_in(array))) : Ref::borrow(array);
+}
+
 // Something that NumPy can make an array from.
 Ref memory_for_numpy(PyObject* object, bool will_convert) {
-  const Array& x = array_in(object);
-  if (x.dtype() != bfloat16) return Ref::steal(PyMemoryView_FromObject(object));
-  before_export("__array__", x);
+  if (array_in(object).dtype() != bfloat16) return Ref::steal(PyMemoryView_FromObject(object));
+  const Array x = array_in(to_lend("__array__", object).get());
   if (const Ref type = bfloat16_for_numpy()) {
     const Ref bits = call(import_attribute("numpy", "asarray").get(),
                           pack(wrap(lend_as(x, uint16, x.shape(), x.strides()))).get());
     return Ref::steal(PyObject_CallMethod(bits.get(), "view", "O", type.get()));
   }
-  if (will_convert) return wrap(astype(x, float32));
+  if (will_convert) return wrap_array(astype(x, float32));
   fail<TypeError>("__array__: NumPy has no bfloat16; use astype first, or import ml_dtypes");
 }
 
@@ -203,8 +208,8 @@ void check_layout_request(const Py_buffer& view, int flags) {
 int export_buffer(PyObject* self, Py_buffer* view, int flags) {
   view->obj = nullptr;
   return guarded([&] {
-    const Array& x = array_in(self);
-    before_export("buffer", x);
+    Ref lent = to_lend("buffer", self);
+    const Array& x = array_in(lent.get());
     if (x.dtype() == bfloat16) {
       fail<TypeError>("buffer: the buffer protocol has no bfloat16; use astype first");
     }
@@ -234,7 +239,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
     }
     begin_export(x);
     view->internal = dims.release();
-    view->obj = Py_NewRef(self);
+    view->obj = lent.release();
     return 0;
   });
 }

@@ -72,7 +72,10 @@ void bind_repeating(const Scope& scope) {
       "broadcast_arrays(*arrays)",
       "Read-only views of the arrays in the shape that they all broadcast to. An array of that "
       "shape stays as it is.",
-      [](const Each<Array>& arrays) { return broadcast_arrays(arrays.items); });
+      [](const Each<Array>& arrays) -> Typed<"tuple[Array, ...]"> {
+        const std::vector<Array> views = broadcast_arrays(arrays.items);
+        return {make_tuple(std::ssize(views), [&](Py_ssize_t i) { return wrap_array(views[i]); })};
+      });
   scope.def("broadcast_shapes(*shapes)", "The shape that arrays of these shapes broadcast to.",
             [](const Each<Shape>& shapes) {
               Shape result;

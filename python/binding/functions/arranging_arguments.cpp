@@ -61,6 +61,7 @@ void check_integer_count(const char* operation, int64_t count) {
 Array as_indices(const Array& x) { return x.size() == 0 ? astype(x, int64, false) : x; }
 
 Array writable_array(const char* operation, PyObject* object) {
+  refuse_write_to_scalar(operation, object);
   if (is_array(object)) return array_in(object);
   if (!is_numpy_array(object)) {
     fail<TypeError>(operation, ": it writes in place, so it needs an array, not ",

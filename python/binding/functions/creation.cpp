@@ -35,11 +35,18 @@ namespace {
 using MaybeDType = std::optional<DType>;
 using Source = Typed<"_ArrayLike">;
 
+// Even with no axes it is an array, and not a scalar.
+ArrayResult asked_for(Array x) { return {wrap_array(std::move(x))}; }
+
 ArrayResult converted(const Source& source, MaybeDType dtype, std::optional<bool> copy) {
+  if (is_scalar(source.get())) {
+    if (copy == false) fail<ValueError>("asarray: cannot make an array of a scalar without a copy");
+    copy = true;
+  }
   if (is_array(source.get()) && !dtype && copy != true) return {source.object};
   Array result = to_array(source.get(), {dtype, copy});
   const bool is_same = is_array(source.get()) && array_in(source.get()).block() == result.block();
-  return {is_same ? source.object : wrap(std::move(result))};
+  return {is_same ? source.object : wrap_array(std::move(result))};
 }
 
 ArrayResult with_axes(ArrayResult result, int64_t ndim) {
@@ -143,22 +150,26 @@ void bind_copies(const Scope& scope) {
            });
   Scope(&array_type)
       .def("fill(self, value, /)", "Sets every element to a number.",
-           [](const Array& x, const Operand& value) {
+           [](const ArrayResult& self, const Operand& value) {
+             refuse_write_to_scalar("fill", self.get());
              if (!value.shape().empty())
                fail<ValueError>("fill: the value must be a number, but has shape ", value.shape());
-             overwrite("fill", x, value);
+             overwrite("fill", array_in(self.get()), value);
            });
-  scope.def_with_method("astype(x, /, dtype, *, copy=True, device=None, order=None)",
-                        "x converted to `dtype`. With copy=False, x itself if it has that dtype.",
-                        [](const Source& x, DType dtype, bool copy, Device, RowMajor) {
-                          return converted(x, dtype, copy ? std::optional(true) : std::nullopt);
-                        });
+  scope.def_with_method(
+      "astype(x, /, dtype, *, copy=True, device=None, order=None)",
+      "x converted to `dtype`. With copy=False, x itself if it has that dtype.",
+      [](const Source& x, DType dtype, bool copy, Device, RowMajor) -> ArrayResult {
+        if (is_scalar(x.get())) return {wrap(astype(array_in(x.get()), dtype))};
+        return converted(x, dtype, copy ? std::optional(true) : std::nullopt);
+      });
   scope.def_with_method("copy(x, /, order=None)", "A contiguous copy.",
-                        [](const Array& x, RowMajor) { return copy(x); });
+                        [](const Array& x, RowMajor) { return asked_for(copy(x)); });
   scope.def(
       "copyto(dst, src, *, where=None)",
       "Broadcasts `src` into `dst`, in place. It refuses to write floats into integers.",
       [](const Typed<"Array">& given, const Operand& source, const std::optional<Operand>& mask) {
+        refuse_write_to_scalar("copyto", given.get());
         if (is_array(given.get()) && !mask) return copyto(array_in(given.get()), source);
         const Array destination = to_array(given.get(), {.copy = false});
         mask ? copy_where("copyto", destination, source, *mask) : copyto(destination, source);
@@ -169,7 +180,7 @@ template <Array (*Function)(Dims, DType)>
 void def_like(const Scope& scope, const char* name, const char* doc) {
   scope.def(join({name, "(x, /, dtype=None, *, device=None, shape=None, order=None)"}), doc,
             [](const Array& x, MaybeDType dtype, Device, std::optional<Dims> shape, RowMajor) {
-              return Function(shape.value_or(x.shape()), dtype.value_or(x.dtype()));
+              return asked_for(Function(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
             });
 }
 
@@ -177,22 +188,22 @@ void bind_filled(const Scope& scope) {
   scope.def("empty(shape, dtype=None, *, device=None, order=None)",
             "An array whose elements are not set.",
             [](Dims shape, MaybeDType dtype, Device, RowMajor) {
-              return empty(shape, dtype.value_or(float32));
+              return asked_for(empty(shape, dtype.value_or(float32)));
             });
   scope.def("zeros(shape, dtype=None, *, device=None, order=None)",
             "An array of zeros, float32 by default.",
             [](Dims shape, MaybeDType dtype, Device, RowMajor) {
-              return zeros(shape, dtype.value_or(float32));
+              return asked_for(zeros(shape, dtype.value_or(float32)));
             });
   scope.def("ones(shape, dtype=None, *, device=None, order=None)",
             "An array of ones, float32 by default.",
             [](Dims shape, MaybeDType dtype, Device, RowMajor) {
-              return ones(shape, dtype.value_or(float32));
+              return asked_for(ones(shape, dtype.value_or(float32)));
             });
   scope.def("full(shape, fill_value, dtype=None, *, device=None, order=None)",
             "An array filled with a value.",
             [](Dims shape, const FillValue& value, MaybeDType dtype, Device, RowMajor) {
-              return value.spread(shape, dtype);
+              return asked_for(value.spread(shape, dtype));
             });
   def_like<empty>(scope, "empty_like", "An unset array with x's shape and dtype.");
   def_like<zeros>(scope, "zeros_like", "Zeros with x's shape and dtype.");
@@ -201,7 +212,7 @@ void bind_filled(const Scope& scope) {
             "A value, with x's shape and dtype.",
             [](const Array& x, const FillValue& value, MaybeDType dtype, Device,
                std::optional<Dims> shape, RowMajor) {
-              return value.spread(shape.value_or(x.shape()), dtype.value_or(x.dtype()));
+              return asked_for(value.spread(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
             });
 }
 

@@ -32,7 +32,7 @@ Ref value_in_row(const RowBatch& batch, PyObject* object, int64_t row, int depth
   if (is_row(object)) return wrap(row_in(object).of_row(row));
   if (is_length(object)) return to_python(lengths_in(object)[row]);
   if (is_array(object) && batch.scope.is_batched(array_in(object))) {
-    return wrap(row_view(batch.scope.value_of(array_in(object), 0), row));
+    return wrap_as(role_of(object), row_view(batch.scope.value_of(array_in(object), 0), row));
   }
   const std::span<PyObject* const> parts = parts_of(object);
   if (parts.empty() || depth == deepest_nesting) return Ref::borrow(object);
@@ -87,8 +87,10 @@ class Merger {
       is_uniform &= x.shape() == pieces[0].shape();
       has_views |= storage_of(x).epoch < start_ || !x.is_writable();
     }
-    if (is_uniform) return stand_in_for(batch_, stack(pieces));
-    return Box<RowState>::make({batch_, std::move(pieces)});
+    if (!is_uniform) return Box<RowState>::make({batch_, std::move(pieces)});
+    Ref merged = stand_in_for(batch_, stack(pieces));
+    role_of(merged.get()) = role_of(results[0].get());
+    return merged;
   }
 
   Ref merge_sequences(const std::vector<Ref>& results, int depth) {

@@ -245,8 +245,12 @@ Ref try_index_rows(RowBatch& batch, PyObject* x, PyObject* key) {
 
 Ref index_ragged(PyObject* x, PyObject* key) {
   PyObject* const both[] = {x, key};
+  const auto as_asked = [&](Ref result) {
+    if (is_array(result.get()) && has_ellipsis(key)) role_of(result.get()) = Role::array;
+    return result;
+  };
   if (RowBatch* batch = batch_among(both)) {
-    if (Ref result = try_index_rows(*batch, x, key)) return result;
+    if (Ref result = try_index_rows(*batch, x, key)) return as_asked(result);
     return looped("index", *batch, both,
                   [](PyObject* const* o) { return PyObject_GetItem(o[0], o[1]); });
   }
@@ -255,7 +259,7 @@ Ref index_ragged(PyObject* x, PyObject* key) {
                                   : take(array_in(x), ragged_in(key)));
   }
   if (mentions_varying(key)) fail<IndexError>("index: a Ragged must be the only index");
-  return wrap_either(index_whole(ragged_in(x), to_entries(key)));
+  return as_asked(wrap_either(index_whole(ragged_in(x), to_entries(key))));
 }
 
 void assign_ragged(PyObject* x, PyObject* key, PyObject* value) {
