@@ -2,6 +2,7 @@
 
 #include <structmember.h>
 
+#include "binding/array/scalars.h"
 #include "binding/binder.h"
 #include "binding/trees/module_modes.h"
 #include "core/storage.h"
@@ -26,6 +27,7 @@ PyObject* call_forward(PyObject* self, PyObject* arguments, PyObject* keywords) 
 
 int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
   return guarded([&] {
+    if (value != nullptr) make_parameters(value);
     PyObject* attributes = module_in(self).attributes;
     PyObject* old = attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
     const bool is_mode = switches_mode(self, name, value);
