@@ -10,6 +10,7 @@ namespace jiffy {
 
 class Fence;
 class Transform;
+class Tripwire;
 namespace profiler {
 class Timeline;
 }
@@ -38,9 +39,10 @@ struct ThreadState {
   Transform* innermost;  // of those running; each knows the next one out
   Fence* fence;          // likewise
   Observer* observer;
+  Tripwire* tripwire;            // the innermost that is armed (`core/tripwire.h`)
   profiler::Timeline* timeline;  // while a profile runs
   int backward_depth;            // how many backward passes are under way
-  bool is_hooked;                // whether there is an observer or a timeline
+  bool is_hooked;                // whether there is an observer, a tripwire or a timeline
 };
 
 JIFFY_DIRECT_TLS extern constinit thread_local ThreadState thread_state;
@@ -54,8 +56,10 @@ void unlink_scope(Scope*& innermost, const Scope* scope, Scope* Scope::*outer) n
   if (*link != nullptr) *link = scope->*outer;
 }
 
-/// Short cuts that go round `apply` must be skipped while this holds.
 inline bool is_observed() { return thread_state.observer != nullptr; }
+
+/// Short cuts that go round `apply` must be skipped while this holds.
+inline bool bars_short_cuts() { return is_observed() || thread_state.tripwire != nullptr; }
 
 /// Every kernel must be timed while this holds (`core/profiler.h`).
 inline bool is_profiled() { return thread_state.timeline != nullptr; }
@@ -63,10 +67,14 @@ inline bool is_profiled() { return thread_state.timeline != nullptr; }
 /// Either of the two, in one test.
 inline bool is_hooked() { return thread_state.is_hooked; }
 
+/// Must follow a change of the observer, the tripwire or the timeline.
+inline void update_hooks() { thread_state.is_hooked = bars_short_cuts() || is_profiled(); }
+
 /// Returns the one before.
 inline Observer* set_observer(Observer* observer) {
-  thread_state.is_hooked = observer != nullptr || is_profiled();
-  return std::exchange(thread_state.observer, observer);
+  Observer* before = std::exchange(thread_state.observer, observer);
+  update_hooks();
+  return before;
 }
 
 /// Must accompany the making of any array, other than by `apply`, that a program or an op will see.

@@ -17,6 +17,8 @@ struct ModuleObject {
   /// freely.
   bool is_watched;
 
+  bool is_gradient;  // It came from grad, so its buffers are zeros and its helpers are the model's.
+
   uint64_t epoch;  // as a storage has
 };
 
