@@ -7,6 +7,10 @@
 namespace jiffy {
 
 /// The type of an array's elements.
+///
+/// The weak dtypes are those of numbers, and of float results that no float array went into. They
+/// are stored as float64 and complex128, and compare equal to those. They differ only in promotion,
+/// where they take the precision of any other float.
 enum class DType : uint8_t {
   bool_,
   int8,
@@ -23,6 +27,8 @@ enum class DType : uint8_t {
   float64,
   complex64,
   complex128,
+  weak_float64 = float64 + 16,
+  weak_complex128 = complex128 + 16,
 };
 
 inline constexpr DType bool_ = DType::bool_;
@@ -40,6 +46,8 @@ inline constexpr DType float32 = DType::float32;
 inline constexpr DType float64 = DType::float64;
 inline constexpr DType complex64 = DType::complex64;
 inline constexpr DType complex128 = DType::complex128;
+inline constexpr DType weak_float64 = DType::weak_float64;
+inline constexpr DType weak_complex128 = DType::weak_complex128;
 
 namespace detail {
 
@@ -76,7 +84,14 @@ inline constexpr DTypeInfo dtype_infos[dtype_count] = {
     {"complex128", 16, Kind::complex},
 };
 
-constexpr int ordinal(DType dtype) { return static_cast<int>(dtype); }
+inline constexpr int weak_bit = 16;
+static_assert(dtype_count <= weak_bit);
+
+/// Tells every dtype from every other, and is below `2 * weak_bit`.
+[[gnu::always_inline]] constexpr int code_of(DType dtype) { return static_cast<int>(dtype); }
+
+/// Numbers the ways to store an element, so a weak dtype has that of its strong twin.
+[[gnu::always_inline]] constexpr int ordinal(DType dtype) { return code_of(dtype) & ~weak_bit; }
 constexpr Kind kind_of(DType dtype) { return dtype_infos[ordinal(dtype)].kind; }
 
 template <class T>
@@ -96,6 +111,29 @@ constexpr DType find_dtype() {
 }
 
 }  // namespace detail
+
+// Comparisons ask how elements are stored. Each is spelled out, or the built-in one would be used.
+#define JIFFY_COMPARE(symbol)                                               \
+  [[gnu::always_inline]] constexpr bool operator symbol(DType a, DType b) { \
+    return detail::ordinal(a) symbol detail::ordinal(b);                    \
+  }
+JIFFY_COMPARE(==)
+JIFFY_COMPARE(!=)
+JIFFY_COMPARE(<)
+JIFFY_COMPARE(<=)
+JIFFY_COMPARE(>)
+JIFFY_COMPARE(>=)
+#undef JIFFY_COMPARE
+
+/// Equal, and equally weak.
+[[gnu::always_inline]] constexpr bool identical(DType a, DType b) {
+  return detail::code_of(a) == detail::code_of(b);
+}
+
+constexpr bool is_weak(DType dtype) { return (detail::code_of(dtype) & detail::weak_bit) != 0; }
+
+/// The dtype that is stored as `dtype` is, and is not weak.
+constexpr DType strong_dtype_of(DType dtype) { return static_cast<DType>(detail::ordinal(dtype)); }
 
 /// The dtype that stores the C++ type `T`.
 template <class T>
@@ -119,16 +157,18 @@ constexpr bool is_inexact(DType dtype) { return dtype >= float16; }
 
 /// The dtype of an element's real part.
 constexpr DType real_dtype_of(DType dtype) {
+  if (is_weak(dtype)) return weak_float64;
   return dtype == complex64 ? float32 : dtype == complex128 ? float64 : dtype;
 }
 
 /// What `dtype` becomes on meeting a complex scalar.
 constexpr DType complex_dtype_of(DType dtype) {
+  if (is_weak(dtype) || !is_inexact(dtype)) return weak_complex128;
   return dtype == float64 || dtype == complex128 ? complex128 : complex64;
 }
 
-/// The dtype of arithmetic on two arrays. NumPy's rules, except that an integer or bool array
-/// takes the dtype of a float array instead of widening it.
+/// The dtype of arithmetic on two arrays. NumPy's rules, except that an integer, bool or weak
+/// array takes the precision of a float array instead of widening it.
 DType promote_types(DType a, DType b);
 
 }  // namespace jiffy

@@ -19,7 +19,8 @@ enum class Factoring : uint8_t {
 /// Array it is a handle, so a copy draws from the same stream. Threads may share one.
 ///
 /// The distributions are NumPy's. Their parameters broadcast to `shape`, or with each other if it
-/// is empty. Float draws are float32 or float64, and carry gradients to their parameters.
+/// is empty. Float draws carry gradients to their parameters. They are float32 by default, or
+/// float64 if a parameter is that and not weak.
 class Generator {
  public:
   /// Seeded by the system, and again in a forked child.
@@ -45,34 +46,36 @@ class Generator {
   Array standard_cauchy(Dims shape = {}, DType dtype = float32) const;
 
   Array uniform(const Operand& low, const Operand& high, Dims shape = {},
-                DType dtype = float32) const;
+                std::optional<DType> dtype = {}) const;
   Array normal(const Operand& mean, const Operand& deviation, Dims shape = {},
-               DType dtype = float32) const;
+               std::optional<DType> dtype = {}) const;
   Array lognormal(const Operand& mean, const Operand& deviation, Dims shape = {},
-                  DType dtype = float32) const;
+                  std::optional<DType> dtype = {}) const;
   Array laplace(const Operand& location, const Operand& scale, Dims shape = {},
-                DType dtype = float32) const;
+                std::optional<DType> dtype = {}) const;
   Array logistic(const Operand& location, const Operand& scale, Dims shape = {},
-                 DType dtype = float32) const;
+                 std::optional<DType> dtype = {}) const;
   Array gumbel(const Operand& location, const Operand& scale, Dims shape = {},
-               DType dtype = float32) const;
-  Array exponential(const Operand& scale, Dims shape = {}, DType dtype = float32) const;
-  Array rayleigh(const Operand& scale, Dims shape = {}, DType dtype = float32) const;
-  Array weibull(const Operand& a, Dims shape = {}, DType dtype = float32) const;
-  Array pareto(const Operand& a, Dims shape = {}, DType dtype = float32) const;
+               std::optional<DType> dtype = {}) const;
+  Array exponential(const Operand& scale, Dims shape = {}, std::optional<DType> dtype = {}) const;
+  Array rayleigh(const Operand& scale, Dims shape = {}, std::optional<DType> dtype = {}) const;
+  Array weibull(const Operand& a, Dims shape = {}, std::optional<DType> dtype = {}) const;
+  Array pareto(const Operand& a, Dims shape = {}, std::optional<DType> dtype = {}) const;
   Array triangular(const Operand& left, const Operand& mode, const Operand& right, Dims shape = {},
-                   DType dtype = float32) const;
+                   std::optional<DType> dtype = {}) const;
 
   /// A standard normal, given that it lies between the bounds. It has no derivative by them.
   Array truncated_normal(const Operand& lower, const Operand& upper, Dims shape = {},
-                         DType dtype = float32) const;
+                         std::optional<DType> dtype = {}) const;
 
   /// These have first derivatives only.
-  Array standard_gamma(const Operand& a, Dims shape = {}, DType dtype = float32) const;
-  Array gamma(const Operand& a, const Operand& scale, Dims shape = {}, DType dtype = float32) const;
-  Array beta(const Operand& a, const Operand& b, Dims shape = {}, DType dtype = float32) const;
-  Array chisquare(const Operand& freedom, Dims shape = {}, DType dtype = float32) const;
-  Array standard_t(const Operand& freedom, Dims shape = {}, DType dtype = float32) const;
+  Array standard_gamma(const Operand& a, Dims shape = {}, std::optional<DType> dtype = {}) const;
+  Array gamma(const Operand& a, const Operand& scale, Dims shape = {},
+              std::optional<DType> dtype = {}) const;
+  Array beta(const Operand& a, const Operand& b, Dims shape = {},
+             std::optional<DType> dtype = {}) const;
+  Array chisquare(const Operand& freedom, Dims shape = {}, std::optional<DType> dtype = {}) const;
+  Array standard_t(const Operand& freedom, Dims shape = {}, std::optional<DType> dtype = {}) const;
 
   /// Uniform in [low, high), or [low, high] with `endpoint`.
   Array integers(const Operand& low, const Operand& high, Dims shape = {}, DType dtype = int64,
@@ -89,9 +92,10 @@ class Generator {
 
   /// Each draw is a vector, along a last axis that `shape` leaves out.
   Array multinomial(const Operand& n, const Array& p, Dims shape = {}) const;
-  Array dirichlet(const Array& alpha, Dims shape = {}, DType dtype = float32) const;
+  Array dirichlet(const Array& alpha, Dims shape = {}, std::optional<DType> dtype = {}) const;
   Array multivariate_normal(const Array& mean, const Array& covariance, Dims shape = {},
-                            DType dtype = float32, Factoring factoring = Factoring::symmetric,
+                            std::optional<DType> dtype = {},
+                            Factoring factoring = Factoring::symmetric,
                             double tolerance = 1e-8) const;
 
   /// Positions along `axis`, with the probabilities `softmax(logits, axis)`.

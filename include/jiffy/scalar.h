@@ -26,7 +26,7 @@ class Scalar {
   }
 
   template <std::floating_point T>
-  Scalar(T value) : real_(static_cast<double>(value)), form_(Form::real), dtype_(float32) {}
+  Scalar(T value) : real_(static_cast<double>(value)), form_(Form::real), dtype_(weak_float64) {}
 
   template <detail::StandardComplex T>
   Scalar(T value)
@@ -35,11 +35,11 @@ class Scalar {
   static Scalar complex(double real, double imaginary) {
     Scalar result(real);
     result.imaginary_ = imaginary;
-    result.dtype_ = complex64;
+    result.dtype_ = weak_complex128;
     return result;
   }
 
-  /// The dtype it takes when no array is involved: bool, int64, float32 or complex64 by default.
+  /// The dtype it takes when no array is involved: by default bool, int64 or a weak one.
   DType dtype() const { return dtype_; }
 
   /// The same value with another default dtype. A float given an integer dtype stands for an
@@ -49,6 +49,14 @@ class Scalar {
     result.dtype_ = dtype;
     return result;
   }
+
+  /// The same integer, with a width of its own, as NumPy's have: it widens a narrower array.
+  Scalar with_own_width() const {
+    Scalar result = *this;
+    result.has_own_width_ = true;
+    return result;
+  }
+  bool has_own_width() const { return has_own_width_; }
 
   /// The value, converted as `static_cast` would. A real type gets the real part.
   template <class T>
@@ -90,6 +98,7 @@ class Scalar {
   double imaginary_ = 0;
   Form form_;
   DType dtype_;
+  bool has_own_width_ = false;
 };
 
 }  // namespace jiffy

@@ -7,30 +7,6 @@
 namespace jiffy::python {
 namespace {
 
-bool names_float64(PyObject* object) {
-  return real_dtype_of(find_dtype(object).value_or(bool_)) == float64;
-}
-
-bool holds_float64(PyObject* object) {
-  if (is_array(object) || is_numpy_array(object))
-    return real_dtype_of(to_array(object).dtype()) == float64;
-  return names_float64(object);
-}
-
-bool holds_integers(PyObject* object) {
-  return (is_array(object) || is_numpy_array(object)) && is_integer(to_array(object).dtype());
-}
-
-// The functions whose answer rounding an operand would change. They share their parameter types
-// with others, so they are known by name. A function with its own lambda can take a `Compared`
-// instead.
-bool compares_operands(std::string_view function) {
-  constexpr std::string_view names[] = {"comparison", "equal",       "not_equal",     "less",
-                                        "less_equal", "greater",     "greater_equal", "allclose",
-                                        "isclose",    "array_equal", "setdiff1d",     "interp"};
-  return std::ranges::find(names, function) != std::end(names);
-}
-
 std::string subject_of(const Argument& argument) {
   if (argument.names == nullptr) return "an operand";
   return join({"argument '", text_of(argument.names[argument.position]), "'"});
@@ -50,9 +26,7 @@ Array Argument::converted(PyObject* value) const {
   if (!is_array_like(value) && (PySequence_Check(value) == 0 || PyUnicode_Check(value))) {
     refuse_value(*this, value, "an array, a number or a sequence of them");
   }
-  const bool wide = std::ranges::any_of(all, holds_float64) ||
-                    (std::ranges::any_of(all, holds_integers) && compares_operands(function));
-  return to_array(value, {.python_float = wide ? float64 : float32});
+  return to_array(value, {.python_float = weak_float64});
 }
 
 int64_t integer_argument(const Argument& argument, PyObject* value, const char* expected) {
@@ -131,11 +105,7 @@ Caster<std::span<const Array>>::Caster(const Argument& argument) {
   const Ref fixed = Ref::steal(PySequence_Tuple(items.get()));
   const std::span<PyObject* const> parts(PySequence_Fast_ITEMS(fixed.get()),
                                          PyTuple_GET_SIZE(fixed.get()));
-  const bool wide =
-      std::ranges::any_of(parts, holds_float64) || std::ranges::any_of(argument.all, names_float64);
-  for (PyObject* part : parts) {
-    value.push_back(to_array(part, {.python_float = wide ? float64 : float32}));
-  }
+  for (PyObject* part : parts) value.push_back(to_array(part, {.python_float = weak_float64}));
 }
 
 Caster<Dims>::Caster(const Argument& argument) {

@@ -10,6 +10,8 @@
 #include "binding/array/conversion.h"
 #include "binding/array/dtype_object.h"
 #include "binding/array/object.h"
+#include "binding/array/scalars.h"
+#include "jiffy/creation.h"
 #include "jiffy/ragged.h"
 #include "ops/copy.h"
 
@@ -22,8 +24,7 @@ struct Argument {
   /// Throws a TypeError that names the function and the parameter.
   [[noreturn]] void refuse(const char* expected) const;
 
-  /// As an array. Python floats are not rounded to float32 on their way to meet a float64, or to be
-  /// compared with integers.
+  /// As an array, in which Python's floats are weak.
   Array converted(PyObject* value) const;
 
   const char* function;
@@ -204,6 +205,7 @@ struct Caster<Out> {
   static constexpr Annotation annotation{"Array", true};
   explicit Caster(const Argument& argument) : value{argument.object()} {
     if (value && !is_array(value.object)) argument.refuse("a Jiffy array");
+    if (value) refuse_write_to_scalar(argument.function, value.object);
   }
   Out get() const { return value; }
   Out value;
@@ -267,6 +269,11 @@ struct Caster<Each<T>> {
     const std::span<PyObject* const> all(PySequence_Fast_ITEMS(argument.object()), count);
     for (size_t i = 0; i < count; ++i)
       value.items.push_back(Item({argument.function, nullptr, all, i}).get());
+    if constexpr (std::is_same_v<T, Array>) {  // The result may be a view, which can be written.
+      for (size_t i = 0; i < count; ++i) {
+        if (is_scalar(all[i])) value.items[i] = copy(value.items[i]);
+      }
+    }
   }
   const Each<T>& get() const { return value; }
   Each<T> value;

@@ -168,7 +168,9 @@ class Normal:
     def __init__(self, loc: _core._ArrayLike, scale: _core._ArrayLike) -> None:
         # Numbers stay numbers until the dtype is known, so that 0.1 beside float64 is exact.
         loc, scale = _operand(loc), _operand(scale)
-        dtype = _float_for("Normal", _core.result_type(loc, scale))
+        dtype = _core._result_type(loc, scale)
+        is_weak = dtype == _core.float64 and dtype is not _core.float64
+        dtype = _core.float32 if is_weak else _float_for("Normal", dtype)
         loc, scale = _core.asarray(loc, dtype), _core.asarray(scale, dtype)
         _core._check_normal(loc, scale)
         self.loc, self.scale = _core.broadcast_arrays(loc, scale)
@@ -235,6 +237,8 @@ class Normal:
 
 
 def _operand(value: _core._ArrayLike) -> _core._ArrayLike:
+    if isinstance(value, (list, tuple)):
+        return _core.atleast_1d(value)  # As an operand's, its floats are weak.
     return value if isinstance(value, (_core.Array, float, int)) else _core.asarray(value)
 
 

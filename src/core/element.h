@@ -36,7 +36,7 @@ constexpr DType computed_as(DType dtype) {
 template <class Visitor>
 [[gnu::always_inline]] inline decltype(auto) visit_real_dtype(DType dtype, const Visitor& visitor) {
   // clang-format off
-  switch (dtype) {
+  switch (strong_dtype_of(dtype)) {
     case bool_: return visitor.template operator()<bool>();
     case int8: return visitor.template operator()<int8_t>();
     case int16: return visitor.template operator()<int16_t>();
@@ -50,7 +50,7 @@ template <class Visitor>
     case bfloat16: return visitor.template operator()<BFloat16>();
     case float32: return visitor.template operator()<float>();
     case float64: return visitor.template operator()<double>();
-    case complex64: case complex128: break;
+    case complex64: case complex128: case weak_float64: case weak_complex128: break;
   }
   // clang-format on
   __builtin_unreachable();

@@ -24,14 +24,16 @@ using detail::kind_of;
 }  // namespace
 
 DType promote_types(DType a, DType b) {
-  if (a == b) return a;
-  if (is_complex(a) || is_complex(b)) return std::max(complex_dtype_of(a), complex_dtype_of(b));
+  if (identical(a, b)) return a;
+  if (is_complex(a) || is_complex(b))
+    return complex_dtype_of(promote_types(real_dtype_of(a), real_dtype_of(b)));
   if (category_of(a) != category_of(b)) return category_of(a) > category_of(b) ? a : b;
+  if (is_weak(a) || is_weak(b)) return is_weak(a) ? b : a;
   if (is_floating(a)) return std::max({a, b, float32});
   if (kind_of(a) == kind_of(b)) return std::max(a, b);
   const DType with_sign = std::min(a, b);
   const DType without_sign = std::max(a, b);
-  if (without_sign == uint64) return float64;
+  if (without_sign == uint64) return weak_float64;
   return std::max(with_sign, without_sign == uint8    ? int16
                              : without_sign == uint16 ? int32
                                                       : int64);
@@ -39,12 +41,28 @@ DType promote_types(DType a, DType b) {
 
 DType promote_with_scalar(DType array, DType scalar) {
   if (category_of(scalar) <= category_of(array)) return array;
-  return is_complex(scalar) ? complex_dtype_of(array) : is_floating(scalar) ? float32 : int64;
+  return is_complex(scalar) ? complex_dtype_of(array) : is_floating(scalar) ? weak_float64 : int64;
+}
+
+DType generated_dtype(std::initializer_list<Operand> arguments) {
+  DType of_arrays = weak_float64;
+  bool has_double = false;
+  for (const Operand& argument : arguments) {
+    const DType real = real_dtype_of(argument.dtype());
+    if (argument.is_array()) of_arrays = promote_types(of_arrays, real);
+    has_double |= identical(real, float64);
+  }
+  return has_double ? computed_as(of_arrays) : float32;
 }
 
 DType result_type(const Operand& x, const Operand& y) {
   if (x.is_array() == y.is_array()) return promote_types(x.dtype(), y.dtype());
-  return promote_with_scalar((x.is_array() ? x : y).dtype(), (x.is_array() ? y : x).dtype());
+  const DType array = (x.is_array() ? x : y).dtype();
+  const Scalar& scalar = (x.is_array() ? y : x).scalar();
+  if (scalar.has_own_width()) {
+    if (const DType both = promote_types(array, scalar.dtype()); is_integer(both)) return both;
+  }
+  return promote_with_scalar(array, scalar.dtype());
 }
 
 void check_real(const char* operation, DType dtype) {

@@ -18,8 +18,22 @@ DType promote_with_scalar(DType array, DType scalar);
 /// The dtype of `x + y`. A scalar counts only when it is of a higher kind than the array.
 DType result_type(const Operand& x, const Operand& y);
 
-/// `dtype` if it is a float or complex, and otherwise the default float.
-constexpr DType floating(DType dtype) { return is_inexact(dtype) ? dtype : float32; }
+/// The dtype of a float result made from `dtype`.
+constexpr DType floating(DType dtype) { return is_inexact(dtype) ? dtype : weak_float64; }
+
+/// The dtype of a new array made from numbers of `dtype`, as by `full`: single precision if weak.
+constexpr DType settled(DType dtype) {
+  return !is_weak(dtype) ? dtype : is_complex(dtype) ? complex64 : float32;
+}
+
+/// The dtype of draws or of a range made from these arguments: float32, unless one of them is
+/// float64 and not weak. If that is only a number, the result is weak, and so widens nothing.
+DType generated_dtype(std::initializer_list<Operand> arguments);
+
+/// Whether `dtype` is weak, and would be rounded on meeting `other`.
+inline bool gives_way(DType dtype, DType other) {
+  return is_weak(dtype) && real_dtype_of(promote_types(dtype, other)) != float64;
+}
 
 /// Whether a result of dtype `from` may be written to `to` by NumPy's "same_kind" rule.
 bool is_same_kind(DType from, DType to);

@@ -35,7 +35,7 @@ inline constexpr int max_arity = 3;
 enum class DTypeRule : uint8_t {
   same,        // It computes in that dtype and returns it.
   numeric,     // The same, but bool becomes int8.
-  floating,    // The same, but bool and the integers become float32.
+  floating,    // The same, but bool and the integers become weak float64.
   comparison,  // It returns bool, and is exact for mixed dtypes.
   logical,     // It computes in bool.
   selection,   // The first operand is a condition, and the others promote.

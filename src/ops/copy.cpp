@@ -152,7 +152,7 @@ void copy_where(const char* operation, const Array& target, const Operand& value
 }
 
 Array astype(const Array& x, DType dtype, bool copy) {
-  if (!copy && x.dtype() == dtype) return x;
+  if (!copy && identical(x.dtype(), dtype)) return x;
   return apply({plain_copy_op, {&x}, dtype, x.shape()});
 }
 

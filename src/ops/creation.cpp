@@ -104,7 +104,7 @@ Array ones(Dims shape, DType dtype) { return filled("ones", shape, dtype, 1); }
 
 Array full(Dims shape, const Operand& value, std::optional<DType> dtype) {
   if (!value.is_array())
-    return filled("full", shape, dtype.value_or(value.dtype()), value.scalar());
+    return filled("full", shape, dtype.value_or(settled(value.dtype())), value.scalar());
   if (!broadcasts_to(value.shape(), shape)) {
     fail<ValueError>("full: cannot broadcast shape ", value.shape(), " to ", shape);
   }
@@ -141,7 +141,7 @@ Array arange(Scalar start, std::optional<Scalar> stop, Scalar step, std::optiona
                          dtype.value_or(int64));
   }
   return float_range(start.as<double>(), end.as<double>(), step.as<double>(),
-                     dtype.value_or(float32));
+                     dtype.value_or(generated_dtype({start, end, step})));
 }
 
 Array linspace(double start, double stop, int64_t count, DType dtype, bool endpoint) {
@@ -167,7 +167,7 @@ Array eye(int64_t rows, std::optional<int64_t> columns, int64_t diagonal, DType 
 }
 
 Array array(Scalar value, std::optional<DType> dtype) {
-  return scalar_array("array", value, dtype.value_or(value.dtype()));
+  return scalar_array("array", value, dtype.value_or(settled(value.dtype())));
 }
 
 Array from_buffer(void* data, DType dtype, Dims shape, Dims strides, std::function<void()> release,

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "core/element.h"
+#include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 
 namespace jiffy {
 
 /// A dtype fit for a chain of steps, so that the result is rounded only once. Integers go to
-/// float64, which holds far more of them exactly.
-constexpr DType chained_as(DType dtype) { return is_inexact(dtype) ? computed_as(dtype) : float64; }
+/// weak float64, which holds far more of them exactly.
+constexpr DType chained_as(DType dtype) { return computed_as(floating(dtype)); }
 
 inline Array widened(const Array& x) { return astype(x, chained_as(x.dtype()), false); }
 

@@ -19,7 +19,7 @@ class Loan final : public ForeignMemory {
 }  // namespace
 
 Array reinterpreted(const char* operation, const Array& x, DType dtype) {
-  if (dtype == x.dtype()) return make_view(x, 0, x.shape(), x.strides());
+  if (identical(dtype, x.dtype())) return make_view(x, 0, x.shape(), x.strides());
   before_export(operation, x);
   const int64_t size = itemsize_of(dtype);
   Shape shape = x.shape();

@@ -11,6 +11,7 @@
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/copy.h"
+#include "ops/reinterpret.h"
 #include "ops/strided.h"
 
 #include "binding/ragged/ragged.h"
@@ -232,7 +233,8 @@ class NestedReader {
     if (!element.sequence) return fill_value(element.value(), depth, offset);
     if (depth == shape_.size() || element.length() != shape_[depth]) refuse_ragged(depth);
     const bool is_last = depth + 1 == shape_.size();
-    const bool keeps_floats = how_.dtype || how_.python_float <= dtype_;
+    const bool keeps_floats =
+        how_.dtype || identical(promote_types(how_.python_float, dtype_), dtype_);
     const bool takes_floats = is_last && keeps_floats && (dtype_ == float32 || dtype_ == float64);
     const int64_t stride = result.strides()[depth];
     for (int64_t i = 0; i < shape_[depth]; ++i, offset += stride) {
@@ -251,9 +253,15 @@ class NestedReader {
   bool fill_value(const Operand& value, int depth, int64_t offset) {
     const Dims rest = result.shape().slice(depth, result.ndim());
     if (value.shape() != rest) refuse_ragged(depth);
-    if (!how_.dtype && value.dtype() != dtype_) {
+    if (!how_.dtype && is_weak(value.dtype()) && !is_weak(how_.python_float)) {
+      // Python's floats are no reason to round a weak array, so they count as weak from the start.
+      how_.python_float = weak_float64;
+      dtype_ = value.dtype();
+      return false;
+    }
+    if (!how_.dtype && !identical(value.dtype(), dtype_)) {
       const DType wider = promote_types(dtype_, value.dtype());
-      if (std::exchange(dtype_, wider) != wider) return false;
+      if (!identical(std::exchange(dtype_, wider), wider)) return false;
     }
     if (!value.is_array() && takes_raw_writes_) {
       store_scalar("asarray", value.scalar(), dtype_,
@@ -267,7 +275,7 @@ class NestedReader {
     return true;
   }
 
-  const Conversion& how_;
+  Conversion how_;
   Shape shape_;
   DType dtype_;
   InterruptPoll poll_;
@@ -315,6 +323,7 @@ bool to_scalar_slowly(PyObject* object, Scalar& scalar) {
     scalar = PyBool_Check(object) ? Scalar(object == Py_True) : integer_value(object);
   } else if (is_numpy_scalar(object)) {
     scalar = numpy_scalar_value(object);
+    if (is_integer(scalar.dtype())) scalar = scalar.with_own_width();
   } else if (PyObject_CheckBuffer(object) == 0 && PyFloat_Check(object)) {
     scalar = PyFloat_AS_DOUBLE(object);
   } else if (PyObject_CheckBuffer(object) == 0 && PyComplex_Check(object)) {
@@ -346,8 +355,8 @@ Array to_array(PyObject* object, const Conversion& how) {
     fail<ValueError>("asarray: cannot make a ", dtype, " array from this ", type_name(object),
                      " without a copy");
   }
-  if (dtype != result.dtype() || (how.copy == true && !copied)) return astype(result, dtype);
-  return result;
+  if (identical(dtype, result.dtype()) && (how.copy != true || copied)) return result;
+  return how.copy == false ? reinterpreted("asarray", result, dtype) : astype(result, dtype);
 }
 
 Ref to_number(const Scalar& scalar) {

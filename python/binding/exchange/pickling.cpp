@@ -14,10 +14,24 @@ constexpr int64_t buffer_protocol = 5;
 
 PyObject* unpickle_function = nullptr;
 
-// Stored pickles name `_unpickle_array` and pass these three arguments. Both stay as they are.
-Tuple reduction(const Array& x, const Ref& data) {
-  return {pack(Ref::borrow(unpickle_function),
-               pack(to_python(name_of(x.dtype())), to_python(x.shape()), data))};
+// A scalar that has been hashed may be in a dict or a set, so its copies stay scalars.
+bool is_key(const ArrayResult& self) { return role_of(self.get()) == Role::key; }
+
+ArrayResult copied(const ArrayResult& self) {
+  return {wrap_as(is_key(self) ? Role::key : Role::array, copy(array_in(self.get())))};
+}
+
+// Stored pickles name `_unpickle_array` and pass these arguments. Both stay as they are.
+Tuple reduction(const ArrayResult& self, Ref (*to_data)(const Array&)) {
+  const Array& x = array_in(self.get());
+  if (is_key(self))
+    return {pack(import_attribute("operator", "getitem"), pack(wrap_array(x), pack()))};
+  const Ref name = to_python(name_of(x.dtype()));
+  const Ref shape = to_python(x.shape());
+  const Ref data = to_data(x);
+  return {pack(Ref::borrow(unpickle_function), is_weak(x.dtype())
+                                                   ? pack(name, shape, data, to_python(true))
+                                                   : pack(name, shape, data))};
 }
 
 // As plain bytes, since the buffer protocol has no bfloat16.
@@ -53,19 +67,23 @@ Array unpickle(DType dtype, Dims shape, PyObject* data) {
 
 void bind_pickling(PyObject* module) {
   const Scope type(&array_type);
-  type.def("__copy__(self, /)", "A copy.", [](const Array& x) { return copy(x); });
+  type.def("__copy__(self, /)", "A copy.", [](const ArrayResult& self) { return copied(self); });
   type.def("__deepcopy__(self, memo, /)", "A copy.",
-           [](const Array& x, const Typed<"object">&) { return copy(x); });
+           [](const ArrayResult& self, const Typed<"object">&) { return copied(self); });
   type.def("__reduce__(self, /)", "Pickles the elements of this view alone.",
-           [](const Array& x) { return reduction(x, to_bytes(x)); });
+           [](const ArrayResult& self) { return reduction(self, to_bytes); });
   type.def("__reduce_ex__(self, protocol, /)",
            "The same. From protocol 5 on, the elements can travel out of band, without a copy.",
-           [](const Array& x, int64_t protocol) {
-             return reduction(x, protocol < buffer_protocol ? to_bytes(x) : to_pickle_buffer(x));
+           [](const ArrayResult& self, int64_t protocol) {
+             return reduction(self, protocol < buffer_protocol ? to_bytes : to_pickle_buffer);
            });
-  Scope(module).def("_unpickle_array(dtype, shape, data, /)", "Rebuilds a pickled array.",
-                    [](DType dtype, Dims shape, const Typed<"object">& data) {
-                      return unpickle(dtype, shape, data.get());
+  Scope(module).def("_unpickle_array(dtype, shape, data, weak=False, /)",
+                    "Rebuilds a pickled array.",
+                    [](DType dtype, Dims shape, const Typed<"object">& data, bool weak) {
+                      if (weak && dtype != float64 && dtype != complex128)
+                        fail<ValueError>("pickle: ", dtype, " cannot be weak");
+                      if (weak) dtype = is_complex(dtype) ? weak_complex128 : weak_float64;
+                      return ArrayResult{wrap_array(unpickle(dtype, shape, data.get()))};
                     });
   unpickle_function = Ref::steal(PyObject_GetAttrString(module, "_unpickle_array")).release();
 }

@@ -13,9 +13,8 @@ namespace jiffy::python {
 struct FillValue {
   Array spread(Dims shape, std::optional<DType> dtype) const {
     PyObject* object = argument.object();
-    if (dtype && is_integer(*dtype) && (PyList_Check(object) || PyTuple_Check(object))) {
-      return full(shape, to_array(object, {.python_float = float64}), dtype);
-    }
+    if (!dtype && (PyList_Check(object) || PyTuple_Check(object)))
+      return full(shape, to_array(object));
     return full(shape, Caster<Operand>(argument).get(), dtype);
   }
 
@@ -28,6 +27,25 @@ struct Caster<FillValue> {
   explicit Caster(const Argument& argument) : value{argument} {}
   const FillValue& get() const { return value; }
   FillValue value;
+};
+
+/// One of `arange`'s numbers. An element of an array has more say in the dtype than a number has.
+struct RangeNumber {
+  Operand given() const { return element.defined() ? Operand(element) : Operand(value); }
+
+  Scalar value;
+  Array element = {};
+};
+
+template <>
+struct Caster<RangeNumber> {
+  static constexpr Annotation annotation = Caster<Scalar>::annotation;
+  explicit Caster(const Argument& argument) : value{Caster<Scalar>(argument).get()} {
+    if (is_array(argument.object()) || is_numpy_array(argument.object()))
+      value.element = to_array(argument.object());
+  }
+  const RangeNumber& get() const { return value; }
+  RangeNumber value;
 };
 
 namespace {
@@ -95,8 +113,9 @@ Array spaced(const Operand& start, const Operand& stop, int64_t count, bool endp
   const auto number = [](const Operand& x) {
     return (x.is_array() ? x.array().item() : x.scalar()).as<double>();
   };
+  const DType generated = generated_dtype({start, stop});
   if (is_number(start) && is_number(stop)) {
-    return linspace(number(start), number(stop), count, dtype.value_or(float32), endpoint);
+    return linspace(number(start), number(stop), count, dtype.value_or(generated), endpoint);
   }
   const DType common = floating(result_type(start, stop));
   const Shape shape = broadcast_shapes(start.shape(), stop.shape());
@@ -108,7 +127,9 @@ Array spaced(const Operand& start, const Operand& stop, int64_t count, bool endp
   const Array fraction = reshape(linspace(0, 1, count, float64, endpoint), column);
   const Array values =
       where(fraction == 0, first, where(fraction == 1, last, first + fraction * (last - first)));
-  const DType by_default = !shape.empty() ? common : is_complex(common) ? complex64 : float32;
+  const DType by_default = !shape.empty() && !is_weak(common) ? common
+                           : is_complex(common)               ? complex_dtype_of(generated)
+                                                              : generated;
   return astype(is_integer(dtype.value_or(common)) ? floor(values) : values,
                 dtype.value_or(by_default), false);
 }
@@ -219,10 +240,16 @@ void bind_filled(const Scope& scope) {
 void bind_patterns(const Scope& scope) {
   scope.def("arange(start=None, stop=None, step=1, dtype=None, *, device=None)",
             "Steps from `start` up to but excluding `stop`, or from 0 up to a lone argument.",
-            [](std::optional<Scalar> start, std::optional<Scalar> stop, Scalar step,
-               MaybeDType dtype, Device) {
+            [](const std::optional<RangeNumber>& start, const std::optional<RangeNumber>& stop,
+               const RangeNumber& step, MaybeDType dtype, Device) {
               if (!start && !stop) fail<TypeError>("arange: missing argument 'stop'");
-              return arange(start.value_or(0), stop, step, dtype);
+              const RangeNumber zero;
+              const RangeNumber& from = start && stop ? *start : zero;
+              const RangeNumber& to = stop ? *stop : *start;
+              if (!dtype && (is_floating(from.value.dtype()) || is_floating(to.value.dtype()) ||
+                             is_floating(step.value.dtype())))
+                dtype = generated_dtype({from.given(), to.given(), step.given()});
+              return arange(from.value, to.value, step.value, dtype);
             });
   scope.def("linspace(start, stop, num=50, endpoint=True, *, dtype=None, device=None)",
             "`num` evenly spaced values from `start` to `stop`, along a new first axis if those "

@@ -1,6 +1,7 @@
 // The Generator's distributions.
 #include "binding/exchange/foreign.h"
 #include "binding/functions/generator.h"
+#include "core/promotion.h"
 
 namespace jiffy::python {
 namespace {
@@ -47,7 +48,8 @@ void bind_standard(const Scope& type) {
            });
   type.def(
       "standard_gamma(self, /, shape, size=None, dtype=None, out=None)", "Gamma, with scale 1.",
-      [](const Generator& self, const Exact& a, Size size, MaybeDType dtype, Out out) {
+      [](const Generator& self, const Operand& a, Size size, MaybeDType dtype, Out out) {
+        if (!dtype && !out) dtype = generated_dtype({a});
         return draw_into("standard_gamma", size, dtype, out,
                          [&](Dims shape, DType as) { return self.standard_gamma(a, shape, as); });
       });
@@ -67,7 +69,7 @@ template <auto Method, class... Parameters>
 void def_float(const Scope& type, const char* name, const char* parameters, const char* doc) {
   type.def(join({name, "(self, /, ", parameters, ", size=None, *, dtype=None)"}), doc,
            [](const Generator& self, const Parameters&... values, Size size, MaybeDType dtype) {
-             return (self.*Method)(values..., size, dtype.value_or(float32));
+             return (self.*Method)(values..., size, dtype);
            });
 }
 
@@ -79,7 +81,6 @@ void def_discrete(const Scope& type, const char* name, const char* parameters, c
            });
 }
 
-// Those that compute in the dtype that is drawn have no use for `Exact` parameters.
 void bind_floats(const Scope& type) {
   using G = Generator;
   constexpr auto placed = "loc=0.0, scale=1.0";
@@ -100,18 +101,18 @@ void bind_floats(const Scope& type) {
   def_float<&G::weibull, Operand>(type, "weibull", "a", "Weibull, with shape `a` and scale 1.");
   def_float<&G::pareto, Operand>(type, "pareto", "a",
                                  "Pareto, with shape `a`, moved to start at 0 (Lomax).");
-  def_float<&G::triangular, Exact, Exact, Exact>(type, "triangular", "left, mode, right",
-                                                 "Triangular, with its peak at `mode`.");
-  def_float<&G::truncated_normal, Exact, Exact>(
+  def_float<&G::triangular, Operand, Operand, Operand>(type, "triangular", "left, mode, right",
+                                                       "Triangular, with its peak at `mode`.");
+  def_float<&G::truncated_normal, Operand, Operand>(
       type, "truncated_normal", "lower, upper",
       "Standard normal, given that it lies between the bounds, which may be infinite.");
-  def_float<&G::gamma, Exact, Exact>(type, "gamma", "shape, scale=1.0",
-                                     "Gamma, with mean `shape * scale`.");
-  def_float<&G::beta, Exact, Exact>(type, "beta", "a, b", "Beta, with mean `a / (a + b)`.");
-  def_float<&G::chisquare, Exact>(type, "chisquare", "df",
-                                  "Chi-squared, with `df` degrees of freedom.");
-  def_float<&G::standard_t, Exact>(type, "standard_t", "df",
-                                   "Student's t, with `df` degrees of freedom.");
+  def_float<&G::gamma, Operand, Operand>(type, "gamma", "shape, scale=1.0",
+                                         "Gamma, with mean `shape * scale`.");
+  def_float<&G::beta, Operand, Operand>(type, "beta", "a, b", "Beta, with mean `a / (a + b)`.");
+  def_float<&G::chisquare, Operand>(type, "chisquare", "df",
+                                    "Chi-squared, with `df` degrees of freedom.");
+  def_float<&G::standard_t, Operand>(type, "standard_t", "df",
+                                     "Student's t, with `df` degrees of freedom.");
 }
 
 // A bound of `integers`. A number that is excluded is made inclusive in Python's integers, since
@@ -160,14 +161,14 @@ void bind_discrete(const Scope& type) {
       "_randint(self, /, low, high=None, size=None, dtype=None)", integers_doc,
       [](const Generator& self, const Integers& low, const std::optional<Integers>& high, Size size,
          MaybeDType dtype) { return integers(self, low, high, size, dtype, false); });
-  def_discrete<&G::bernoulli, Exact>(type, "bernoulli", "p=0.5", "True with probability `p`.");
-  def_discrete<&G::poisson, Exact>(type, "poisson", "lam=1.0", "Poisson, with mean `lam`.");
-  def_discrete<&G::binomial, Exact, Exact>(type, "binomial", "n, p",
-                                           "The successes in `n` trials of probability `p`.");
-  def_discrete<&G::negative_binomial, Exact, Exact>(
+  def_discrete<&G::bernoulli, Operand>(type, "bernoulli", "p=0.5", "True with probability `p`.");
+  def_discrete<&G::poisson, Operand>(type, "poisson", "lam=1.0", "Poisson, with mean `lam`.");
+  def_discrete<&G::binomial, Operand, Operand>(type, "binomial", "n, p",
+                                               "The successes in `n` trials of probability `p`.");
+  def_discrete<&G::negative_binomial, Operand, Operand>(
       type, "negative_binomial", "n, p", "The failures before `n` successes of probability `p`.");
-  def_discrete<&G::geometric, Exact>(type, "geometric", "p",
-                                     "The trials up to the first success, which is counted.");
+  def_discrete<&G::geometric, Operand>(type, "geometric", "p",
+                                       "The trials up to the first success, which is counted.");
 }
 
 random::Factoring to_factoring(const std::string& method, const std::string& check_valid) {
@@ -187,24 +188,23 @@ random::Factoring to_factoring(const std::string& method, const std::string& che
 void bind_vectors(const Scope& type) {
   type.def("multinomial(self, /, n, pvals, size=None)",
            "How many of `n` trials fall in each class. The last takes what probability is left.",
-           [](const Generator& self, const Exact& n, const Exact& p, Size size) {
-             return self.multinomial(n, p.as_array(), size);
+           [](const Generator& self, const Operand& n, const Array& p, Size size) {
+             return self.multinomial(n, p, size);
            });
   type.def("dirichlet(self, /, alpha, size=None, *, dtype=None)",
            "Vectors that sum to 1, with means in proportion to `alpha`.",
-           [](const Generator& self, const Exact& alpha, Size size, MaybeDType dtype) {
-             return self.dirichlet(alpha.as_array(), size, dtype.value_or(float32));
+           [](const Generator& self, const Array& alpha, Size size, MaybeDType dtype) {
+             return self.dirichlet(alpha, size, dtype);
            });
   type.def(
       "multivariate_normal(self, /, mean, cov, size=None, check_valid='warn', tol=1.0e-8, *, "
       "method='svd', dtype=None)",
       "Normal vectors. A `cov` that is no covariance raises, unless `check_valid` is 'ignore'.",
-      [](const Generator& self, const Exact& mean, const Exact& covariance, Size size,
+      [](const Generator& self, const Array& mean, const Array& covariance, Size size,
          const std::string& check_valid, double tolerance, const std::string& method,
          MaybeDType dtype) {
-        return self.multivariate_normal(mean.as_array(), covariance.as_array(), size,
-                                        dtype.value_or(float32), to_factoring(method, check_valid),
-                                        tolerance);
+        return self.multivariate_normal(mean, covariance, size, dtype,
+                                        to_factoring(method, check_valid), tolerance);
       });
 }
 

@@ -1,6 +1,6 @@
 // Padding, and adding, removing, choosing and replacing entries.
 #include "binding/functions/arranging.h"
-#include "binding/functions/compared.h"
+#include "core/promotion.h"
 #include "core/scratch.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
@@ -41,7 +41,7 @@ struct Caster<Choices> {
 namespace {
 
 using MaybeAxis = std::optional<int64_t>;
-using MaybeValues = std::optional<Compared<Operand>>;
+using MaybeValues = std::optional<Operand>;
 using Places = Typed<"slice | _ArrayLike">;
 using Widths = Typed<"_ArrayLike | dict[int, Any]">;
 
@@ -100,13 +100,11 @@ Array padded(const Array& x, const Widths& widths, const std::string& mode,
     return is_given;
   };
   if (is_used("constant_values", constants.has_value(), mode == "constant")) {
-    options.values = constants->value.is_array()
-                         ? constants->value.array()
-                         : scalar_array("pad", constants->value.scalar(), x.dtype());
+    options.values = constants->is_array() ? constants->array()
+                                           : scalar_array("pad", constants->scalar(), x.dtype());
   }
   if (is_used("end_values", ramp_ends.has_value(), options.mode == PadMode::linear_ramp)) {
-    options.values =
-        full(ramp_ends->value.shape(), ramp_ends->value, promote_types(x.dtype(), float64));
+    options.values = full(ramp_ends->shape(), *ramp_ends, promote_types(x.dtype(), float64));
   }
   if (is_used("stat_length", lengths.has_value(), options.mode >= PadMode::maximum)) {
     Ends sampled = ends_in(lengths->get(), x.ndim());
@@ -194,12 +192,12 @@ void bind_resizing(const Scope& scope) {
       "A copy with `values`, in x's dtype, inserted along an axis or into the flattened array. "
       "They go before the positions in `obj`: integers, a slice or a mask. With a single "
       "integer, the first axis of `values` runs over the new entries.",
-      [](const Array& x, const Places& where, Compared<Operand> values, MaybeAxis axis) {
+      [](const Array& x, const Places& where, const Operand& values, MaybeAxis axis) {
         const Positions positions("insert", where.get(), x, axis);
         const int ndim = positions.given ? positions.given->shape().size() : 1;
-        if (ndim == 0) return insert(x, positions.values[0], values.value, axis);
+        if (ndim == 0) return insert(x, positions.values[0], values, axis);
         if (ndim > 1) fail<ValueError>("insert: the positions have ", ndim, " axes, not 1");
-        return insert_at(x, positions.values, values.value, axis);
+        return insert_at(x, positions.values, values, axis);
       });
   scope.def(
       "delete(x, /, obj, axis=None)",
@@ -254,17 +252,17 @@ void bind_choosing(const Scope& scope) {
       "put(x, /, indices, values, mode='raise')",
       "Writes `values`, repeated if they are too few, at `indices` into x's elements in row-major "
       "order. An index out of range raises, or with mode 'wrap' or 'clip' is brought into range.",
-      [](const Typed<"Array">& x, const Array& indices, Compared<Operand> values,
+      [](const Typed<"Array">& x, const Array& indices, const Operand& values,
          const Typed<"str">& mode) {
         static PyObject* const usual = intern("raise");
-        put(writable_array("put", x.get()), as_indices(indices), values.value,
+        put(writable_array("put", x.get()), as_indices(indices), values,
             mode.get() == usual ? IndexMode::raise : index_mode("put", text_of(mode.get())));
       });
   scope.def(
       "put_along_axis(x, /, indices, values, axis=-1)",
       "Writes `values`, broadcast, where take_along_axis reads.",
-      [](const Typed<"Array">& x, const Array& indices, Compared<Operand> values, MaybeAxis axis) {
-        put_along_axis(writable_array("put_along_axis", x.get()), as_indices(indices), values.value,
+      [](const Typed<"Array">& x, const Array& indices, const Operand& values, MaybeAxis axis) {
+        put_along_axis(writable_array("put_along_axis", x.get()), as_indices(indices), values,
                        axis);
       });
 }

@@ -29,21 +29,6 @@ struct Caster<Size> {
   Shape value;
 };
 
-/// A distribution's parameter. Python's floats keep all their digits, whatever dtype is drawn: a
-/// probability of 1 - 1e-9 is not 1.
-struct Exact : Operand {
-  Array as_array() const;
-};
-
-template <>
-struct Caster<Exact> {
-  static constexpr Annotation annotation{"_ArrayLike"};
-  explicit Caster(const Argument& argument);
-  Exact get() const { return {array.defined() ? Operand(array) : Operand(scalar)}; }
-  Array array;
-  Scalar scalar;
-};
-
 void bind_distributions(const Scope& type);
 
 }  // namespace jiffy::python

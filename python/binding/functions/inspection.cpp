@@ -22,9 +22,9 @@ DType common_dtype(const Each<ArrayOrDType>& operands) {
   std::optional<DType> of_scalars;
   for (const ArrayOrDType& operand : operands.items) {
     Scalar scalar;
-    const bool is_scalar = to_scalar(operand.get(), scalar);
-    const DType dtype = is_scalar ? scalar.dtype() : dtype_in("result_type", operand.get());
-    std::optional<DType>& total = is_scalar ? of_scalars : of_arrays;
+    const bool is_number = to_scalar(operand.get(), scalar);
+    const DType dtype = is_number ? scalar.dtype() : dtype_in("result_type", operand.get());
+    std::optional<DType>& total = is_number && !scalar.has_own_width() ? of_scalars : of_arrays;
     total = promote_types(total.value_or(dtype), dtype);
   }
   if (of_arrays) return of_scalars ? promote_with_scalar(*of_arrays, *of_scalars) : *of_arrays;
@@ -60,13 +60,28 @@ void bind_inspection(PyObject* module) {
   scope.def("result_type(*arrays_and_dtypes)",
             "The dtype of arithmetic on these arrays, dtypes and scalars.",
             [](const Each<ArrayOrDType>& operands) { return common_dtype(operands); });
+  scope.def(
+      "_result_type(*arrays_and_dtypes)",
+      "The same, but the dtype may be weak, and then makes weak arrays. Compare it with ==.",
+      [](const Each<ArrayOrDType>& operands) -> Typed<"DType"> {
+        static PyObject* const real = Box<DType>::make(weak_float64).release();
+        static PyObject* const complex = Box<DType>::make(weak_complex128).release();
+        const DType dtype = common_dtype(operands);
+        if (!is_weak(dtype)) return {wrap(dtype)};
+        return {Ref::borrow(is_complex(dtype) ? complex : real)};
+      });
   scope.def("can_cast(from_, to, casting='safe')",
             "Whether a conversion keeps every value, or meets another of NumPy's rules.",
             [](const ArrayOrDType& from, DType to, const std::string& casting) {
-              return can_cast(dtype_in("can_cast", from.get()), to, casting);
+              return can_cast(strong_dtype_of(dtype_in("can_cast", from.get())),
+                              strong_dtype_of(to), casting);
             });
 
   const Scope methods(&array_type);
+  methods.property("weak_type",
+                   "Whether it takes the precision of any float array that it meets, as a Python "
+                   "float does. Such is a float result that no float array went into.",
+                   [](const Array& x) { return is_weak(x.dtype()); });
   methods.def(
       "__array_namespace__(self, /, *, api_version=None)", "The jiffy module.",
       [](const Array&, const std::optional<std::string>& version) -> Typed<"Any"> {

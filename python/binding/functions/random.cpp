@@ -12,19 +12,6 @@ Caster<Size>::Caster(const Argument& argument) {
   if (argument.object() != Py_None) value = Caster<Dims>(argument).value;
 }
 
-Caster<Exact>::Caster(const Argument& argument) {
-  PyObject* object = argument.object();
-  if (is_array(object)) {
-    array = array_in(object);
-  } else if (PyList_Check(object) || PyTuple_Check(object)) {
-    array = to_array(object, {.python_float = float64});
-  } else if (!to_scalar(object, scalar)) {
-    array = argument.converted(object);
-  }
-}
-
-Array Exact::as_array() const { return is_array() ? array() : jiffy::array(scalar()); }
-
 namespace {
 
 uint64_t to_word(const char* what, const Scalar& value) {
@@ -66,14 +53,12 @@ void bind_choosing(const Scope& type) {
   type.def("choice(self, /, a, size=None, replace=True, p=None, axis=0, shuffle=True)",
            "Entries of `a` along `axis`, or of `arange(a)`, with probabilities `p` or equal ones.",
            [](const Generator& self, const Operand& from, Size size, bool replace,
-              const std::optional<Exact>& p, int64_t axis, bool /*shuffle*/) {
-             return self.choice(from, size, replace,
-                                p ? std::optional(p->as_array()) : std::nullopt, axis);
-           });
+              const std::optional<Array>& p, int64_t axis,
+              bool /*shuffle*/) { return self.choice(from, size, replace, p, axis); });
   type.def("categorical(self, /, logits, axis=-1, size=None)",
            "Positions along `axis`, with probabilities `softmax(logits, axis)`.",
-           [](const Generator& self, const Exact& logits, int64_t axis, Size size) {
-             return self.categorical(logits.as_array(), axis, size);
+           [](const Generator& self, const Array& logits, int64_t axis, Size size) {
+             return self.categorical(logits, axis, size);
            });
   type.def("permutation(self, /, x, axis=0)",
            "A copy of `x`, or `arange(x)`, with the entries along `axis` in a random order.",

@@ -2,6 +2,7 @@
 #include "binding/binder.h"
 #include "binding/functions/spread.h"
 #include "binding/subjects.h"
+#include "core/element.h"
 #include "core/promotion.h"
 #include "core/shape.h"
 #include "jiffy/jiffy.h"
@@ -43,7 +44,10 @@ void def_total(const Scope& scope, const char* doc) {
         Array spare;
         Array result = Function(masked(Name.characters, x, mask, Identity, spare), axes, keepdims,
                                 working_dtype(x, dtype, out));
-        if (initial) result = Step(full({}, *initial, result.dtype()), result);
+        if (initial) {
+          const DType own = result.dtype();
+          result = astype(Step(full({}, *initial, computed_as(own)), result), own, false);
+        }
         return result_in(Name.characters, std::move(result), out);
       });
 }
@@ -140,7 +144,7 @@ void bind_reductions(PyObject* module) {
       scope, "The product. Integers and bools accumulate in 64 bits by default.");
   scope.def_with_method(
       "mean(x, /, axis=None, dtype=None, out=None, keepdims=False, *, where=None)",
-      "The mean. Integers and bools give float32.",
+      "The mean. Integers and bools give weak float64.",
       [](const Array& x, const Axes& axes, MaybeDType dtype, Out out, bool keepdims,
          const Mask& mask) {
         dtype = working_dtype(x, dtype, out);

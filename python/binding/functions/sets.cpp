@@ -2,7 +2,6 @@
 #include "jiffy/sets.h"
 
 #include "binding/binder.h"
-#include "binding/functions/compared.h"
 #include "binding/subjects.h"
 
 namespace jiffy::python {
@@ -60,8 +59,8 @@ void bind_sets(PyObject* module) {
   scope.def("isin(element, test_elements, assume_unique=False, invert=False)",
             "Whether each element equals one of test_elements, or with invert none of them. NaN "
             "equals nothing, and arrays of different dtypes are compared exactly.",
-            [](Compared<Operand> elements, Compared<Operand> members, bool /*assume_unique*/,
-               bool invert) { return isin(elements.value, members.value, invert); });
+            [](const Operand& elements, const Operand& members, bool /*assume_unique*/,
+               bool invert) { return isin(elements, members, invert); });
   scope.def("intersect1d(x, y, /, assume_unique=False, return_indices=False)",
             "The distinct values that are in both arrays, in ascending order. return_indices adds "
             "where each first occurs in the flattened x, and in y.",

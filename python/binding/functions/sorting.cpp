@@ -3,7 +3,6 @@
 
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
-#include "binding/functions/compared.h"
 #include "binding/subjects.h"
 #include "core/thread_state.h"
 
@@ -123,20 +122,18 @@ void bind_sorting(PyObject* module) {
       "Where each of v belongs in the ascending vector x: before its equals, or with side='right' "
       "after them. If x is not sorted, sorter holds the positions that sort it. Arrays of "
       "different dtypes are compared exactly.",
-      [](Compared<Array> x, Compared<Operand> values, const std::string& side,
+      [](const Array& x, const Operand& values, const std::string& side,
          const std::optional<Array>& sorter) {
         if (side != "left" && side != "right") {
           fail<ValueError>("searchsorted: side must be 'left' or 'right', got '", side, "'");
         }
-        return searchsorted(x.value, values.value, side == "left" ? Side::left : Side::right,
-                            sorter);
+        return searchsorted(x, values, side == "left" ? Side::left : Side::right, sorter);
       });
-  scope.def("digitize(x, /, bins, right=False)",
-            "The number of the bin that each element falls in, from 0 to len(bins). The edges "
-            "ascend or descend. A bin includes its lower edge, or with right its upper one.",
-            [](Compared<Operand> x, Compared<Array> bins, bool right) {
-              return digitize(x.value, bins.value, right);
-            });
+  scope.def(
+      "digitize(x, /, bins, right=False)",
+      "The number of the bin that each element falls in, from 0 to len(bins). The edges "
+      "ascend or descend. A bin includes its lower edge, or with right its upper one.",
+      [](const Operand& x, const Array& bins, bool right) { return digitize(x, bins, right); });
 }
 
 }  // namespace jiffy::python

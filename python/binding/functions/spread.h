@@ -10,7 +10,7 @@ namespace jiffy::python {
 /// A result bound for a wide float array is computed in that dtype, not rounded on the way.
 inline std::optional<DType> working_dtype(const Array& x, std::optional<DType> dtype, Out out) {
   if (dtype || !out || !is_inexact(out.array().dtype())) return dtype;
-  return promote_types(floating(x.dtype()), out.array().dtype());
+  return promote_types(strong_dtype_of(floating(x.dtype())), strong_dtype_of(out.array().dtype()));
 }
 
 /// Binds var, std, nanvar or nanstd.

@@ -3,7 +3,6 @@
 #include "jiffy/statistics.h"
 
 #include "binding/binder.h"
-#include "binding/functions/compared.h"
 #include "binding/functions/spread.h"
 #include "binding/subjects.h"
 #include "core/promotion.h"
@@ -12,25 +11,10 @@
 
 namespace jiffy::python {
 
-/// An array that does not decide the result's dtype, so that Python's floats need not be rounded.
-struct Precise {
-  Array array;
-};
-
-template <>
-struct Caster<Precise> {
-  static constexpr Annotation annotation = Caster<Array>::annotation;
-  explicit Caster(const Argument& argument)
-      : value{to_array(argument.object(), {.python_float = float64})} {}
-  const Precise& get() const { return value; }
-  Precise value;
-};
-
 /// A `bins` parameter: a count, the edges, or the name of a rule.
 struct Bins {
   int64_t count = 0;
   Array edges;
-  Array exact_edges;  // before any rounding of Python's floats
   std::optional<std::string> rule = {};
 };
 
@@ -44,11 +28,8 @@ struct Caster<Bins> {
       return;
     }
     if (!PyLong_Check(argument.object())) value.edges = Caster<Array>(argument).get();
-    if (value.edges.defined() && value.edges.ndim() > 0) {
-      value.exact_edges = Caster<Compared<Array>>(argument).get().value;
-      return;
-    }
-    value = {integer_argument(argument, argument.object(), expected), {}, {}};
+    if (value.edges.defined() && value.edges.ndim() > 0) return;
+    value = {integer_argument(argument, argument.object(), expected), {}};
   }
   const Bins& get() const { return value; }
   Bins value;
@@ -91,7 +72,7 @@ QuantileMethod method_named(const char* operation, const std::string& name) {
 // `x` in a dtype that is at least as precise as the result is to be.
 Array at_least(const Array& x, MaybeDType dtype) {
   if (!dtype || !is_inexact(*dtype)) return x;
-  const DType common = promote_types(x.dtype(), *dtype);
+  const DType common = promote_types(strong_dtype_of(x.dtype()), *dtype);
   return astype(x, is_inexact(x.dtype()) ? common : promote_types(common, float64), false);
 }
 
@@ -124,10 +105,10 @@ void def_quantile(const Scope& scope, const char* doc) {
                   "(x, /, q, axis=None, out=None, overwrite_input=False, method='linear', "
                   "keepdims=False)"}),
             doc,
-            [](const Array& x, const Precise& q, const Axes& axes, Out out, bool /*overwrite*/,
+            [](const Array& x, const Array& q, const Axes& axes, Out out, bool /*overwrite*/,
                const std::string& method, bool keepdims) {
               const QuantileMethod chosen = method_named(Name.characters, method);
-              return result_in(Name.characters, Function(x, q.array, axes, keepdims, chosen), out);
+              return result_in(Name.characters, Function(x, q, axes, keepdims, chosen), out);
             });
 }
 
@@ -160,14 +141,14 @@ void bind_quantiles(const Scope& scope) {
   def_median<"median", median>(
       scope,
       "The middle element, or the mean of the middle two. NaN if any element is, or if there is "
-      "none. Integers and bools give float32. x is never overwritten.");
+      "none. Integers and bools give weak float64. x is never overwritten.");
   def_quantile<"quantile", quantile>(
       scope,
       "The value below which a fraction q of the elements lie, or NaN if any element is. The axes "
       "of q come first in the result. The methods 'lower', 'higher', 'nearest', 'inverted_cdf' and "
       "'closest_observation' pick an element. 'linear', 'midpoint', 'averaged_inverted_cdf', "
       "'interpolated_inverted_cdf', 'hazen', 'weibull', 'median_unbiased' and 'normal_unbiased' "
-      "blend two, and give float32 for integers. x is never overwritten.");
+      "blend two, and give weak float64 for integers. x is never overwritten.");
   def_quantile<"percentile", percentile>(scope, "The same as quantile, with q from 0 to 100.");
   def_extreme<"ptp", Axes, ptp>(scope, "The largest element less the smallest. Integers wrap.");
 }
@@ -224,17 +205,6 @@ void bind_averages(const Scope& scope) {
             });
 }
 
-std::pair<Array, Array> histogram_between(const Bins& bins, const Array& x,
-                                          const HistogramOptions& options) {
-  if (is_inexact(x.dtype()) || bins.exact_edges.dtype() == bins.edges.dtype()) {
-    return histogram(x, bins.edges, options);
-  }
-  // Integers are counted between the edges as they were written, but the results stay narrow.
-  const Array contents = histogram(x, bins.exact_edges, options).first;
-  const DType narrow = is_complex(contents.dtype()) ? complex64 : float32;
-  return {options.density ? astype(contents, narrow) : contents, bins.edges};
-}
-
 using BinsOfBoth = Typed<"_ArrayLike">;
 using Ranges = std::optional<Typed<"_ArrayLike">>;
 
@@ -248,15 +218,14 @@ Ref pair_in(PyObject* object) {
   return Ref::steal(PySequence_Tuple(object));
 }
 
-Binning binning_of(const Array& x, int axis, const BinsOfBoth& given, const Ranges& ranges) {
+Binning binning_of(int axis, const BinsOfBoth& given, const Ranges& ranges) {
   const Ref pair = pair_in(given.get());
   const Ref own = pair ? item(pair.get(), axis) : given.object;
-  const Ref coordinate = wrap(x);  // Beside float64, edges that are Python's floats stay exact.
-  PyObject* const objects[] = {own.get(), coordinate.get()};
+  PyObject* const objects[] = {own.get()};
   const Bins bins = Caster<Bins>({"histogram2d", nullptr, objects, 0}).get();
   if (bins.rule) fail<TypeError>("histogram2d: bins must be integers or edges, not a rule");
   Binning binning{bins.count};
-  if (bins.edges.defined()) binning.bins = is_inexact(x.dtype()) ? bins.edges : bins.exact_edges;
+  if (bins.edges.defined()) binning.bins = bins.edges;
   if (!ranges) return binning;
   const Ref both = pair_in(ranges->get());
   if (!both) fail<ValueError>("histogram2d: the range must have an entry for x and one for y");
@@ -280,11 +249,10 @@ void bind_counting(const Scope& scope) {
             "range, which is by default from the least element to the greatest. A bin includes its "
             "lower edge, and the last its upper "
             "edge too. With density the result is scaled to integrate to 1.",
-            [](const Array& x, const Bins& bins, const std::optional<Precise>& range,
+            [](const Array& x, const Bins& bins, const MaybeArray& range,
                std::optional<bool> density, const MaybeArray& weights) {
-              const HistogramOptions options{range ? MaybeArray(range->array) : std::nullopt,
-                                             weights, density == true};
-              if (bins.edges.defined()) return histogram_between(bins, x, options);
+              const HistogramOptions options{range, weights, density == true};
+              if (bins.edges.defined()) return histogram(x, bins.edges, options);
               if (bins.rule && weights)
                 fail<TypeError>("histogram: a rule for bins takes no weights");
               return histogram(x, bins.rule ? count_bins(x, *bins.rule, options.range) : bins.count,
@@ -297,7 +265,7 @@ void bind_counting(const Scope& scope) {
             [](const Array& x, const Array& y, const BinsOfBoth& bins, const Ranges& ranges,
                std::optional<bool> density, const MaybeArray& weights) {
               const Histogram2dResult result =
-                  histogram2d(x, y, binning_of(x, 0, bins, ranges), binning_of(y, 1, bins, ranges),
+                  histogram2d(x, y, binning_of(0, bins, ranges), binning_of(1, bins, ranges),
                               weights, density == true);
               return std::vector{result.contents, result.x_edges, result.y_edges};
             });
@@ -325,11 +293,9 @@ void bind_sampled_functions(const Scope& scope) {
       "differences inside, and one-sided ones of order 1 or 2 at the ends. Give no spacing, "
       "one for all axes, or for each a number or a vector of coordinates. For the derivative "
       "of a function, see grad.",
-      [](const Array& f, const Each<Precise>& given, const Axes& axes,
+      [](const Array& f, const Each<Array>& spacings, const Axes& axes,
          int64_t edge_order) -> OneOrMore {
-        detail::SmallVector<Array, 6> spacings;
-        for (const Precise& spacing : given.items) spacings.push_back(spacing.array);
-        const std::vector<Array> slopes = gradient(f, spacings, axes, edge_order);
+        const std::vector<Array> slopes = gradient(f, spacings.items, axes, edge_order);
         return {slopes.size() == 1 ? to_python(slopes[0]) : to_python(slopes)};
       });
   scope.def("unwrap(p, discont=None, axis=-1, *, period=6.283185307179586)",

@@ -7,11 +7,7 @@
 namespace jiffy::python {
 namespace {
 
-// Python's floats keep their precision beside float64.
-Array dense_operand(PyObject* object, const Ragged& beside) {
-  return to_array(object,
-                  {.python_float = real_dtype_of(beside.dtype()) == float64 ? float64 : float32});
-}
+Array dense_operand(PyObject* object) { return to_array(object, {.python_float = weak_float64}); }
 
 Ref pointwise(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
   const bool has_out = call.gives("out");
@@ -268,7 +264,7 @@ Ref map_values(const char* name, RowBatch* batch, std::span<Ref> operands,
       if (is_batched(batch, operand)) return {};
       continue;
     }
-    const Array dense = dense_operand(operand, *model);
+    const Array dense = dense_operand(operand);
     const std::optional<Array> whole =
         batch != nullptr ? batch->as_operand(dense, model->ndim() - 1) : dense;
     if (!whole) return {};
@@ -287,11 +283,11 @@ Ref multiply_ragged(RowBatch* batch, PyObject* x, PyObject* y) {
           "matmul: a Ragged can be only on the left, of a dense vector or matrix. For other "
           "products, use vmap");
     }
-    return to_python(matmul(*left, dense_operand(y, *left)));
+    return to_python(matmul(*left, dense_operand(y)));
   }
   if (left == nullptr || (right == nullptr && mentions_varying(y))) return {};
   std::optional<ArrayOrRagged> result =
-      batch->multiply(*left, right != nullptr ? ArrayOrRagged(*right) : dense_operand(y, *left));
+      batch->multiply(*left, right != nullptr ? ArrayOrRagged(*right) : dense_operand(y));
   return result ? stand_in_for(*batch, std::move(*result)) : Ref();
 }
 

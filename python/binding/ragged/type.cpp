@@ -45,7 +45,7 @@ Ragged from_list(PyObject* given, std::optional<DType> dtype) {
         note_row_of_error(static_cast<int64_t>(row));
         throw PythonError();
       }
-      if (real_dtype_of(rows[row].dtype()) == float64) python_float = float64;
+      if (real_dtype_of(rows[row].dtype()) == float64) python_float = weak_float64;
     }
   }
   const auto model =

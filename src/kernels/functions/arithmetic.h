@@ -41,7 +41,7 @@ struct Multiply : Function<2> {
 };
 
 struct Divide : Function<2, DTypeRule::floating> {
-  static constexpr auto doc = "The quotient x1 / x2. Integers give float32.";
+  static constexpr auto doc = "The quotient x1 / x2. Integers give weak float64.";
   static constexpr Reads reads[] = {reads_y, reads_y | reads_output};
   template <Inexact T>
   static T compute(T x, T y) {
@@ -209,7 +209,7 @@ struct Sqrt : Function<1, DTypeRule::floating> {
 };
 
 struct Reciprocal : Function<1, DTypeRule::floating> {
-  static constexpr auto doc = "The reciprocal 1 / x. Integers give float32.";
+  static constexpr auto doc = "The reciprocal 1 / x. Integers give weak float64.";
   static constexpr Reads reads[] = {reads_output};
   template <Inexact T>
   static T compute(T x) {

@@ -129,7 +129,7 @@ Array concat(std::span<const Array> arrays, std::optional<int64_t> axis) {
     if (__builtin_add_overflow(length, shape[along], &length)) {
       fail<ValueError>("concat: the result is too big");
     }
-    if (part.dtype() != dtype) dtype = promote_types(dtype, part.dtype());
+    if (!identical(part.dtype(), dtype)) dtype = promote_types(dtype, part.dtype());
     inputs.push_back(&part);
   }
   shape[along] = length;

@@ -1,6 +1,7 @@
 // Turns each elementwise definition into an op and its functions.
 #include "ops/elementwise/elementwise.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/element.h"
@@ -99,10 +100,18 @@ void nextafter(const Operand& x, const Operand& y, const Array& out) {
 // The complex one is a composite, since it has a derivative and the real one has none.
 Array sign(const Operand& x) {
   if (!is_complex(x.dtype())) return sign_op(x, nullptr);
-  const Array size = abs(x);
-  const Array is_zero = size == 0;
-  const Array divisor = where(is_zero, 1, size);
-  return where(is_zero, 0, complex(real(x) / divisor, imag(x) / divisor));
+  // Scaled by the larger part, the size neither overflows nor vanishes.
+  const Array largest = stop_gradient(maximum(abs(real(x)), abs(imag(x))));
+  const Array is_zero = largest == 0;
+  const Array scale = where(is_zero, 1, largest);
+  const Array is_infinite_alone = isinf(real(x)) != isinf(imag(x));
+  const auto scaled = [&](const Array& part) {
+    return where(is_infinite_alone & isinf(part), sign(part), part / scale);
+  };
+  const Array across = where(is_zero, 1, scaled(real(x)));
+  const Array up = scaled(imag(x));
+  const Array size = hypot(across, up);
+  return where(is_zero, 0, complex(across / size, up / size));
 }
 
 void sign(const Operand& x, const Array& out) {
@@ -123,11 +132,16 @@ Array round(const Array& x, int64_t decimals) {
   if (is_complex(x.dtype())) return complex(round(real(x), decimals), round(imag(x), decimals));
   if (!is_floating(x.dtype()) && decimals >= 0) return copy(x);
   if (decimals == 0) return rint(x);
-  const double scale = std::pow(10.0, std::min(std::abs(static_cast<double>(decimals)), 308.0));
+  // No float64 is 10^309, so a larger scale is applied in two steps.
+  const double digits = std::abs(static_cast<double>(decimals));
+  const double scale = std::pow(10.0, std::min(digits, 308.0));
+  const double rest = std::pow(10.0, std::clamp(digits - 308, 0.0, 308.0));
+  const auto up = [&](const Array& y) { return rest == 1 ? y * scale : y * rest * scale; };
+  const auto down = [&](const Array& y) { return rest == 1 ? y / scale : y / rest / scale; };
   const Array wide = astype(x, float64, false);
-  if (decimals < 0) return astype(rint(wide / scale) * scale, x.dtype(), false);
-  const Array scaled = wide * scale;
-  return astype(where(isinf(scaled), stop_gradient(wide), rint(scaled) / scale), x.dtype(), false);
+  if (decimals < 0) return astype(up(rint(down(wide))), x.dtype(), false);
+  const Array scaled = up(wide);
+  return astype(where(isinf(scaled), stop_gradient(wide), down(rint(scaled))), x.dtype(), false);
 }
 
 Array huber(const Operand& error, const Operand& delta) { return huber_op(error, delta, nullptr); }

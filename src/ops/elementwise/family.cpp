@@ -1,6 +1,7 @@
 // From operands to a call: the fast path, and the general rules for shapes and dtypes.
 #include "ops/elementwise/family.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "core/batch.h"
@@ -31,7 +32,8 @@ bool is_dense_and_plain(const Array& x) { return x.is_contiguous() && !is_traced
     *static_cast<float*>(element) = value.as<float>();
   } else if (dtype == float64) {
     *static_cast<double*>(element) = value.as<double>();
-  } else if (category_of(value.dtype()) <= category_of(dtype) && fits(value, dtype)) {
+  } else if (category_of(value.dtype()) <= category_of(dtype) && fits(value, dtype) &&
+             (!value.has_own_width() || value.dtype() == dtype)) {
     store_scalar("", value, dtype, element);
   } else {
     return false;
@@ -76,7 +78,7 @@ template <bool IsProfiled, int Arity>
       continue;
     }
     const Array& x = operands[i]->array();
-    if (x.dtype() != wanted || !is_dense_and_plain(x)) return false;
+    if (!identical(x.dtype(), wanted) || !is_dense_and_plain(x)) return false;
     if (&x != model && x.shape() != model->shape()) {
       if (x.ndim() != 0) return false;
       scalars |= 1U << i;
@@ -118,11 +120,51 @@ template <bool IsProfiled, int Arity>
   return try_fast_path<true>(op, {x[0], x[1], x[2]}, out, result);
 }
 
+// In `x * sqrt(2)` the weak value can go the fast way, as the number that it stands for.
+bool try_weak_as_number(const ElementwiseOp& op, Operands x, const Array* out, Array& result) {
+  if (x.size() != 2 || out != nullptr || is_hooked()) return false;
+  for (int i = 0; i < 2; ++i) {
+    const Operand& weak = *x[i];
+    const Operand& other = *x[1 - i];
+    if (!identical(weak.dtype(), weak_float64) || !weak.is_array() || !weak.shape().empty() ||
+        is_traced(weak.array()) || !is_floating(other.dtype())) {
+      continue;
+    }
+    const Operand number = *elements_of<double>(weak.array());
+    return try_fast_path<false>(op, {i == 0 ? &number : &other, i == 0 ? &other : &number}, nullptr,
+                                result);
+  }
+  return false;
+}
+
+// Whether the op compares its operands, or picks one. Then a number must be rounded as the arrays'
+// elements were. In arithmetic it joins half precision's float32 computation as it is.
+bool rounds_numbers(const ElementwiseOp& op) {
+  using enum kernels::Elementwise;
+  constexpr kernels::Elementwise ordering[] = {maximum, minimum,           fmax,
+                                               fmin,    nextafter_float16, nextafter_bfloat16};
+  return op.is.rule == DTypeRule::comparison || op.is.rule == DTypeRule::selection ||
+         std::ranges::find(ordering, op.is.kernel) != std::end(ordering);
+}
+
+DType promoted(Operands values, const Array* out) {
+  if (values.size() == 1) return values[0]->dtype();
+  const Operand& x = *values[0];
+  const Operand& y = *values[1];
+  const DType common = result_type(x, y);
+  if (out == nullptr) return common;
+  // `weak += y` stays in float64, so it has no cause to round what it holds.
+  if (is_weak(out->dtype()) && is_inexact(common)) return promote_types(common, float64);
+  // `unsigned += number` stays unsigned, even if the number has a width and a sign of its own.
+  if (x.is_array() && !y.is_array() && !is_same_kind(common, out->dtype()))
+    return promote_with_scalar(x.dtype(), y.dtype());
+  return common;
+}
+
 // The dtype that the operands are converted to, before half precision is widened.
-DType operand_dtype(DTypeRule rule, Operands operands) {
-  const Operands values = operands.subspan(rule == DTypeRule::selection ? 1 : 0);
-  const DType common =
-      values.size() == 1 ? values[0]->dtype() : result_type(*values[0], *values[1]);
+DType operand_dtype(DTypeRule rule, Operands operands, const Array* out) {
+  const DType common = promoted(operands.subspan(rule == DTypeRule::selection ? 1 : 0),
+                                rule == DTypeRule::comparison ? nullptr : out);
   switch (rule) {
     case DTypeRule::numeric:
       return common == bool_ ? int8 : common;
@@ -187,7 +229,8 @@ Shape broadcast_shape(const ElementwiseOp& op, Operands operands, const Array* o
 [[gnu::noinline]] Array general_path(const ElementwiseOp& op, Operands operands, const Array* out) {
   Array result;
   if (is_profiled() && try_profiled_fast_path(op, operands, out, result)) return result;
-  const DType common = operand_dtype(op.is.rule, operands);
+  if (try_weak_as_number(op, operands, out, result)) return result;
+  const DType common = operand_dtype(op.is.rule, operands, out);
   const bool compares = op.is.rule == DTypeRule::comparison;
   if (compares && try_exact_comparison(op, operands, common, out, result)) return result;
   if (kernels::elementwise_loop(op.is.kernel, computed_as(common)) == nullptr) {
@@ -199,12 +242,18 @@ Shape broadcast_shape(const ElementwiseOp& op, Operands operands, const Array* o
   Array constants[max_arity];
   const Array* inputs[max_arity] = {};
   bool traced = out != nullptr && is_traced(*out);
+  const DType of_numbers = computed_as(common) == common || rounds_numbers(op) ? common : float32;
   for (int i = 0; i < op.is.arity; ++i) {
-    if (!operands[i]->is_array()) {
-      const bool is_condition = op.is.rule == DTypeRule::selection && i == 0;
-      constants[i] = scalar_array(op.name, operands[i]->scalar(), is_condition ? bool_ : common);
+    const Operand& x = *operands[i];
+    const DType wanted = op.is.rule == DTypeRule::selection && i == 0 ? bool_ : of_numbers;
+    if (!x.is_array()) {
+      constants[i] = scalar_array(op.name, x.scalar(), wanted);
+    } else if (is_weak(x.dtype()) && x.dtype() != wanted &&
+               (computed_as(wanted) != wanted || x.shape().empty())) {
+      // The loop would not round it to half precision, and `compile` fuses only one dtype.
+      constants[i] = astype(x.array(), wanted);
     }
-    inputs[i] = operands[i]->is_array() ? &operands[i]->array() : &constants[i];
+    inputs[i] = constants[i].defined() ? &constants[i] : &x.array();
     traced |= is_traced(*inputs[i]);
   }
   Call call{op,

@@ -29,7 +29,7 @@ class ElementwiseOp final : public Op {
 
   constexpr explicit ElementwiseOp(const Description& description)
       : Op(description.name), is(description) {
-    for (int i = 0; i < detail::dtype_count; ++i) {
+    for (int i = 0; i < dtype_codes; ++i) {
       const auto dtype = static_cast<DType>(i);
       results_[i] = is.rule == kernels::DTypeRule::comparison ? bool_
                     : is.field == kernels::Field::real        ? real_dtype_of(dtype)
@@ -55,7 +55,7 @@ class ElementwiseOp final : public Op {
     return is.kernel == kernels::Elementwise::pow && !is_inexact(result);
   }
 
-  DType result_dtype(DType operands) const { return results_[detail::ordinal(operands)]; }
+  DType result_dtype(DType operands) const { return results_[detail::code_of(operands)]; }
 
   /// The dtype in which the kernel takes an operand: 0 is the output, and the inputs follow.
   DType kernel_dtype(DType computed, int operand) const {
@@ -74,7 +74,9 @@ class ElementwiseOp final : public Op {
   const Description is;
 
  private:
-  DType results_[detail::dtype_count] = {};
+  static constexpr int dtype_codes = 2 * detail::weak_bit;
+
+  DType results_[dtype_codes] = {};
 };
 
 }  // namespace jiffy

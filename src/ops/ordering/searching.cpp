@@ -140,7 +140,10 @@ constexpr MembershipOp isin_op;
 }  // namespace
 
 Array comparable(const char* operation, const Operand& value, DType dtype) {
-  if (value.is_array()) return value.array();
+  if (value.is_array()) {
+    if (!gives_way(value.dtype(), dtype)) return value.array();
+    return astype(value.array(), promote_types(value.dtype(), dtype));
+  }
   const Scalar& scalar = value.scalar();
   const DType own = scalar.dtype();
   if (category_of(own) <= category_of(dtype) && fits(scalar, dtype)) {
@@ -156,6 +159,8 @@ Array comparable(const char* operation, const Operand& value, DType dtype) {
 Array searchsorted(const Array& sorted, const Operand& values, Side side,
                    const std::optional<Array>& sorter) {
   const Array needles = comparable("searchsorted", values, sorted.dtype());
+  if (values.is_array() && gives_way(sorted.dtype(), values.dtype()))
+    return searchsorted(comparable("searchsorted", sorted, values.dtype()), values, side, sorter);
   const order::Side which = side == Side::left ? order::Side::left : order::Side::right;
   if (!sorter) return searchsorted_op({&sorted, &needles}, which);
   if (!is_integer(sorter->dtype())) {
@@ -171,12 +176,15 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side,
 Array digitize(const Operand& x, const Array& edges, bool right) {
   check_real("digitize", x.dtype());
   check_real("digitize", edges.dtype());
+  if (x.is_array() && gives_way(edges.dtype(), x.dtype()))
+    return digitize(x, comparable("digitize", edges, x.dtype()), right);
   const Array needles = comparable("digitize", x, edges.dtype());
   return digitize_op({&edges, &needles}, right ? order::Side::left : order::Side::right);
 }
 
 Array histogram_bins(const Array& x, const Array& edges) {
-  return histogram_op({&edges, &x}, order::Side::right_inner);
+  const Array needles = comparable("histogram", x, edges.dtype());
+  return histogram_op({&edges, &needles}, order::Side::right_inner);
 }
 
 Array isin(const Operand& elements, const Operand& members, bool invert) {

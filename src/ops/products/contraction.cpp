@@ -264,7 +264,7 @@ Array contract(const char* operation, std::span<const Labelled> operands, Dims o
   DType dtype = operands[0].array.dtype();
   bool has_terms = true;
   for (const Labelled& operand : operands) {
-    if (operand.array.dtype() != dtype) dtype = promote_types(dtype, operand.array.dtype());
+    dtype = promote_types(dtype, operand.array.dtype());
     has_terms &= operand.array.size() > 0;
   }
   Shape shape;

@@ -200,7 +200,7 @@ Array matmul(const Array& x, const Array& y) {
   }
   if (x.ndim() > 1) shape.push_back(x.shape()[x.ndim() - 2]);
   if (y.ndim() > 1) shape.push_back(y.shape().back());
-  if (x.dtype() != y.dtype()) {
+  if (!identical(x.dtype(), y.dtype())) {
     const DType dtype = promote_types(x.dtype(), y.dtype());
     const DType wide = computed_as(dtype);
     return astype(matmul(astype(x, wide, false), astype(y, wide, false)), dtype, false);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/random.h"
@@ -176,7 +177,9 @@ Array Generator::standard_cauchy(Dims shape, DType dtype) const {
   return cauchy_op(state_, shape, dtype);
 }
 
-Array Generator::uniform(const Operand& low, const Operand& high, Dims shape, DType dtype) const {
+Array Generator::uniform(const Operand& low, const Operand& high, Dims shape,
+                         std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({low, high}));
   const Shape size = draw_shape("uniform", {low, high}, shape);
   check_float("uniform", dtype);
   const Array lowest = as_array("uniform", low, dtype);
@@ -189,55 +192,65 @@ Array Generator::uniform(const Operand& low, const Operand& high, Dims shape, DT
 }
 
 Array Generator::normal(const Operand& mean, const Operand& deviation, Dims shape,
-                        DType dtype) const {
+                        std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({mean, deviation}));
   return moved_and_scaled("normal", normal_op, state_, mean, deviation, shape, dtype);
 }
 
 Array Generator::lognormal(const Operand& mean, const Operand& deviation, Dims shape,
-                           DType dtype) const {
+                           std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({mean, deviation}));
   return exp(moved_and_scaled("lognormal", normal_op, state_, mean, deviation, shape, dtype));
 }
 
 Array Generator::laplace(const Operand& location, const Operand& scale, Dims shape,
-                         DType dtype) const {
+                         std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({location, scale}));
   return moved_and_scaled("laplace", laplace_op, state_, location, scale, shape, dtype);
 }
 
 Array Generator::logistic(const Operand& location, const Operand& scale, Dims shape,
-                          DType dtype) const {
+                          std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({location, scale}));
   return moved_and_scaled("logistic", logistic_op, state_, location, scale, shape, dtype);
 }
 
 Array Generator::gumbel(const Operand& location, const Operand& scale, Dims shape,
-                        DType dtype) const {
+                        std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({location, scale}));
   return moved_and_scaled("gumbel", gumbel_op, state_, location, scale, shape, dtype);
 }
 
-Array Generator::exponential(const Operand& scale, Dims shape, DType dtype) const {
+Array Generator::exponential(const Operand& scale, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({scale}));
   const Array x =
       exponentials("exponential", state_, "the scale", scale, not_negative, shape, dtype);
   return astype(x * scale, dtype, false);
 }
 
-Array Generator::rayleigh(const Operand& scale, Dims shape, DType dtype) const {
+Array Generator::rayleigh(const Operand& scale, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({scale}));
   const Array x = exponentials("rayleigh", state_, "the scale", scale, not_negative, shape, dtype);
   return astype(sqrt(x * 2) * scale, dtype, false);
 }
 
-Array Generator::weibull(const Operand& a, Dims shape, DType dtype) const {
+Array Generator::weibull(const Operand& a, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({a}));
   const Array x = exponentials("weibull", state_, "a", a, not_negative, shape, dtype);
   const Array roots = astype(exp(log(x) / a), dtype, false);
   if (!a.is_array() && a.scalar().as<double>() != 0) return roots;
   return where(equal(a, 0), 0, roots);  // NumPy's choice
 }
 
-Array Generator::pareto(const Operand& a, Dims shape, DType dtype) const {
+Array Generator::pareto(const Operand& a, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({a}));
   const Array x = exponentials("pareto", state_, "a", a, positive_number, shape, dtype);
   return astype(expm1(x / a), dtype, false);
 }
 
 Array Generator::triangular(const Operand& left, const Operand& mode, const Operand& right,
-                            Dims shape, DType dtype) const {
+                            Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({left, mode, right}));
   constexpr auto name = "triangular";
   const Shape size = draw_shape(name, {left, mode, right}, shape);
   check_float(name, dtype);
@@ -256,7 +269,8 @@ Array Generator::triangular(const Operand& left, const Operand& mode, const Oper
 }
 
 Array Generator::truncated_normal(const Operand& lower, const Operand& upper, Dims shape,
-                                  DType dtype) const {
+                                  std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({lower, upper}));
   constexpr auto name = "truncated_normal";
   static constexpr Domain width = {"must not be negative or NaN", 0, infinity};
   const Shape size = draw_shape(name, {lower, upper}, shape);

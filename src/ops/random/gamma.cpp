@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/batch.h"
+#include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/random.h"
@@ -90,7 +91,8 @@ constexpr GammaOp<LogGamma> log_gamma_op("log_standard_gamma");
 
 }  // namespace
 
-Array Generator::standard_gamma(const Operand& a, Dims shape, DType dtype) const {
+Array Generator::standard_gamma(const Operand& a, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({a}));
   constexpr auto name = "standard_gamma";
   const Shape size = draw_shape(name, {a}, shape);
   check_float(name, dtype);
@@ -98,15 +100,20 @@ Array Generator::standard_gamma(const Operand& a, Dims shape, DType dtype) const
   return gamma_op(state_, size, dtype, as_array(name, a));
 }
 
-Array Generator::gamma(const Operand& a, const Operand& scale, Dims shape, DType dtype) const {
+Array Generator::gamma(const Operand& a, const Operand& scale, Dims shape,
+                       std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({a, scale}));
   const Shape size = draw_shape("gamma", {a, scale}, shape);
   check_float("gamma", dtype);
   check("gamma", "the shape", a, not_negative);
   check("gamma", "the scale", scale, not_negative);
-  return astype(gamma_op(state_, size, dtype, as_array("gamma", a)) * scale, dtype, false);
+  const Array standard = gamma_op(state_, size, dtype, as_array("gamma", a));
+  const bool is_exact = scale.is_array() && is_weak(scale.dtype());  // so round only the product
+  return astype(is_exact ? standard * as_array("gamma", scale) : standard * scale, dtype, false);
 }
 
-Array Generator::chisquare(const Operand& freedom, Dims shape, DType dtype) const {
+Array Generator::chisquare(const Operand& freedom, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({freedom}));
   const Shape size = draw_shape("chisquare", {freedom}, shape);
   check_float("chisquare", dtype);
   check("chisquare", "df", freedom, positive_number);
@@ -115,7 +122,8 @@ Array Generator::chisquare(const Operand& freedom, Dims shape, DType dtype) cons
 
 // These divide by gamma variates, which for a small shape underflow, so they use logarithms.
 
-Array Generator::standard_t(const Operand& freedom, Dims shape, DType dtype) const {
+Array Generator::standard_t(const Operand& freedom, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({freedom}));
   const Shape size = draw_shape("standard_t", {freedom}, shape);
   check_float("standard_t", dtype);
   check("standard_t", "df", freedom, positive_number);
@@ -124,7 +132,9 @@ Array Generator::standard_t(const Operand& freedom, Dims shape, DType dtype) con
   return astype(standard_normal(size, dtype) * scale, dtype, false);
 }
 
-Array Generator::beta(const Operand& a, const Operand& b, Dims shape, DType dtype) const {
+Array Generator::beta(const Operand& a, const Operand& b, Dims shape,
+                      std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({a, b}));
   const Shape size = draw_shape("beta", {a, b}, shape);
   check_float("beta", dtype);
   check("beta", "a", a, positive_number);
@@ -134,7 +144,8 @@ Array Generator::beta(const Operand& a, const Operand& b, Dims shape, DType dtyp
   return sigmoid(astype(first - second, dtype, false));
 }
 
-Array Generator::dirichlet(const Array& alpha, Dims shape, DType dtype) const {
+Array Generator::dirichlet(const Array& alpha, Dims shape, std::optional<DType> asked) const {
+  const DType dtype = asked.value_or(generated_dtype({alpha}));
   constexpr auto name = "dirichlet";
   const Shape batch = fitted_shape(name, {batch_of_vectors(name, "alpha", alpha)}, shape);
   const Shape size = concatenated(batch, {alpha.shape().back()});

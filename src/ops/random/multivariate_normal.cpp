@@ -1,5 +1,6 @@
 // The multivariate normal.
 #include "core/batch.h"
+#include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
@@ -77,7 +78,9 @@ Array root_of(const Array& covariance, Factoring factoring, double tolerance) {
 }  // namespace
 
 Array Generator::multivariate_normal(const Array& mean, const Array& covariance, Dims shape,
-                                     DType dtype, Factoring factoring, double tolerance) const {
+                                     std::optional<DType> asked, Factoring factoring,
+                                     double tolerance) const {
+  const DType dtype = asked.value_or(generated_dtype({mean, covariance}));
   const Dims means = batch_of_vectors(operation, "mean", mean);
   const int64_t length = mean.shape().back();
   const int axes = covariance.ndim() - 2;
@@ -90,7 +93,9 @@ Array Generator::multivariate_normal(const Array& mean, const Array& covariance,
   const Shape size = fitted_shape(operation, {means, covariance.shape().slice(0, axes)}, shape);
   const Array root = astype(root_of(covariance, factoring, tolerance), dtype, false);
   const Array noise = standard_normal(concatenated(size, {1, length}), dtype);
-  return astype(squeeze(matmul(noise, root), -2) + mean, dtype, false);
+  return astype(
+      squeeze(matmul(noise, root), -2) + astype(mean, strong_dtype_of(mean.dtype()), false), dtype,
+      false);
 }
 
 }  // namespace jiffy::random

@@ -121,7 +121,14 @@ std::pair<Array, Array> average(const Array& x, const Axes& axes,
 
 Array cov(const Array& x, const std::optional<Array>& y, const CovarianceOptions& options) {
   const Array rows = observations("cov", x, y, options.rowvar);
-  return narrowed_matrix(wide_covariance(rows, options), rows.dtype());
+  const Array matrix = wide_covariance(rows, options);
+  DType dtype = floating(rows.dtype());
+  if (is_weak(dtype)) {
+    for (const auto& weights : {options.fweights, options.aweights}) {
+      if (weights) dtype = promote_types(dtype, weights->dtype());
+    }
+  }
+  return narrowed_matrix(matrix, dtype);
 }
 
 Array corrcoef(const Array& x, const std::optional<Array>& y, bool rowvar) {

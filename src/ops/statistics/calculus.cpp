@@ -107,6 +107,10 @@ std::vector<Array> gradient(const Array& f, std::span<const Array> spacings, con
   if (edge_order != 1 && edge_order != 2) {
     fail<ValueError>("gradient: edge_order must be 1 or 2, got ", edge_order);
   }
+  DType dtype = floating(f.dtype());
+  if (is_weak(dtype)) {
+    for (const Array& spacing : spacings) dtype = promote_types(dtype, spacing.dtype());
+  }
   const Array wide = widened(f);
   std::vector<Array> results;
   for (int i = 0; i < chosen.size(); ++i) {
@@ -121,7 +125,7 @@ std::vector<Array> gradient(const Array& f, std::span<const Array> spacings, con
       first = 2 * first - first_along(inner, axis);
       last = 2 * last - last_along(inner, axis);
     }
-    results.push_back(astype(concat({first, inner, last}, axis), floating(f.dtype()), false));
+    results.push_back(astype(concat({first, inner, last}, axis), dtype, false));
   }
   return results;
 }

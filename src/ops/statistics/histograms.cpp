@@ -93,6 +93,8 @@ void check_weights(const char* operation, const Array& x, const std::optional<Ar
 constexpr Requirement<> has_no_negative("bincount", "the array has a negative element");
 constexpr Requirement<> has_finite_range("histogram", "the range is not finite");
 constexpr Requirement<> has_ascending_range("histogram", "the range must not end below its start");
+constexpr Requirement<> has_wide_bins(
+    "histogram", "too many bins for this range in this dtype; use fewer, or float64");
 
 // The two ends, as float64 vectors of one element.
 std::pair<Array, Array> range_of(const Array& x, const std::optional<Array>& given) {
@@ -119,7 +121,7 @@ struct Division {
     if (const auto* given = std::get_if<Array>(&binning.bins)) {
       check_real(operation, given->dtype());
       dtype = promote_types(dtype, given->dtype());
-      used_edges = edges = copy(*given);
+      edges = astype(*given, gives_way(given->dtype(), dtype) ? dtype : given->dtype());
       bins = histogram_bins(x, edges);
       return;
     }
@@ -130,17 +132,15 @@ struct Division {
     const Array exact =
         concat({arange(0, wanted, 1, float64) * ((high - low) / wanted) + low, high});
     edges = astype(exact, floating(dtype), false);
-    // Large integers would fall outside edges that were rounded to float32.
-    used_edges = is_floating(dtype) ? edges : exact;
-    bins = histogram_bins(is_floating(dtype) ? x : astype(x, float64), used_edges);
+    has_wide_bins(index(edges, {Slice{1}}) > index(edges, {Slice{0, -1}}));
+    bins = histogram_bins(astype(x, edges.dtype(), false), edges);
   }
 
   int64_t count() const { return std::max<int64_t>(0, edges.size() - 1); }
-  Array widths() const { return diff(astype(used_edges, float64, false)); }
+  Array widths() const { return diff(astype(edges, float64, false)); }
 
   DType dtype;  // of the coordinate and any edges that were given
   Array edges;
-  Array used_edges;
   Array bins;  // each element's, counted from 1
 };
 
@@ -264,7 +264,8 @@ Histogram2dResult histogram2d(const Array& x, const Array& y, const Binning& x_b
   if (density) sums = sums / (expand_dims(rows.widths(), 1) * columns.widths()) / sum(sums);
   DType dtype = promote_types(rows.dtype, columns.dtype);
   if (weights) dtype = promote_types(dtype, weights->dtype());
-  // Half precision does not hold a count.
+  // Single precision does not hold a large count, and half precision hardly any.
+  if (!weights && !density && dtype != float64) dtype = weak_float64;
   return {astype(sums, computed_as(floating(dtype)), false), rows.edges, columns.edges};
 }
 

@@ -141,11 +141,8 @@ Array interp(const Operand& x, const Array& xp, const Array& fp,
     fail<ValueError>("interp: xp and fp must be vectors of one length that are not empty, got ",
                      "shapes ", xp.shape(), " and ", fp.shape());
   }
-  DType dtype = bool_;  // Integers do not count, or int64 with uint64 would give float64.
-  for (const DType given : {x.is_array() ? x.dtype() : bool_, xp.dtype(), fp.dtype()}) {
-    if (is_inexact(given)) dtype = promote_types(dtype, given);
-  }
-  dtype = floating(dtype);
+  DType dtype = floating(promote_types(xp.dtype(), fp.dtype()));
+  if (x.is_array()) dtype = promote_types(dtype, x.dtype());
   const Array places = comparable("interp", x, xp.dtype());
   if (options.period) {
     if (*options.period == 0) fail<ValueError>("interp: the period must not be 0");

@@ -48,7 +48,8 @@ Array in_double(const Array& x) { return astype(x, promote_types(x.dtype(), floa
 // Horner's rule.
 Array polyval(const Array& coefficients, const Operand& x) {
   if (coefficients.ndim() == 0) fail<TypeError>("polyval: the coefficients must be a sequence");
-  const DType dtype = result_type(coefficients, x);
+  DType dtype = result_type(coefficients, x);
+  if (!x.is_array() && is_integer(dtype) && dtype != uint64) dtype = int64;
   const DType wide = computed_as(dtype);
   const Array terms = astype(coefficients, wide, false);
   const Array at = array_of("polyval", x, wide);

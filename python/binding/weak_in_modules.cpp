@@ -1,0 +1,163 @@
+#include "binding/weak_in_modules.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+#include <vector>
+
+#include "binding/array/object.h"
+#include "binding/binder.h"
+#include "binding/stack_room.h"
+#include "binding/trees/tree.h"
+#include "core/promotion.h"
+#include "core/transform.h"
+#include "jiffy/creation.h"
+
+namespace jiffy::python {
+namespace {
+
+// The copy of one weak storage. It is kept for as long as the program could assign that again.
+struct Twin {
+  Array source;
+  Array copy;
+  std::vector<Ref> views;     // of the copy, as they were handed out
+  std::vector<Ref> watchers;  // weak references to the objects that were assigned
+};
+
+// Never destroyed, since that needs the interpreter.
+auto& twins() {
+  static auto* const table = new std::unordered_map<const Block*, Twin>;
+  return *table;
+}
+
+bool is_sweep_due = false;
+
+int drop_unreachable_twins(void* /*unused*/) {
+  is_sweep_due = false;
+  // Dropping one can run Python code, so the table is put in order first.
+  std::vector<Twin> dropped;
+  for (auto entry = twins().begin(); entry != twins().end();) {
+    const bool is_reachable = entry->first->references.load() > 1;
+    if (!is_reachable) dropped.push_back(std::move(entry->second));
+    entry = is_reachable ? std::next(entry) : twins().erase(entry);
+  }
+  return 0;
+}
+
+// A dying object still holds its storage, so the sweep waits for the interpreter's next pause.
+PyObject* schedule_sweep(PyObject* /*self*/, PyObject* /*reference*/) {
+  if (!is_sweep_due) is_sweep_due = Py_AddPendingCall(drop_unreachable_twins, nullptr) == 0;
+  Py_RETURN_NONE;
+}
+
+Ref watch_for_death(PyObject* object) {
+  static PyMethodDef method = {"schedule_sweep", schedule_sweep, METH_O, nullptr};
+  static PyObject* const callback = Ref::steal(PyCFunction_New(&method, nullptr)).release();
+  return Ref::steal(PyWeakref_NewRef(object, callback));
+}
+
+// For whole storages, traced or not.
+bool have_same_bytes(Array a, Array b) {
+  note_read("storing a weak array in a Module");
+  for (Array* x : {&a, &b}) {
+    while (is_traced(*x)) *x = Array(trace_of(*x)->value);
+  }
+  return a.shape() == b.shape() && a.is_contiguous() && b.is_contiguous() &&
+         std::memcmp(bytes_of(a), bytes_of(b), a.size() * a.itemsize()) == 0;
+}
+
+Ref settled_array(PyObject* object) {
+  const Array& x = array_in(object);
+  const Array source = storage_array(x);
+  const Array fresh = astype(source, settled(x.dtype()));
+  // If either has been written since, the old copy is not what is being assigned.
+  Twin outdated;
+  Twin& twin = twins()[source.block()];
+  if (!twin.copy.defined() || !have_same_bytes(twin.copy, fresh))
+    outdated = std::exchange(twin, {source, fresh, {}, {}});
+  std::erase_if(twin.watchers, [&](const Ref& watcher) {
+    const Ref target = call(watcher.get(), pack().get());
+    PyObject* watched = target.get();
+    return watched == object || watched == Py_None;
+  });
+  twin.watchers.push_back(watch_for_death(object));
+  Array view = x.block() == source.block()
+                   ? twin.copy
+                   : make_view(twin.copy, storage_offset(x), x.shape(), x.strides(),
+                               x.is_writable() || !has_repeats(x));
+  const auto known = std::ranges::find_if(
+      twin.views, [&](const Ref& other) { return same_elements(array_in(other.get()), view); });
+  return known != twin.views.end() ? *known : twin.views.emplace_back(wrap_array(std::move(view)));
+}
+
+class Settler {
+ public:
+  Ref visit(PyObject* object) {
+    if (is_array(object))
+      return is_weak(array_in(object).dtype()) ? settled_array(object) : Ref::borrow(object);
+    if (!Tree::is_container(object)) return Ref::borrow(object);
+    const auto [entry, is_new] =
+        seen_.try_emplace(object, Seen{Ref::borrow(object), Ref::borrow(object)});
+    Ref& result = entry->second.result;
+    if (!is_new) return result;
+    check_stack_room();
+    if (PyTuple_Check(object)) {
+      result = visit_tuple(object);
+    } else if (PyList_Check(object)) {
+      visit_list(object);
+    } else {
+      visit_entries(object);
+    }
+    return result;
+  }
+
+ private:
+  struct Seen {
+    Ref original;
+    Ref result;
+  };
+
+  Ref visit_tuple(PyObject* tuple) {
+    bool has_changed = false;
+    const Ref items = make_tuple(PyTuple_GET_SIZE(tuple), [&](Py_ssize_t i) {
+      Ref item = visit(PyTuple_GET_ITEM(tuple, i));
+      has_changed |= item.get() != PyTuple_GET_ITEM(tuple, i);
+      return item;
+    });
+    if (!has_changed) return Ref::borrow(tuple);
+    return Ref::steal(PyTuple_Type.tp_new(Py_TYPE(tuple), pack(items).get(), nullptr));
+  }
+
+  void visit_list(PyObject* list) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); ++i) {
+      const Ref before = Ref::borrow(PyList_GET_ITEM(list, i));
+      Ref after = visit(before.get());
+      if (after.get() != before.get()) check(PyList_SetItem(list, i, after.release()));
+    }
+  }
+
+  // Of a dict or a dataclass.
+  void visit_entries(PyObject* object) {
+    const bool is_dict = PyDict_Check(object);
+    static PyObject* const fields = intern("__dataclass_fields__");
+    const Ref names = is_dict ? Ref::borrow(object) : find_attribute(object, fields);
+    if (!names) return;
+    const Ref pairs = Ref::steal(PyDict_Items(names.get()));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(pairs.get()); ++i) {
+      PyObject* pair = PyList_GET_ITEM(pairs.get(), i);
+      PyObject* name = PyTuple_GET_ITEM(pair, 0);
+      const Ref before = is_dict ? item(pair, 1) : find_attribute(object, name);
+      const Ref after = before ? visit(before.get()) : before;
+      if (after.get() == before.get()) continue;
+      check((is_dict ? PyObject_SetItem : PyObject_GenericSetAttr)(object, name, after.get()));
+    }
+  }
+
+  std::unordered_map<PyObject*, Seen> seen_;  // Containers may repeat, or form cycles.
+};
+
+}  // namespace
+
+Ref with_weak_arrays_settled(PyObject* value) { return Settler().visit(value); }
+
+}  // namespace jiffy::python
