@@ -136,7 +136,8 @@ def test_scaled_dot_product_attention(kind, ragged):
         inputs = [draw(6, 4, 7, 8), draw(6, heads, 6, 8), draw(6, heads, 6, 3)]
 
     def run(_, *inputs):
-        return nn.scaled_dot_product_attention(*inputs, **{k: ours(v) for k, v in options.items()})
+        given = {k: ours(v) for k, v in options.items()}
+        return nn.scaled_dot_product_attention(*inputs, **given, align="start")
 
     def run_theirs(_, *inputs):
         attend = torch.nn.functional.scaled_dot_product_attention
@@ -193,7 +194,7 @@ def test_multihead_attention_on_ragged_rows():
     check(
         *twins("MultiheadAttention", 12, 3),
         [rows(LENGTHS, 12), rows(KEY_LENGTHS, 12)],
-        lambda layer, query, key: layer(query, key, is_causal=True),
+        lambda layer, query, key: layer(query, key, is_causal=True, align="start"),
         run_theirs,
     )
 

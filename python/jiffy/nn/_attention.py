@@ -9,10 +9,12 @@ from jiffy.nn._dropout import dropout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Literal
 
     from jiffy._core import Array, DType
     from jiffy.random import Generator
+
+    Alignment = Literal["start", "end"] | None
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -46,15 +48,36 @@ class _Attention:
     """The settings of one call. Masks are additive by now, and shapes are checked."""
 
     def __init__(
-        self, scale: float, is_causal: bool, dropout_p: float, rng: Generator | None
+        self,
+        owner: str,
+        scale: float,
+        is_causal: bool,
+        align: Alignment,
+        dropout_p: float,
+        rng: Generator | None,
     ) -> None:
-        self.scale, self.is_causal, self.dropout_p, self.rng = scale, is_causal, dropout_p, rng
+        if align not in (None, "start", "end"):
+            raise ValueError(f"{owner}: align must be 'start' or 'end', got {align!r}")
+        self.owner, self.scale, self.is_causal, self.align = owner, scale, is_causal, align
+        self.dropout_p, self.rng = dropout_p, rng
+
+    def first_position(self, needed_by: str, length: int, keys: int) -> int:
+        """Where the first of `length` queries stands among the keys."""
+        if length == keys or not length or not keys or self.align == "start":
+            return 0
+        if self.align is None:
+            raise ValueError(
+                f"{self.owner}: {needed_by} is ambiguous, since the numbers of queries and keys "
+                f"differ: {length} and {keys}. Pass align='end' if the last query goes with the "
+                "last key, as with a cache of keys, or align='start' if the first goes with the "
+                "first, as in PyTorch"
+            )
+        return keys - length
 
     def dense(self, q: Array, k: Array, v: Array, mask: Array | None) -> tuple[Array, Array]:
         """The result and the weights, for (..., length, features)."""
         (q, k, v), half = _widened(q, k, v)
-        future = self._future(q.shape[-2], k.shape[-2], q.dtype)
-        y, weights = self._attend(q * self.scale, k, v, mask, future)
+        y, weights = self._attend(q * self.scale, k, v, mask, None)
         return (y, weights) if half is None else (y.astype(half), weights.astype(half))
 
     def ragged(
@@ -67,7 +90,7 @@ class _Attention:
         (q, k, v), half = _widened(query.values, key.values, value.values)
         q = q * self.scale
         starts, key_starts = query.offsets.tolist(), key.offsets.tolist()
-        future = self._future(_longest(query), _longest(key), q.dtype) if self.is_causal else None
+        future = _future(_longest(query), _longest(key), 0, q.dtype) if self.is_causal else None
         pieces, positions = [], []
         each_weights: dict[int, Array] = {}
         for rows, length, keys in _groups(starts, key_starts, q.shape[1]):
@@ -99,15 +122,17 @@ class _Attention:
             y = Ragged.from_lengths(y, query.lengths[order])[_core.argsort(order)].values
         return y if half is None else y.astype(half), [w for _, w in sorted(each_weights.items())]
 
-    def _future(self, length: int, keys: int, dtype: DType) -> Array | None:
-        if not self.is_causal:
-            return None
-        is_later = _core.arange(keys) > _core.arange(length)[:, None]
-        return where(is_later, -_INFINITY, _core.zeros((), dtype))
-
     def _attend(
         self, q: Array, k: Array, v: Array, mask: Array | None, future: Array | None
     ) -> tuple[Array, Array]:
+        """`future` is the causal mask for queries that start at 0, if the caller has it."""
+        if self.is_causal:
+            length, keys = q.shape[-2], k.shape[-2]
+            first = self.first_position("is_causal", length, keys)
+            if first or future is None:
+                future = _future(length, keys, first, q.dtype)
+            if first < 0 and mask is None:  # Some queries come before every key.
+                mask, future = future, None
         scores = q @ k.mT
         if mask is None:  # Every query may at least see the first key.
             weights = _core.softmax(scores if future is None else scores + future)
@@ -118,6 +143,12 @@ class _Attention:
         if self.dropout_p:
             weights = dropout(weights, self.dropout_p, rng=self.rng)
         return weights @ v, weights
+
+
+def _future(length: int, keys: int, first: int, dtype: DType) -> Array:
+    """What hides later keys from queries whose positions start at `first`."""
+    is_later = _core.arange(keys) > _core.arange(first, first + length)[:, None]
+    return where(is_later, -_INFINITY, _core.zeros((), dtype))
 
 
 def _widened(q: Array, k: Array, v: Array) -> tuple[list[Array], DType | None]:
@@ -180,14 +211,18 @@ def scaled_dot_product_attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
+    align: Alignment = None,
     rng: Generator | None = None,
 ) -> Any:
     """`softmax(query @ key.mT * scale + attn_mask) @ value`. `scale` is 1 / sqrt(features) if None.
 
     Dense inputs are (..., heads, length, features), and Raggeds (rows, ragged, heads, features);
     either may lack the heads. A bool mask is true where a query **may** attend, and a query that
-    may attend to nothing gives zeros. With `is_causal`, query i sees keys 0 to i. With
-    `enable_gqa`, each head of key and value serves several adjacent heads of query.
+    may attend to nothing gives zeros. With `enable_gqa`, each head of key and value serves several
+    adjacent heads of query.
+
+    With `is_causal`, a query sees no later key. If the numbers of queries and keys differ, `align`
+    must say whether they share their 'start', as in PyTorch, or their 'end', as with a cache.
     """
     owner = "scaled_dot_product_attention"
     q, k, v = inputs = [asarray(x) for x in (query, key, value)]
@@ -208,7 +243,7 @@ def scaled_dot_product_attention(
 
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else _checks.number(owner, "scale", scale)
     dropout_p = _checks.number(owner, "dropout_p", dropout_p, 0, 1)
-    attention = _Attention(scale, is_causal, dropout_p, _checks.generator(owner, rng))
+    attention = _Attention(owner, scale, is_causal, align, dropout_p, _checks.generator(owner, rng))
     mask = None
     if attn_mask is not None:
         mask = _additive(owner, "attn_mask", attn_mask, _core.result_type(q.dtype, k.dtype), True)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from jiffy._core import Array, DType, _DTypeLike
+    from jiffy.nn._attention import Alignment
     from jiffy.random import Generator
 
 __all__ = ["MultiheadAttention"]
@@ -92,12 +93,17 @@ class MultiheadAttention(Module):
         attn_mask: Any = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
+        *,
+        align: Alignment = None,
     ) -> tuple[Any, Any]:
         """Returns the output, and the weights or None. `key` defaults to `query`, `value` to `key`.
 
         Each input is (batch, length, features), dense or Ragged, or all are (length, features).
         A bool mask is true where a query may **not** attend. If any input is Ragged, the masks are
         those of the padded batch, and the weights are a list with an array for each row.
+
+        `is_causal` and `rope` go by positions. If the numbers of queries and keys differ, `align`
+        must then say whether they share their 'start', or their 'end', as with a cache of keys.
         """
         same_key, same_value = key is None or key is query, value is None or value is key
         query = asarray(query)
@@ -120,7 +126,7 @@ class MultiheadAttention(Module):
             q, k, v = (x if type(x) is Ragged else swapaxes(x, 0, 1) for x in (q, k, v))
 
         dropout_p = self.dropout if self.dropout and self.training else 0.0
-        attention = _Attention(self.head_dim**-0.5, is_causal, dropout_p, self.rng)
+        attention = _Attention(_OWNER, self.head_dim**-0.5, is_causal, align, dropout_p, self.rng)
         run = self._ragged if is_ragged else self._dense
         y, weights = run(attention, q, k, v, attn_mask, key_padding_mask, need_weights)
         if not need_weights:
@@ -167,7 +173,7 @@ class MultiheadAttention(Module):
         mask = self._mask(mask, padding, batch, length, keys, q.dtype)
         q, k, v = (swapaxes(self._heads(x), -2, -3) for x in (q, k, v))
         if self.rope is not None:
-            q, k = self.rope(q), self.rope(k)
+            q, k = self.rope(q, attention.first_position("rope", length, keys)), self.rope(k)
         y, weights = attention.dense(q, k, v, mask)
         return swapaxes(y, -2, -3).reshape((*batch, length, self.embed_dim)), weights
 
@@ -184,7 +190,9 @@ class MultiheadAttention(Module):
             mask = self._mask(mask, padding, (len(q),), _longest(q), _longest(k), q.dtype)
             mask = mask[(None,) * (4 - mask.ndim)]
         if self.rope is not None:
-            q, k = self.rope(q), self.rope(k)
+            rows = zip(q.lengths.tolist(), k.lengths.tolist(), strict=True)
+            firsts = [attention.first_position("rope", length, keys) for length, keys in rows]
+            q, k = self.rope(q, firsts), self.rope(k)
         y, weights = attention.ragged(q, k, v, mask, weigh)
         return y.reshape(len(y), self.embed_dim), weights
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from jiffy._core import _DTypeLike
+    from jiffy.nn._attention import Alignment
     from jiffy.nn._rotary import RoPE
     from jiffy.random import Generator
 
@@ -118,7 +119,10 @@ class TransformerEncoderLayer(_Block):
 
 
 class TransformerDecoderLayer(_Block):
-    """A `TransformerEncoderLayer` that also attends to `memory`, after attending to itself."""
+    """A `TransformerEncoderLayer` that also attends to `memory`, after attending to itself.
+
+    With `memory_is_causal`, and a memory of another length, `align` is as for `MultiheadAttention`.
+    """
 
     _attends_to_memory = True
 
@@ -132,6 +136,8 @@ class TransformerDecoderLayer(_Block):
         memory_key_padding_mask: Any = None,
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
+        *,
+        align: Alignment = None,
     ) -> Any:
         if memory is None:
             raise TypeError("TransformerDecoderLayer: memory must be an array or a Ragged")
@@ -144,7 +150,7 @@ class TransformerDecoderLayer(_Block):
         def attend_to_memory(x: Any) -> Any:
             padding, causal = memory_key_padding_mask, memory_is_causal
             return self.multihead_attn(
-                x, memory, None, padding, False, memory_mask, is_causal=causal
+                x, memory, None, padding, False, memory_mask, is_causal=causal, align=align
             )[0]
 
         return self._run(tgt, attend, attend_to_memory)
