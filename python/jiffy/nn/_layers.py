@@ -9,7 +9,7 @@ from jiffy.nn._module import Module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any, Self
 
 
@@ -109,26 +109,37 @@ class Sequential(Module):
     """Feeds each layer's output to the next. A layer is a Module or any function."""
 
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
-        self._set_layers(list(layers))
-
-    def _set_layers(self, layers: list[Any]) -> None:
-        """A compiled function notices a new list, but not a change inside the old one."""
-        for layer in layers:
-            if not callable(layer) or isinstance(layer, type):
-                raise TypeError(
-                    f"Sequential: expected Module instances or functions, got {layer!r}"
-                )
-        self.layers: list[Any] = layers
+        self.layers: list[Any] = [_layer(layer) for layer in layers]
 
     def append(self, layer: Callable[[Any], Any]) -> Self:
         """Adds a layer at the end."""
-        self._set_layers([*self.layers, layer])
+        self.layers.append(_layer(layer))
         return self
+
+    def extend(self, layers: Iterable[Callable[[Any], Any]]) -> Self:
+        """Adds layers at the end, such as those of another Sequential."""
+        self.layers.extend([_layer(layer) for layer in layers])
+        return self
+
+    def insert(self, index: int, layer: Callable[[Any], Any]) -> Self:
+        """Adds a layer before the one at `index`."""
+        self.layers.insert(index, _layer(layer))
+        return self
+
+    def pop(self, index: int = -1) -> Any:
+        """Removes a layer, and returns it."""
+        return self.layers.pop(index)
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
             x = layer(x)
         return x
+
+    def __copy__(self) -> Self:
+        """Shares the layers, but not the list of them."""
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self), layers=list(self.layers))
+        return other
 
     def __len__(self) -> int:
         return len(self.layers)
@@ -141,6 +152,13 @@ class Sequential(Module):
         return Sequential(*chosen) if isinstance(position, slice) else chosen
 
     def __setitem__(self, position: int, layer: Callable[[Any], Any]) -> None:
-        layers = list(self.layers)
-        layers[position] = layer
-        self._set_layers(layers)
+        self.layers[_checks.integer("Sequential", "a position", position, None)] = _layer(layer)
+
+    def __delitem__(self, position: int | slice) -> None:
+        del self.layers[position]
+
+
+def _layer(layer: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    if not callable(layer) or isinstance(layer, type):
+        raise TypeError(f"Sequential: expected Module instances or functions, got {layer!r}")
+    return layer
