@@ -9,10 +9,10 @@ import jiffy as jf
 SPECIAL = np.array([-np.inf, -2.5, -2, -0.0, 0, 1e-300, 3, 2.0**60, np.inf, np.nan])
 
 
-def test_numbers_adopt_the_dtype_of_blocks_and_choices():
+def test_numbers_among_blocks_and_choices():
     x = jf.ones((1, 2), jf.int8)
     joined = jf.block([[x, 2], [3, x]])
-    assert (joined.tolist(), joined.dtype) == ([[1, 1, 2], [3, 1, 1]], jf.int8)
+    assert (joined.tolist(), joined.dtype) == ([[1, 1, 2], [3, 1, 1]], jf.int64)
     assert jf.block([jf.ones(1, jf.float64), 0.1]).tolist() == [1, 0.1]
     assert jf.choose([0, 1], [x, 5]).dtype == jf.int8
     assert jf.array([1, 0]).choose([[1, 2], [3, 4]]).tolist() == [3, 2]

@@ -8,12 +8,16 @@
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
+#include "ops/requirement.h"
 
 namespace jiffy {
 
 using namespace arranging;
 
 namespace {
+
+constexpr auto zero_complaint = "a geometric sequence cannot start or end at zero";
+constexpr Requirement<> has_no_zero("geomspace", zero_complaint);
 
 // Samples are worked out in double precision, along a new first axis.
 class Spacing {
@@ -78,8 +82,10 @@ Array logspace(const Operand& start, const Operand& stop, int64_t count, const O
 Array geomspace(const Operand& start, const Operand& stop, int64_t count,
                 const SpacingOptions& options) {
   for (const Operand* end : {&start, &stop}) {
-    if (!end->is_array() && !end->scalar().as<bool>()) {
-      fail<ValueError>("geomspace: a geometric sequence cannot start or end at zero");
+    if (end->is_array()) {
+      has_no_zero(end->array() != 0);
+    } else if (!end->scalar().as<bool>()) {
+      fail<ValueError>("geomspace: ", zero_complaint);
     }
   }
   const Spacing spacing("geomspace", {start, stop}, count, options);

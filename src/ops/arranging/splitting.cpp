@@ -53,6 +53,9 @@ class Assembly {
   explicit Assembly(const Blocks& blocks) {
     survey(blocks, 0);
     dtype_ = common_dtype(leaves_);
+    for (const Operand& leaf : leaves_) {
+      if (!leaf.is_array()) dtype_ = with_scalar_as_array(dtype_, leaf.dtype());
+    }
   }
 
   Array joined(const Blocks& blocks, int depth = 0) const {

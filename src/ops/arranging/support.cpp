@@ -40,7 +40,8 @@ ArrayAndAxis::ArrayAndAxis(const char* operation, const Array& x, std::optional<
 
 Array array_beside(const char* operation, const Operand& value, const Operand& other) {
   if (value.is_array()) return value.array();
-  return scalar_array(operation, value.scalar(), result_type(value, other));
+  return scalar_array(operation, value.scalar(),
+                      with_scalar_as_array(result_type(value, other), value.dtype()));
 }
 
 DType common_dtype(std::span<const Operand> operands) {

@@ -34,7 +34,15 @@ struct ArrayAndAxis {
   int axis;
 };
 
-/// `value` itself, or a scalar as a 0-d array in the dtype that it takes beside `other`.
+/// The dtype for a result of `dtype` in which a scalar counts as an array, as it does in NumPy's
+/// functions other than the elementwise ones: it makes small integers int64, and so keeps them from
+/// wrapping. Floats are not widened.
+constexpr DType with_scalar_as_array(DType dtype, DType scalar) {
+  return is_integer(dtype) && is_integer(scalar) && dtype != uint64 ? int64 : dtype;
+}
+
+/// `value` itself, or a scalar as a 0-d array in the dtype that it takes beside `other`, by that
+/// rule.
 Array array_beside(const char* operation, const Operand& value, const Operand& other);
 
 /// The dtype of a sum of them all, of which there must be at least one.

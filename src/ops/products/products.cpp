@@ -89,10 +89,16 @@ std::array<Array, 3> components(const Array& x, int64_t axis, DType dtype) {
   return {component(0), component(1), component(2)};
 }
 
+// The product where one operand has no axes.
+Array scaled(const char* operation, const Operand& x, const Operand& y) {
+  if (!is_integer(x.dtype()) || !is_integer(y.dtype())) return multiply(x, y);
+  return multiply(array_beside(operation, x, y), array_beside(operation, y, x));
+}
+
 }  // namespace
 
 Array dot(const Operand& x, const Operand& y) {
-  if (x.shape().empty() || y.shape().empty()) return multiply(x, y);
+  if (x.shape().empty() || y.shape().empty()) return scaled("dot", x, y);
   const Array& left = x.array();
   const Array& right = y.array();
   if (right.ndim() > 2) return over_axis_pairs("dot", left, right, {-1}, {-2});
@@ -101,7 +107,7 @@ Array dot(const Operand& x, const Operand& y) {
 }
 
 Array inner(const Operand& x, const Operand& y) {
-  if (x.shape().empty() || y.shape().empty()) return multiply(x, y);
+  if (x.shape().empty() || y.shape().empty()) return scaled("inner", x, y);
   const Array& left = x.array();
   const Array& right = y.array();
   if (right.ndim() > 2) return over_axis_pairs("inner", left, right, {-1}, {-1});
@@ -144,7 +150,7 @@ Array outer(const Array& x, const Array& y) {
 }
 
 Array kron(const Operand& x, const Operand& y) {
-  if (x.shape().empty() || y.shape().empty()) return multiply(x, y);
+  if (x.shape().empty() || y.shape().empty()) return scaled("kron", x, y);
   // Each axis of the result is an axis of `x` and then one of `y`.
   const int ndim = std::max(x.shape().size(), y.shape().size());
   Shape shape = left_padded({}, ndim, 1);
