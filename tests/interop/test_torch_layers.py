@@ -44,7 +44,7 @@ def check_layer(ours, theirs, x, channels_at=None):
     with torch.no_grad():
         for seed, parameter in enumerate(theirs.parameters()):
             parameter.copy_(torch.tensor(normal(*parameter.shape, seed=seed)))
-    ours.load_state_dict({name: relaid(t) for name, t in theirs.state_dict().items()})
+    ours.load_state_dict(theirs.state_dict(), layout="torch")
     tensor = torch.tensor(x, requires_grad=x.dtype.kind == "f")
     if channels_at is None:
         expected = theirs(tensor)

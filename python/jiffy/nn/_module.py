@@ -7,7 +7,7 @@ from jiffy import _core
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
-    from typing import Any, Self
+    from typing import Any, Literal, Self
 
     from jiffy.nn._state import Mismatch
 
@@ -52,16 +52,28 @@ class Module(_core._ModuleBase):
         return list(_core._modules(self))
 
     def train(self, mode: bool = True) -> Self:
-        """Sets `training`, which layers such as Dropout read, here and in the modules inside."""
+        """Sets `training`, which layers such as Dropout read, here and in the modules inside.
+
+        One inside that overrides `train(mode)` is switched by that method, as in PyTorch.
+        """
         if not isinstance(mode, bool):
             raise TypeError(f"train: mode must be True or False, got {mode!r}")
-        for module in _core._modules(self):
-            module.training = mode
-        return self
+        return self._switch(mode, False)
 
     def eval(self) -> Self:
         """`train(False)`. It does not affect gradients."""
-        return Module.train(self, False)
+        return self._switch(False, True)
+
+    def _switch(self, mode: bool, asks_self: bool) -> Self:
+        modules = _core._modules(self)
+        if any(type(module).train is not Module.train for module in modules):
+            from jiffy.nn._modes import switch
+
+            switch(modules, mode, asks_self)
+        else:
+            for module in modules:
+                module.training = mode
+        return self
 
     def state_dict(self) -> dict[str, _core.Array]:
         """Every array by its path: parameters, frozen ones and buffers. They are not copies.
@@ -72,17 +84,28 @@ class Module(_core._ModuleBase):
 
         return State(self).arrays
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Mismatch:
+    def load_state_dict(
+        self,
+        state: Mapping[str, Any],
+        strict: bool = True,
+        *,
+        layout: Literal["torch", "jiffy"] | None = None,
+        channels: Mapping[str, int | tuple[int, int]] | None = None,
+    ) -> Mismatch:
         """Copies arrays into those of `state_dict`, keeping their dtypes: all of them, or none.
 
         A ValueError names the entries that are missing, extra or unfit. Unless `strict`, the first
         two are allowed, and returned as `(missing_keys, unexpected_keys)`. A shared array may come
         under any of its paths, or under several with equal values. A `Sequential`'s paths may lack
         'layers.', as PyTorch's do.
+
+        `layout='torch'` converts PyTorch's weights, whose channels come first. Without a `layout`,
+        a PyTorch tensor that fits both raises. Where the model does not show which layers take a
+        flattened map, `channels` must give each one's path and the map's number of channels.
         """
         from jiffy.nn._state import State
 
-        return State(self).load(state, strict)
+        return State(self).load(state, strict, layout, channels)
 
     def register_buffer(self, name: str, value: _core._ArrayLike) -> None:
         """Sets an attribute to an array that is never trained, such as a running mean."""

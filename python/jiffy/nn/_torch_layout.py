@@ -1,0 +1,315 @@
+"""Which of a model's arrays PyTorch orders otherwise, since its channels come first.
+
+A convolution's weight always differs. So does whatever takes a flattened map: its features run
+(C, H, W) there and (H, W, C) here. A Sequential shows which layers those are. Other code does not,
+so a layer that it may feed such a map is in doubt until the user settles it.
+"""
+
+from __future__ import annotations
+
+import inspect
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from jiffy import _core, nn
+from jiffy._entries import entries_of
+from jiffy.nn import _checks
+from jiffy.nn._convolutions import _Convolution
+from jiffy.nn._norms import _FeatureNorm
+from jiffy.nn._pooling import _Pool
+from jiffy.nn._recurrent import _Recurrent
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from types import CodeType
+
+    from jiffy._core import Array
+    from jiffy.nn._state import State
+
+_RESHAPING = frozenset(
+    ["Flatten", "concat", "concatenate", "flat", "flatten", "hstack", "ravel", "reshape"]
+)
+_CONVOLVING = frozenset(["conv1d", "conv2d"])
+_KEEPING_ORDER = [  # Of the functions that can serve as layers, only glu changes a shape.
+    getattr(nn, name) for name in nn.__all__ if name.islower() and name not in ("glu", "init")
+]
+
+
+@dataclass(frozen=True)
+class _Features:
+    """What passes from one layer to the next.
+
+    It is "plain" if no channels are involved, a "map" with its channels last, or such a map made
+    "flat". After code that cannot be followed it is "unknown", and "mixed" if that may flatten it.
+    """
+
+    kind: Literal["plain", "map", "flat", "unknown", "mixed"] = "plain"
+    channels: frozenset[int] = frozenset()  # those that it may have; none, if they are not known
+    widths: frozenset[int] = frozenset()  # others that its last axis may have, unflattened
+    sources: tuple[Array, ...] = ()  # earlier layers' arrays whose first axes may run over it
+
+    def channels_among(self, width: int) -> int | None:
+        """The channels that `width` features run over: 1 if the order is PyTorch's, or None."""
+        if self.kind in ("plain", "map"):
+            return 1
+        if self.kind == "flat" and self.channels:
+            (count,) = self.channels
+            return None if width % count else count
+        if not self.channels:
+            return None
+        if self.kind == "unknown" and width in self.channels | self.widths:
+            return 1
+        return 1 if all(count == 1 or width < 2 * count for count in self.channels) else None
+
+
+def _map_of(channels: int) -> _Features:
+    return _Features("map", frozenset([channels]))
+
+
+def _code_names(code: CodeType) -> set[str]:
+    inner = (_code_names(each) for each in code.co_consts if inspect.iscode(each))
+    return set(code.co_names).union(*inner)
+
+
+def _names_used(layer: Any) -> set[str]:
+    """The names in a layer's code, and in the functions outside Jiffy that it holds or names."""
+    names = {getattr(layer, "__name__", "")}
+    pending, seen = [layer], set()
+    for value in pending:
+        if id(value) in seen or (value is not layer and isinstance(value, nn.Module)):
+            continue
+        seen.add(id(value))
+        if inspect.isfunction(value):
+            if not value.__module__ or value.__module__.partition(".")[0] != "jiffy":
+                used = _code_names(value.__code__)
+                names |= used
+                for cell in value.__closure__ or ():
+                    with suppress(ValueError):  # It is empty.
+                        pending.append(cell.cell_contents)
+                pending += [value.__globals__.get(name) for name in used]
+                pending += [getattr(type(layer), name, None) for name in used]
+        elif value is layer or callable(value):
+            pending += [getattr(value, name, None) for name in ("__wrapped__", "__func__", "func")]
+            pending += [getattr(type(value), name, None) for name in ("__call__", "forward")]
+        if value is layer or isinstance(value, list | tuple | dict):
+            pending += [entry for _, entry in entries_of(value) or ()]
+    return names
+
+
+def _is_stock(layer: Any) -> bool:
+    """Whether it is a Module whose forward pass is one of Jiffy's."""
+    return isinstance(layer, nn.Module) and all(
+        getattr(getattr(type(layer), name), "__module__", "jiffy").startswith("jiffy")
+        for name in ("forward", "__call__")
+    )
+
+
+def _own_arrays(value: Any) -> Iterator[Array]:
+    for _, entry in entries_of(value) or ():
+        if isinstance(entry, _core.Array):
+            yield entry
+        elif not isinstance(entry, nn.Module):
+            yield from _own_arrays(entry)
+
+
+def _readers(layer: Any) -> list[Array]:
+    """The layer's arrays whose last axes run over the features of its input."""
+    if isinstance(layer, nn.Linear):
+        return [layer.weight]
+    if isinstance(layer, _Recurrent):
+        names = ("weight_ih", "weight_ih_l0", "weight_ih_l0_reverse")
+        return [vars(layer)[name] for name in names if name in vars(layer)]
+    if isinstance(layer, _FeatureNorm | nn.BatchNorm | nn.PReLU):
+        return [x for x in _own_arrays(layer) if x.size > 1]
+    return []
+
+
+class TorchLayout:
+    """How to reorder PyTorch's arrays for one model. The model's arrays are known by their ids."""
+
+    def __init__(self, state: State, channels: Mapping[str, Any] | None) -> None:
+        self.state = state
+        self.moved: dict[int, int] = {}  # where PyTorch has the axis that is last here
+        self.movable: dict[int, int] = {}  # the same, for those where only a shape can tell
+        self.interleaved: dict[int, dict[int, int]] = {}  # the channels that each axis runs over
+        self.doubts: set[int] = set()
+        self.open: list[Any] = []
+        self.convolves = any(isinstance(each, _Convolution) for each in _core._modules(state.root))
+        self.visit(state.root, _Features())
+        if channels is not None:
+            self.doubts.clear()
+            for path, counts in channels.items():
+                self.settle(path, counts)
+
+    def converted(self, x: Array, target: Array) -> Array | None:
+        """PyTorch's `x` in the order of `target`, or None if it has not PyTorch's shape for it."""
+        key = id(target)
+        if key in self.moved or (key in self.movable and x.shape != target.shape):
+            fits = x.shape == self.shape_of(target)
+            return _core.moveaxis(x, self.first_axis(target), -1) if fits else None
+        if x.shape != target.shape:
+            return None
+        for axis, count in self.interleaved.get(key, {}).items():
+            apart = x.reshape((*x.shape[:axis], count, -1, *x.shape[axis + 1 :]))
+            x = _core.swapaxes(apart, axis, axis + 1).reshape(x.shape)
+        return x
+
+    def first_axis(self, target: Array) -> int:
+        return self.moved.get(id(target), self.movable.get(id(target), -1))
+
+    def shape_of(self, target: Array) -> tuple[int, ...]:
+        """The shape that PyTorch has for it."""
+        axis = self.first_axis(target)
+        return target.shape if axis == -1 else _core.moveaxis(target, -1, axis).shape
+
+    def hides_its_order(self, target: Array) -> bool:
+        """Whether moving the channels changes its elements' order, and yet not its shape."""
+        return self.shape_of(target) == target.shape and target.shape[-1] > 1
+
+    def fits_both(self, target: Array) -> bool:
+        """Whether its shape is the same in both layouts, though its order may not be."""
+        if id(target) in self.moved:
+            return self.hides_its_order(target)
+        return bool(self.interleaved.get(id(target))) or id(target) in self.doubts
+
+    def visit(self, layer: Any, features: _Features) -> _Features:
+        """Notes what `layer` needs if it is given `features`, and returns what it gives."""
+        if any(layer is each for each in (*self.open, *_KEEPING_ORDER)):
+            return features
+        self.open.append(layer)
+        result = self.stock(layer, features) if _is_stock(layer) else self.custom(layer, features)
+        self.open.pop()
+        return result
+
+    def stock(self, layer: nn.Module, features: _Features) -> _Features:
+        """For Jiffy's own layers."""
+        if isinstance(layer, nn.Sequential):
+            for each in vars(layer).get("layers", ()):
+                features = self.visit(each, features)
+            return features
+        if len(_core._modules(layer)) > 1 or type(layer).forward is nn.Module.forward:
+            return self.custom(layer, features)
+        self.read(layer, features)
+        kind, own = features.kind, tuple(_own_arrays(layer))
+        if isinstance(layer, _Convolution):
+            return _map_of(layer.out_channels)
+        if isinstance(layer, _Pool) and kind in ("plain", "flat"):
+            return _Features("map", sources=features.sources)
+        if isinstance(layer, nn.Linear):
+            if kind in ("map", "unknown"):  # It may act on each pixel.
+                return _Features(kind, frozenset([layer.out_features]), sources=own)
+            return _Features(sources=own)
+        if isinstance(layer, nn.Flatten) and kind in ("map", "unknown"):
+            is_whole = kind == "map" and layer.start_dim <= 1 and layer.end_dim == -1
+            return replace(features, kind="flat" if is_whole else "mixed")
+        if isinstance(layer, nn.GLU) and kind != "plain":
+            halves = frozenset(max(count // 2, 1) for count in features.channels)
+            return replace(features, kind="mixed" if kind == "flat" else kind, channels=halves)
+        if isinstance(layer, _Recurrent | nn.Embedding):
+            return _Features()
+        if features.sources:
+            return replace(features, sources=(*features.sources, *_readers(layer)))
+        if isinstance(layer, nn.BatchNorm) and kind in ("plain", "map"):
+            return _map_of(layer.num_features)
+        return features
+
+    def custom(self, layer: Any, features: _Features) -> _Features:
+        """For code that may give any of its layers the input, or the output of any other."""
+        names = _names_used(layer)
+        family = _core._modules(layer)
+        linears = [each for each in family if isinstance(each, nn.Linear)]
+        sources = (*features.sources, *(x for each in linears for x in _own_arrays(each)))
+        channels = {each.out_channels for each in family if isinstance(each, _Convolution)}
+        stacks = [x for x in _own_arrays(layer) if x.ndim in (3, 4)]
+        if names & _CONVOLVING:
+            channels |= {x.shape[0] for x in stacks}
+        pools = any(isinstance(each, _Pool) for each in family)
+        if features.kind == "plain" and not channels and not pools:
+            self.visit_inside(layer, family, _Features())
+            return _Features(sources=sources)
+        for x in stacks:
+            if not (isinstance(layer, _Convolution) and x is layer.weight):
+                self.note_movable(x, 1)
+        if features.kind != "plain":
+            channels = channels | features.channels if features.channels else set()
+        widths = features.widths | {each.out_features for each in linears}
+        given = _Features("unknown", frozenset(channels), widths, features.sources)
+        flattens = features.kind in ("flat", "mixed") or names & _RESHAPING
+        if flattens or isinstance(layer, nn.Flatten) or self.visit_inside(layer, family, given):
+            given = replace(given, kind="mixed", sources=sources)
+            self.visit_inside(layer, family, given)
+        return given
+
+    def visit_inside(self, layer: Any, family: tuple[Any, ...], features: _Features) -> bool:
+        """Returns whether one of the layers directly inside may give a flattened map."""
+        self.read(layer, features)  # It may be a subclass of one of Jiffy's.
+        covered, flattens = {id(each) for each in self.open}, False
+        for child in family:
+            if id(child) not in covered:
+                covered.update(map(id, _core._modules(child)))
+                flattens |= self.visit(child, features).kind in ("flat", "mixed")
+        return flattens
+
+    def read(self, layer: Any, features: _Features) -> None:
+        """Notes what the layer's own arrays need."""
+        if isinstance(layer, _Convolution):
+            self.moved[id(layer.weight)] = 1
+            inputs = layer.in_channels
+            unflattened = [x for x in features.sources if 1 < inputs < len(x)]
+            self.doubts.update(id(x) for x in unflattened if len(x) % inputs == 0)
+        for x in _readers(layer):
+            width = x.shape[-1]
+            if isinstance(layer, _FeatureNorm) and x.ndim > 1:
+                if features.kind == "map":
+                    self.moved[id(x)] = 0
+                elif self.convolves:
+                    self.note_movable(x, 0)
+            elif x.ndim > 1 or width not in features.channels:
+                count = features.channels_among(width)
+                if count is None:
+                    self.doubts.add(id(x))
+                elif 1 < count < width:
+                    counts = self.interleaved.setdefault(id(x), {})
+                    if counts.setdefault(x.ndim - 1, count) != count:  # It serves two maps.
+                        self.doubts.add(id(x))
+
+    def note_movable(self, x: Array, axis: int) -> None:
+        self.movable[id(x)] = axis
+        if self.hides_its_order(x):
+            self.doubts.add(id(x))
+
+    def settle(self, path: str, counts: Any) -> None:
+        """Takes the user's word for the channels of a layer's input, or also of its output."""
+        target = self.state.find(path)
+        arrays = [target] if id(target) in self.movable else _readers(target)
+        if not arrays:
+            raise ValueError(
+                f"load_state_dict: channels names {path!r}, which is no layer or array of the "
+                "model whose order could depend on them"
+            )
+        name = f"channels[{path!r}]"
+        if isinstance(counts, tuple) and isinstance(target, nn.Linear):
+            counts, outputs = _checks.integers("load_state_dict", name, counts, 2)
+            for x in _own_arrays(target):
+                self.interleave(name, x, 0, outputs)
+        count = _checks.integer("load_state_dict", name, counts)
+        for x in arrays:
+            if x is target or (isinstance(target, _FeatureNorm) and x.ndim > 1):
+                self.moved[id(x)] = -1 if count == 1 else self.movable.get(id(x), 0)
+            else:
+                self.interleave(name, x, x.ndim - 1, count)
+
+    def interleave(self, name: str, x: Array, axis: int, count: int) -> None:
+        if x.shape[axis] % count:
+            raise ValueError(
+                f"load_state_dict: {name} is {count}, which does not divide "
+                f"{x.shape[axis]} features"
+            )
+        self.interleaved.setdefault(id(x), {})[axis] = count
+
+    def path_to_settle(self, target: Array) -> str:
+        """The key of `channels` for an array in doubt."""
+        path = self.state.first_paths[id(target)][:-1]
+        holder = path.rpartition(".")[0]
+        return holder if _readers(self.state.find(holder)) else path
