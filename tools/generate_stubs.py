@@ -86,7 +86,7 @@ SLOTS = {
         ),
         "def __eq__(self, other: object, /) -> Array: ...  # type: ignore[override]",
         "def __ne__(self, other: object, /) -> Array: ...  # type: ignore[override]",
-        "__hash__: ClassVar[None]  # type: ignore[assignment]",
+        "def __hash__(self) -> int: ...",
         "def __divmod__(self, other: _ArrayLike, /) -> tuple[Array, Array]: ...",
         *(f"def __{name}__(self) -> Array: ..." for name in ("neg", "pos", "abs", "invert")),
         "def __bool__(self) -> builtins.bool: ...",

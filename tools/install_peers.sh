@@ -26,6 +26,9 @@ site_packages() { "$1" -c "import sysconfig; print(sysconfig.get_path('platlib')
 rm -rf "$folder"
 install_by_micromamba || install_by_pip
 
+# The smaller libraries that the tests hand arrays to.
+"$python" -m pip --python "$folder/bin/python" install --quiet --group clients
+
 # Its dependencies are PyTorch and the `examples` extra, which PYTHON has.
 "$python" -m pip --python "$folder/bin/python" install --quiet --no-deps 'stable-baselines3>=2.9'
 

@@ -4,12 +4,33 @@ from typing import NamedTuple
 
 from jiffy._core import Array
 
+_FLAG_BITS = {"c_contiguous": 1, "f_contiguous": 2, "owndata": 4, "aligned": 256, "writeable": 1024}
+_SHORT_FLAG_KEYS = {
+    "C": "c_contiguous",
+    "F": "f_contiguous",
+    "O": "owndata",
+    "W": "writeable",
+    "A": "aligned",
+    "X": "writebackifcopy",
+    "B": "behaved",
+    "CA": "carray",
+    "FA": "farray",
+}
+_FLAG_KEYS = _SHORT_FLAG_KEYS | {
+    name.upper(): name
+    for name in (*_SHORT_FLAG_KEYS.values(), "contiguous", "fortran", "fnc", "forc")
+}
+
 
 class Flags:
-    """What `Array.flags` gives. NumPy's keys, such as "C_CONTIGUOUS", work too."""
+    """What `Array.flags` gives: NumPy's fields, and their keys, such as "C_CONTIGUOUS" or "C"."""
 
-    def __init__(self, c_contiguous: bool, f_contiguous: bool, writeable: bool) -> None:
-        self._values = {"C": c_contiguous, "F": f_contiguous, "W": writeable}
+    # Misaligned memory is copied on its way in, and no copy is written back.
+    aligned = True
+    writebackifcopy = False
+
+    def __init__(self, c_contiguous: bool, f_contiguous: bool, writeable: bool, owns: bool) -> None:
+        self._values = {"C": c_contiguous, "F": f_contiguous, "W": writeable, "O": owns}
 
     @property
     def c_contiguous(self) -> bool:
@@ -26,13 +47,48 @@ class Flags:
         """Whether the array may be written to."""
         return self._values["W"]
 
+    @property
+    def owndata(self) -> bool:
+        """Whether it is neither a view nor another library's memory."""
+        return self._values.get("O", False)  # A stored pickle may lack it.
+
+    contiguous, fortran, behaved = c_contiguous, f_contiguous, writeable
+
+    @property
+    def forc(self) -> bool:
+        """Whether it is contiguous in either order."""
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        """Whether it is contiguous in column-major order alone."""
+        return self.f_contiguous and not self.c_contiguous
+
+    @property
+    def carray(self) -> bool:
+        """Whether it is writable and row-major."""
+        return self.writeable and self.c_contiguous
+
+    @property
+    def farray(self) -> bool:
+        """Whether it is writable and column-major alone."""
+        return self.writeable and self.fnc
+
+    @property
+    def num(self) -> int:
+        """The fields as the bits of NumPy's C API."""
+        return sum(bit for name, bit in _FLAG_BITS.items() if getattr(self, name))
+
     def __getitem__(self, key: str) -> bool:
-        return self._values[
-            {"C_CONTIGUOUS": "C", "F_CONTIGUOUS": "F", "WRITEABLE": "W"}.get(key, key)
-        ]
+        if key not in _FLAG_KEYS:
+            raise KeyError(f"flags: there is no flag {key!r}")
+        return bool(getattr(self, _FLAG_KEYS[key]))
+
+    def __eq__(self, other: object) -> bool:
+        return self.num == other.num if isinstance(other, Flags) else NotImplemented
 
     def __repr__(self) -> str:
-        return f"Flags(c_contiguous={self['C']}, f_contiguous={self['F']}, writeable={self['W']})"
+        return f"Flags({', '.join(f'{name}={getattr(self, name)}' for name in _FLAG_BITS)})"
 
 
 class EigResult(NamedTuple):

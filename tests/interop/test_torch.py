@@ -1,5 +1,9 @@
 """Exchange with the real PyTorch."""
 
+import operator
+import warnings
+import zlib
+
 import pytest
 import safetensors.torch
 import torch
@@ -94,11 +98,94 @@ def test_tensors_that_are_not_plain_memory_are_refused(convert, tensor, remedy):
         convert(tensor)
 
 
-def test_torch_asarray_reads_a_buffer_as_bytes():
-    """The manual warns of this. It does so for any buffer but NumPy's arrays."""
+@pytest.mark.parametrize("dtype", [None, torch.float32, torch.int32])
+@pytest.mark.parametrize("shape", [(), (2,), (1, 2)])
+def test_torch_asarray_is_right_or_refused(shape, dtype):
+    for x in (jf.ones(shape), jf.ones(shape, jf.int32), jf.ones(shape, jf.int64)):
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("always")
+            try:
+                found = torch.asarray(x, dtype=dtype)
+            except RuntimeError:
+                assert "Use torch.as_tensor(x)" in str(said[0].message)
+            else:
+                assert described(found) == described(torch.as_tensor(x, dtype=dtype))
+
+
+def test_others_still_get_the_bytes():
     x = jf.ones((1, 2), jf.int32)
-    assert described(torch.asarray(x)) == described(torch.frombuffer(x, dtype=torch.float32))
-    assert described(torch.asarray(torch.from_dlpack(x))) == described(x)
+    assert torch.frombuffer(memoryview(x), dtype=torch.int32).tolist() == [1, 1]
+    assert torch.zeros(1).apply_(lambda _: zlib.adler32(x) % 1000) == zlib.adler32(bytes(x)) % 1000
+
+
+BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
+BITWISE = ["and_", "or_", "xor", "lshift", "rshift"]
+
+
+@pytest.mark.parametrize("name", BINARY + BITWISE)
+def test_augmented_assignment_writes_into_the_tensor(name):
+    update = getattr(operator, f"i{name.rstrip('_')}")
+    dtype = torch.int64 if name in BITWISE else torch.float32
+    for x in (jf.array([2, 3]), jf.array([2, 3])[1], jf.broadcast_to(jf.array(2), (2,))):
+        t, expected = torch.tensor([7, 9], dtype=dtype), torch.tensor([7, 9], dtype=dtype)
+        assert update(t, x) is t
+        assert described(t) == described(update(expected, torch.tensor(x.tolist())))
+
+
+@pytest.mark.parametrize("name", [*BINARY, *BITWISE, "matmul", "eq", "ne", "lt", "le", "gt", "ge"])
+def test_other_operators_give_our_arrays(name):
+    t, x, function = torch.tensor([7, 9]), jf.array([2, 3]), getattr(operator, name)
+    for left, right in ((t, x), (x, t)):
+        found = function(left, right)
+        assert isinstance(found, jf.Array)
+        assert described(found) == described(function(jf.asarray(left), jf.asarray(right)))
+
+
+def test_a_tensor_takes_no_tracer_but_joins_one():
+    t = torch.ones(2)
+    with pytest.raises(jf.TransformError, match="gradient would be lost"):
+        jf.grad(lambda x: operator.iadd(t, x).sum())(jf.ones(2))
+    assert jf.grad(lambda x: (t * x).sum())(jf.ones(2)).tolist() == t.tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
+def test_subscripts_and_functions_take_our_arrays():
+    t, x = torch.arange(6).reshape(3, 2), jf.array([2, 0])
+    assert t[x].tolist() == [[4, 5], [0, 1]]
+    assert t[x[0], x[1]] == 4
+    t[jf.array([True, False, False])] = x
+    assert torch.cat([t[0], x]).tolist() == [2, 0, 2, 0]
+    for write in (lambda: torch.add(t[0], 1, out=x), lambda: torch.relu_(x)):
+        with pytest.raises(TypeError, match="as_tensor"):
+            write()
+
+
+def test_autograd_keeps_the_values_that_it_was_given():
+    w, x = torch.ones(2, requires_grad=True), jf.array([2.0, 3.0])
+    loss = torch.mul(w, x).sum()
+    x[...] = 0
+    loss.backward()
+    assert w.grad.tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("convert", [torch.from_dlpack, torch.as_tensor])
+def test_what_must_not_change_is_handed_over_as_a_copy(convert, tmp_path):
+    jf.save(tmp_path / "x.npy", jf.ones(2))
+    for x in (jf.load(tmp_path / "x.npy", "r"), jf.ones(2).mean(), jf.broadcast_to(1.0, (2,))):
+        convert(x).zero_()
+        assert (x == 1).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("convert", [jf.from_dlpack, jf.asarray])
+def test_a_tensor_cannot_free_the_memory_that_we_share(convert, dtype):
+    t = torch.ones(1000, dtype=dtype)
+    x = convert(t)
+    with pytest.raises(RuntimeError, match="not resizable"):
+        t.untyped_storage().resize_(10**6)
+    t.set_(torch.zeros(1, dtype=dtype))
+    reusers = [torch.zeros(1000, dtype=dtype) for _ in range(10)]
+    assert (x == 1).all(), reusers
 
 
 def test_a_saved_value_survives_a_write_by_torch():

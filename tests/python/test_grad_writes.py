@@ -291,7 +291,7 @@ class TestRefusedWrites:
 
     def test_of_an_inner_tracer_to_an_outer_array(self):
         def outer(x):
-            y = x * 1
+            y = x.copy()
             with pytest.raises(jf.TransformError, match="made before"):
                 jf.grad(lambda z: jf.copyto(y, z))(5.0)
             return y * y

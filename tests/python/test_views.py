@@ -10,6 +10,7 @@ from op_table.data import LAYOUTS, Data, assert_matches, case, seeded
 from op_table.subjects.basics import OPS, VIEWS
 
 import jiffy as jf
+from jiffy import _core
 
 
 def shares(x, y):
@@ -96,6 +97,8 @@ def test_any_other_op_gives_fresh_writable_memory(op):
             result = sample.call(op.function, arrays)
             for part in result if isinstance(result, tuple) else [result]:
                 with case(sample):
+                    if jf.isscalar(part):  # It never changes, unless it serves as a parameter.
+                        _core._make_parameters(part)
                     part[...] = 1
                     part[...] = 0
                     for x, data in zip(arrays, sample.arrays, strict=True):

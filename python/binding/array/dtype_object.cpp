@@ -76,6 +76,11 @@ std::optional<DType> find_dtype(PyObject* object) {
   if (object == reinterpret_cast<PyObject*>(&PyComplex_Type)) return complex128;
   if (object == reinterpret_cast<PyObject*>(&PyLong_Type)) return int64;
   if (object == reinterpret_cast<PyObject*>(&PyBool_Type)) return bool_;
+  if (PyType_Check(object)) {
+    static PyObject* const stands_for = intern("_jiffy_dtype");  // See _element_types.py.
+    PyObject* dtype = _PyType_Lookup(reinterpret_cast<PyTypeObject*>(object), stands_for);
+    if (dtype != nullptr && is_dtype(dtype)) return DTypeBox::value_in(dtype);
+  }
   const Ref name = numpy_dtype_name(object);
   return name ? dtype_named(name.get()) : std::nullopt;
 }
@@ -87,11 +92,20 @@ void bind_dtypes(PyObject* module) {
        slot(Py_tp_repr, repr), slot(Py_tp_call, make_array)});
   type.property("name", "NumPy's name for it.", [](DType dtype) { return name_of(dtype); });
   type.property("itemsize", "Bytes per element.", [](DType dtype) { return itemsize_of(dtype); });
-  type.property("type", "The dtype itself, which converts a value when called.",
-                [](DType dtype) { return dtype; });
-  type.property("kind", "NumPy's letter for its kind: b, i, u, f or c.", [](DType dtype) {
-    return std::string(1, "biufc"[static_cast<int>(detail::kind_of(dtype))]);
-  });
+  type.property(
+      "type", "NumPy's class for one element, which converts a value when called.",
+      [](const Typed<"DType">& self) -> Typed<"Any"> {
+        return {call(import_attribute("jiffy._element_types", "element_type").get(),
+                     pack(self.object).get())};
+      });
+  type.property("kind", "NumPy's letter for its kind: b, i, u, f or c.",
+                [](DType dtype) { return std::string(1, kind_letter(dtype)); });
+  type.property(
+      "char", "NumPy's letter for it.", [](DType dtype) -> Typed<"str"> {
+        return {Ref::steal(PyObject_GetAttrString(numpy_dtype(dtype).get(), "char"))};
+      });
+  type.property("byteorder", "'=' for this machine's order, or '|' for a single byte.",
+                [](DType dtype) { return itemsize_of(dtype) == 1 ? "|" : "="; });
   // NumPy takes any object with one of these attributes as a dtype.
   const auto as_numpy = [](DType dtype) -> Typed<"Any"> { return {numpy_dtype(dtype)}; };
   type.property("dtype", "NumPy's equivalent.", as_numpy);

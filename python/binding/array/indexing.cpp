@@ -1,5 +1,6 @@
 // Subscripts, iteration, and the indexing functions.
 #include "binding/exchange/foreign.h"
+#include "binding/exchange/meanings.h"
 #include "binding/functions/arranging.h"
 #include "binding/ragged/ragged.h"
 #include "binding/subjects.h"
@@ -23,7 +24,10 @@ std::optional<int64_t> to_bound(PyObject* object) {
     const int64_t bound = PyLong_AsLongAndOverflow(object, &overflow);
     return overflow == 0 ? bound : overflow * INT64_MAX;
   }
-  if (is_numpy_array(object)) note_read("a slice");
+  if (is_numpy_array(object)) {
+    refuse_lost_meaning(object);
+    note_read("a slice");
+  }
   const Py_ssize_t bound = PyNumber_AsSsize_t(object, nullptr);  // clipped if huge
   if (bound == -1 && PyErr_Occurred() != nullptr) throw PythonError();
   return bound;
@@ -135,7 +139,7 @@ PyObject* get_row(PyObject* self, Py_ssize_t position) {
 int has_element(PyObject* self, PyObject* value) {
   return guarded([&] {
     const Ref matches = Ref::steal(PyObject_RichCompare(self, value, Py_EQ));
-    return is_array(matches.get()) && any(array_in(matches.get())).item<bool>() ? 1 : 0;
+    return matches.get() != Py_False && any(to_array(matches.get())).item<bool>() ? 1 : 0;
   });
 }
 

@@ -1,6 +1,8 @@
 // Array's operators.
+#include "binding/exchange/meanings.h"
 #include "binding/ragged/ragged.h"
 #include "binding/subjects.h"
+#include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
 
@@ -13,7 +15,19 @@ using BinaryInto = void (*)(const Operand&, const Operand&, const Array&);
 
 bool is_operand(PyObject* object) {
   return is_array(object) || PyFloat_CheckExact(object) || PyLong_CheckExact(object) ||
-         is_array_like(object);
+         (!opts_out_of_ufuncs(object) && is_array_like(object));
+}
+
+// Its operator would keep a mask or a unit, but could not carry a gradient.
+bool is_left_to_other(PyObject* x, PyObject* y) {
+  return !is_array(y) && !PyLong_CheckExact(y) && has_own_arithmetic(y) && !is_traced(array_in(x));
+}
+
+template <class T, class Body>
+[[gnu::always_inline]] inline Ref converted(PyObject* x, PyObject* y, const Body& body,
+                                            const char* name = "operator") {
+  PyObject* const both[] = {x, y};
+  return body(Caster<T>({name, nullptr, both, 0}).get(), Caster<T>({name, nullptr, both, 1}).get());
 }
 
 // Calls `body` with both operands as `T`, or leaves a strange one to its own type.
@@ -21,10 +35,9 @@ template <class T, class Body>
 [[gnu::always_inline]] inline PyObject* with_operands(PyObject* x, PyObject* y, const Body& body,
                                                       const char* name = "operator") {
   return guarded([&] {
-    if (!is_operand(x) || !is_operand(y)) return Ref::borrow(Py_NotImplemented);
-    PyObject* const both[] = {x, y};
-    return body(Caster<T>({name, nullptr, both, 0}).get(),
-                Caster<T>({name, nullptr, both, 1}).get());
+    if (!is_operand(x) || !is_operand(y) || is_left_to_other(x, y))
+      return Ref::borrow(Py_NotImplemented);
+    return converted<T>(x, y, body, name);
   });
 }
 
@@ -40,17 +53,22 @@ template <class T, class Body>
 }
 
 // Left to the other operand, `x += y` would become `x = x + y`, which no alias of x would see.
-PyObject* refuse_varying() {
-  return guarded(
-      []() -> Ref { fail<TypeError>("cannot update a dense array in place with a Ragged"); });
+template <class T, class Body>
+[[gnu::always_inline]] inline PyObject* updated(PyObject* self, PyObject* y, const Body& body) {
+  return guarded([&] {
+    if (ragged_objects != 0 && is_varying(y))
+      fail<TypeError>("cannot update a dense array in place with a Ragged");
+    if (!is_operand(y)) refuse_update_with(y);
+    return converted<T>(self, y, [&](const T& a, const T& b) {
+      body(a, b);
+      return Ref::borrow(self);
+    });
+  });
 }
 
 [[gnu::noinline]] PyObject* apply_in_place(PyObject* self, PyObject* y, BinaryInto function) {
-  if (ragged_objects != 0 && is_varying(y)) return refuse_varying();
-  return with_operands<Operand>(self, y, [&](const Operand& a, const Operand& b) {
-    function(a, b, a.array());
-    return Ref::borrow(self);
-  });
+  return updated<Operand>(self, y,
+                          [&](const Operand& a, const Operand& b) { function(a, b, a.array()); });
 }
 
 template <Unary Function>
@@ -70,11 +88,18 @@ PyObject* in_place(PyObject* self, PyObject* y) {
 }
 
 PyObject* multiply_or_repeat(PyObject* x, PyObject* y) {
-  PyObject* const number = is_array(x) ? x : y;
+  PyObject* const ours = is_array(x) ? x : y;
   PyObject* const other = is_array(x) ? y : x;
-  if (is_array(other) || !repeats(number, other)) [[likely]]
-    return apply_binary(x, y, multiply);
-  return Py_NewRef(Py_NotImplemented);  // Python goes on to repeat it, in place for `*=`.
+  if (is_array(other) || PyFloat_CheckExact(other)) return apply_binary(x, y, multiply);
+  return guarded([&] {
+    if (repeats(ours, other)) return Ref::borrow(Py_NotImplemented);  // Python goes on to do so.
+    if (array_in(ours).ndim() > 0 && is_numpy_matrix(other)) {
+      fail<TypeError>(
+          "multiply: * is the matrix product for a numpy.matrix, and elementwise for Jiffy. Use @ "
+          "or jiffy.multiply");
+    }
+    return Ref::steal(apply_to_any(x, y, multiply));
+  });
 }
 
 PyObject* quotient_and_remainder(PyObject* x, PyObject* y) {
@@ -84,17 +109,17 @@ PyObject* quotient_and_remainder(PyObject* x, PyObject* y) {
 }
 
 PyObject* matrix_multiply(PyObject* x, PyObject* y) {
-  return with_operands<Array>(x, y,
-                              [](const Array& a, const Array& b) { return wrap(matmul(a, b)); });
+  return guarded([&] {
+    if (!is_array(y)) refuse_lost_mask(y);
+    return Ref::steal(with_operands<Array>(
+        x, y, [](const Array& a, const Array& b) { return wrap(matmul(a, b)); }));
+  });
 }
 
 PyObject* matrix_multiply_in_place(PyObject* self, PyObject* y) {
   if (is_scalar(self)) return matrix_multiply(self, y);
-  if (ragged_objects != 0 && is_varying(y)) return refuse_varying();
-  return with_operands<Array>(self, y, [&](const Array& a, const Array& b) {
-    deliver("matmul", matmul(a, b), a);
-    return Ref::borrow(self);
-  });
+  return updated<Array>(self, y,
+                        [](const Array& a, const Array& b) { deliver("matmul", matmul(a, b), a); });
 }
 
 PyObject* compare(PyObject* x, PyObject* y, int operation) {

@@ -1,4 +1,5 @@
 // The Array type: its life cycle, attributes, and conversions to Python's own types.
+#include "binding/array/protocols.h"
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
 #include "binding/subjects.h"
@@ -124,10 +125,13 @@ void bind_attributes(const Scope& type) {
                   return &storage_of(flat) == &storage_of(x) ? flat : read_only(flat);
                 });
   type.property(
-      "flags", "Its layout, and whether it may be written.", [](const Array& x) -> Typed<"Flags"> {
+      "flags", "Its layout, and whether it may be written.",
+      [](const ArrayResult& self) -> Typed<"Flags"> {
+        const Array& x = array_in(self.get());
+        const bool owns = &storage_of(x) == x.block() && storage_of(x).foreign == nullptr;
         return {call(import_attribute("jiffy._results", "Flags").get(),
                      pack(to_python(x.is_contiguous()), to_python(transpose(x).is_contiguous()),
-                          to_python(x.is_writable()))
+                          to_python(x.is_writable() && !is_scalar(self.get())), to_python(owns))
                          .get())};
       });
 }
@@ -151,48 +155,6 @@ void bind_conversions(const Scope& type) {
         const Scalar value = only_element("complex", x);
         return {Ref::steal(PyComplex_FromDoubles(value.as<double>(), value.imag()))};
       });
-}
-
-// An operator with NumPy's value on its left reaches us as (ufunc, "__call__", left, right). It
-// gives a Jiffy array, as it would the other way round. Anything else is NumPy's own work.
-PyObject* take_over_ufunc(PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
-  return guarded([&] {
-    static PyObject* operators = nullptr;
-    static PyObject* run_in_numpy = nullptr;
-    if (run_in_numpy == nullptr) {
-      operators = import_attribute("jiffy._numpy", "OPERATORS").release();
-      run_in_numpy = import_attribute("jiffy._numpy", "run_ufunc").release();
-    }
-    PyObject* const* items = PySequence_Fast_ITEMS(arguments);
-    const bool is_plain_call = PyTuple_GET_SIZE(arguments) == 4 &&
-                               (keywords == nullptr || PyDict_GET_SIZE(keywords) == 0) &&
-                               PyUnicode_Check(items[1]) &&
-                               PyUnicode_CompareWithASCIIString(items[1], "__call__") == 0;
-    if (is_plain_call && (is_numpy_array(items[2]) || is_numpy_scalar(items[2]))) {
-      if (PyObject* function = PyDict_GetItem(operators, items[0])) {
-        return Ref::steal(PyObject_Vectorcall(function, items + 2, 2, nullptr));
-      }
-    }
-    return call(run_in_numpy, arguments, keywords);
-  });
-}
-
-void bind_numpy_hooks(const Scope& type) {
-  type.def(
-      "__array__(self, /, dtype=None, copy=None)", "A NumPy array that shares the elements.",
-      [](const Typed<"Array">& self, const Typed<"Any">& dtype,
-         const Typed<"builtins.bool | None">& copy) -> Typed<"Any"> {
-        return {to_numpy(self.get(), dtype.get(), copy.get())};
-      });
-  type.property(
-      "__numpy_dtype__", "NumPy's equivalent of the dtype.", [](const Array& x) -> Typed<"Any"> {
-        return {Ref::steal(PyObject_GetAttrString(wrap(x.dtype()).get(), "__numpy_dtype__"))};
-      });
-  static PyMethodDef array_ufunc = {
-      "__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(take_over_ufunc)),
-      METH_VARARGS | METH_KEYWORDS, "Lets `numpy_value * jiffy_array` give a Jiffy array."};
-  const Ref method = Ref::steal(PyDescr_NewMethod(&array_type, &array_ufunc));
-  check(PyDict_SetItemString(array_type.tp_dict, array_ufunc.ml_name, method.get()));
 }
 
 }  // namespace
@@ -224,7 +186,7 @@ void bind_array_type(PyObject* module) {
   const Scope scope(&type);
   bind_attributes(scope);
   bind_conversions(scope);
-  bind_numpy_hooks(scope);
+  bind_array_protocols();
   bind_scalars(module);
 }
 

@@ -3,7 +3,9 @@
 
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
+#include "binding/exchange/meanings.h"
 #include "binding/exchange/sharing.h"
+#include "binding/exchange/torch.h"
 #include "binding/subjects.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
@@ -126,7 +128,9 @@ Ref export_capsule(PyObject* self, PyObject* stream, PyObject* max_version, PyOb
   if (obstacle != nullptr && wants_copy == false) {
     refuse_exchange("__dlpack__: cannot export this array without a copy: ", obstacle);
   }
-  const bool is_copy = obstacle != nullptr || wants_copy == true;
+  // PyTorch ignores the flag, and a write to a read-only memory map would end the process.
+  const bool is_unsafe = !wants_copy && !x.is_writable() && is_called_from_torch();
+  const bool is_copy = obstacle != nullptr || is_unsafe || wants_copy == true;
   const Array lent = is_copy ? copy(x) : x;
   return is_versioned ? make_capsule<VersionedTensor>(lent, is_copy)
                       : make_capsule<LegacyTensor>(lent, is_copy);
@@ -232,8 +236,9 @@ Ref request_capsule(const char* operation, PyObject* producer, bool names_device
   static PyObject* const all_keywords =
       pack(item(version_alone, 0), Ref::borrow(intern("dl_device")), Ref::borrow(intern("copy")))
           .release();
-  const Ref method = Ref::steal(PyObject_GetAttr(producer, method_name()));
+  refuse_lost_meaning(producer);
   refuse_lazy_negation(operation, producer);
+  const Ref method = Ref::steal(PyObject_GetAttr(pinned_if_tensor(producer).get(), method_name()));
   const Ref device = names_device ? cpu_device() : Ref::borrow(Py_None);
   PyObject* const values[] = {version, device.get(), wants_copy == false ? Py_False : Py_None};
   try {

@@ -4,7 +4,9 @@
 #include <string_view>
 
 #include "binding/array/object.h"
+#include "binding/exchange/meanings.h"
 #include "binding/exchange/sharing.h"
+#include "binding/exchange/torch.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
@@ -158,6 +160,7 @@ Array import_buffer(PyObject* object, bool* copied) {
   const Py_buffer& view = held->view;
   const std::string_view format = format_of(view);
   const std::optional<DType> dtype = dtype_for(view);
+  if (!dtype && has_dlpack(object)) return import_by_dlpack(object, copied);  // as MLX's bfloat16
   if (!dtype) refuse_elements(object, format);
   return import_elements(
       {view.buf, *dtype, as_shape(view.shape, view.ndim), as_extents(view.strides),
@@ -213,6 +216,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) {
     if (x.dtype() == bfloat16) {
       fail<TypeError>("buffer: the buffer protocol has no bfloat16; use astype first");
     }
+    refuse_misreading_by_torch(x, flags);
     const int ndim = x.ndim();
     auto dims = std::make_unique<Py_ssize_t[]>(2 * static_cast<size_t>(ndim));
     for (int i = 0; i < ndim; ++i) {
@@ -258,6 +262,11 @@ bool is_numpy_array(PyObject* object) {
   return types != nullptr && PyObject_TypeCheck(object, types->ndarray);
 }
 
+bool is_plain_numpy_array(PyObject* object) {
+  const NumPy* types = PyObject_CheckBuffer(object) != 0 ? numpy() : nullptr;
+  return types != nullptr && Py_IS_TYPE(object, types->ndarray);
+}
+
 bool is_numpy_scalar(PyObject* object) {
   const NumPy* types = PyObject_CheckBuffer(object) != 0 ? numpy() : nullptr;
   return types != nullptr && !Py_IS_TYPE(object, types->ndarray) &&
@@ -299,13 +308,14 @@ Ref numpy_dtype_name(PyObject* object) {
 }
 
 Array import_memory(PyObject* object, bool* copied) {
+  refuse_lost_meaning(object);
   if (PyObject_CheckBuffer(object) == 0 || PyBytes_Check(object)) return {};
   if (is_numpy_array(object) && numpy()->has_known_layout) return import_numpy(object, copied);
   return import_buffer(object, copied);
 }
 
 const void* packed_numpy_elements(PyObject* object, DType dtype, Dims shape) {
-  if (!is_numpy_array(object) || !numpy()->has_known_layout) return nullptr;
+  if (!is_plain_numpy_array(object) || !numpy()->has_known_layout) return nullptr;
   const auto& fields = *reinterpret_cast<NumPyArray*>(object);
   const bool matches =
       (fields.flags & NumPyArray::row_major) != 0 && fields.descriptor->byte_order != '>' &&

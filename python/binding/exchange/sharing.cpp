@@ -46,6 +46,12 @@ Array import_elements(const ForeignElements& elements, std::unique_ptr<ForeignMe
   return copy_foreign(elements);
 }
 
+// A bit that no count reaches, so that it can be set any number of times.
+void lend_for_good(const Array& x) {
+  const Loan loan(x);
+  storage_of(x).exports |= 1U << 31;
+}
+
 Array lend_as(const Array& x, DType dtype, Dims shape, Dims strides) {
   return wrap_foreign(bytes_of(x), dtype, shape, strides, x.is_writable(),
                       std::make_unique<Loan>(x));

@@ -53,6 +53,9 @@ void delete_on_any_thread(Holder* holder, const Array& lent) {
   }
 }
 
+/// Marks the memory as one that others can write to, for as long as it lives.
+void lend_for_good(const Array& x);
+
 /// The memory of `x`, on loan, under another dtype and geometry. Strides count the new elements.
 Array lend_as(const Array& x, DType dtype, Dims shape, Dims strides);
 

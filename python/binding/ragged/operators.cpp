@@ -1,4 +1,5 @@
 // Operators and subscripts on a Ragged, and on the stand-ins for a row and its length.
+#include "binding/exchange/meanings.h"
 #include "binding/ragged/ragged.h"
 #include "binding/subjects.h"
 #include "jiffy/jiffy.h"
@@ -8,7 +9,9 @@ namespace {
 
 using OnOperands = std::function<PyObject*(PyObject* const* operands)>;
 
-bool is_operand(PyObject* object) { return is_varying(object) || is_array_like(object); }
+bool is_operand(PyObject* object) {
+  return is_varying(object) || (!opts_out_of_ufuncs(object) && is_array_like(object));
+}
 
 Ref looped(const char* name, RowBatch& batch, std::span<PyObject* const> operands,
            const OnOperands& function) {
@@ -70,6 +73,7 @@ PyObject* unary(PyObject* x) {
                                            binaryfunc into) {
   if (is_length(self)) return apply_binary(self, y, fresh);
   return guarded([&] {
+    if (!is_operand(y)) refuse_update_with(y);
     Ref result = Ref::steal(apply_binary(self, y, is_ragged(self) ? into : fresh));
     if (is_ragged(self)) return is_ragged(result.get()) ? Ref::borrow(self) : result;
     RowState& row = row_in(self);
