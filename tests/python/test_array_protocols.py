@@ -30,7 +30,8 @@ def test_a_dtype_has_a_class_without_numpy():
         import sys, jiffy as jf
         sys.modules["numpy"] = sys.modules["ml_dtypes"] = None
         for dtype in (jf.bfloat16, jf.float16):
-            print(isinstance(dtype.type, type), jf.ones(1, dtype.type).dtype, dtype.type(257).item())
+            kind = dtype.type
+            print(isinstance(kind, type), jf.ones(1, kind).dtype, kind(257).item())
     """
     assert output_of(script) == ["True", "bfloat16", "256.0", "True", "float16", "257.0"]
 

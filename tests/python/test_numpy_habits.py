@@ -57,7 +57,7 @@ HABITS = [
     "xp.digitize(xp.array([1700000001]), [1700000000.0, 1700000002.0])",
     "xp.array([isinstance(y, xp.floating) for y in (x[0, 0], x, x.argmax())])",
     "xp.array(x.flags['C_CONTIGUOUS'])",
-    "x.dtype.type(2)",
+    "xp.array(x.dtype.type(2))",
     "xp.interp(xp.array([1700000001]), [1.7e9, 1.7e9 + 2], [0, 1])",
 ]
 

@@ -2,7 +2,6 @@
 #include "jiffy/arranging.h"
 
 #include "binding/functions/arranging.h"
-#include "binding/functions/compared.h"
 
 #include "binding/subjects.h"
 #include "jiffy/jiffy.h"
@@ -62,8 +61,8 @@ void bind_diagonals(const Scope& scope, const Scope& linalg) {
   scope.def("fill_diagonal(x, /, val, wrap=False)",
             "Writes `val`, repeated if it is too short, where all of x's indices are equal. With "
             "`wrap`, the diagonal of a tall matrix starts again after skipping a row.",
-            [](const Typed<"Array">& x, Compared<Operand> values, bool wrap) {
-              fill_diagonal(writable_array("fill_diagonal", x.get()), values.value, wrap);
+            [](const Typed<"Array">& x, const Operand& values, bool wrap) {
+              fill_diagonal(writable_array("fill_diagonal", x.get()), values, wrap);
             });
 }
 

@@ -82,7 +82,7 @@ class Merger {
     bool is_uniform = true;
     for (const Ref& result : results) {
       const Array& x = pieces.emplace_back(array_in(result.get()));
-      require(x.dtype() == pieces[0].dtype() && x.ndim() == pieces[0].ndim() &&
+      require(identical(x.dtype(), pieces[0].dtype()) && x.ndim() == pieces[0].ndim() &&
               !batch_.scope.is_batched(x));
       is_uniform &= x.shape() == pieces[0].shape();
       has_views |= storage_of(x).epoch < start_ || !x.is_writable();

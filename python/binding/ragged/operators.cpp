@@ -82,7 +82,7 @@ PyObject* unary(PyObject* x) {
     const Ragged* after = is_row(result.get()) ? row_in(result.get()).all() : nullptr;
     if (batch.is_protected(row.epoch) || before == nullptr || after == nullptr ||
         !have_same_rows(*before, *after) || before->features() != after->features() ||
-        before->dtype() != after->dtype()) {
+        !identical(before->dtype(), after->dtype())) {
       batch.abandon("it writes to a row");
     }
     row = row_in(result.get());
