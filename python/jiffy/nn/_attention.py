@@ -31,7 +31,7 @@ def _additive(owner: str, name: str, mask: Any, dtype: DType, true_attends: bool
     mask = asarray(mask)
     if type(mask) is Ragged:
         raise TypeError(f"{owner}: {name} must be dense, as for the padded batch")
-    wide = float64 if dtype is float64 else float32
+    wide = dtype if dtype == float64 else float32
     if mask.dtype.kind == "b":
         zero = _core.zeros((), wide)
         return where(mask, zero, -_INFINITY) if true_attends else where(mask, -_INFINITY, zero)
@@ -90,7 +90,7 @@ class _Attention:
         (q, k, v), half = _widened(query.values, key.values, value.values)
         q = q * self.scale
         starts, key_starts = query.offsets.tolist(), key.offsets.tolist()
-        future = _future(_longest(query), _longest(key), 0, q.dtype) if self.is_causal else None
+        future = _future(_longest(query), _longest(key), 0, q) if self.is_causal else None
         pieces, positions = [], []
         each_weights: dict[int, Array] = {}
         for rows, length, keys in _groups(starts, key_starts, q.shape[1]):
@@ -130,7 +130,7 @@ class _Attention:
             length, keys = q.shape[-2], k.shape[-2]
             first = self.first_position("is_causal", length, keys)
             if first or future is None:
-                future = _future(length, keys, first, q.dtype)
+                future = _future(length, keys, first, q)
             if first < 0 and mask is None:  # Some queries come before every key.
                 mask, future = future, None
         scores = q @ k.mT
@@ -145,18 +145,17 @@ class _Attention:
         return weights @ v, weights
 
 
-def _future(length: int, keys: int, first: int, dtype: DType) -> Array:
+def _future(length: int, keys: int, first: int, q: Array) -> Array:
     """What hides later keys from queries whose positions start at `first`."""
     is_later = _core.arange(keys) > _core.arange(first, first + length)[:, None]
-    return where(is_later, -_INFINITY, _core.zeros((), dtype))
+    return where(is_later, -_INFINITY, _core.zeros((), _checks.dtype_of(q)))
 
 
 def _widened(q: Array, k: Array, v: Array) -> tuple[list[Array], DType | None]:
     """All in float32 or float64, and the half-precision dtype that the result goes back to."""
-    dtype = q.dtype
-    if dtype is k.dtype is v.dtype and (dtype is float32 or dtype is float64):
+    if q.dtype is k.dtype is v.dtype is float32:
         return [q, k, v], None
-    dtype = _core.result_type(q, k, v)
+    dtype = _core._result_type(q, k, v)
     pairs = [_checks.widened("attention", x.astype(dtype, copy=False)) for x in (q, k, v)]
     return [x for x, _ in pairs], pairs[0][1]
 
@@ -246,7 +245,8 @@ def scaled_dot_product_attention(
     attention = _Attention(owner, scale, is_causal, align, dropout_p, _checks.generator(owner, rng))
     mask = None
     if attn_mask is not None:
-        mask = _additive(owner, "attn_mask", attn_mask, _core.result_type(q.dtype, k.dtype), True)
+        dtype = _core._result_type(*map(_checks.dtype_of, (q, k, v)), 1.0)
+        mask = _additive(owner, "attn_mask", attn_mask, dtype, True)
         lengths = (_longest(q), _longest(k)) if is_ragged else (q.shape[-2], k.shape[-2])
         _check_mask(owner, mask, (*batch, *lengths))
         mask = mask[(None,) * (len(batch) + 2 - mask.ndim)]

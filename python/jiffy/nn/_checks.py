@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FLOATS = (float32, float64, float16, bfloat16)
+_WEAK = _core._result_type(1.0)
 
 
 def publish(namespace: dict[str, Any]) -> None:
@@ -69,7 +70,21 @@ def widened(owner: str, x: Any) -> tuple[Any, _core.DType | None]:
         return x, None
     if dtype.kind == "c":
         raise TypeError(f"{owner}: expected real numbers, got {dtype}")
-    return x.astype(float32), dtype if dtype in FLOATS else None
+    return (x.astype(float32), dtype) if dtype in FLOATS else (x * 1.0, None)
+
+
+def dtype_of(x: Any) -> _core.DType:
+    """Unlike `x.dtype`, it makes weak arrays if `x` is weak, and so widens nothing."""
+    dtype: _core.DType = x.dtype
+    if dtype is float64 and (x.values if type(x) is _core.Ragged else x).weak_type:
+        return _WEAK
+    return dtype
+
+
+def beside(x: Any, value: Any) -> Any:
+    """`value` as an array in the float dtype of `x`. A weak `x` gives way to it instead."""
+    dtype = dtype_of(x)
+    return _core.multiply(value, 1.0) if dtype is _WEAK else asarray(value, dtype)
 
 
 def is_row(x: object) -> bool:

@@ -146,7 +146,7 @@ class Conv1d(_Convolution):
         if (before or after) and self.padding_mode != "zeros":
             x = _core.pad(x, [(before, after), (0, 0)], _PAD_MODES[self.padding_mode])
         elif before or after:
-            zeros = _core.zeros((max(before, after), self.in_channels), x.dtype)
+            zeros = _core.zeros((max(before, after), self.in_channels), _checks.dtype_of(x))
             x = concat([zeros[:before], x, zeros[:after]], 0)
         taps = [
             x[start : start - reach or None : stride] for start in range(0, reach + 1, dilation)

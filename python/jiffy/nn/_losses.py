@@ -8,7 +8,7 @@ from __future__ import annotations
 from jiffy import _core
 from jiffy._core import Ragged, asarray, expand_dims, int64, take, where
 from jiffy.nn import _checks
-from jiffy.nn._checks import widened
+from jiffy.nn._checks import beside, dtype_of, widened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _pair(owner: str, pred: Any, target: Any) -> tuple[Any, Any, Any]:
     pred, half = widened(owner, pred)
     if getattr(getattr(target, "dtype", None), "kind", "") == "c":
         raise TypeError(f"{owner}: expected a real target, got {target.dtype}")
-    target = asarray(target, pred.dtype)
+    target = beside(pred, target)
     if target.ndim:
         _check_target(owner, pred, target, pred.shape)
     return pred, target, half
@@ -60,7 +60,7 @@ def _times(factor: Any, term: Any) -> Any:
 def _weighted(owner: str, name: str, losses: Any, weight: Any) -> Any:
     if weight is None:
         return losses
-    weight = asarray(weight, losses.dtype)
+    weight = beside(losses, weight)
     result = _times(weight, losses)
     if result.shape != losses.shape:
         raise ValueError(
@@ -74,7 +74,7 @@ def _class_weights(owner: str, scores: Any, weight: Any) -> Any:
         raise ValueError(f"{owner}: expected classes on the last axis, got shape {scores.shape}")
     if weight is None:
         return None
-    weight = asarray(weight, scores.dtype)
+    weight = beside(scores, weight)
     if weight.shape != scores.shape[-1:]:
         raise ValueError(
             f"{owner}: expected a weight for each of {scores.shape[-1]} classes, "
@@ -116,7 +116,7 @@ def _label_losses(
     """The loss for each label, and the weight of them all."""
     losses = where(ignored, 0, -_picked(owner, log_probs, labels))
     if weight is None:
-        return losses, (~ignored).sum().astype(losses.dtype)
+        return losses, (~ignored).sum().astype(dtype_of(losses))
     weights = where(ignored, 0, take(weight, labels))
     return _times(weights, losses), weights.sum()
 
@@ -126,7 +126,7 @@ def _uniform_losses(log_probs: Any, weight: Any) -> Any:
     possible = log_probs != -_INFINITY
     terms = where(possible, log_probs, 0)
     total = (terms if weight is None else terms * weight).sum(-1)
-    return -total / possible.sum(-1).astype(total.dtype)
+    return -total / possible.sum(-1).astype(dtype_of(total))
 
 
 def cross_entropy(
@@ -151,7 +151,7 @@ def cross_entropy(
     given, target = target, asarray(target)
     if target.ndim == logits.ndim and target.dtype in _checks.FLOATS:
         _check_target(owner, logits, target, logits.shape)
-        target, count = asarray(given, logits.dtype), None
+        target, count = beside(logits, given), None
         ignored = ((target == 0) & (logits == -_INFINITY)).all(-1)
         log_probs = _core.log_softmax(where(expand_dims(ignored, -1), 0, logits))
         losses = -_times(target if weight is None else target * weight, log_probs).sum(-1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jiffy import _core
-from jiffy._core import Ragged, float32, square, stop_gradient
+from jiffy._core import Ragged, float32, float64, square, stop_gradient
 from jiffy.nn import _checks
 from jiffy.nn._checks import widened
 from jiffy.nn._module import Module
@@ -91,7 +91,9 @@ class RMSNorm(_FeatureNorm):
 
     def forward(self, x: Any) -> Any:
         x, half = self._input(x)
-        eps = self.eps if self.eps is not None else 2.0**-23 if x.dtype is float32 else 2.0**-52
+        eps = self.eps
+        if eps is None:
+            eps = 2.0**-52 if _checks.dtype_of(x) is float64 else 2.0**-23
         y = x * (square(x).mean(self._axes, keepdims=True) + eps) ** -0.5
         if self.weight is not None:
             y = y * self.weight

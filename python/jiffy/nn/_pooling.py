@@ -147,7 +147,7 @@ class _AvgPool(_Pool):
             else:
                 first, *others = windows.slices(x)
                 x = sum(others, first)
-            divisor = divisor * self._counts(windows, x.dtype)
+            divisor = divisor * self._counts(windows, _checks.dtype_of(x))
         return x / divisor if half is None else (x / divisor).astype(half)
 
     def _counts(self, windows: _Windows, dtype: _core.DType) -> Any:

@@ -59,7 +59,8 @@ class RoPE(Module):
         # In float32, an angle at position 100,000 would be off by 0.004.
         speeds = self.scale * self.base ** (arange(pairs, dtype=float64) / -pairs)
         angles = positions[..., None] * speeds
-        cos, sin = _core.cos(angles).astype(x.dtype), _core.sin(angles).astype(x.dtype)
+        dtype = _checks.dtype_of(x)
+        cos, sin = _core.cos(angles).astype(dtype), _core.sin(angles).astype(dtype)
         if self.traditional:
             a, b = x[..., :dims:2], x[..., 1:dims:2]
         else:

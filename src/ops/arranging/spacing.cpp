@@ -31,7 +31,8 @@ class Spacing {
       if (argument.is_array() || is_complex(argument.dtype()))
         common = promote_types(common, argument.dtype());
     }
-    dtype_ = options.dtype.value_or(floating(common));
+    dtype_ = options.dtype.value_or(is_weak(floating(common)) ? generated_like(common, arguments)
+                                                              : common);
     wide_ = promote_types(promote_types(common, dtype_), float64);
     Shape shape;
     for (const Operand& argument : arguments) {
@@ -62,6 +63,12 @@ class Spacing {
   }
 
  private:
+  static DType generated_like(DType common, std::initializer_list<Operand> arguments) {
+    const DType real = generated_dtype(arguments);
+    if (!is_complex(common)) return real;
+    return real == float32 ? complex64 : promote_types(real, weak_complex128);
+  }
+
   int64_t count_;
   bool endpoint_;
   DType dtype_;
