@@ -9,15 +9,14 @@ import sys
 import time
 
 from jiffy import _core
+from jiffy._launchers import Launch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# What MPICH, Intel MPI, Slurm, Open MPI and MVAPICH tell the processes that they start.
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
-
-# A rank's children inherit those, and must not try to take its place. It tells them who it is.
+# A rank's children inherit the launcher's variables, and must not try to take its place. It tells
+# them who it is.
 _PARENT_VARIABLE = "_JIFFY_RANK"
 
 _LONGEST_PIECE = 1 << 30  # bytes; before MPI 4 a count is a 32-bit integer
@@ -172,7 +171,7 @@ def _flush() -> None:
             stream.flush()
 
 
-def _wait_for_every_rank_to_import_jiffy_distributed() -> Any:
+def _wait_for_every_rank_to_import_jiffy_distributed(launch: Launch) -> Any:
     """Starts MPI. MPICH waits for ever for a rank that failed earlier, so there is a time limit.
 
     MPI keeps Python's lock meanwhile, which leaves only faulthandler to end the wait. All that it
@@ -189,10 +188,7 @@ def _wait_for_every_rank_to_import_jiffy_distributed() -> Any:
             MPI.Init_thread()
             atexit.register(lambda: None if MPI.Is_finalized() else MPI.Finalize())
     except (ImportError, RuntimeError) as error:  # The second is for a missing MPI library.
-        raise ImportError(
-            "jiffy.distributed: an MPI launcher started this process, but mpi4py cannot be "
-            f"imported ({error}), so each rank would train alone. Install Jiffy's `mpi` extra"
-        ) from error
+        raise launch.refuse_without_mpi(error) from error
     finally:
         faulthandler.cancel_dump_traceback_later()
     return MPI
@@ -204,15 +200,15 @@ def join() -> Member | Outsider:
         pid, rank, size = map(int, parent.split())
         if pid != os.getpid():
             return Outsider(rank, size)
-    announced = next((int(os.environ[n]) for n in _SIZE_VARIABLES if n in os.environ), None)
-    is_launched = "PMIX_RANK" in os.environ if announced is None else announced > 1
-    if not is_launched and "mpi4py.MPI" not in sys.modules:
+    setting = os.environ.get("JIFFY_DISTRIBUTED") or "1"
+    if setting not in ("0", "1"):
+        raise ValueError(f"JIFFY_DISTRIBUTED must be 0 or 1, got {setting!r}")
+    if setting == "0":
         return Outsider()
-    mpi = _wait_for_every_rank_to_import_jiffy_distributed()
+    launch = Launch(os.environ)
+    if not launch.signs and "mpi4py.MPI" not in sys.modules:
+        return Outsider()
+    mpi = _wait_for_every_rank_to_import_jiffy_distributed(launch)
     size = mpi.COMM_WORLD.Get_size()
-    if announced not in (None, size):
-        raise RuntimeError(
-            f"jiffy.distributed: the launcher started {announced} processes, but MPI sees {size}. "
-            "Use the mpiexec of the MPI library that mpi4py loads"
-        )
+    launch.check(size)
     return Member(mpi) if size > 1 else Outsider()
