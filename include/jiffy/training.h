@@ -88,13 +88,15 @@ class Optimizer {
   Optimizer& operator=(Optimizer&&) noexcept;
   virtual ~Optimizer();
 
-  /// Updates the parameters in place, each in one pass.
+  /// Updates the parameters in place, each in one pass. One that the loss did not use, and whose
+  /// gradient `grad` has marked so, is left alone with all its state.
   void step(std::span<const Array> gradients);
 
   /// The learning rate of the next step.
   double lr() const;
 
-  /// The step count and the moments themselves, by name. Copy saved values into them to resume.
+  /// The step count, and each parameter's moments, own count and float32 copy, by name. They are
+  /// not copies: write saved values into them to resume.
   std::vector<std::pair<std::string, Array>> state() const;
 
  protected:
@@ -111,7 +113,7 @@ class OptimizerWith : public Optimizer {
   explicit OptimizerWith(std::vector<Array> parameters, Options options = {},
                          Schedule schedule = {});
 
-  /// They may change between steps, even of a compiled function, unless that needs other moments.
+  /// They may change between steps, even of a compiled function, except for `centered`.
   const Options& options() const { return options_; }
   void set_options(const Options& options);
 
@@ -141,7 +143,8 @@ class AdamW : public OptimizerWith<AdamWOptions> {
   using OptimizerWith::OptimizerWith;
 };
 
-/// Moves each target the fraction `tau` of the way to its source, in place.
+/// Moves each target the fraction `tau` of the way to its source, in place. A half-precision
+/// target moves by way of a float32 copy, which lives as long as it does.
 void polyak(std::span<const Array> targets, std::span<const Array> sources, double tau);
 
 struct ClippedGradients {

@@ -8,16 +8,35 @@ from jiffy._entries import listed as listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Collection, Iterable, Mapping
     from typing import Any
+
+
+# The end of the name of the float32 copy that `polyak` keeps of a half-precision array.
+_MASTER = "master_copy"
 
 
 def _joined(path: str, key: object) -> str:
     return f"{path}.{key}" if path else str(key)
 
 
+def _fits(entry: _core.Array, x: _core.Array) -> bool:
+    """A weak array takes the precision of any float it meets, and may have been saved so."""
+    is_same_kind = x.weak_type and entry.dtype.kind == x.dtype.kind
+    return entry.shape == x.shape and (entry.dtype == x.dtype or is_same_kind)
+
+
+def _inside(path: str, names: Iterable[str]) -> dict[str, str]:
+    """Those under `path`, by the rest of their names."""
+    prefix = _joined(path, "")
+    return {name.removeprefix(prefix): name for name in names if name.startswith(prefix)}
+
+
 class Slots:
-    """The arrays and generators of some Modules, optimisers, generators and arrays, by path."""
+    """The arrays and generators of some Modules, optimisers, generators and arrays, by path.
+
+    Some arrays are made only by training, so `expect` must be told which are coming.
+    """
 
     def __init__(self, operation: str, state: Any, *, with_generators: bool = True) -> None:
         self.operation = operation
@@ -25,34 +44,95 @@ class Slots:
         self.generators: dict[str, random.Generator] = {}
         self.optimizers: dict[str, optim.Optimizer] = {}
         self._with_generators = with_generators
+        self._names_default = False
         # Layers without dropout list the default generator too, so that their files fit layers
-        # with it. But loading them must not rewind the draws of the rest of the program.
-        self._uses_default = False
+        # with it.
+        self._draws_from_default = False
+        self._held_optimizers: dict[str, optim.Optimizer] = {}  # as attributes of Modules
         self._visit("", state)
+
+    def add_held_optimizers(self, names: Collection[str] | None = None) -> None:
+        """Adds the optimisers inside Modules that have no name yet, or those that `names` has."""
+        for path, opt in self._held_optimizers.items():
+            is_named = any(opt is other for other in self.optimizers.values())
+            if not is_named if names is None else _joined(path, "steps") in names:
+                self._visit(path, opt)
+
+    def masters(self) -> dict[str, _core.Array]:
+        found = {_joined(name, _MASTER): _core._master_of(x) for name, x in self.arrays.items()}
+        return {name: x for name, x in found.items() if x is not None}
 
     def values(self) -> dict[str, _core.Array]:
         """A generator's value is its seed and its position."""
         places = {name: rng.__reduce__()[1] for name, rng in self.generators.items()}
         return self.arrays | {name: _core.array(x, _core.uint64) for name, x in places.items()}
 
+    def optional_names(self) -> list[str]:
+        """All that the optimisers could keep for their parameters."""
+        return [
+            _joined(path, name)
+            for path, opt in self.optimizers.items()
+            for name in opt._states.possible_names()
+        ]
+
+    def expect(self, names: Collection[str]) -> Callable[[], None]:
+        """Makes `arrays` those to overwrite from a state with these names.
+
+        Call the result once they are overwritten. Until then the program's state is unchanged.
+        """
+        stale = [x for name, x in self.masters().items() if name not in names]
+        for name, x in list(self.arrays.items()):
+            if _joined(name, _MASTER) in names and x.dtype in (_core.float16, _core.bfloat16):
+                self.arrays.setdefault(_joined(name, _MASTER), _core._make_master(x))
+        for name in self.optional_names():
+            self.arrays.pop(name, None)
+        finishes = []
+        for path, opt in self.optimizers.items():
+            targets, finish_optimizer = opt._states.prepare_load(_inside(path, names))
+            self.arrays |= {_joined(path, name): x for name, x in targets.items()}
+            finishes.append((opt, finish_optimizer))
+        _core._make_parameters(self.arrays)
+
+        def finish() -> None:
+            for x in stale:
+                x.fill(0)
+            for opt, finish_optimizer in finishes:
+                finish_optimizer()
+                if getattr(opt, "momentum", 0) != 0:
+                    opt._states.gain_momentum()
+
+        return finish
+
     def restore(self, found: Mapping[str, _core.Array], problems: Iterable[str] = ()) -> None:
         """Raises, and changes nothing, if `found` does not fit or there are other `problems`."""
+        found = {**found, **self._missing_counts(found)}
+        finish = self.expect(found)
         if problems := [*problems, *self._compare(found)] or self._bad_values(found):
             lines = "".join(f"\n  {problem}" for problem in problems)
             raise ValueError(f"{self.operation}: it does not fit, so nothing was loaded:{lines}")
         _core._check_overwritable(self.operation, list(self.arrays.values()))
         for name, x in self.arrays.items():
             _core.copyto(x, found[name])
+        finish()
+        # Loading a model alone, such as an opponent, must not repeat the whole program's draws.
+        resumes = self._names_default or (self._draws_from_default and bool(self.optimizers))
         for name, rng in self.generators.items():
-            if self._uses_default or rng is not random._default:
+            if resumes or rng is not random._default:
                 rng._restore(*found[name].tolist())
+
+    def _missing_counts(self, found: Mapping[str, _core.Array]) -> dict[str, _core.Array]:
+        counts = {}
+        for path, opt in self.optimizers.items():
+            own = {rest: found[name] for rest, name in _inside(path, found).items()}
+            counts |= {_joined(path, k): x for k, x in opt._states.missing_counts(own).items()}
+        return counts
 
     def _compare(self, found: Mapping[str, _core.Array]) -> list[str]:
         ours = self.values()
         misshapen = [
             f"{name} is {found[name].dtype}{found[name].shape} and not {x.dtype}{x.shape}"
             for name, x in ours.items()
-            if name in found and (found[name].shape, found[name].dtype) != (x.shape, x.dtype)
+            if name in found and not _fits(found[name], x)
         ]
         return [
             *listed("missing", [name for name in ours if name not in found]),
@@ -72,11 +152,12 @@ class Slots:
     def _bad_options(self, found: Mapping[str, _core.Array]) -> list[str]:
         bad = []
         for path, opt in self.optimizers.items():
-            if int(found[_joined(path, "steps")]) < 0:
-                bad.append(f"{_joined(path, 'steps')} is negative")
+            for rest, name in _inside(path, self.arrays).items():
+                if (rest == "steps" or opt._states.is_count(rest)) and int(found[name]) < 0:
+                    bad.append(f"{name} is negative")
             for position, option in enumerate(opt._option_names):
                 try:
-                    opt._check_option(position, float(found[_joined(path, option)]))
+                    _core._check_option(opt._method, position, float(found[_joined(path, option)]))
                 except ValueError as error:
                     bad.append(f"{_joined(path, option)} ({error})")
         return listed("invalid", bad)
@@ -95,10 +176,10 @@ class Slots:
                 self._add(_joined(path, name), x)
             if isinstance(value, optim.Optimizer):
                 self.optimizers[path] = value
-            elif self._with_generators:
-                self._find_generators(path, value, set())
+            else:
+                self._search(path, value, set())
         elif isinstance(value, _core.Array | random.Generator):
-            self._uses_default |= value is random._default
+            self._names_default |= value is random._default
             self._add(path, value)
         elif value is random:
             self._visit(path, random._default)
@@ -116,18 +197,22 @@ class Slots:
                 + ("; put it in the metadata" if is_note else "")
             )
 
-    def _find_generators(self, path: str, value: Any, seen: set[int]) -> None:
+    def _search(self, path: str, value: Any, seen: set[int]) -> None:
+        """Finds what a Module holds beside its arrays."""
         entries = entries_of(value)
-        if id(value) in seen or (entries is None and not isinstance(value, random.Generator)):
+        is_state = isinstance(value, random.Generator | optim.Optimizer)
+        if id(value) in seen or (entries is None and not is_state):
             return
         seen.add(id(value))
-        if entries is None:
+        if isinstance(value, optim.Optimizer):
+            self._held_optimizers[path] = value
+        elif is_state and self._with_generators:
             self._add(path, value)
         for key, entry in entries or ():
             if key == "rng" and entry is None and isinstance(value, nn.Module):
                 # Such a layer, as Dropout can be, falls back on the default generator.
-                self._uses_default |= value._uses_rng()
-                self._find_generators(_joined(path, key), random._default, seen)
+                self._draws_from_default |= value._uses_rng()
+                self._search(_joined(path, key), random._default, seen)
             else:
-                self._uses_default |= entry is random._default
-                self._find_generators(_joined(path, key), entry, seen)
+                self._draws_from_default |= entry is random._default
+                self._search(_joined(path, key), entry, seen)

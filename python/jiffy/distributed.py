@@ -34,10 +34,11 @@ def world_size() -> int:
 
 
 def average(tree: _Tree) -> _Tree:
-    """Returns a new tree with each leaf's mean over the ranks, sent as one message.
+    """Returns a new tree with each leaf's mean over the ranks.
 
     The leaves are arrays or numbers: gradients, and a loss beside them. Every rank must call it,
-    with the same shapes and dtypes. Integers give float32.
+    with the same shapes and dtypes. Integers give float64. A gradient is unused only if it is on
+    every rank.
     """
     mean: _Tree = _core._average(tree, _ranks.size)
     return mean
@@ -55,8 +56,20 @@ def broadcast(model: Any, root: int = 0) -> None:
         raise ValueError(
             f"distributed.broadcast: root must be from 0 to {_ranks.size - 1}, got {root}"
         )
-    arrays = Slots("distributed.broadcast", model, with_generators=False).arrays
-    _core._broadcast([arrays[name] for name in sorted(arrays)], root, _ranks.size)
+    slots = Slots("distributed.broadcast", model, with_generators=False)
+    if _ranks.size == 1:
+        _core._make_parameters(slots.arrays)
+        _core._broadcast(list(slots.arrays.values()), root, 1)
+        return
+    slots.add_held_optimizers()
+    coming: set[str] = set()
+    if names := sorted(slots.optional_names()):  # The root may have loaded state that we lack.
+        has = _core.array([name in slots.arrays for name in names])
+        _core._broadcast([has], root, _ranks.size)
+        coming = {name for name, is_coming in zip(names, has.tolist(), strict=True) if is_coming}
+    finish = slots.expect(coming)
+    _core._broadcast([slots.arrays[name] for name in sorted(slots.arrays)], root, _ranks.size)
+    finish()
 
 
 def barrier() -> None:

@@ -58,44 +58,67 @@ class Optimizer:
     `model` is a Module or any tree of Jiffy arrays. `lr` is a number, or a schedule: a function of
     the number of steps taken, as a 0-d array. The numbers given to the constructor are also
     attributes, which may be set between steps.
+
+    Each parameter has its own moments and count of steps, from the first step that trains it, and
+    a half-precision one has a float32 copy that takes the updates.
     """
 
     _method: ClassVar[int]  # see Method in src/ops/training/optimizers.h
     _option_names: ClassVar[tuple[str, ...]]
-    _moment_names: ClassVar[tuple[str, str, str]]
     _settings: ClassVar[tuple[str, ...]]  # the constructor's arguments after lr
 
-    # Trees like the model, for the optimisers that keep them.
-    _first_moments: Any = None
-    _second_moments: Any = None
-    _velocities: Any = None
+    def __init__(
+        self, model: Any, lr: _Number | Rate, *options: float, centered: bool = False
+    ) -> None:
+        from jiffy._optimizer_state import ParameterStates
 
-    def __init__(self, model: Any, lr: _Number | Rate, *options: float) -> None:
         if not hasattr(self, "_method"):
             raise TypeError("Optimizer is only a base class; use SGD, RMSprop, Adam or AdamW")
         self._options = _core._pack_options(self._method, 0, *options)
+        _core._named_parameters(self._method, model, False)  # It checks them.
+        if not _core._named_parameters(self._method, model, True):
+            raise ValueError(f"{type(self).__name__}: the model has no parameters")
         self._model = model
+        momentum = dict(zip(self._option_names[1:], options, strict=True)).get("momentum", 0)
+        self._states = ParameterStates(self._method, model, bool(centered), bool(momentum != 0))
         self._steps = _core.zeros((), _core.int64)
         self._schedule: Rate | None = None
         self.lr = lr
 
+    def __getstate__(self) -> dict[str, Any]:
+        states = self._states
+        return vars(self) | {"_states": (states.centered, states.momentum, states.entries)}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_schedule": None} | state)  # Older pickles lack it.
+        """The model may still be empty, if it holds this optimiser."""
+        from jiffy._optimizer_state import ParameterStates, entries_from_trees
+
+        state = dict(state)
+        if "_states" in state:
+            centered, momentum, entries = state.pop("_states")
+        else:
+            names = ("_first_moments", "_second_moments", "_velocities")
+            trees = [state.pop(name, None) for name in names]
+            centered, momentum = trees[0] is not None, trees[2] is not None
+            entries = entries_from_trees(trees, state["_steps"])
+        vars(self).update(state)
+        self._states = ParameterStates(self._method, self._model, centered, momentum)
+        self._states.entries += entries
 
     def step(self, grads: Any) -> None:
-        """Updates the model in place, from gradients in a tree of the same structure."""
+        """Updates the model in place, from gradients in a tree of the same structure.
+
+        A parameter that the loss did not use is left alone, and so is its state.
+        """
         if self._schedule is not None:
             self._set_options(0, self._schedule(self._steps.copy()))
-        _core._take_step(
-            self._method,
-            self._model,
-            grads,
-            self._first_moments,
-            self._second_moments,
-            self._velocities,
-            self._options,
-            self._steps,
-        )
+        if not self._try_step(grads):
+            self._states.prepare_step()
+            if not self._try_step(grads):
+                raise ValueError(
+                    f"{type(self).__name__}.step: the model gives other arrays each time it is "
+                    "read, so an update would be lost. Keep its parameters in plain attributes"
+                )
 
     @property
     def steps(self) -> int:
@@ -127,19 +150,16 @@ class Optimizer:
         self.lr = value
 
     def state_dict(self) -> dict[str, _core.Array]:
-        """The step count, the options and the moments by name. They are not copies."""
+        """The step count, the options and each updated parameter's state by name, not copied."""
         state = {"steps": self._steps}
         state |= {name: self._options[i, ...] for i, name in enumerate(self._option_names)}
-        trees = (self._first_moments, self._second_moments, self._velocities)
-        for name, tree in zip(self._moment_names, trees, strict=True):
-            if isinstance(tree, _core.Array):
-                state[name] = tree
-            else:
-                state |= {f"{name}.{path}": x for path, x in _core._named_leaves(tree)}
-        return state
+        return state | self._states.arrays()
 
     def load_state_dict(self, state: Mapping[str, _core._ArrayLike]) -> None:
-        """Copies in what `state_dict` gave, or raises and changes nothing. A schedule stays."""
+        """Copies in what `state_dict` gave, or raises and changes nothing.
+
+        A parameter that has no entries there starts afresh. A schedule stays.
+        """
         from jiffy._state import Slots
 
         operation = f"{type(self).__name__}.load_state_dict"
@@ -150,26 +170,22 @@ class Optimizer:
         shown += (f"{name}={getattr(self, name)!r}" for name in self._settings)
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def _new_moments(self) -> Any:
-        return _core._new_moments(self._method, self._model)
-
-    def _check_option(self, position: int, value: _Number) -> None:
-        """Reads no array, so that a compiled step may set an option."""
-        is_array = isinstance(value, _core.Array)
-        if not is_array:
-            _core._check_option(self._method, position, value)
-        gains_momentum = self._option_names[position] == "momentum" and self._velocities is None
-        if gains_momentum and (is_array or value != 0):
-            raise ValueError(
-                f"{type(self).__name__}: it was made without momentum, and keeps no velocities. "
-                "Make a new optimiser"
-            )
+    def _try_step(self, grads: Any) -> bool:
+        """Does nothing if the model's parameters are not those of the last step."""
+        return _core._take_step(
+            self._method, self._model, grads, self._states.trained, self._options, self._steps
+        )
 
     def _set_options(self, first: int, *values: _Number) -> None:
+        """Reads no array, so that a compiled step may set an option."""
         for position, value in enumerate(values, first):
-            self._check_option(position, value)
+            if not isinstance(value, _core.Array):
+                _core._check_option(self._method, position, value)
         for position, value in enumerate(values, first):
             self._options[position] = value
+            is_momentum = self._option_names[position] == "momentum"
+            if is_momentum and (isinstance(value, _core.Array) or value != 0):
+                self._states.gain_momentum()
 
 
 class SGD(Optimizer):
@@ -177,7 +193,6 @@ class SGD(Optimizer):
 
     _method = 0
     _option_names = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
-    _moment_names = ("", "", "momentum_buffer")
     _settings = _option_names[1:]
 
     def __init__(
@@ -190,8 +205,6 @@ class SGD(Optimizer):
         nesterov: bool = False,
     ) -> None:
         super().__init__(model, lr, momentum, dampening, weight_decay, float(bool(nesterov)))
-        velocities = self._new_moments()  # It checks the model too.
-        self._velocities = velocities if momentum != 0 else None
 
     momentum: float = _option("momentum", "How much of the velocity each step keeps.")
     dampening: float = _option("dampening", "The velocity gains 1 - dampening times the gradient.")
@@ -208,7 +221,6 @@ class RMSprop(Optimizer):
 
     _method = 1
     _option_names = ("lr", "alpha", "eps", "weight_decay", "momentum")
-    _moment_names = ("grad_avg", "square_avg", "momentum_buffer")
     _settings = (*_option_names[1:], "centered")
 
     def __init__(
@@ -221,10 +233,7 @@ class RMSprop(Optimizer):
         momentum: float = 0,
         centered: bool = False,
     ) -> None:
-        super().__init__(model, lr, alpha, eps, weight_decay, momentum)
-        self._first_moments = self._new_moments() if centered else None
-        self._second_moments = self._new_moments()
-        self._velocities = self._new_moments() if momentum != 0 else None
+        super().__init__(model, lr, alpha, eps, weight_decay, momentum, centered=centered)
 
     alpha: float = _option("alpha", "How much of the running averages each step keeps.")
     eps: float = _option("eps", "What is added to the denominator.")
@@ -234,7 +243,7 @@ class RMSprop(Optimizer):
     @property
     def centered(self) -> bool:
         """Whether the gradients' running mean is taken out of the denominator."""
-        return self._first_moments is not None
+        return self._states.centered
 
 
 class Adam(Optimizer):
@@ -242,7 +251,6 @@ class Adam(Optimizer):
 
     _method = 2
     _option_names = ("lr", "beta1", "beta2", "eps", "weight_decay")
-    _moment_names = ("exp_avg", "exp_avg_sq", "")
     _settings = ("betas", "eps", "weight_decay")
 
     def __init__(
@@ -255,8 +263,6 @@ class Adam(Optimizer):
     ) -> None:
         beta1, beta2 = betas
         super().__init__(model, lr, beta1, beta2, eps, weight_decay)
-        self._first_moments = self._new_moments()
-        self._second_moments = self._new_moments()
 
     eps: float = _option("eps", "What is added to the denominator.")
     weight_decay: float = _option("weight_decay", "How strongly the parameters are drawn to 0.")
@@ -291,7 +297,8 @@ class AdamW(Adam):
 def polyak(target: Any, source: Any, tau: float) -> None:
     """Moves `target` the fraction `tau` of the way to `source`, in place; 1 copies it.
 
-    It covers every float array of a Module, including frozen parameters and buffers.
+    It covers every float array of a Module, including frozen parameters and buffers. A
+    half-precision one moves by way of a float32 copy, so that small moves add up.
     """
     _core._polyak(target, source, tau)
 

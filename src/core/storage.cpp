@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/master_copies.h"
 #include "core/transform.h"
 
 namespace jiffy {
@@ -31,6 +32,7 @@ namespace {
     detail::release(block->storage);
   } else {
     delete block->trace;
+    if (block->has_master) drop_masters(*block);
     if (block->foreign != nullptr) release_foreign(block->foreign);
   }
   pool::release(block, block->size_class);
@@ -39,7 +41,8 @@ namespace {
 }  // namespace
 
 void detail::destroy(Block* block) noexcept {
-  if (block->storage != block || block->trace != nullptr || block->foreign != nullptr) {
+  if (block->storage != block || block->trace != nullptr || block->foreign != nullptr ||
+      block->has_master) {
     return destroy_with_references(block);
   }
   pool::release(block, block->size_class);

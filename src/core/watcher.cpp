@@ -54,6 +54,7 @@ void Watcher::notify(Block& storage, const Array* target) {
        watcher = watcher->next_) {
     if (!watcher->before_change(target)) watcher->unlink(storage);
   }
+  if (target != nullptr) storage.is_marked = false;
 }
 
 void begin_export(const Array& x) {

@@ -46,8 +46,10 @@ class Watcher {
 
 using detail::Watcher;
 
+/// Whether a write must be announced: to a watcher, or to end the mark of an unused gradient.
 inline bool is_watched(const Array& x) {
-  return storage_of(x).watchers.load(std::memory_order_relaxed) != nullptr;
+  const Block& storage = storage_of(x);
+  return storage.watchers.load(std::memory_order_relaxed) != nullptr || storage.is_marked;
 }
 
 /// Must precede every write to an array that a program can reach.

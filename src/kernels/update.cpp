@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/functions/arithmetic.h"
+#include "kernels/functions/training.h"
 #include "kernels/install.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
@@ -115,6 +116,17 @@ void adam(const UpdateProblem& problem) {
 }
 
 template <class T>
+void follow(const UpdateProblem& problem) {
+  auto* targets = static_cast<T*>(problem.parameters);
+  const auto* goals = static_cast<const T*>(problem.gradients);
+  const auto fraction = static_cast<T>(problem.step_size);
+  const int64_t count = problem.count;
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i)
+    targets[i] = Interpolate::compute(targets[i], goals[i], fraction);
+}
+
+template <class T>
 void update(const UpdateProblem& problem) {
   switch (problem.rule) {
     case UpdateProblem::Rule::sgd:
@@ -123,6 +135,8 @@ void update(const UpdateProblem& problem) {
       return problem.means != nullptr ? rmsprop<T, true>(problem) : rmsprop<T, false>(problem);
     case UpdateProblem::Rule::adam:
       return adam<T>(problem);
+    case UpdateProblem::Rule::follow:
+      return follow<T>(problem);
   }
 }
 

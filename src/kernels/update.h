@@ -11,6 +11,7 @@ struct UpdateProblem {
     sgd,      // g, or its velocity
     rmsprop,  // g / (deviation + epsilon), or its velocity
     adam,     // mean / (sqrt(square) + epsilon)
+    follow,   // its distance from the "gradient", which is here a goal
   };
 
   Rule rule = Rule::sgd;

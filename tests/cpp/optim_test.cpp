@@ -38,10 +38,46 @@ TEST(Optimizers, EachOptionReachesTheUpdate) {
   EXPECT_DOUBLE_EQ((after_two_steps<AdamW, AdamWOptions>({0.5, 0, 0, 0, 1})), 0.5);
 }
 
+TEST(Optimizers, MomentumMayStartLaterEvenUnderAReplay) {
+  const Array parameter = zeros({}, float64);
+  SGD optimizer({parameter}, {.lr = 1, .dampening = 0.75});
+  const Compiled step = compile([&](const Arrays& gradients) {
+    optimizer.step(gradients);
+    return Arrays{};
+  });
+  for (int i = 0; i < 7; ++i) {
+    if (i == 5) optimizer.set_options({.lr = 1, .momentum = 0.5, .dampening = 0.75});
+    step({ones({}, float64)});
+  }
+  EXPECT_DOUBLE_EQ(parameter.item<double>(), -6.75);
+}
+
+TEST(Optimizers, AParameterThatTheLossDoesNotUseIsLeftAlone) {
+  const Arrays parameters = {ones({}), ones({})};
+  AdamW optimizer(parameters, {.lr = 0.25, .weight_decay = 1});
+  const auto first = [](const Arrays& p) { return p[0] * 2; };
+  const auto second = [](const Arrays& p) { return p[1] * 2; };
+  for (int i = 0; i < 20; ++i) {
+    optimizer.step(clip_grad_norm(value_and_grad(first)(parameters).second, 1).gradients);
+  }
+  EXPECT_EQ(parameters[1].item<double>(), 1);
+  optimizer.step(value_and_grad(second)(parameters).second);
+  EXPECT_NEAR(parameters[1].item<double>(), 0.5, 1e-6);
+}
+
+TEST(Optimizers, HalfPrecisionAddsUpSmallMoves) {
+  const Arrays parameters = {ones({}, bfloat16)};
+  const Arrays targets = {ones({}, bfloat16)};
+  SGD optimizer(parameters, {.lr = 1.0 / 1024});
+  for (int i = 0; i < 512; ++i) {
+    optimizer.step(Arrays{ones({}, bfloat16)});
+    polyak(targets, Arrays{full({}, 2, bfloat16)}, 0.001);
+  }
+  EXPECT_EQ(parameters[0].item<double>(), 0.5);
+  EXPECT_NEAR(targets[0].item<double>(), 2 - std::pow(0.999, 512), 1.0 / 256);
+}
+
 TEST(Optimizers, OptionsThatNeedOtherMomentsAreRefused) {
-  SGD plain({ones({2})});
-  EXPECT_THROW(plain.set_options({.momentum = 0.9}), ValueError);
-  EXPECT_EQ(plain.options().momentum, 0);
   RMSprop uncentered({ones({2})});
   EXPECT_THROW(uncentered.set_options({.centered = true}), ValueError);
   EXPECT_THROW(SGD({ones({2})}, {.nesterov = true}), ValueError);
@@ -76,7 +112,7 @@ TEST(Optimizers, CopyingTheStateResumesARun) {
   const Arrays second = {copy(first[0])};
   Adam resumed(second);
   const auto saved = original.state();
-  ASSERT_EQ(saved.size(), 3U);
+  ASSERT_EQ(saved.size(), 4U);
   EXPECT_EQ(saved[2].first, "exp_avg_sq.0");
   for (size_t i = 0; i < saved.size(); ++i) copyto(resumed.state()[i].second, saved[i].second);
   original.step(Arrays{ones({3})});

@@ -75,8 +75,39 @@ def test_parameters_and_moments_match(name, options, dtype, tolerance):
         if moment != "step" and x is not None
     }
     ours = {key: x for key, x in pair.opt.state_dict().items() if "." in key}
+    ours = {key: x for key, x in ours.items() if not key.startswith("step.")}
     assert ours.keys() == moments.keys()
     assert_close([ours[key] for key in moments], moments.values(), tolerance)
+
+
+@pytest.mark.parametrize(("name", "options"), SETTINGS, ids=str)
+def test_parameters_that_a_loss_does_not_use(name, options):
+    pair = Pair(name, options)
+    for x in pair.theirs:
+        x.requires_grad_()
+    for _ in range(30):
+        # Each term is left out, has a gradient of zero, or counts.
+        factors = pair.rng.choice([None, 0.0, 1.5], len(SHAPES))
+        factors[pair.rng.integers(len(SHAPES))] = -1.0
+
+        def loss(parameters, factors=factors):
+            terms = zip(factors, parameters, strict=True)
+            return sum(c * (x * x).sum() for c, x in terms if c is not None)
+
+        pair.opt.step(optim.clip_grad_norm(jf.grad(loss)(pair.ours), 20)[0])
+        pair.peer.zero_grad()
+        loss(pair.theirs).backward()
+        torch.nn.utils.clip_grad_norm_(pair.theirs, 20)
+        pair.peer.step()
+    assert_close(pair.ours, [x.detach() for x in pair.theirs], 1e-9)
+
+
+def test_sgd_may_gain_momentum():
+    pair = Pair("SGD", {"lr": 0.1, "dampening": 0.5})
+    for momentum in (0, 0, 0.9, 0.9, 0, 0.3):
+        pair.opt.momentum = pair.peer.param_groups[0]["momentum"] = momentum
+        pair.step()
+    assert_close(pair.ours, pair.theirs)
 
 
 @pytest.mark.parametrize(("name", "options"), [SETTINGS[3], SETTINGS[12]], ids=str)

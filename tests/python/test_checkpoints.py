@@ -108,6 +108,22 @@ def test_the_default_generator_can_be_named(tmp_path):
     assert jf.random.random(4).tolist() == expected
 
 
+def test_only_a_resume_rewinds_the_default_generator_unasked():
+    run = Run(0).train(1)
+    data, first = run.saved(), jf.random.random(4).tolist()
+    jf.load_checkpoint(io.BytesIO(data), {"net": run.net}, partial=True)
+    assert jf.random.random(4).tolist() != first
+    jf.load_checkpoint(io.BytesIO(data), run.state)
+    assert jf.random.random(4).tolist() == first
+
+
+def test_a_float32_entry_loads_into_a_weak_array(tmp_path):
+    jf.save_checkpoint(tmp_path / "run", {"mean": jf.array([0.5, 2])})
+    mean = jf.arange(2) / 3
+    jf.load_checkpoint(tmp_path / "run", {"mean": mean})
+    assert (mean.tolist(), mean.weak_type) == ([0.5, 2], True)
+
+
 def test_metadata_comes_back_exactly_and_others_can_read_the_file(tmp_path):
     metadata = {"step": 2**70, "best": [-float("inf"), 0.1], "é": {"done": True, "note": None}}
     jf.save_checkpoint(tmp_path / "run", {"x": jf.arange(3)}, metadata | {"loss": jf.ones(())})
@@ -167,11 +183,14 @@ def test_a_misfit_names_every_problem_and_changes_nothing():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda arrays, notes: notes.update({"jiffy.checkpoint": "2"}), "format version 2,"),
+        (lambda arrays, notes: notes.update({"jiffy.checkpoint": "3"}), "format version 3,"),
         (lambda arrays, notes: notes.clear(), "is no checkpoint"),
         (lambda arrays, notes: notes.update({"jiffy.metadata": "{"}), "damaged"),
-        (lambda arrays, notes: arrays["opt.beta1"].__iadd__(1), "invalid: opt.beta1"),
-        (lambda arrays, notes: arrays["opt.steps"].__isub__(9), "opt.steps is negative"),
+        (
+            lambda arrays, notes: arrays.update({"opt.beta1": arrays["opt.beta1"] + 1}),
+            "invalid: opt.beta1",
+        ),
+        (lambda arrays, notes: arrays.update({"opt.steps": jf.array(-7)}), "opt.steps is negative"),
     ],
 )
 def test_other_files_are_refused(change, message):

@@ -55,7 +55,7 @@ def test_alone_it_is_a_world_of_one_that_needs_no_mpi():
     distributed.broadcast(net)
     distributed.barrier()
     mean, count = distributed.average((net, 3))
-    assert (mean.weight.tolist(), count.dtype) == (net.weight.tolist(), jf.float32)
+    assert (mean.weight.tolist(), count.dtype) == (net.weight.tolist(), jf.float64)
     mean.weight += 1
     assert mean.weight.tolist() != net.weight.tolist()
 
@@ -64,9 +64,9 @@ def test_a_message_that_a_traceback_holds_stays_valid(monkeypatch):
     monkeypatch.setattr(distributed._ranks, "size", 2)
     with pytest.raises(RuntimeError, match="only a rank") as caught:
         distributed.average(jf.full(100, 7.0))
-    reusing = [jf.zeros(102) for _ in range(8)]
+    reusing = [jf.zeros(103) for _ in range(8)]
     message = caught.traceback[-1].locals["memory"].cast("f")
-    assert message[2:].tolist() == [7] * 100
+    assert message[2:-1].tolist() == [7] * 100
     message[2] = 1
     assert not any(x.any() for x in reusing)
 
@@ -127,13 +127,13 @@ def test_every_kind_of_leaf_travels_among_three_ranks():
             "strided": (grid + rank).T[::-1],
             "half": jf.full(2, 60000, jf.float16),
             "wide": jf.asarray(1 + rank * 2.0**-40, jf.float64),
-            "rest": (rank * rank * 3, jf.zeros(0), None),
+            "rest": (2**40 + rank * rank * 3, jf.zeros(0), None),
         }
         mean = distributed.average(tree)
-        assert messages == [1]
+        assert messages == [1, 1]
         assert mean["strided"].tolist() == (grid + 1).T[::-1].tolist()
         assert (mean["half"].tolist(), mean["half"].dtype) == ([60000] * 2, jf.float16)
-        assert (mean["wide"].item(), mean["rest"][0].item()) == (1 + 2.0**-40, 5)
+        assert (mean["wide"].item(), mean["rest"][0].item()) == (1 + 2.0**-40, 2**40 + 5)
 
         _world._LONGEST_PIECE = 16
         assert distributed.average(jf.arange(9) + rank).tolist() == list(range(1, 10))
@@ -166,6 +166,57 @@ def test_every_kind_of_leaf_travels_among_three_ranks():
         idle.explain()
     """
     assert succeed(script, ranks=3).count("replayed 3 times") == 3
+
+
+def test_a_gradient_is_unused_only_if_it_is_on_every_rank():
+    script = """
+        model = {name: jf.ones(2) for name in ("used", "zero", "idle")}
+        opt = optim.SGD(model, lr=0.5, weight_decay=1)
+
+        def update(has_heads):
+            def loss(m):
+                return (m["used"] + 0 * m["zero"]).sum() if has_heads else jf.zeros(())
+
+            grads = distributed.average(jf.grad(loss)(model))
+            opt.step(jf.tree.map(lambda g: g * 2, optim.clip_grad_value(grads, 9)))
+
+        # Rank 0 replays one recording, whatever the other rank used.
+        step = jf.compile(update)
+        for i in range(12):
+            step(rank == 1 and i in (0, 9, 10))
+        found = [model[name][0].item() for name in ("used", "zero", "idle")]
+        assert found == [-0.75, 0.125, 1], found
+        if rank == 0:
+            step.explain()
+    """
+    assert "replayed 9 times" in succeed(script)
+
+
+def test_ranks_resume_from_one_file_and_go_on_drawing_differently(tmp_path):
+    script = """
+        def new():
+            net = nn.Linear(2, 2, rng=jf.random.default_rng(0))
+            rng = jf.random.default_rng(rank)
+            return {"net": net, "opt": optim.SGD(net, momentum=0.5 * (rank == 0)), "rng": rng}
+
+        run, loaded, told = new(), new(), new()
+        run["opt"].step(run["net"])
+        run["rng"].random(5)
+        if rank == 0:
+            jf.save_checkpoint(os.environ["FILE"], run)
+        distributed.barrier()
+        jf.load_checkpoint(os.environ["FILE"], loaded)
+        assert loaded["rng"].random(3).tolist() == run["rng"].random(3).tolist()
+
+        # The root alone has state to send.
+        if rank == 0:
+            jf.load_checkpoint(os.environ["FILE"], told)
+        distributed.broadcast([told["net"], told["opt"]])
+        for state in (loaded, told):
+            state["opt"].step(state["net"])
+        assert told["net"].weight.tolist() == loaded["net"].weight.tolist()
+    """
+    succeed(script, FILE=str(tmp_path / "run"))
 
 
 def test_a_chosen_thread_count_stands_and_the_program_may_use_mpi_itself():

@@ -73,8 +73,7 @@ class TestAdamW:
         for _ in range(3):
             opt.step(gradient)
             reference.step(gradient.tolist(), lr=0.1)
-            reference.parameter = np.array(jf.asarray(reference.parameter, dtype).tolist())
-        assert parameter.tolist() == reference.parameter.tolist()
+        assert parameter.tolist() == jf.asarray(reference.parameter, dtype).tolist()
 
     def test_strided_parameters_and_gradients(self):
         base = jf.arange(24.0).reshape(4, 6)
@@ -101,11 +100,11 @@ class TestAdamW:
         assert_close(second.weight, reference.parameter, 1e-6)
         assert second.bias.tolist() == frozen
 
-    def test_unfreezing_later_is_refused(self):
+    def test_gradients_from_before_a_part_was_unfrozen_are_refused(self):
         layer = nn.Linear(1, 1, rng=jf.random.default_rng(0)).freeze(keys="bias")
-        opt = optim.AdamW(layer)
+        grads = jf.grad(lambda layer: layer(jf.ones(1)).sum())(layer)
         with pytest.raises(ValueError, match=r"bias.*frozen"):
-            opt.step(copy.deepcopy(layer.unfreeze()))
+            optim.AdamW(layer.unfreeze()).step(grads)
 
     def test_it_fits_a_line_and_resumes_from_a_copy(self):
         x = jf.linspace(-1, 1, 16)[:, None]
@@ -171,10 +170,10 @@ class TestAdamW:
     def test_moments_are_never_subnormal(self, dtype):
         opt = optim.AdamW(jf.ones(19, dtype), betas=(0.6, 0.6))
         opt.step(jf.linspace(-1, 2, 19, dtype=dtype))
-        history = []
+        moments, history = [opt.state_dict()[name] for name in ("exp_avg", "exp_avg_sq")], []
         for _ in range(1500):
             opt.step(jf.zeros(19, dtype))
-            history.append(np.abs([opt._first_moments, opt._second_moments]))
+            history.append(np.abs(moments))
         history, tiny = np.array(history), np.finfo(dtype).tiny
         assert tiny <= history[history > 0].min() < tiny * 1e6
         assert not history[-1].any()

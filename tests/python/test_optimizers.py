@@ -114,8 +114,6 @@ def test_copies_pickles_and_state_dicts_resume(make):
         (lambda x: optim.SGD([]), "SGD: the model has no"),
         (lambda x: optim.RMSprop(x, alpha=1.5), r"RMSprop: alpha must be in \[0, 1\]"),
         (lambda x: optim.Adam(x, lr=math.nan), "Adam: lr"),
-        (lambda x: setattr(optim.SGD(x), "momentum", 0.9), "made without momentum"),
-        (lambda x: setattr(optim.RMSprop(x), "momentum", jf.ones(())), "made without momentum"),
         (lambda x: optim.SGD(x, lr=lambda step: -1).step(x), "SGD: lr"),
         (lambda x: optim.clip_grad_value(x, -1), "clip_value"),
         (lambda x: optim.linear_schedule(1, 0, 0), "steps must be at least 1"),

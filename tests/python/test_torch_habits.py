@@ -113,12 +113,13 @@ def saved(state):
     ],
 )
 @pytest.mark.parametrize(("p", "named"), [(0, {}), (0.5, {}), (0, {"random": jf.random})])
-def test_only_a_model_with_dropout_rewinds_the_default_generator(make, p, named):
-    net = make(p)
+def test_a_resume_rewinds_the_default_generator_only_with_dropout(make, p, named):
+    net, rewinds = make(p), bool(p or named)
+    named = named | {"opt": optim.SGD(jf.ones(1))}
     file = saved({"net": make(0.5), **named})
     draws = jf.random.random(4).tolist()
     jf.load_checkpoint(file, {"net": net, **named})
-    assert (jf.random.random(4).tolist() == draws) == bool(p or named)
+    assert (jf.random.random(4).tolist() == draws) == rewinds
 
 
 def test_a_checkpoint_of_two_models_does_not_load_into_one():

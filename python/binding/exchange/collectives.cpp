@@ -7,6 +7,7 @@
 #include "core/watcher.h"
 #include "jiffy/jiffy.h"
 #include "ops/strided.h"
+#include "ops/training/unused.h"
 
 namespace jiffy::python {
 namespace {
@@ -140,33 +141,56 @@ int64_t hash_of(std::span<const Array> arrays) {
   return static_cast<int64_t>(hash >> 32);
 }
 
+DType dtype_of_mean(const Array& x) { return is_floating(x.dtype()) ? x.dtype() : weak_float64; }
+
+// Replaces the arrays that travel as `dtype` with their means. The message ends in a number for
+// each, which is zero if it is an unused gradient.
+void average_as(DType dtype, std::span<Array* const> arrays, int64_t hash, int64_t ranks) {
+  const int64_t count = std::ssize(arrays);
+  const Array usages = ones({count}, dtype);
+  Inputs::List inputs;
+  int64_t length = header_length + count;
+  for (int64_t i = 0; i < count; ++i) {
+    if (is_marked(*arrays[i])) copyto(make_view(usages, i, {}, {}), usage_of(*arrays[i]));
+    inputs.push_back(arrays[i]);
+    length += arrays[i]->size();
+  }
+  inputs.push_back(&usages);
+  const Array message = apply({pack_op, inputs, dtype, {length}});
+  apply_in_place({average_op, {}, dtype, message.shape(), {hash, ranks}}, message);
+  int64_t offset = header_length;
+  for (int64_t i = 0; i < count; ++i) {
+    Array& x = *arrays[i];
+    const Array part = make_view(message, offset, x.shape(), contiguous_strides(x.shape()));
+    offset += x.size();
+    const Array mean = astype(part, dtype_of_mean(x), false);
+    x = is_marked(x) ? unused_unless(make_view(message, length - count + i, {}, {}) != 0, mean)
+                     : mean;
+  }
+}
+
 // Without other ranks it copies, so that a program behaves the same alone.
 std::vector<Array> average(std::vector<Array> arrays, int64_t ranks) {
   check_untransformed(average_op.name, arrays);
-  DType dtype = float32;
-  int64_t length = header_length;
-  for (const Array& x : arrays) {
+  // In two messages, so that one count does not double the size of all the gradients.
+  std::vector<Array*> narrow;
+  std::vector<Array*> wide;
+  for (Array& x : arrays) {
     if (is_inexact(x.dtype()) && !is_floating(x.dtype())) {
       fail<TypeError>(average_op.name, ": expected real numbers, got ", x.dtype());
     }
-    if (x.dtype() == float64) dtype = float64;
-    length += x.size();
+    (dtype_of_mean(x) == float64 ? wide : narrow).push_back(&x);
   }
-  const auto mean_dtype = [](const Array& x) {
-    return is_floating(x.dtype()) ? x.dtype() : float32;
-  };
   if (ranks == 1) {
-    for (Array& x : arrays) x = astype(x, mean_dtype(x));
+    for (Array& x : arrays) {
+      const UnusedSources source({&x, 1});
+      x = source.pass_to(astype(x, dtype_of_mean(x)));
+    }
     return arrays;
   }
-  const Array message = apply({pack_op, Inputs::list_of(arrays), dtype, {length}});
-  apply_in_place({average_op, {}, dtype, message.shape(), {hash_of(arrays), ranks}}, message);
-  int64_t offset = header_length;
-  for (Array& x : arrays) {
-    const Array part = make_view(message, offset, x.shape(), contiguous_strides(x.shape()));
-    offset += x.size();
-    x = astype(part, mean_dtype(x), false);
-  }
+  const int64_t hash = hash_of(arrays);
+  if (!narrow.empty() || wide.empty()) average_as(float32, narrow, hash, ranks);
+  if (!wide.empty()) average_as(float64, wide, hash, ranks);
   return arrays;
 }
 

@@ -1,10 +1,12 @@
 // What jiffy.nn and jiffy.optim call.
 #include "jiffy/training.h"
 
+#include "binding/array/scalars.h"
 #include "binding/binder.h"
 #include "binding/exchange/collectives.h"
 #include "binding/subjects.h"
 #include "binding/trees/tree.h"
+#include "core/master_copies.h"
 #include "core/shape.h"
 #include "ops/training/optimizers.h"
 
@@ -39,6 +41,31 @@ optim::Method to_method(int64_t number) {
   return static_cast<optim::Method>(number);
 }
 
+optim::ParameterState to_state(PyObject* parts) {
+  if (tuple_size(parts) != optim::part_count)
+    fail<ValueError>("optim: a state has ", optim::part_count, " parts");
+  optim::ParameterState state;
+  for (int part = 0; part < optim::part_count; ++part) {
+    PyObject* x = PyTuple_GET_ITEM(parts, part);
+    if (is_array(x)) state[part] = array_in(x);
+  }
+  return state;
+}
+
+// Nothing unless `trained` pairs exactly these leaves with their states.
+std::optional<std::vector<optim::ParameterState>> states_of(const std::vector<Ref>& leaves,
+                                                            PyObject* trained) {
+  if (trained == Py_None || tuple_size(trained) != std::ssize(leaves)) return {};
+  std::vector<optim::ParameterState> states;
+  states.reserve(leaves.size());
+  for (const Ref& leaf : leaves) {
+    PyObject* pair = PyTuple_GET_ITEM(trained, std::ssize(states));
+    if (tuple_size(pair) != 2 || PyTuple_GET_ITEM(pair, 0) != leaf.get()) return {};
+    states.push_back(to_state(PyTuple_GET_ITEM(pair, 1)));
+  }
+  return states;
+}
+
 void bind_optimizers(const Scope& scope) {
   scope.def("_pack_options(method, a, b, c, d, e, /)", "An optimiser's options, checked.",
             [](int64_t method, double a, double b, double c, double d, double e) {
@@ -49,32 +76,59 @@ void bind_optimizers(const Scope& scope) {
               optim::check_option(to_method(method),
                                   checked_axis("optim", position, optim::option_count), value);
             });
-  scope.def("_new_moments(method, model, /)", "A tree of zeros, one for each parameter.",
-            [](int64_t number, const AnyTree& model) -> AnyTree {
-              const optim::Method method = to_method(number);
-              const Tree tree(name_of(method), model.get());
-              std::vector<Array> moments = tree.arrays(false);
-              if (moments.empty()) {
-                fail<ValueError>(name_of(method), ": the model has no trainable parameters");
-              }
-              for (Array& moment : moments) moment = optim::new_moment(method, moment);
-              return {tree.rebuild_gradients(moments)};
-            });
   scope.def(
-      "_take_step(method, model, grads, means, squares, velocities, options, steps, /)",
-      "See Optimizer.step.",
-      [](int64_t number, const AnyTree& model, const AnyTree& gradients, const AnyTree& means,
-         const AnyTree& squares, const AnyTree& velocities, const Array& options,
-         const Array& steps) {
+      "_part_names(method, /)", "The names of the parts of a parameter's state.",
+      [](int64_t method) -> Typed<"tuple[str, ...]"> {
+        return {make_tuple(optim::part_count, [&](Py_ssize_t part) {
+          return to_python(optim::name_of_part(to_method(method), static_cast<int>(part)));
+        })};
+      });
+  scope.def(
+      "_named_parameters(method, model, with_fixed, /)",
+      "Each leaf's path, the leaf and its array. Frozen ones and buffers may be included.",
+      [](int64_t number, const AnyTree& model,
+         bool with_fixed) -> Typed<"tuple[tuple[str, Any, Array], ...]"> {
+        const Tree tree(name_of(to_method(number)), model.get(),
+                        with_fixed ? Tree::Leaves::all_floats : Tree::Leaves::trainable);
+        const std::vector<Array> arrays = tree.arrays(false);
+        return {make_tuple(std::ssize(arrays), [&](Py_ssize_t i) {
+          if (!with_fixed) optim::check_parameter(to_method(number), arrays[i]);
+          make_parameter(tree.leaves()[i].get());
+          return pack(to_python(tree.is_leaf() ? "" : tree.path_of_leaf(i)), tree.leaves()[i],
+                      wrap_array(arrays[i]));
+        })};
+      });
+  scope.def(
+      "_fitted_state(method, centered, momentum, parameter, state, /)",
+      "The state with just the parts that the parameter needs: itself, if it has them.",
+      [](int64_t method, bool is_centered, bool has_momentum, const Array& parameter,
+         const Tuple& given) -> Typed<"tuple[Array | None, ...]"> {
+        const optim::ParameterState old = to_state(given.get());
+        const optim::ParameterState state =
+            optim::fitted_state(to_method(method), {is_centered, has_momentum}, parameter, old);
+        if (std::ranges::equal(old, state, {}, &Array::block, &Array::block)) {
+          return {Ref::borrow(given.get())};
+        }
+        return {make_tuple(optim::part_count, [&](Py_ssize_t part) {
+          return state[part].defined() ? wrap_array(state[part]) : Ref::borrow(Py_None);
+        })};
+      });
+  scope.def(
+      "_take_step(method, model, grads, trained, options, steps, /)",
+      "See Optimizer.step. `trained` has a pair of each trainable leaf and its state. If it is "
+      "None or out of date, this only checks the gradients, and returns False.",
+      [](int64_t number, const AnyTree& model, const AnyTree& gradients, const AnyTree& trained,
+         const Array& options, const Array& steps) {
         const optim::Method method = to_method(number);
         const Tree tree(optim::step_name_of(method), model.get());
         const std::vector<Array> terms = tree.matching_arrays(gradients.get(), "gradients");
-        const auto moments = [&](const AnyTree& kind) {
-          return kind.get() == Py_None ? std::vector<Array>()
-                                       : tree.matching_arrays(kind.get(), "optimiser's moments");
-        };
-        optim::take_step(method, tree.arrays(false), terms,
-                         {moments(means), moments(squares), moments(velocities), options, steps});
+        const auto states = states_of(tree.leaves(), trained.get());
+        if (states) {
+          optim::take_step(method, tree.arrays(false), terms, {*states, options, steps});
+        } else {
+          optim::check_step(method, tree.arrays(false), terms);
+        }
+        return states.has_value();
       });
 }
 
@@ -129,6 +183,15 @@ void bind_training(PyObject* module) {
               }
               optim::polyak(tree.arrays(false), sources, tau);
             });
+  scope.def(
+      "_master_of(x, /)", "The float32 copy that polyak keeps of x, or None.",
+      [](const Array& x) -> Typed<"Array | None"> {
+        const Array master = find_master(x);
+        return {master.defined() ? wrap_array(master) : Ref::borrow(Py_None)};
+      });
+  scope.def(
+      "_make_master(x, /)", "The same, made of zeros if a half-precision x has none.",
+      [](const Array& x) -> Typed<"Array"> { return {wrap_array(optim::master_of(x))}; });
   scope.def(
       "_clip_grad_norm(grads, max_norm, /)", "See optim.clip_grad_norm.",
       [](const AnyTree& gradients, double max_norm) -> Typed<"tuple[Any, Array]"> {

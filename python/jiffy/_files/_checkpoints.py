@@ -1,10 +1,11 @@
-"""Checkpoints: safetensors files with our three entries in their metadata."""
+"""Checkpoints: safetensors files with our entries in their metadata."""
 
 from __future__ import annotations
 
 import json
+import sys
 
-from jiffy import optim
+from jiffy import _core, optim
 from jiffy._files import _safetensors
 from jiffy._state import Slots, listed
 
@@ -15,11 +16,14 @@ if TYPE_CHECKING:
 
     from jiffy._files._streams import Readable, Writable
 
-VERSION = 1
+# Version 1 has one count of steps for all of an optimiser's parameters. `Slots.restore` fills in
+# the rest, as it must for a state_dict, which has no version.
+VERSION = 2
 
 _VERSION_KEY = "jiffy.checkpoint"
 _OPTIMIZERS_KEY = "jiffy.optimizers"  # JSON: each one's class, by path
 _METADATA_KEY = "jiffy.metadata"  # JSON: the user's
+_RANK_KEY = "jiffy.rank"  # of the process that saved it; not in version 1
 
 # AdamW comes before its base.
 _CLASSES = (optim.SGD, optim.RMSprop, optim.AdamW, optim.Adam)
@@ -41,6 +45,20 @@ def _classes(slots: Slots) -> dict[str, str]:
     }
 
 
+def _rank_and_world_size() -> tuple[int, int]:
+    distributed = sys.modules.get("jiffy.distributed")
+    return (distributed.rank(), distributed.world_size()) if distributed else (0, 1)
+
+
+def _keep_own_seeds(slots: Slots, found: dict[str, _core.Array]) -> None:
+    """With another rank's seeds, this one would draw the same batches and noise as that one."""
+    ours = slots.values()
+    for name in slots.generators:
+        saved = found.get(name)
+        if saved is not None and (saved.shape, saved.dtype) == (ours[name].shape, ours[name].dtype):
+            found[name] = _core.stack([ours[name][0], saved[1]])
+
+
 def _plain(path: str, value: Any) -> Any:
     """What JSON holds exactly, with a 0-d array or a NumPy scalar as a number."""
     if getattr(value, "shape", None) == ():
@@ -59,6 +77,7 @@ def _plain(path: str, value: Any) -> Any:
 
 def save(file: Writable, state: Mapping[str, Any], metadata: Mapping[str, Any] | None) -> None:
     slots = _slots_of("save_checkpoint", state)
+    slots.add_held_optimizers()
     try:
         text = json.dumps(_plain("metadata", dict(metadata or {})))
     except RecursionError:
@@ -67,8 +86,10 @@ def save(file: Writable, state: Mapping[str, Any], metadata: Mapping[str, Any] |
         _VERSION_KEY: str(VERSION),
         _OPTIMIZERS_KEY: json.dumps(_classes(slots)),
         _METADATA_KEY: text,
+        _RANK_KEY: str(_rank_and_world_size()[0]),
     }
-    _safetensors.save("save_checkpoint", file, slots.values(), notes)
+    masters = {name: x for name, x in slots.masters().items() if x.any()}
+    _safetensors.save("save_checkpoint", file, masters | slots.values(), notes)
 
 
 def _read_dict(notes: dict[str, str], key: str) -> dict[str, Any]:
@@ -89,15 +110,19 @@ def load(file: Readable, state: Mapping[str, Any], partial: bool) -> dict[str, A
             "load_checkpoint: this safetensors file is no checkpoint. For plain weights, use "
             "model.load_state_dict(jf.load_safetensors(file))"
         )
-    if notes[_VERSION_KEY] != str(VERSION):
+    if notes[_VERSION_KEY] not in ("1", str(VERSION)):
         raise ValueError(
             f"load_checkpoint: the file has format version {notes[_VERSION_KEY]}, but this Jiffy "
-            f"reads only version {VERSION}. Load it with a newer Jiffy"
+            f"reads only versions 1 to {VERSION}. Load it with a newer Jiffy"
         )
     metadata, saved = _read_dict(notes, _METADATA_KEY), _read_dict(notes, _OPTIMIZERS_KEY)
     if partial:
         prefixes = tuple(f"{name}." for name in state)
         found = {name: x for name, x in found.items() if f"{name}.".startswith(prefixes)}
+    slots.add_held_optimizers(found)
+    rank, world_size = _rank_and_world_size()
+    if world_size > 1 and notes.get(_RANK_KEY, str(rank)) != str(rank):
+        _keep_own_seeds(slots, found)
     others = [
         f"{path} is {saved[path]} and not {ours}"
         for path, ours in _classes(slots).items()

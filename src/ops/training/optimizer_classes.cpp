@@ -13,30 +13,27 @@ namespace {
 struct Settings {
   Method method;
   std::array<double, option_count> numbers;
-  std::array<const char*, 3> moments;  // PyTorch's names for those in use, in StepState's order
+  Variant variant = {};
 };
-
-const char* velocity_for(double momentum) { return momentum != 0 ? "momentum_buffer" : nullptr; }
 
 Settings settings_of(const SGDOptions& o) {
   return {Method::sgd,
           {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov ? 1.0 : 0.0},
-          {nullptr, nullptr, velocity_for(o.momentum)}};
+          {false, o.momentum != 0}};
 }
 
 Settings settings_of(const RMSpropOptions& o) {
   return {Method::rmsprop,
           {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum},
-          {o.centered ? "grad_avg" : nullptr, "square_avg", velocity_for(o.momentum)}};
+          {o.centered, o.momentum != 0}};
 }
 
 Settings settings_of(const AdamOptions& o) {
-  return {Method::adam, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}, {"exp_avg", "exp_avg_sq"}};
+  return {Method::adam, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}};
 }
 
 Settings settings_of(const AdamWOptions& o) {
-  return {
-      Method::adamw, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}, {"exp_avg", "exp_avg_sq"}};
+  return {Method::adamw, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}};
 }
 
 }  // namespace
@@ -44,32 +41,40 @@ Settings settings_of(const AdamWOptions& o) {
 struct Optimizer::State {
   State(std::vector<Array> given, const Settings& settings, Schedule schedule)
       : method(settings.method),
-        moment_names(settings.moments),
+        variant(settings.variant),
         parameters(std::move(given)),
+        of_parameters(parameters.size()),
         options(pack_options(method, settings.numbers)),
         schedule(std::move(schedule)) {
-    for (size_t kind = 0; kind < moments.size(); ++kind) {
-      if (moment_names[kind] == nullptr) continue;
-      for (const Array& x : parameters) moments[kind].push_back(new_moment(method, x));
+    fit_states();
+  }
+
+  void fit_states() {
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      of_parameters[i] = fitted_state(method, variant, parameters[i], of_parameters[i]);
     }
   }
 
-  void change(const Settings& settings) const {
-    const bool centers = settings.moments[0] != nullptr;
-    const bool gains_momentum = settings.moments[2] != nullptr && moment_names[2] == nullptr;
-    if (gains_momentum || centers != (moment_names[0] != nullptr)) {
-      fail<ValueError>(name_of(method), ": it needs other moments to change ",
-                       gains_momentum ? "momentum from 0" : "centered", ". Make a new optimiser");
+  void change(const Settings& settings) {
+    if (settings.variant.is_centered != variant.is_centered) {
+      fail<ValueError>(name_of(method),
+                       ": it needs other moments to change centered. Make a new optimiser");
     }
-    copyto(options, pack_options(method, settings.numbers));
+    const Array packed = pack_options(method, settings.numbers);
+    if (variant.has_momentum || !settings.variant.has_momentum) return copyto(options, packed);
+    variant.has_momentum = true;
+    fit_states();
+    // A compiled step that lacks the velocities has captured the old array, and so ends with it.
+    options = packed;
+    rate = make_view(options, 0, {}, {});
   }
 
   Array scheduled_rate() const { return astype(schedule(copy(steps)), float64, false); }
 
   Method method;
-  std::array<const char*, 3> moment_names;
+  Variant variant;
   std::vector<Array> parameters;
-  std::array<std::vector<Array>, 3> moments;
+  std::vector<ParameterState> of_parameters;
   Array options;
   Array rate = make_view(options, 0, {}, {});
   Array steps = zeros({}, int64);
@@ -84,8 +89,7 @@ Optimizer::~Optimizer() = default;
 void Optimizer::step(std::span<const Array> gradients) {
   const State& s = *state_;
   if (s.schedule) copyto(s.rate, s.scheduled_rate());
-  take_step(s.method, s.parameters, gradients,
-            {s.moments[0], s.moments[1], s.moments[2], s.options, s.steps});
+  take_step(s.method, s.parameters, gradients, {s.of_parameters, s.options, s.steps});
 }
 
 double Optimizer::lr() const {
@@ -94,9 +98,10 @@ double Optimizer::lr() const {
 
 std::vector<std::pair<std::string, Array>> Optimizer::state() const {
   std::vector<std::pair<std::string, Array>> named = {{"steps", state_->steps}};
-  for (size_t kind = 0; kind < state_->moments.size(); ++kind) {
-    for (size_t i = 0; i < state_->moments[kind].size(); ++i) {
-      named.emplace_back(join({state_->moment_names[kind], ".", i}), state_->moments[kind][i]);
+  for (int part = 0; part < part_count; ++part) {
+    for (size_t i = 0; i < state_->of_parameters.size(); ++i) {
+      const Array& x = state_->of_parameters[i][part];
+      if (x.defined()) named.emplace_back(join({name_of_part(state_->method, part), ".", i}), x);
     }
   }
   return named;

@@ -1,0 +1,55 @@
+#include "core/master_copies.h"
+
+#include <pthread.h>
+
+#include <mutex>
+#include <unordered_map>
+
+namespace jiffy {
+namespace {
+
+struct Master {
+  const std::byte* data;
+  Shape strides;
+  Array values;
+};
+
+struct Table {
+  std::mutex mutex;
+  std::unordered_multimap<const Block*, Master> masters;  // by storage
+};
+
+// Never destroyed, since arrays may outlive any static object.
+Table& table() {
+  static auto* const instance = new Table;
+  return *instance;
+}
+
+const int fork_handler = pthread_atfork(
+    [] { table().mutex.lock(); }, [] { table().mutex.unlock(); }, [] { table().mutex.unlock(); });
+
+}  // namespace
+
+Array find_master(const Array& x) {
+  if (!storage_of(x).has_master) return {};
+  const std::lock_guard lock(table().mutex);
+  for (auto [at, end] = table().masters.equal_range(&storage_of(x)); at != end; ++at) {
+    const auto& [data, strides, values] = at->second;
+    if (data == bytes_of(x) && values.shape() == x.shape() && x.strides() == strides) return values;
+  }
+  return {};
+}
+
+void attach_master(const Array& x, Array master) {
+  const std::lock_guard lock(table().mutex);
+  table().masters.emplace(&storage_of(x), Master{bytes_of(x), x.strides(), std::move(master)});
+  storage_of(x).has_master = true;
+}
+
+// A master is float32, and so has none of its own to drop while the lock is held.
+void drop_masters(const Block& storage) noexcept {
+  const std::lock_guard lock(table().mutex);
+  table().masters.erase(&storage);
+}
+
+}  // namespace jiffy

@@ -1,0 +1,73 @@
+// Moving targets towards their sources.
+#include <bit>
+
+#include "core/element.h"
+#include "core/master_copies.h"
+#include "core/thread_state.h"
+#include "ops/api.h"
+#include "ops/elementwise/elementwise.h"
+#include "ops/training/optimizers.h"
+#include "ops/training/updating.h"
+
+namespace jiffy::optim {
+namespace {
+
+// Updates a half-precision target. The inputs are its source and its master, and the param is the
+// bits of the fraction.
+class FollowOp final : public Op {
+ public:
+  constexpr FollowOp() : Op("polyak") {}
+
+  bool updates_input(int i) const override { return i == 1; }
+
+  void run(const Call& call, const Array& target) const override {
+    run_update({.rule = kernels::UpdateProblem::Rule::follow,
+                .step_size = std::bit_cast<double>(call.params[0])},
+               target, call.inputs[0], elements_of<float>(call.inputs[1]));
+  }
+};
+
+constexpr FollowOp follow_op;
+
+// No array if the target needs none. A copy, with a `tau` of 1, is a write like any other.
+Array master_for(const Array& target, double tau) {
+  if (computed_as(target.dtype()) == target.dtype() || tau == 1) return {};
+  if (is_observed() && storage_of(target).epoch >= thread_state.observer->level()) {
+    thread_state.observer->refuse(
+        "polyak keeps a float32 copy of a half-precision target, which must then be captured or in "
+        "a Module, and not an array argument");
+  }
+  return master_of(target);
+}
+
+}  // namespace
+
+Array master_of(const Array& target) {
+  if (computed_as(target.dtype()) == target.dtype()) {
+    fail<TypeError>("polyak: only half precision has a float32 copy, got ", target.dtype());
+  }
+  Array master = find_master(target);
+  if (!master.defined()) attach_master(target, master = zeros(target.shape(), float32));
+  return master;
+}
+
+void polyak(std::span<const Array> targets, std::span<const Array> sources, double tau) {
+  if (!(tau >= 0 && tau <= 1)) fail<ValueError>("polyak: tau must be in [0, 1], got ", tau);
+  check_update("polyak", targets, sources, "source");
+  const Sources goals("polyak", targets, sources);
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Array& target = targets[i];
+    if (const Array master = master_for(target, tau); master.defined()) {
+      apply_in_place({follow_op,
+                      {&goals[i], &master},
+                      target.dtype(),
+                      target.shape(),
+                      {std::bit_cast<int64_t>(tau)}},
+                     target);
+    } else {
+      interpolate(target, goals[i], tau, target);
+    }
+  }
+}
+
+}  // namespace jiffy::optim

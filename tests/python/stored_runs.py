@@ -1,0 +1,91 @@
+"""The runs in stored_runs_v1.zip, which Jiffy 0.1.0 wrote by running this file.
+
+Users have stored files like those, so they must go on loading. Never regenerate them.
+"""
+
+import io
+import json
+import pickle
+import sys
+import zipfile
+
+import jiffy as jf
+from jiffy import nn, optim
+
+OPTIMIZERS = {
+    "sgd": lambda net: optim.SGD(net, 0.1, weight_decay=0.1),
+    "dampened": lambda net: optim.SGD(net, 0.1, momentum=0.8, dampening=0.5),
+    "nesterov": lambda net: optim.SGD(net, 0.1, momentum=0.8, nesterov=True),
+    "rmsprop": lambda net: optim.RMSprop(net, 0.02),
+    "centered": lambda net: optim.RMSprop(net, 0.02, 0.9, momentum=0.5, centered=True),
+    "adam": lambda net: optim.Adam(net, optim.cosine_decay(0.1, 20), weight_decay=0.1),
+    "adamw": lambda net: optim.AdamW(net, 0.05),
+}
+DTYPES = ("float32", "bfloat16", "float16")
+STEPS = 4
+
+
+class Net(nn.Module):
+    def __init__(self, dtype):
+        self.body = nn.Linear(2, 3, dtype=dtype)
+        self.head = nn.Linear(3, 2, dtype=dtype)
+        self.gains = [jf.ones((), dtype)]
+        self.register_buffer("shift", jf.ones(2, dtype))
+        for i, x in enumerate(self.parameters()):
+            x[...] = jf.cos(jf.arange(float(x.size)) + i).reshape(x.shape)
+
+    def forward(self, x):
+        return self.head(jf.tanh(self.body(x + self.shift))) * self.gains[0]
+
+
+def new_run(name, dtype):
+    """One bias is frozen before the optimiser is made, and one after."""
+    net = Net(getattr(jf, dtype))
+    net.body.freeze("bias")
+    opt = OPTIMIZERS[name](net)
+    net.head.freeze("bias")
+    return {"net": net, "opt": opt, "rng": jf.random.default_rng(3)}
+
+
+def train(run, steps=STEPS):
+    """Returns all the model's numbers."""
+    net = run["net"]
+    for _ in range(steps):
+        x = run["rng"].standard_normal((5, 2)).astype(net.shift.dtype)
+        run["opt"].step(jf.grad(lambda net, x: nn.mse_loss(net(x), x))(net, x))
+    return [value for x in net.state_dict().values() for value in x.reshape(-1).tolist()]
+
+
+class Agent(nn.Module):
+    """It holds its own optimiser, so each is unpickled inside the other."""
+
+    def __init__(self):
+        self.weight = jf.ones(2)
+        self.opt = optim.Adam(self, 0.1)
+
+
+def write(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in OPTIMIZERS:
+            for dtype in DTYPES:
+                run, file = new_run(name, dtype), io.BytesIO()
+                train(run)
+                jf.save_checkpoint(file, run, {"steps": STEPS})
+                archive.writestr(f"{name}-{dtype}.safetensors", file.getvalue())
+                archive.writestr(f"{name}-{dtype}.pickle", pickle.dumps(run))
+                archive.writestr(f"{name}-{dtype}.state", pickle.dumps(run["opt"].state_dict()))
+                archive.writestr(f"{name}-{dtype}.json", json.dumps(train(run)))
+        agent, bare, file = Agent(), jf.ones(2), io.BytesIO()
+        bare_opt = optim.Adam(bare, 0.1)
+        for _ in range(STEPS):
+            agent.opt.step(jf.tree.map(jf.ones_like, agent))
+            bare_opt.step(jf.ones(2))
+        jf.save_checkpoint(file, {"agent": agent, "bare": bare, "opt": bare_opt})
+        archive.writestr("others.safetensors", file.getvalue())
+        archive.writestr("others.pickle", pickle.dumps((agent, bare, bare_opt)))
+
+
+if __name__ == "__main__":
+    import stored_runs  # so that the pickles name this module
+
+    stored_runs.write(sys.argv[1])
