@@ -5,8 +5,9 @@
 
 namespace jiffy {
 
-/// The most threads that one operation uses: the CPUs this process may run on, unless
-/// `JIFFY_NUM_THREADS` or `set_num_threads` says otherwise. Results do not depend on it.
+/// The most threads that one operation uses: what `set_num_threads`, `JIFFY_NUM_THREADS` or
+/// `OMP_NUM_THREADS` says, or else the CPUs that this process's affinity and quota allow. Results
+/// do not depend on it.
 int get_num_threads();
 void set_num_threads(int64_t count);
 

@@ -1,6 +1,6 @@
 """Arrays with NumPy's semantics and gradients, at tens of nanoseconds a call."""
 
-from jiffy import _core
+from jiffy import _core, _threadpoolctl  # noqa: F401
 from jiffy import linalg as linalg
 from jiffy import nn as nn
 from jiffy import optim as optim

@@ -8,14 +8,14 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
-#include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <new>
 #include <thread>
 #include <utility>
 
+#include "core/core_sharing.h"
+#include "core/cpu_count.h"
 #include "core/exhaustion.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
@@ -25,7 +25,6 @@
 namespace jiffy {
 namespace {
 
-constexpr int max_threads = 1024;
 constexpr int max_shares = 64;  // Further threads double up.
 
 // A worker polls this long for the next job before it sleeps. Waking a sleeper takes 30-60 us in
@@ -33,13 +32,8 @@ constexpr int max_shares = 64;  // Further threads double up.
 // 500 us round the serial steps of a recurrence.
 constexpr std::chrono::microseconds polling_time{1000};
 
-int usable_cpus() {
-#ifdef __linux__
-  cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-#endif
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
+// While it polls, it offers its core this often. That is how it learns that others want it.
+constexpr std::chrono::microseconds yielding_interval{50};
 
 int current_cpu() {
 #ifdef __linux__
@@ -62,19 +56,6 @@ void move_off([[maybe_unused]] int cpu) {
     sched_setaffinity(0, sizeof allowed, &allowed);
   }
 #endif
-}
-
-int default_thread_count() {
-  const char* text = std::getenv("JIFFY_NUM_THREADS");
-  if (text != nullptr && *text != '\0') {
-    char* end = nullptr;
-    const long count = std::strtol(text, &end, 10);
-    while (*end == ' ') ++end;
-    if (*end == '\0' && count >= 1 && count <= max_threads) return static_cast<int>(count);
-    std::fprintf(stderr, "jiffy: ignoring JIFFY_NUM_THREADS=%s: expected a number from 1 to %d\n",
-                 text, max_threads);
-  }
-  return std::min(usable_cpus(), max_threads);
 }
 
 std::atomic<int> chosen_thread_count{0};  // 0 until first asked for
@@ -164,21 +145,26 @@ class Pool {
     }
   }
 
-  uint64_t wait_for_job(int worker, uint64_t last_job) {
+  uint64_t wait_for_job(int worker, uint64_t last_job, CoreSharing& sharing) {
     uint64_t job = 0;
     const auto wanted = [&] {
       job = open_job_.load();
       return job > last_job && worker < helpers_.load(std::memory_order_relaxed);
     };
     for (;;) {
-      const auto deadline = std::chrono::steady_clock::now() + polling_time;
-      do {
+      auto now = std::chrono::steady_clock::now();
+      const auto deadline = now + polling_time;
+      for (auto yielded = now; now < deadline; now = std::chrono::steady_clock::now()) {
+        sharing.rest_if_shared(now);
         for (int i = 0; i < 32; ++i) {
           if (wanted()) return job;
           cpu_pause();
         }
         move_off(callers_cpu_.load(std::memory_order_relaxed));
-      } while (std::chrono::steady_clock::now() < deadline);
+        if (now - yielded < yielding_interval) continue;
+        yielded = now;
+        std::this_thread::yield();
+      }
       // A wake-up that comes too late for its job still starts a spell of polling. Otherwise a
       // run of jobs that are each shorter than a wake-up would never be joined.
       std::unique_lock lock(mutex_);
@@ -189,6 +175,7 @@ class Pool {
       }
       --sleepers_;
       lock.unlock();
+      sharing.skip(std::chrono::steady_clock::now() - now);
       move_off(callers_cpu_.load(std::memory_order_relaxed));
     }
   }
@@ -196,8 +183,9 @@ class Pool {
   [[noreturn]] void serve(int worker) {
     move_off(callers_cpu_.load(std::memory_order_relaxed));
     bool can_throw = false;
+    CoreSharing sharing;
     for (uint64_t job = 0;;) {
-      job = wait_for_job(worker, job);
+      job = wait_for_job(worker, job, sharing);
       can_throw = can_throw || prepare_to_throw();
       if (!can_throw) continue;
       ++joined_;

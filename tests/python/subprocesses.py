@@ -11,7 +11,8 @@ import jiffy
 
 def run_python(script, **variables):
     """Returns the finished process, which must have exited with status 0."""
-    environment = {k: v for k, v in os.environ.items() if k != "JIFFY_NUM_THREADS"}
+    limits = ("JIFFY_NUM_THREADS", "OMP_NUM_THREADS")
+    environment = {k: v for k, v in os.environ.items() if k not in limits}
     search_path = [str(Path(jiffy.__file__).parent.parent), environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
     process = subprocess.run(

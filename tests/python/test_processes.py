@@ -34,6 +34,11 @@ def after_prelude(script, **variables):
     return output_of(PRELUDE + textwrap.dedent(script), **variables)
 
 
+def default_thread_count():
+    """A container's quota may hold it below the number of CPUs."""
+    return int(*output_of("import jiffy; print(jiffy.get_num_threads())"))
+
+
 @linux_only
 class TestPool:
     @pytest.mark.parametrize("count", [1, 3])
@@ -54,12 +59,12 @@ class TestPool:
             import jiffy
             print(jiffy.get_num_threads())
         """
-        assert output_of(script) == [str(len(cpus))]
+        assert output_of(script) == [str(min(len(cpus), default_thread_count()))]
 
     @pytest.mark.parametrize("text", ["0", "many", "99999999999999999999"])
     def test_a_bad_setting_is_reported_and_ignored(self, text):
         process = run_python("import jiffy; print(jiffy.get_num_threads())", JIFFY_NUM_THREADS=text)
-        assert int(process.stdout) == len(os.sched_getaffinity(0))
+        assert int(process.stdout) == default_thread_count()
         assert f"JIFFY_NUM_THREADS={text}" in process.stderr
 
     def test_idle_workers_sleep(self):
