@@ -30,7 +30,8 @@ void save(const std::string& path, const Array& x);
 /// Reads a .npy file.
 Array load(const std::string& path, MapMode mode = MapMode::none);
 
-/// What a safetensors file holds, in the order of its header. Text is UTF-8.
+/// What a safetensors file holds, in the order of its header. Text is UTF-8, and 8-bit floats
+/// load as float32.
 struct Safetensors {
   std::vector<std::pair<std::string, Array>> arrays;
   std::vector<std::pair<std::string, std::string>> metadata = {};

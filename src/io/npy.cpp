@@ -4,6 +4,7 @@
 
 #include "core/transform.h"
 #include "io/formats.h"
+#include "io/other_formats.h"
 #include "io/scanner.h"
 #include "jiffy/manipulation.h"
 
@@ -106,7 +107,8 @@ Header parse_header(const Source& source, std::string_view text) {
 
 Header read_header(Source& source, int64_t max_header) {
   const std::string start = source.read_text(magic.size() + 2, "the magic string");
-  if (!start.starts_with(magic)) source.refuse("not a .npy file: the magic string is wrong");
+  if (!start.starts_with(magic))
+    source.refuse("not a .npy file: the magic string is wrong", likeness(start));
   const int major = static_cast<uint8_t>(start[magic.size()]);
   const int minor = static_cast<uint8_t>(start[magic.size() + 1]);
   if (major < 1 || major > 3 || minor != 0) {

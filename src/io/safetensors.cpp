@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "core/transform.h"
+#include "io/float8.h"
 #include "io/formats.h"
 #include "io/json.h"
+#include "io/other_formats.h"
 
 namespace jiffy::io {
 namespace {
@@ -25,6 +27,7 @@ constexpr std::pair<DType, std::string_view> type_names[] = {
 struct Entry {
   size_t position;  // among the header's arrays
   DType dtype;
+  const Float8* float8;  // what the bytes mean, if they are 8-bit floats
   Shape shape;
   int64_t begin;
   int64_t end;
@@ -53,6 +56,7 @@ DType dtype_named(const Source& source, const std::string& type, const std::stri
 Entry parse_entry(const Source& source, Scanner& scanner, const std::string& name,
                   size_t position) {
   std::optional<DType> dtype;
+  const Float8* float8 = nullptr;
   std::optional<Shape> shape;
   std::optional<std::pair<int64_t, int64_t>> range;
   json::read_object(scanner, [&](const std::string& key) {
@@ -61,7 +65,9 @@ Entry parse_entry(const Source& source, Scanner& scanner, const std::string& nam
       source.refuse("the header gives ", quoted(name), " its ", key, " twice");
     }
     if (key == "dtype") {
-      dtype = dtype_named(source, json::read_string(scanner), name);
+      const std::string type = json::read_string(scanner);
+      float8 = float8_named(type);
+      dtype = float8 != nullptr ? uint8 : dtype_named(source, type, name);
     } else if (key == "shape") {
       Shape& extents = shape.emplace();
       json::read_list(scanner, [&] { scanner.extent(extents); });
@@ -87,14 +93,16 @@ Entry parse_entry(const Source& source, Scanner& scanner, const std::string& nam
     source.refuse(quoted(name), " of shape ", *shape, " and dtype ", *dtype, " needs ", count,
                   " bytes, but its offsets are ", begin, " and ", end);
   }
-  return {position, *dtype, *shape, begin, end};
+  return {position, *dtype, float8, *shape, begin, end};
 }
 
 // Fills in `contents`, all but the arrays themselves.
 std::vector<Entry> read_header(Source& source, Safetensors& contents) {
-  const uint64_t length = decode_length(source.read_text(8, "the header's length"));
+  const std::string start = source.read_text(8, "the header's length");
+  const uint64_t length = decode_length(start);
   if (length > max_safetensors_header) {
-    source.refuse("the header of ", length, " bytes is over the limit of ", max_safetensors_header);
+    source.refuse("the header of ", length, " bytes is over the limit of ", max_safetensors_header,
+                  likeness(start));
   }
   const std::string text = source.read_text(static_cast<int64_t>(length), "the header");
   Scanner scanner(source, text);
@@ -190,7 +198,9 @@ Safetensors read_safetensors(Source& source, bool is_whole_file) {
     source.refuse(extra, " bytes follow the last array");
   }
   for (const Entry* entry : in_file_order) {
-    contents.arrays[entry->position].second = source.read_array(entry->dtype, entry->shape);
+    contents.arrays[entry->position].second = entry->float8 != nullptr
+                                                  ? source.read_float8(*entry->float8, entry->shape)
+                                                  : source.read_array(entry->dtype, entry->shape);
   }
   return contents;
 }

@@ -77,8 +77,19 @@ Array Source::read_array(DType dtype, Dims shape, bool is_big_endian) {
   }
   const Array result = read_copy(dtype, shape, "the data");
   if (swaps) swap_bytes(result);
-  return mode_ == MapMode::read_only ? make_view(result, 0, shape, result.strides(), false)
-                                     : result;
+  return as_mode_allows(result);
+}
+
+Array Source::read_float8(const Float8& format, Dims shape) {
+  if (mode_ == MapMode::read_write) {
+    refuse("8-bit floats cannot be mapped for writing; load them and save them again first");
+  }
+  return as_mode_allows(widen(format, read_copy(uint8, shape, "the data")));
+}
+
+Array Source::as_mode_allows(const Array& copied) const {
+  if (mode_ != MapMode::read_only) return copied;
+  return make_view(copied, 0, copied.shape(), copied.strides(), false);
 }
 
 void Sink::write_text(const std::string& text) {

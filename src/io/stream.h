@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/fail.h"
+#include "io/float8.h"
 #include "jiffy/files.h"
 
 namespace jiffy::io {
@@ -30,6 +31,9 @@ class Source {
   /// The next elements, as a row-major array.
   Array read_array(DType dtype, Dims shape, bool is_big_endian = false);
 
+  /// The same for 8-bit floats, which become float32.
+  Array read_float8(const Float8& format, Dims shape);
+
   /// The bytes in an array whose shape came from the file. Throws if there can be no such array.
   int64_t byte_count(DType dtype, Dims shape) const;
 
@@ -52,6 +56,7 @@ class Source {
   [[noreturn]] void refuse_because(const std::string& cause) const;
   [[noreturn]] void refuse_short(const char* what, int64_t needed, int64_t found) const;
   Array read_copy(DType dtype, Dims shape, const char* what);
+  Array as_mode_allows(const Array& copied) const;
 
   std::string label_;
 };

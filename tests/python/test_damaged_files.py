@@ -150,7 +150,7 @@ EMPTY = b'{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
         (safetensors_bytes({"a": entry(-1, 1)}), "an integer from 0"),
         (safetensors_bytes({"a": entry(0, 2), "b": entry(1, 3)}, bytes(3)), "'b' overlaps"),
         (safetensors_bytes({"a": entry(1, 2)}, bytes(2)), "after a gap"),
-        (safetensors_bytes({"a": entry(0, 1, dtype="F8_E4M3")}), "'a', of type 'F8_E4M3'"),
+        (safetensors_bytes({"a": entry(0, 1, dtype="F6_E2M3")}), "'a', of type 'F6_E2M3'"),
         (safetensors_bytes({"a": {"dtype": "U8", "shape": []}}), "no data_offsets"),
         (safetensors_bytes({"__metadata__": {"k": 1}}), "expected a string"),
         (safetensors_bytes({"\ud800.": entry(0, 0)}), "surrogate pair"),

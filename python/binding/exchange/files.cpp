@@ -8,6 +8,7 @@
 #include "core/threads.h"
 #include "io/file.h"
 #include "io/formats.h"
+#include "io/other_formats.h"
 #include "io/replace.h"
 
 namespace jiffy::python {
@@ -169,8 +170,8 @@ std::vector<std::pair<std::string, Value>> from_items(const Tuple& items, const 
 void bind_formats(const Scope& scope) {
   scope.def("_read_npy(input, max_header_size, /)", "The next array of an input.",
             [](const Input& input, int64_t max_header) {
-              return read_from(
-                  input, [&](io::Source& source) { return io::read_npy(source, max_header); });
+              return ArrayResult{wrap_array(read_from(
+                  input, [&](io::Source& source) { return io::read_npy(source, max_header); }))};
             });
   scope.def("_write_npy(output, x, /)", "Writes to a descriptor, or through a function.",
             [](const Output& output, const Array& x) {
@@ -182,7 +183,7 @@ void bind_formats(const Scope& scope) {
          bool is_whole_file) -> Typed<"tuple[dict[str, Array], dict[str, str]]"> {
         const Safetensors contents = read_from(
             input, [&](io::Source& source) { return io::read_safetensors(source, is_whole_file); });
-        return {pack(to_dict(contents.arrays, [](const Array& x) { return wrap(x); }),
+        return {pack(to_dict(contents.arrays, [](const Array& x) { return wrap_array(x); }),
                      to_dict(contents.metadata, from_utf8))};
       });
   scope.def("_write_safetensors(output, arrays, metadata, /)", "Takes tuples of pairs.",
@@ -202,6 +203,11 @@ void bind_files(PyObject* module) {
   scope.def(
       "_as_saved(x, /)", "asarray, but Python's floats keep their precision.",
       [](const Typed<"_ArrayLike">& x) { return to_array(x.get(), {.python_float = float64}); });
+  scope.def("_likeness(start, /)", "What a file with these first bytes is, to end a message with.",
+            [](const Typed<"bytes">& start) {
+              const Py_ssize_t size = check(PyBytes_Size(start.get()));
+              return io::likeness({PyBytes_AS_STRING(start.get()), static_cast<size_t>(size)});
+            });
   scope.def("_is_written_in_place(path, /)", "Whether it is a pipe, a device or a descriptor.",
             [](const Path& path) {
               return with_os_errors(path.get(),

@@ -80,8 +80,8 @@ def load(
     """Reads a path or a binary file object, and tells its format from its content.
 
     A .npy file gives an array, a .npz archive a mapping that reads each array when asked for it,
-    and a safetensors file a dict. Nothing is ever unpickled, so `allow_pickle`, `fix_imports` and
-    `encoding` are ignored.
+    and what `load_safetensors` reads a dict.
+    Nothing is ever unpickled, so `allow_pickle`, `fix_imports` and `encoding` are ignored.
 
     With `mmap_mode` the arrays of a .npy or safetensors file are the file's own pages: read-only
     ("r"), copied when written ("c"), or written through ("r+").
@@ -101,6 +101,10 @@ def load(
             return _core._read_npy(source, max_header_size)
         if kind == "safetensors":
             return _core._read_safetensors(source, source.owns_file)[0]
+        if kind == "json":
+            from jiffy._files import _shards
+
+            return _shards.load("load", source)[0]
         from jiffy._files._npz import NpzFile
 
         return NpzFile(source, max_header_size, max_expansion)
@@ -124,7 +128,8 @@ def load_safetensors(
 ) -> dict[str, Array] | tuple[dict[str, Array], dict[str, str]]:
     """The arrays of a safetensors file by name, and with `return_metadata` its metadata too.
 
-    `mmap_mode` is as for `load`.
+    `file` may also be the JSON index of a model in shards, or a folder that holds one model. 8-bit
+    floats load as float32. `mmap_mode` is as for `load`.
     """
     from jiffy._files import _safetensors
 

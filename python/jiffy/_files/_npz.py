@@ -14,6 +14,13 @@ if TYPE_CHECKING:
 
 _SUFFIX = ".npy"
 
+# The zip files of other programs, by a member that each has.
+_OTHER_ARCHIVES = {
+    "data.pkl": "a PyTorch file (.pt or .pth), which holds a pickle, and Jiffy never unpickles a "
+    "file; convert it with safetensors.torch.save_file(torch.load(path), new_path)",
+    "model.weights.h5": "a Keras file, whose weights are in HDF5",
+}
+
 
 def _check_name(operation: str, name: str) -> None:
     if "\0" in name:  # zipfile would cut it short.
@@ -51,6 +58,14 @@ def save_archive(
     write_file(operation, file, ".npz", write)
 
 
+def open_archive(source: Input, max_expansion: float | None) -> _zip.Reader:
+    archive = _zip.Reader(source, max_expansion)
+    for member in archive.members:
+        if description := _OTHER_ARCHIVES.get(member.filename.rpartition("/")[2]):
+            raise ValueError(f"{source.label}: this is {description}")
+    return archive
+
+
 class _Attributes:
     """`archive.f.name`."""
 
@@ -78,7 +93,7 @@ class NpzFile(Mapping[str, _core.Array]):
     def __init__(self, source: Input, max_header_size: int, max_expansion: float | None) -> None:
         self._label = source.label
         self._max_header_size = max_header_size
-        self._archive = _zip.Reader(source, max_expansion)
+        self._archive = open_archive(source, max_expansion)
         members = self._archive.members
         by_name = {_without_suffix(member.filename): member for member in members}
         self.files = list(by_name)

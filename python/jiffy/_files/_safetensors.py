@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
 
-    from jiffy._files._streams import MapMode, Output, Readable, Writable
+    from jiffy._files._streams import Format, Input, MapMode, Output, Readable, Writable
 
 
 def _named_items(operation: str, given: Any) -> tuple[tuple[str, Any], ...]:
@@ -44,6 +44,18 @@ def load(
     operation: str, file: Readable, mmap_mode: MapMode | None = None
 ) -> tuple[dict[str, _core.Array], dict[str, str]]:
     with open_input(operation, file, mmap_mode) as source:
-        if (kind := source.find_format()) != "safetensors":
-            raise ValueError(f"{source.label}: this is a .{kind} file; use load")
+        if (kind := source.find_format()) != "json":
+            return read(source, kind)
+        from jiffy._files import _shards
+
+        return _shards.load(operation, source)
+
+
+def read(source: Input, kind: Format) -> tuple[dict[str, _core.Array], dict[str, str]]:
+    if kind == "safetensors":
         return _core._read_safetensors(source, source.owns_file)
+    if kind == "npz":
+        from jiffy._files._npz import open_archive
+
+        open_archive(source, 100)  # It raises for the zip files of other programs.
+    raise ValueError(f"{source.label}: this is a .{kind} file; use load")

@@ -24,17 +24,13 @@ if TYPE_CHECKING:
     Readable: TypeAlias = Path | Reader
     Writable: TypeAlias = Path | Writer
     MapMode: TypeAlias = Literal["r", "c", "r+"]
+    Format: TypeAlias = Literal["npy", "npz", "safetensors", "json"]
     Output: TypeAlias = int | Callable[[bytes], object]
 
 # Enough to tell the formats apart, and less than the shortest file of any of them.
 _SIGNATURE_BYTES = 9
 
-_OTHER_FORMATS = {
-    b"\x80": "a pickle, and Jiffy never unpickles a file",
-    b"\x1f\x8b": "a gzip file; pass gzip.open(path)",
-    b"\x89HDF": "an HDF5 file",
-    b"version h": "a Git LFS pointer; run `git lfs pull`",
-}
+_PIECE_BYTES = 2**24  # A file's `read` allocates all that it is asked for.
 
 
 class EndOfFile(EOFError, ValueError):
@@ -92,7 +88,11 @@ class Input:
         if self._read_ahead:
             data, self._read_ahead = self._read_ahead[:count], self._read_ahead[count:]
             return data
-        return read_some(self.file, count)
+        if self.descriptor is None:
+            return read_some(self.file, count)
+        data = os.pread(self.descriptor, count, self.position)
+        self.position += len(data)
+        return data
 
     def tell(self) -> int:
         """The place of the next byte, in a file that can seek."""
@@ -100,7 +100,7 @@ class Input:
             return self.position
         return int(self.file.tell()) - len(self._read_ahead)
 
-    def find_format(self) -> Literal["npy", "npz", "safetensors"]:
+    def find_format(self) -> Format:
         if self.descriptor is not None:
             start = os.pread(self.descriptor, _SIGNATURE_BYTES, self.position)
         else:
@@ -113,13 +113,22 @@ class Input:
             return "npz"
         if not start:
             raise EndOfFile(f"{self.label}: the file is empty, or has no data left")
-        if len(start) < _SIGNATURE_BYTES:
+        if _starts_json_object(start):
+            return "json"
+        likeness = _core._likeness(start)
+        if len(start) < _SIGNATURE_BYTES and not likeness:
             raise ValueError(f"{self.label}: the file is truncated: it has {len(start)} bytes")
-        guess = next((name for sign, name in _OTHER_FORMATS.items() if start.startswith(sign)), "")
         raise ValueError(
             f"{self.label}: not a .npy, .npz or safetensors file: it starts with {start!r}"
-            + (guess and f", like {guess}")
+            + likeness
         )
+
+
+def _starts_json_object(start: bytes) -> bool:
+    import json
+
+    text = start.decode(json.detect_encoding(start), "ignore")
+    return text.lstrip().startswith("{") and "\0" not in text and len(start) == _SIGNATURE_BYTES
 
 
 def open_input(operation: str, file: Any, mmap_mode: MapMode | None) -> Input:
@@ -127,6 +136,10 @@ def open_input(operation: str, file: Any, mmap_mode: MapMode | None) -> Input:
         raise ValueError(f"{operation}: mmap_mode must be 'r', 'c' or 'r+', got {mmap_mode!r}")
     path = path_of(operation, file, "read")
     if path is not None:
+        if os.path.isdir(path):
+            from jiffy._files._shards import model_in
+
+            path = model_in(operation, path)
         file = io.FileIO(path, "r+" if mmap_mode == "r+" else "r")
     name = getattr(file, "name", None)
     source = Input(f"{operation}: {name!r}" if name and isinstance(name, str) else operation, file)
@@ -158,7 +171,7 @@ def read_some(file: Any, count: int) -> bytes:
 def read_fully(file: Any, count: int) -> bytes:
     """Fewer than `count` bytes only at the end."""
     pieces = []
-    while count > 0 and (piece := read_some(file, count)):
+    while count > 0 and (piece := read_some(file, min(count, _PIECE_BYTES))):
         pieces.append(piece)
         count -= len(piece)
     return b"".join(pieces)
