@@ -7,6 +7,7 @@
 #include "jiffy/rows.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/log_of_total.h"
 #include "ops/reduction/family.h"
 #include "ops/statistics/moments.h"
 #include "ragged/operands.h"
@@ -200,7 +201,7 @@ Array logsumexp(const Ragged& x, const Axes& axes, bool keepdims) {
   const Array wide = widened(segments.values);
   const Array largest = segments.shift(wide);
   const Array shift = where(isfinite(largest), largest, 0);
-  const Array result = log(segments.total(exp(wide - segments.spread(shift)))) + shift;
+  const Array result = log_of_total(segments.total(exp(wide - segments.spread(shift)))) + shift;
   return narrowed_to_real(segments.shaped(result), x.values());
 }
 

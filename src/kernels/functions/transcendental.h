@@ -69,8 +69,8 @@ struct LogAddExp : VectorFunction<2> {
   static constexpr Reads reads[] = {reads_xy, reads_xy};
   static auto compute(auto x, auto y) { return math::logaddexp(x, y); }
   static auto weight(const auto& x, const auto& y) {
-    const auto same_infinity = isinf(x) & (x == y);  // whose difference is NaN
-    return sigmoid(where(same_infinity, 0, x - y));
+    const auto same_infinity = isinf(x) & (x == y);              // whose difference is NaN
+    return sigmoid(where(same_infinity, minimum(x, 0), x - y));  // Two of -inf both weigh 0.
   }
   static auto by_x(const auto& g, const auto& at) { return g * weight(at.x(), at.y()); }
   static auto by_y(const auto& g, const auto& at) { return g * weight(at.y(), at.x()); }

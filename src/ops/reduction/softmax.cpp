@@ -8,6 +8,7 @@
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "ops/log_of_total.h"
 #include "ops/reduction/family.h"
 #include "ops/reduction/lanes.h"
 #include "ops/statistics/moments.h"
@@ -28,8 +29,9 @@ constexpr int64_t longest_whole_row = 32768;
 // Columns narrower than this would leave vectors mostly empty.
 constexpr int64_t narrowest_strip = 8;
 
-// A lane with +inf has a softmax of NaN throughout, but its logsumexp does not depend on the other
-// elements. This gives those a weight of 0.
+// A lane whose largest element is infinite has a softmax of NaN throughout. But its logsumexp does
+// not depend on the elements beside +inf, nor on any if all are -inf. This gives those a weight of
+// 0.
 template <class T>
 void clear_beside_infinities(const Lanes& in, std::byte* out) {
   for (int64_t start = 0; start < in.size(); start += in.outer_stride) {
@@ -42,7 +44,7 @@ void clear_beside_infinities(const Lanes& in, std::byte* out) {
         if (std::isnan(x[i]) || x[i] > largest) largest = x[i];
       }
       for (int64_t i = 0; i < in.outer_stride; i += in.inner) {
-        if (x[i] < largest) weights[i] = 0;
+        if (x[i] < largest || largest == -INFINITY) weights[i] = 0;
       }
     }
   }
@@ -204,7 +206,7 @@ Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {
   if (logits.suit_op()) return narrowed_to_real(logits.run(logits.reduced(keepdims)), x);
   const Array largest = logits.shift();
   const Array shift = where(isfinite(largest), largest, 0);
-  const Array result = log(sum(exp(logits.wide() - shift), axes, true)) + shift;
+  const Array result = log_of_total(sum(exp(logits.wide() - shift), axes, true)) + shift;
   return narrowed_to_real(keepdims ? result : squeeze(result, axes), x);
 }
 
