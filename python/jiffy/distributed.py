@@ -1,6 +1,6 @@
 """Data-parallel training over MPI. Start a script with `mpiexec -n 2 python train.py`.
 
-Without `mpiexec` the world is this one process, and mpi4py is not needed.
+Without a launcher the world is this one process, and mpi4py is not needed.
 """
 
 from __future__ import annotations

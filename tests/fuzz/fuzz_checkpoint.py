@@ -6,7 +6,12 @@ import json
 import jiffy as jf
 from jiffy import nn, optim
 
-INSTRUMENTED = ("jiffy._files._checkpoints", "jiffy._state", "json.decoder")
+INSTRUMENTED = (
+    "jiffy._files._checkpoints",
+    "jiffy._state",
+    "jiffy._optimizer_state",
+    "json.decoder",
+)
 WORDS = (b"[]", b"{}", b"null", b"NaN", b"1e999", b"SGD", b"\\\\ud800", b"\xff" * 8)
 
 
@@ -15,7 +20,9 @@ def make_state(seed):
     net = nn.Linear(1, 1)
     for parameter in net.parameters():
         parameter[...] = seed
-    return {"net": net, "opt": optim.Adam(net), "rng": rng, "tied": net.bias}
+    opt = optim.Adam(net)
+    opt.step(net)
+    return {"net": net, "opt": opt, "rng": rng, "tied": net.bias}
 
 
 def saved(state, metadata=None):
