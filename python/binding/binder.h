@@ -17,6 +17,8 @@
 
 namespace jiffy::python {
 
+struct Size;  // of a random draw
+
 class Signature {
  public:
   Signature(std::string_view text, const char* doc, std::span<const Annotation> annotations);
@@ -157,7 +159,11 @@ class Binding<Lambda, Result (Lambda::*)(Parameters...) const> {
       if (result.ndim() != 0 && !is_scalar(objects[0])) return wrap_array(std::move(result));
       return wrap_derived(objects[0], std::move(result));
     } else {
-      return to_python(run());
+      Ref result = to_python(run());
+      if (((std::is_same_v<Parameters, Size> && objects[Positions] != Py_None) || ...)) {
+        if (is_array(result.get())) role_of(result.get()) = Role::array;  // even for size=()
+      }
+      return result;
     }
   }
 };

@@ -39,7 +39,7 @@ def test_units_are_kept_or_refused(library):
     angles = pytest.importorskip(library).Quantity(np.array([30.0, 90.0]), "deg")
     for product in (jf.full(2, 2.0) * angles, angles * jf.full(2, 2.0)):
         assert type(product) is type(angles)
-        assert np.all(product == 2 * angles)
+        assert [float(ratio) for ratio in product / angles] == [2, 2]
     with pytest.raises(TypeError, match="has the unit 'deg"):
         jf.sin(angles)
 

@@ -151,7 +151,7 @@ def test_a_tensor_takes_no_tracer_but_joins_one():
 @pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
 def test_subscripts_and_functions_take_our_arrays():
     t, x = torch.arange(6).reshape(3, 2), jf.array([2, 0])
-    assert t[x].tolist() == [[4, 5], [0, 1]]
+    assert t[x].tolist() == t[x,].tolist() == [[4, 5], [0, 1]]
     assert t[x[0], x[1]] == 4
     t[jf.array([True, False, False])] = x
     assert torch.cat([t[0], x]).tolist() == [2, 0, 2, 0]

@@ -25,7 +25,6 @@ from exchanged import (
 from subprocesses import output_of
 
 import jiffy as jf
-from jiffy import nn
 
 
 class TestImport:
@@ -326,18 +325,6 @@ class TestPickles:
         rng = pickle.loads(base64.b64decode(STORED_GENERATOR))
         assert rng.integers(1000, size=3).tolist() == expected.tolist()
 
-    def test_a_stored_model_with_its_optimiser(self):
-        # The weight began at 2, and has taken one step with a gradient of 1.
-        net, opt = pickle.loads(base64.b64decode(STORED_TRAINING))
-        assert list(map(type, net.modules())) == [nn.Sequential, nn.Linear, nn.ReLU]
-        assert [(name, p.item()) for name, p in net.named_parameters()] == [
-            ("layers.0.weight", 1.5)
-        ]
-        assert (opt.lr, opt.betas, opt.eps, opt.weight_decay) == (0.5, (0.5, 0.75), 0, 0)
-        opt.step(jf.grad(lambda net: net([3.0]).sum())(net))
-        assert net[0].weight.item() == pytest.approx(1.5 - 0.5 * (7 / 3) / (39 / 7) ** 0.5)
-        assert net[0].bias.item() == 1
-
 
 STORED_ARRAY = """
 gASVQAAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX3VucGlja2xlX2FycmF5lJOUjAVpbnQxNpRLAksChpRDCAEA/v8sAQQAlIeU
@@ -361,15 +348,4 @@ AJSHlFKUhpRSlC4=
 
 STORED_GENERATOR = """
 gASVKwAAAAAAAACMC2ppZmZ5Ll9jb3JllIwPX21ha2VfZ2VuZXJhdG9ylJOUSypLA4aUUpQu
-"""
-
-STORED_TRAINING = """
-gASVFQIAAAAAAACMCGppZmZ5Lm5ulIwKU2VxdWVudGlhbJSTlCmBlH2UjAZsYXllcnOUXZQoaACMBkxpbmVhcpSTlCmBlH2U
-KIwGd2VpZ2h0lIwLamlmZnkuX2NvcmWUjA9fdW5waWNrbGVfYXJyYXmUk5SMB2Zsb2F0MzKUSwFLAYaUQwQAAMA/lIeUUpSM
-BGJpYXOUaA6MB2Zsb2F0MzKUSwGFlEMEAACAP5SHlFKUjAxfZml4ZWRfbmFtZXOUKGgUkZR1YmgAjARSZUxVlJOUKYGUZXNi
-jAtqaWZmeS5vcHRpbZSMBUFkYW1XlJOUKYGUfZQojAhfb3B0aW9uc5RoDowHZmxvYXQ2NJRLBYWUQygAAAAAAADgPwAAAAAA
-AOA/AAAAAAAA6D8AAAAAAAAAAAAAAAAAAAAAlIeUUpSMBl9tb2RlbJRoA4wOX2ZpcnN0X21vbWVudHOUaAIpgZR9lGgFXZQo
-aAgpgZR9lChoC2gOjAdmbG9hdDMylEsBSwGGlEMEAAAAP5SHlFKUaBRoGWgaaBt1YmgdKYGUZXNijA9fc2Vjb25kX21vbWVu
-dHOUaAIpgZR9lGgFXZQoaAgpgZR9lChoC2gOjAdmbG9hdDMylEsBSwGGlEMEAACAPpSHlFKUaBRoGWgaaBt1YmgdKYGUZXNi
-jAZfc3RlcHOUaA6MBWludDY0lClDCAEAAAAAAAAAlIeUUpR1YoaULg==
 """

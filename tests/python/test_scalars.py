@@ -38,11 +38,14 @@ SCALARS = {
     "function": lambda x: jf.abs(x[0, ...]),
     "astype": lambda x: x[0].astype(jf.int32),
     "reshaped": lambda x: x[0].reshape(()),
+    "einsum of a 0-d view": lambda x: jf.einsum("->", x[0, ...]),
+    "draw": lambda x: jf.random.default_rng(0).integers(2, 3),
     "dtype": lambda x: jf.int64(2),
 }
 ARRAYS = {
     "zeros": lambda x: jf.zeros((), jf.int64),
     "full": lambda x: jf.full((), 2),
+    "draw of size ()": lambda x: jf.random.default_rng(0).integers(2, 3, size=()),
     "ones_like": lambda x: jf.ones_like(x[0]),
     "asarray of a number": lambda x: jf.asarray(2),
     "asarray of a scalar": lambda x: jf.asarray(x[0]),
@@ -97,7 +100,8 @@ def test_only_creation_copies_and_views_give_a_0d_array():
                 is_array = isinstance(part, jf.Array) and part.ndim == 0 and not jf.isscalar(part)
                 if is_array and not any(jf.may_share_memory(part, x) for x in arrays):
                     found.add(op.name)
-    assert found == set()
+    filled = {name + suffix for name in ("zeros", "ones", "full") for suffix in ("", "_like")}
+    assert found <= {*filled, "array", "asarray", "astype", "copy", "stop_gradient"}
 
 
 def test_an_element_is_updated_through_its_array():

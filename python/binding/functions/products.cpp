@@ -70,6 +70,8 @@ Array einstein_sum(const Each<Typed<"Any">>& each, std::optional<DType> dtype) {
   for (size_t i = 0; i < count; ++i) {
     operands.push_back(Caster<Array>({"einsum", nullptr, objects, i}).get());
   }
+  if (count == 1 && operands[0].ndim() == 0)
+    operands[0] = copy(operands[0]);  // A scalar is no view.
   if (!dtype) return einsum(subscripts, operands);
   return einsum(subscripts, converted_arrays("einsum", operands, *dtype));
 }
