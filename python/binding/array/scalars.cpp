@@ -1,5 +1,6 @@
 #include "binding/array/scalars.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "binding/binder.h"
