@@ -67,6 +67,11 @@ class Primals {
   const Array& x() const { return input(0); }
   const Array& y() const { return input(1); }
 
+  /// For a forward-mode rule that gives NaN where there is no derivative, which matters only if the
+  /// function uses those elements. `jvp` applies `requirement` to false if `has_gaps` is true and a
+  /// NaN reaches the tangent of a result.
+  virtual void doubt(const Array& /*has_gaps*/, const Op& /*requirement*/) const {}
+
  protected:
   ~Primals() = default;
 };
@@ -84,6 +89,13 @@ class Backward : public Primals {
   /// few of an input's elements then costs only as much as it touches. The array repeats elements
   /// if the input did, so `update` must add one term at a time.
   virtual void add_in_place(int i, const std::function<void(const Array&)>& update) = 0;
+
+  /// Which elements of the result are read by ops that lead to an output. It tells a cotangent that
+  /// happens to be 0 from one that must be.
+  virtual Array elements_read() const = 0;
+
+  /// Gives `check` the same for the storage of input `i`, when the pass ends, if any of it is read.
+  virtual void check_elements_read(int i, std::function<void(const Array&)> check) = 0;
 
  protected:
   ~Backward() = default;

@@ -10,6 +10,7 @@
 #include "ops/api.h"
 #include "ops/products/matmul_op.h"
 #include "transforms/custom_vjp.h"
+#include "transforms/read_log.h"
 #include "transforms/tape.h"
 #include "transforms/tracing.h"
 
@@ -132,7 +133,9 @@ struct Postponed {
 // While it lives, the profiler labels this thread's ops as backward.
 class Sweep final : public Backward {
  public:
-  explicit Sweep(int64_t slot_count) : cotangents_(slot_count) { ++thread_state.backward_depth; }
+  explicit Sweep(int64_t slot_count) : cotangents_(slot_count), reads_(slot_count) {
+    ++thread_state.backward_depth;
+  }
   ~Sweep() { --thread_state.backward_depth; }
   Sweep(const Sweep&) = delete;
   Sweep& operator=(const Sweep&) = delete;
@@ -169,8 +172,9 @@ class Sweep final : public Backward {
     for (const Use& input : call.inputs) shapes.push_back(input.shape);
     Arrays terms = checked_backward(call.backward, residuals, cotangents, shapes);
     for (size_t i = 0; i < terms.size(); ++i) {
-      if (terms[i].defined() && call.inputs[i].slot != nullptr)
-        add_to(call.inputs[i], std::move(terms[i]));
+      if (!terms[i].defined() || call.inputs[i].slot == nullptr) continue;
+      reads_.note(call.inputs[i]);
+      add_to(call.inputs[i], std::move(terms[i]));
     }
   }
 
@@ -203,12 +207,25 @@ class Sweep final : public Backward {
   }
   const Array& input(int i) const override { return saved(node_->inputs[i]); }
   const Array& output() const override { return saved(node_->result); }
-  void add(int i, Array cotangent) override { add_to(node_->inputs[i], std::move(cotangent)); }
+
+  void add(int i, Array cotangent) override {
+    reads_.note(node_->inputs[i]);
+    add_to(node_->inputs[i], std::move(cotangent));
+  }
 
   void add_in_place(int i, const std::function<void(const Array&)>& update) override {
     const Use& use = node_->inputs[i];
+    reads_.note(use);
     update(of(*use.slot).part(use, use.shape));
   }
+
+  Array elements_read() const override { return reads_.mask(*node_->result.slot); }
+
+  void check_elements_read(int i, std::function<void(const Array&)> check) override {
+    reads_.check_later(*node_->inputs[i].slot, std::move(check));
+  }
+
+  void run_checks() const { reads_.run_checks(); }
 
  private:
   Cotangent& of(const Slot& slot) { return cotangents_[slot.index]; }
@@ -217,6 +234,7 @@ class Sweep final : public Backward {
   void postpone(const Tape::Node& node, Array cotangent) {
     if (wants(0)) node.op->pull_back(*this, cotangent);
     const Use& matrix = node.inputs[1];
+    reads_.note(matrix);
     const auto found = postponed_.find(matrix.slot->index);
     if (found != postponed_.end() && !found->second.is_for(matrix)) settle(*matrix.slot);
     Postponed& terms = postponed_[matrix.slot->index];
@@ -255,6 +273,7 @@ class Sweep final : public Backward {
   }
 
   std::vector<Cotangent> cotangents_;
+  ReadLog reads_;
   std::map<int64_t, Postponed> postponed_;  // by slot
   const Tape::Node* node_ = nullptr;
   bool is_postponing_ = false;                // the term of the node's second input
@@ -286,6 +305,7 @@ std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
     sweep.visit(*node);
     poll.count(16 + element_count(node->result.shape) / 16);
   }
+  sweep.run_checks();
   std::vector<Array> results;
   results.reserve(arguments.size());
   for (const Slot* argument : arguments) results.push_back(sweep.finish(*argument));

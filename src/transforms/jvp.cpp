@@ -1,14 +1,22 @@
 #include "transforms/jvp.h"
 
+#include <algorithm>
+
 #include "jiffy/transforms.h"
 #include "ops/api.h"
 
 namespace jiffy {
 namespace {
 
+struct Doubt {
+  Array has_gaps;
+  const Op* requirement;
+};
+
 class CallPrimals final : public Primals {
  public:
-  CallPrimals(const Call& call, const Array& result) : call_(call), result_(result) {}
+  CallPrimals(const Call& call, const Array& result, std::vector<Doubt>& doubts)
+      : call_(call), result_(result), doubts_(doubts) {}
 
   const Params& params() const override { return call_.params; }
   int input_count() const override { return call_.inputs.size(); }
@@ -16,9 +24,16 @@ class CallPrimals final : public Primals {
   const Array& input(int i) const override { return call_.inputs[i]; }
   const Array& output() const override { return result_; }
 
+  void doubt(const Array& has_gaps, const Op& requirement) const override {
+    const auto same = std::ranges::find(doubts_, &requirement, &Doubt::requirement);
+    if (same == doubts_.end()) return doubts_.push_back({has_gaps, &requirement});
+    same->has_gaps = same->has_gaps | has_gaps;
+  }
+
  private:
   const Call& call_;
   const Array& result_;
+  std::vector<Doubt>& doubts_;
 };
 
 }  // namespace
@@ -37,6 +52,13 @@ class JvpScope::Pusher final : public Transform {
 
   Array tangent_of(const Array& x) const {
     return owns(x) ? matching_part(trace_of(x)->tangent, x) : Array();
+  }
+
+  void settle_doubts(const Array& tangent) const {
+    for (const auto& [has_gaps, requirement] : doubts_) {
+      const Array holds = ~(has_gaps & any(isnan(tangent)));
+      jiffy::apply({*requirement, {&holds}, bool_, {}});
+    }
   }
 
   Array apply(const Call& call) override {
@@ -88,7 +110,7 @@ class JvpScope::Pusher final : public Transform {
     return inputs;
   }
 
-  Array push_forward(const Call& call, const Unwrapped& outer, const Array& value) const {
+  Array push_forward(const Call& call, const Unwrapped& outer, const Array& value) {
     if (call.op.is_linear()) {
       const Tangents inputs = linear_inputs(call, outer);
       return jiffy::apply({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params});
@@ -97,13 +119,16 @@ class JvpScope::Pusher final : public Transform {
     Array total;
     for (int i = 0; i < call.inputs.size(); ++i) {
       if (!call.op.differentiable(i) || !owns(call.inputs[i])) continue;
-      Array term = call.op.push_forward(CallPrimals(plain, value), i, tangent_of(call.inputs[i]));
+      Array term =
+          call.op.push_forward(CallPrimals(plain, value, doubts_), i, tangent_of(call.inputs[i]));
       total = total.defined() ? total + term : std::move(term);
     }
     return total.size() == value.size() && total.shape() != value.shape()
                ? reshape(total, value.shape())
                : std::move(total);
   }
+
+  std::vector<Doubt> doubts_;
 };
 
 JvpScope::JvpScope() : arguments_("jvp") {}
@@ -128,7 +153,10 @@ Array JvpScope::value_of(const Array& result) const {
 }
 
 Array JvpScope::tangent_of(const Array& result) const {
-  return pusher_->owns(result) ? pusher_->tangent_of(result) : zeros_like(result);
+  if (!pusher_->owns(result)) return zeros_like(result);
+  Array tangent = pusher_->tangent_of(result);
+  pusher_->settle_doubts(tangent);
+  return tangent;
 }
 
 JvpResult jvp(const Function& function, const Arrays& primals, const Arrays& tangents) {
