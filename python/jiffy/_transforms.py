@@ -22,9 +22,40 @@ def _prepare(name: str, fun: object, argnums: int | Sequence[int]) -> tuple[tupl
     raise TypeError(f"{name}: argnums must be an int or a sequence of ints, got {argnums!r}")
 
 
-def _named_after(fun: object, wrapper: Callable[..., Any]) -> Callable[..., Any]:
+class _TransformedLayer:
+    """A transform of a Module. Unlike a closure, it can be copied and pickled with the Module."""
+
+    def __init__(self, function: Callable[..., Any], recipe: tuple[Any, ...]) -> None:
+        self._function = function
+        self._transform, self.__wrapped__, self._options = recipe
+        self.__name__ = function.__name__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _transform_again, (self._transform, self.__wrapped__, self._options)
+
+    def __repr__(self) -> str:
+        return f"<{self.__name__}>"
+
+
+def _transform_again(transform: str, layer: object, options: dict[str, Any]) -> Any:
+    """Pickles name this function."""
+    return globals()[transform](layer, **options)
+
+
+def _finish(
+    transform: str, fun: object, wrapper: Callable[..., Any], **options: Any
+) -> Callable[..., Any]:
+    """Names the `wrapper` that a transform has made of `fun` with these options."""
     name = getattr(fun, "__name__", type(fun).__name__)
-    wrapper.__name__ = wrapper.__qualname__ = f"{wrapper.__name__}({name})"
+    wrapper.__name__ = wrapper.__qualname__ = f"{transform}({name})"
+    if type(fun) is type(wrapper):
+        return wrapper
+    layer = _core._unwrap(fun)
+    if isinstance(getattr(layer, "__self__", layer), _core._ModuleBase):
+        return _TransformedLayer(wrapper, (transform, fun, options))
     return wrapper
 
 
@@ -43,7 +74,7 @@ def value_and_grad(
         loss, aux, grads = _core._grad(fun, positions, has_aux, args, kwargs)
         return (loss, aux) if has_aux else loss, grads[0] if bare else grads
 
-    return _named_after(fun, value_and_grad)
+    return _finish("value_and_grad", fun, value_and_grad, argnums=argnums, has_aux=has_aux)
 
 
 def grad(
@@ -60,7 +91,7 @@ def grad(
         gradient = grads[0] if bare else grads
         return (gradient, aux) if has_aux else gradient
 
-    return _named_after(fun, grad)
+    return _finish("grad", fun, grad, argnums=argnums, has_aux=has_aux)
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -94,7 +125,8 @@ def jacobian(
     """Makes a function that returns the Jacobian of `fun`, or with `has_aux` `(jacobian, aux)`.
 
     It has the output's axes and then the argument's; for trees, it is a tree like the output whose
-    leaves are trees like the argument. It costs one backward pass, batched over the outputs.
+    leaves are trees like the argument. `fun` runs once. The derivatives are then taken in
+    forward or reverse mode, whichever has fewer passes, a batch of them at a time.
     """
     positions, bare = _prepare("jacobian", fun, argnums)
 
@@ -102,7 +134,7 @@ def jacobian(
         result = _core._jacobian(fun, positions, bare, has_aux, args, kwargs)
         return result if has_aux else result[0]
 
-    return _named_after(fun, jacobian)
+    return _finish("jacobian", fun, jacobian, argnums=argnums, has_aux=has_aux)
 
 
 def hessian(
@@ -153,7 +185,15 @@ def vmap(
         prefixes = (0, *[axes[i] for i in mapped])
         return _core._vmap(on_rows, trees, prefixes, out_axes, axis_size, randomness)
 
-    return _named_after(fun, vmap)
+    return _finish(
+        "vmap",
+        fun,
+        vmap,
+        in_axes=in_axes,
+        out_axes=out_axes,
+        axis_size=axis_size,
+        randomness=randomness,
+    )
 
 
 def mask(fun: Callable[..., Any]) -> Callable[..., Any]:
@@ -167,7 +207,7 @@ def mask(fun: Callable[..., Any]) -> Callable[..., Any]:
     def mask(padded: Any, length: Any, *args: Any, **kwargs: Any) -> Any:
         return fun(_core._unpad(padded, length), *args, **kwargs)
 
-    return _named_after(fun, mask)
+    return _finish("mask", fun, mask)
 
 
 class custom_vjp:

@@ -2,6 +2,7 @@
 #include "core/profiler.h"
 #include "core/threads.h"
 #include "core/transform.h"
+#include "core/tripwire.h"
 #include "core/watcher.h"
 
 namespace jiffy {
@@ -50,7 +51,22 @@ void execute_profiled(const Call& call, const Array& out) {
       });
 }
 
+void tell_tripwires(const Call& call) {
+  for (int i = 0; i < call.inputs.size(); ++i) Tripwire::note_read(call.inputs[i]);
+}
+
+// Hands a call to a transform while a tripwire is armed. There is a `target` if it is in place.
+[[gnu::noinline]] Array apply_past_tripwires(Transform& transform, const Call& call,
+                                             const Array* target) {
+  tell_tripwires(call);
+  const Tripwire::Mute mute;
+  if (target == nullptr) return transform.apply(call);
+  transform.apply_in_place(call, *target);
+  return {};
+}
+
 [[gnu::noinline]] void execute_hooked(const Call& call, const Array& out, bool in_place) {
+  if (thread_state.tripwire != nullptr) tell_tripwires(call);
   Observer* observer = thread_state.observer;
   if (observer != nullptr) observer->starting(call, out, in_place);
   (is_profiled() ? execute_profiled : execute_any_size)(call, out);
@@ -77,8 +93,10 @@ int64_t Op::work(const Call& call, const Array& out) const {
 Array apply(const Call& call) {
   const Survey survey(call);
   const bool is_plain = survey.innermost == nullptr;
-  Array out =
-      is_plain ? allocate(call.op.name, call.dtype, call.shape) : survey.innermost->apply(call);
+  Array out = is_plain ? allocate(call.op.name, call.dtype, call.shape)
+              : thread_state.tripwire == nullptr
+                  ? survey.innermost->apply(call)
+                  : apply_past_tripwires(*survey.innermost, call, nullptr);
   if (is_plain) execute(call, survey, out, false);
   return out;
 }
@@ -87,8 +105,9 @@ void apply_in_place(const Call& call, const Array& target) {
   Survey survey(call);
   survey.add(call, target);
   before_write(call.op.name, target);
-  if (survey.innermost != nullptr) return survey.innermost->apply_in_place(call, target);
-  execute(call, survey, target, true);
+  if (survey.innermost == nullptr) return execute(call, survey, target, true);
+  if (thread_state.tripwire == nullptr) return survey.innermost->apply_in_place(call, target);
+  apply_past_tripwires(*survey.innermost, call, &target);
 }
 
 }  // namespace jiffy

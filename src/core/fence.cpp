@@ -6,9 +6,10 @@
 
 namespace jiffy {
 
-Fence::Fence(const char* write_refusal, const char* draw_refusal)
+Fence::Fence(const char* write_refusal, const char* draw_refusal, uint64_t start)
     : write_refusal(write_refusal),
       draw_refusal(draw_refusal),
+      start_(start),
       outer_(std::exchange(thread_state.fence, this)) {}
 
 Fence::~Fence() { unlink_scope(thread_state.fence, this, &Fence::outer_); }

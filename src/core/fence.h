@@ -10,8 +10,9 @@ namespace jiffy {
 /// generator. Memory that another library owns counts as older.
 class Fence {
  public:
-  /// Each is the message of the TransformError to throw, or null to allow it.
-  Fence(const char* write_refusal, const char* draw_refusal);
+  /// Each is the message of the TransformError to throw, or null to allow it. What has an epoch
+  /// below `start` is older.
+  Fence(const char* write_refusal, const char* draw_refusal, uint64_t start = ++current_epoch);
   ~Fence();
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
@@ -46,7 +47,7 @@ class Fence {
     GeneratorState::Saved furthest;
   };
 
-  uint64_t start_ = ++current_epoch;
+  uint64_t start_;
   const uint64_t first_start_ = start_;
   Fence* outer_;
   bool has_written_ = false;

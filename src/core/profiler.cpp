@@ -126,11 +126,11 @@ class Timeline {
  public:
   explicit Timeline(const ByOwner& costs) : costs_(costs) {
     thread_state.timeline = this;
-    thread_state.is_hooked = true;
+    update_hooks();
   }
   ~Timeline() {
     thread_state.timeline = nullptr;
-    thread_state.is_hooked = is_observed();
+    update_hooks();
   }
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;

@@ -1,5 +1,7 @@
 #include "core/transform.h"
 
+#include "core/tripwire.h"
+
 namespace jiffy {
 
 JIFFY_DIRECT_TLS constinit thread_local ThreadState thread_state = {};
@@ -54,6 +56,7 @@ Array matching_part(const Array& whole, const Array& view) {
 
 Array inspect(const char* operation, Array x) {
   note_read(operation);
+  if (thread_state.tripwire != nullptr) Tripwire::note_read(x);
   while (const Trace* trace = trace_of(x)) {
     trace->transform->check_usable(operation);
     x = trace->transform->unwrap(x);

@@ -9,6 +9,7 @@
 #include "jiffy/transforms.h"
 #include "ops/api.h"
 #include "ops/products/matmul_op.h"
+#include "ops/training/unused.h"
 #include "transforms/custom_vjp.h"
 #include "transforms/read_log.h"
 #include "transforms/tape.h"
@@ -183,12 +184,20 @@ class Sweep final : public Backward {
     return astype(of(slot).owned(slot), slot.dtype, false);
   }
 
+  Array gradient(const Slot& slot) {
+    const bool is_unused = of(slot).is_zero();
+    Array result = finish(slot);
+    if (is_unused) mark_unused(result);
+    return result;
+  }
+
   void add_to(const Use& use, Array term) {
     if (element_count(use.shape) == 0) return;
     const DType dtype = working_dtype(*use.slot);
-    if (term.dtype() != dtype) term = astype(term, promote_types(term.dtype(), dtype), false);
+    if (!identical(term.dtype(), dtype))
+      term = astype(term, promote_types(term.dtype(), dtype), false);
     term = sum_to_shape(std::move(term), distinct_shape(use));
-    if (term.dtype() != dtype) term = astype(term, dtype);
+    if (!identical(term.dtype(), dtype)) term = astype(term, dtype);
     Cotangent& cotangent = of(*use.slot);
     if (use.strides == nullptr) return cotangent.add(std::move(term));
     if (const std::optional<Shape> order = order_in_storage(use)) {
@@ -282,6 +291,33 @@ class Sweep final : public Backward {
 
 }  // namespace
 
+// A cotangent lives from the last use of its storage back to the op that made it.
+int64_t Tape::peak_elements() const {
+  std::vector<bool> is_live(slot_count_);
+  int64_t live = 0;
+  int64_t postponed = 0;
+  const auto reach = [&](const Use& use) {
+    if (use.slot == nullptr || is_live[use.slot->index]) return;
+    is_live[use.slot->index] = true;
+    live += element_count(use.slot->shape);
+  };
+  std::ranges::for_each(outputs, reach);
+  int64_t peak = live;
+  for (const Node* node = last_node_; node != nullptr; node = node->previous) {
+    int64_t largest_term = element_count(node->result.shape);
+    for (const Use& input :
+         node->custom != nullptr ? std::span(node->custom->inputs) : node->inputs) {
+      reach(input);
+      if (input.slot != nullptr) largest_term = std::max(largest_term, element_count(input.shape));
+    }
+    peak = std::max(peak, live + largest_term);
+    if (node->custom != nullptr || node->in_place || !is_live[node->result.slot->index]) continue;
+    live -= element_count(node->result.shape);
+    if (is_matmul(*node->op)) postponed += element_count(node->result.shape);
+  }
+  return peak + std::min(postponed, Postponed::most_elements);
+}
+
 std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
   if (cotangents.size() != outputs.size()) {
     fail<ValueError>("vjp: there are ", outputs.size(), " outputs, but ", cotangents.size(),
@@ -308,7 +344,7 @@ std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
   sweep.run_checks();
   std::vector<Array> results;
   results.reserve(arguments.size());
-  for (const Slot* argument : arguments) results.push_back(sweep.finish(*argument));
+  for (const Slot* argument : arguments) results.push_back(sweep.gradient(*argument));
   return results;
 }
 

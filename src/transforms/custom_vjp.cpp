@@ -1,5 +1,7 @@
 #include "transforms/custom_vjp.h"
 
+#include "core/tripwire.h"
+
 namespace jiffy {
 
 Arrays apply_custom(const CustomVjp& custom, const Arrays& inputs) {
@@ -10,7 +12,10 @@ Arrays apply_custom(const CustomVjp& custom, const Arrays& inputs) {
     Transform* transform = trace_of(x)->transform.get();
     if (innermost == nullptr || transform->level > innermost->level) innermost = transform;
   }
-  return innermost == nullptr ? custom.function(inputs) : innermost->apply_custom(custom, inputs);
+  if (innermost == nullptr) return custom.function(inputs);
+  for (const Array& x : inputs) Tripwire::note_read(x);
+  const Tripwire::Mute mute;
+  return innermost->apply_custom(custom, inputs);
 }
 
 void check_captured_nothing(const Arrays& results, const Transform& transform) {

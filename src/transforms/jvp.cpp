@@ -67,7 +67,7 @@ class JvpScope::Pusher final : public Transform {
     if (!outer.is_differentiated() || !is_inexact(value.dtype())) return value;
     Array tangent = push_forward(call, outer, value);
     // It must be the storage's own, since a later write will change it.
-    if (tangent.dtype() != value.dtype() || tangent.shape() != value.shape() ||
+    if (!identical(tangent.dtype(), value.dtype()) || tangent.shape() != value.shape() ||
         !is_exclusive(tangent)) {
       tangent = full(value.shape(), tangent, value.dtype());
     }

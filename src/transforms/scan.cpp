@@ -1,7 +1,7 @@
 // A loop with a carry. It is made of ordinary ops, so every transform goes through it.
 #include <algorithm>
 
-#include "core/thread_state.h"
+#include "core/fence.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
 
@@ -22,6 +22,12 @@ int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
   return *length;
 }
 
+// A weak float stands for a number, which fits any float.
+bool fits(DType a, DType b) {
+  return a == b || (is_inexact(a) && is_inexact(b) && is_complex(a) == is_complex(b) &&
+                    (is_weak(a) || is_weak(b)));
+}
+
 // `before` may be wider than `now` by a first axis, as stacked outputs are.
 void check_alike(const char* what, const Arrays& before, const Arrays& now, int extra_axes,
                  bool same_dtype) {
@@ -31,44 +37,13 @@ void check_alike(const char* what, const Arrays& before, const Arrays& now, int 
   }
   for (size_t i = 0; i < now.size(); ++i) {
     const Dims shape = before[i].shape().slice(extra_axes, before[i].ndim());
-    if (shape == now[i].shape() && (!same_dtype || before[i].dtype() == now[i].dtype())) continue;
+    if (shape == now[i].shape() && (!same_dtype || fits(before[i].dtype(), now[i].dtype())))
+      continue;
     fail<TypeError>("scan: the ", what, " must keep its shapes and dtypes, but went from ", shape,
                     " ", before[i].dtype(), " to ", now[i].shape(), " ", now[i].dtype(),
                     ". Start from a carry of the final shape and dtype");
   }
 }
-
-// Keeps a step that is taken only for its shapes from writing to anything older than itself.
-class Rehearsal final : public Observer {
- public:
-  Rehearsal() : outer_(set_observer(this)) {}
-  ~Rehearsal() { set_observer(outer_); }
-  Rehearsal(const Rehearsal&) = delete;
-  Rehearsal& operator=(const Rehearsal&) = delete;
-
-  void starting(const Call& call, const Array& out, bool in_place) override {
-    if (in_place && (storage_of(out).epoch < start_ || storage_of(out).foreign != nullptr)) {
-      fail<TransformError>(
-          "scan: with length 0 the function runs once on zeros, to find its outputs' shapes, and "
-          "so may not write to an array made before. Skip the call, or put the array in the carry");
-    }
-    if (outer_ != nullptr) outer_->starting(call, out, in_place);
-  }
-  void finished() override {
-    if (outer_ != nullptr) outer_->finished();
-  }
-  void made(const Array& storage) override {
-    if (outer_ != nullptr) outer_->made(storage);
-  }
-  void refuse(std::string reason) override {
-    if (outer_ != nullptr) outer_->refuse(std::move(reason));
-  }
-  uint64_t level() const override { return outer_ != nullptr ? outer_->level() : 0; }
-
- private:
-  Observer* outer_;
-  uint64_t start_ = ++current_epoch;
-};
 
 Arrays room_for(const Arrays& outputs, int64_t length) {
   Arrays stacked;
@@ -84,13 +59,18 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
   const int64_t length = length_of(inputs, options.length);
   Arrays slices(inputs.size());
   if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
-    const Rehearsal rehearsal;
+    Fence fence(
+        "with length 0 scan runs the function once on zeros, to find its outputs' shapes, and so "
+        "it "
+        "may not write to an array made before. Skip the call, or put the array in the carry",
+        nullptr);
     for (size_t i = 0; i < inputs.size(); ++i) {
       slices[i] = zeros(inputs[i].shape().slice(1, inputs[i].ndim()), inputs[i].dtype());
     }
     Arrays spare = carry;
     for (Array& x : spare) x = copy(x);
     const ScanResult result = step(spare, slices);
+    fence.rewind();
     // The carry is promoted as by a first step, so that its dtype does not depend on the length.
     for (size_t i = 0; i < std::min(carry.size(), result.carry.size()); ++i)
       carry[i] = astype(carry[i], promote_types(carry[i].dtype(), result.carry[i].dtype()), false);
@@ -104,14 +84,20 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
     ScanResult result = step(carry, slices);
     // The first step may promote the carry, as it does one that starts as a Python number.
     check_alike("carry", carry, result.carry, 0, taken > 0);
-    promoted |= !std::ranges::equal(carry, result.carry, {}, &Array::dtype, &Array::dtype);
+    for (size_t i = 0; i < carry.size(); ++i) {
+      Array& next = result.carry[i];
+      if (is_weak(next.dtype()) && fits(carry[i].dtype(), next.dtype()))
+        next = astype(next, carry[i].dtype(), false);
+      promoted |= !identical(carry[i].dtype(), next.dtype());
+    }
     carry = std::move(result.carry);
     if (taken == 0) stacked = room_for(result.outputs, length);
     // The first outputs may be made of the carry as it was before that.
-    for (size_t i = 0;
-         promoted && taken == 1 && i < std::min(stacked.size(), result.outputs.size()); ++i) {
-      stacked[i] =
-          astype(stacked[i], promote_types(stacked[i].dtype(), result.outputs[i].dtype()), false);
+    for (size_t i = 0; i < std::min(stacked.size(), result.outputs.size()); ++i) {
+      const DType before = stacked[i].dtype();
+      const DType now = result.outputs[i].dtype();
+      if ((promoted && taken == 1) || (is_weak(before) && fits(before, now)))
+        stacked[i] = astype(stacked[i], promote_types(before, now), false);
     }
     check_alike("output", stacked, result.outputs, 1, true);
     // Copied now, since a later step may write to them.

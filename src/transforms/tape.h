@@ -94,6 +94,9 @@ class Tape {
   /// zero.
   std::vector<Array> pull_back(std::span<const Array> cotangents) const;
 
+  /// About the most elements of cotangents that `pull_back` holds at once.
+  int64_t peak_elements() const;
+
   std::vector<const Slot*> arguments;
   std::vector<Use> outputs;
 

@@ -4,6 +4,7 @@
 #include "core/interrupt.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/training/unused.h"
 #include "transforms/custom_vjp.h"
 
 namespace jiffy {
@@ -45,6 +46,29 @@ Arrays stacked(const VmapScope& scope, Arrays arrays) {
   return arrays;
 }
 
+// A named type, so that the garbage collector can be shown what the rule inside it holds.
+struct BatchedBackward {
+  Arrays operator()(const Arrays& residuals, const Arrays& cotangents) const {
+    VmapScope scope(size, randomness);
+    Arrays terms = checked_backward(
+        for_one_row, trace_flagged(scope, residuals, batched_residuals),
+        trace_flagged(scope, cotangents, Flags(cotangents.size(), true)), input_shapes);
+    for (size_t i = 0; i < terms.size(); ++i) {
+      if (!terms[i].defined()) continue;
+      terms[i] = scope.value_of(terms[i], 0);
+      if (!batched_inputs[i]) terms[i] = sum(terms[i], 0);
+    }
+    return terms;
+  }
+
+  CustomVjp::Backward for_one_row;
+  int64_t size;
+  Randomness randomness;
+  Flags batched_inputs;
+  Flags batched_residuals;
+  std::vector<Shape> input_shapes;
+};
+
 // The same function and rule for a whole batch, so that a `grad` further out still finds the rule.
 CustomVjp batched_custom(const CustomVjp& custom, const Flags& batched, int64_t size,
                          Randomness randomness, uint64_t start) {
@@ -64,25 +88,39 @@ CustomVjp batched_custom(const CustomVjp& custom, const Flags& batched, int64_t 
     }
     std::vector<Shape> shapes;
     for (const Array& row : rows) shapes.push_back(row.shape());
-    result.backward = [=, backward = std::move(result.backward)](const Arrays& residuals,
-                                                                 const Arrays& cotangents) {
-      VmapScope inner(size, randomness);
-      Arrays terms = checked_backward(
-          backward, trace_flagged(inner, residuals, varies),
-          trace_flagged(inner, cotangents, Flags(cotangents.size(), true)), shapes);
-      for (size_t i = 0; i < terms.size(); ++i) {
-        if (!terms[i].defined()) continue;
-        terms[i] = inner.value_of(terms[i], 0);
-        if (!batched[i]) terms[i] = sum(terms[i], 0);
-      }
-      return terms;
-    };
+    result.backward =
+        BatchedBackward{std::move(result.backward), size, randomness, batched, std::move(varies),
+                        std::move(shapes)};
     return result;
   };
   return {function, forward};
 }
 
+constexpr auto write_refusal =
+    "under vmap the function runs once for all the rows, so it cannot write to an array made "
+    "before the call, or to one that shares memory with another library. Return the value, make "
+    "the array an argument that is mapped, or loop over the rows";
+
+// Gives a variable another value while it lives.
+template <class T>
+class Override {
+ public:
+  Override(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  ~Override() { variable_ = before_; }
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+
+ private:
+  T& variable_;
+  T before_;
+};
+
 }  // namespace
+
+const CustomVjp::Backward& unbatched_rule(const CustomVjp::Backward& rule) {
+  const auto* batched = rule.target<BatchedBackward>();
+  return batched != nullptr ? unbatched_rule(batched->for_one_row) : rule;
+}
 
 // A tracer's value has the batch as its first axis.
 class VmapScope::Batcher final : public Transform {
@@ -149,6 +187,7 @@ class VmapScope::Batcher final : public Transform {
         return std::make_unique<Trace>(*this, full(concatenated({size}, old.shape()), old));
       });
     }
+    const Override<const char*> writes_rows(fence->write_refusal, nullptr);
     with_batch(call, [&](const Batch& batch) {
       call.op.batch_in_place(batch, unwrap(target));
       return Array();
@@ -162,10 +201,10 @@ class VmapScope::Batcher final : public Transform {
       batched.push_back(owns(x) || is_of_whole(x));
       values.push_back(owns(x) ? unwrap(x) : is_of_whole(x) ? rows_from_whole(x) : x);
     }
-    // The inner scope draws for the rows meanwhile.
-    const Randomness randomness = std::exchange(randomness_, Randomness::same);
-    const auto restore = [&](Batcher* self) { self->randomness_ = randomness; };
-    const std::unique_ptr<Batcher, decltype(restore)> restorer(this, restore);
+    // The inner scope draws for the rows meanwhile, and guards the older arrays.
+    const Randomness randomness = randomness_;
+    const Override draws(randomness_, Randomness::same);
+    const Override<const char*> writes(fence->write_refusal, nullptr);
     Arrays results =
         jiffy::apply_custom(batched_custom(custom, batched, size, randomness, start_), values);
     check_captured_nothing(results, *this);
@@ -173,7 +212,10 @@ class VmapScope::Batcher final : public Transform {
     return results;
   }
 
+  uint64_t start() const { return start_; }
+
   const int64_t size;
+  Fence* fence = nullptr;  // its scope's
 
  private:
   // The two batch axes would be taken for separate ones.
@@ -249,10 +291,18 @@ int64_t BatchSize::value() const {
 }
 
 VmapScope::VmapScope(int64_t size, Randomness randomness, std::optional<uint64_t> continues)
-    : batcher_(size, randomness, continues) {}
+    : batcher_(size, randomness, continues), fence_(write_refusal, nullptr, batcher_->start()) {
+  batcher_->fence = &fence_;
+}
+
 VmapScope::VmapScope(const VmapScope& whole, const Array& rows, int64_t size)
-    : batcher_(*whole.batcher_, rows, size) {}
+    : batcher_(*whole.batcher_, rows, size), fence_(write_refusal, nullptr, batcher_->start()) {
+  batcher_->fence = &fence_;
+}
+
 VmapScope::~VmapScope() = default;
+
+void VmapScope::allow_outside_writes() { fence_.write_refusal = nullptr; }
 
 int64_t VmapScope::size() const { return batcher_->size; }
 const Transform& VmapScope::transform() const { return *batcher_; }
@@ -264,7 +314,10 @@ Array VmapScope::add_result(Array rows) {
 Array VmapScope::add_argument(const Array& argument, int64_t axis) {
   check_usable("vmap", argument);
   Array value = axis == 0 ? argument : moveaxis(argument, {axis}, {0});
-  return make_tracer(std::make_unique<Trace>(*batcher_, std::move(value), Trace::Role::alias), 1);
+  Array tracer =
+      make_tracer(std::make_unique<Trace>(*batcher_, std::move(value), Trace::Role::alias), 1);
+  if (is_marked(argument)) mark_unused(tracer);
+  return tracer;
 }
 
 bool VmapScope::is_batched(const Array& result) const { return batcher_->owns(result); }
@@ -283,6 +336,7 @@ Array VmapScope::value_of(const Array& result, std::optional<int64_t> axis) cons
                      : batcher_->is_of_whole(result)
                          ? batcher_->rows_from_whole(result)
                          : full(concatenated({batcher_->size}, result.shape()), result);
+  if (is_marked(result) && &storage_of(rows) != &storage_of(result)) mark_unused(rows);
   return position == 0 ? rows : moveaxis(rows, {0}, {position});
 }
 

@@ -1,6 +1,7 @@
 // Batching, step by step, for the C++ and Python fronts.
 #pragma once
 
+#include "core/fence.h"
 #include "jiffy/transforms.h"
 #include "transforms/tracing.h"
 
@@ -8,6 +9,9 @@ namespace jiffy {
 
 /// `x[row]`, unchecked, and a view even if it is 0-d.
 Array row_view(const Array& x, int64_t row);
+
+/// The user's rule inside any that `vmap` has made of it.
+const CustomVjp::Backward& unbatched_rule(const CustomVjp::Backward& rule);
 
 /// Finds the number of rows on which all the batched arguments agree.
 class BatchSize {
@@ -21,7 +25,8 @@ class BatchSize {
   std::optional<int64_t> size_;
 };
 
-/// Its tracers may be used while it lives.
+/// Its tracers may be used while it lives. Meanwhile a write to an older array is refused, unless
+/// it is to the rows of an argument: it would happen once, where a loop's happens for each row.
 class VmapScope {
  public:
   /// `continues` is the level of a vmap whose rows these are, if there is one.
@@ -30,6 +35,8 @@ class VmapScope {
   /// of `whole` may meet its own, and then count with those rows alone.
   VmapScope(const VmapScope& whole, const Array& rows, int64_t size);
   ~VmapScope();
+
+  void allow_outside_writes();
 
   int64_t size() const;
   const Transform& transform() const;
@@ -49,6 +56,7 @@ class VmapScope {
   class Batcher;
 
   Running<Batcher> batcher_;
+  Fence fence_;
 };
 
 }  // namespace jiffy

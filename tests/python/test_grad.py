@@ -50,7 +50,7 @@ class TestArguments:
         by_float, by_array, by_scalar = jf.grad(lambda a, b, c: (a * b * c).sum(), (0, 1, 2))(
             2.0, np.array([1.0, 3.0]), np.float32(5)
         )
-        assert (by_float.dtype, by_float.tolist()) == (jf.float32, 20)
+        assert (by_float.weak_type, by_float.tolist()) == (True, 20)
         assert (by_array.dtype, by_array.tolist()) == (jf.float64, [10, 10])
         assert (by_scalar.dtype, by_scalar.tolist()) == (jf.float32, 8)
 

@@ -145,8 +145,9 @@ def test_the_leaves_of_a_module_are_its_trainable_parameters():
         assert (type(other), other.name) == (Tied, "tied")
         assert other.first is other.second is not net.first
         assert other.first.weight.tolist() == (weight * 2).tolist()
-        assert other.mean is net.mean
-        assert other.first.bias is net.first.bias
+        assert other.mean is not net.mean
+        assert other.first.bias is not net.first.bias
+        assert other.first.bias.tolist() == net.first.bias.tolist()
     assert net.first.weight is weight
 
 

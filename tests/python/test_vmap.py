@@ -146,12 +146,6 @@ def test_a_broadcast_argument_stays_read_only():
     assert not base.any()
 
 
-def test_a_write_that_no_row_affects_happens_once():
-    count = jf.zeros(())
-    jf.vmap(lambda x: count.__iadd__(1) * x)(jf.ones(3))
-    assert count.item() == 1
-
-
 def test_the_gradient_goes_through_a_write_to_a_mapped_argument():
     def loss(x):
         y = x * 1

@@ -6,6 +6,7 @@
 #include "binding/subjects.h"
 #include "binding/trees/forest.h"
 #include "transforms/tape.h"
+#include "transforms/vmap.h"
 
 namespace jiffy::python {
 namespace {
@@ -29,7 +30,8 @@ bool is_traced_leaf(const Ref& leaf) {
 struct BackwardRule {
   static Array to_cotangent(PyObject* term, PyObject* input) {
     if (term == Py_None) return {};
-    if (!is_ragged(term) || !is_ragged(input)) return to_array(term, {.python_float = float64});
+    if (!is_ragged(term) || !is_ragged(input))
+      return to_array(term, {.python_float = weak_float64});
     check_same_rows(operation, ragged_in(input), ragged_in(term));
     return ragged_in(term).values();
   }
@@ -114,7 +116,7 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
 
 int traverse_rules(const Tape& tape, visitproc visit, void* arg) {
   for (const Tape::CustomCall& call : tape.custom_calls()) {
-    const auto* rule = call.backward.target<BackwardRule>();
+    const auto* rule = unbatched_rule(call.backward).target<BackwardRule>();
     if (const int status = rule != nullptr ? rule->traverse(visit, arg) : 0) return status;
   }
   return 0;

@@ -1,37 +1,36 @@
 // grad, vjp, jvp and jacobian over trees.
+#include "binding/array/scalars.h"
 #include "binding/binder.h"
 #include "binding/ragged/ragged.h"
 #include "binding/subjects.h"
-#include "binding/trees/forest.h"
+#include "binding/transforms/differentiated_call.h"
 #include "core/profiler.h"
 #include "jiffy/transforms.h"
+#include "ops/training/unused.h"
 #include "transforms/grad.h"
 #include "transforms/jvp.h"
 
 namespace jiffy::python {
 namespace {
 
-Array float_leaf(const char* operation, const Tree& tree, size_t leaf) {
-  Array primal = tree.array(leaf);
-  if (!is_inexact(primal.dtype())) {
-    fail<TypeError>(operation, ": cannot differentiate by the ", primal.dtype(), " at ",
-                    tree.path_of_leaf(leaf),
-                    " of an argument. Make it a float, or pass it as another argument");
-  }
-  return primal;
-}
-
-// A tree like `root`, with `change` applied to the leaves that are arrays.
+// The leaves of a tree, with `change` applied to those that are arrays.
 template <class Change>
-Ref map_arrays(const char* operation, PyObject* root, const Change& change) {
-  if (is_array(root)) return wrap(change(array_in(root)));
-  const Tree tree(operation, root);
+std::vector<Ref> map_arrays(const Tree& tree, const Change& change) {
   std::vector<Ref> leaves = tree.leaves();
   for (size_t i = 0; i < leaves.size(); ++i) {
     if (is_array(leaves[i].get()) || is_ragged(leaves[i].get()))
       leaves[i] = tree.wrap_leaf(i, change(tree.array(i)));
   }
-  return tree.rebuild(leaves);
+  return leaves;
+}
+
+Ref stop_gradients(PyObject* root) {
+  if (is_array(root)) return wrap_like(root, stop_gradient(array_in(root)));
+  const Tree tree("stop_gradient", root);
+  return tree.rebuild_apart(map_arrays(tree, [](const Array& x) {
+    const UnusedSources source({&x, 1});
+    return source.pass_to(stop_gradient(x));
+  }));
 }
 
 // Takes any auxiliary data off a function's result, and strips its tracers.
@@ -40,7 +39,9 @@ Ref split_off_aux(const char* operation, const TransformScope& scope, bool has_a
   if (!has_aux) return Ref::borrow(Py_None);
   auto [first, aux] = split_pair(result.get(), operation, "with has_aux the function");
   result = std::move(first);
-  return map_arrays(operation, aux.get(), [&](const Array& x) { return scope.value_of(x); });
+  if (is_array(aux.get())) return wrap_like(aux.get(), scope.value_of(array_in(aux.get())));
+  const Tree tree(operation, aux.get());
+  return tree.rebuild(map_arrays(tree, [&](const Array& x) { return scope.value_of(x); }));
 }
 
 Shape checked_positions(const char* operation, Dims argnums, Py_ssize_t count) {
@@ -69,17 +70,15 @@ class ForwardPass {
                                       [&](Py_ssize_t i) { return item(arguments, positions_[i]); })
                                .get()),
         scope(operation) {
-    const StandIns traced(primals, [&](size_t tree, size_t leaf) {
-      const Tree& own = primals.trees()[tree];
-      return own.wrap_leaf(leaf, scope.add_argument(float_leaf(operation, own, leaf)));
+    DifferentiatedCall traced(operation, primals, [&](size_t, size_t, const Array& primal) {
+      return scope.add_argument(primal);
     });
     const Ref all = make_tuple(tuple_size(arguments), [&](Py_ssize_t i) {
       const int64_t* found = std::find(positions_.begin(), positions_.end(), i);
       return found == positions_.end() ? item(arguments, i)
-                                       : item(traced.tuple(), found - positions_.begin());
+                                       : item(traced.stand_ins(), found - positions_.begin());
     });
-    result = call(function, all.get(), keywords);
-    traced.check_unchanged();
+    result = traced.run(function, all.get(), keywords);
     aux = split_off_aux(operation, scope, has_aux, result);
   }
 
@@ -105,7 +104,7 @@ Array to_loss(PyObject* result) {
         "grad: the function must return a 0-d float array, got ", type_name(result),
         PyTuple_Check(result) ? ". To return more than the loss, pass has_aux=True" : "");
   }
-  return to_array(result);
+  return to_array(result, {.python_float = weak_float64});
 }
 
 struct Pullback {
@@ -147,13 +146,10 @@ Ref push_forward(PyObject* function, bool has_aux, PyObject* arguments, PyObject
         tree.matching_arrays(item(directions, std::ssize(tangents)).get(), "tangents"));
   }
   JvpScope scope;
-  const StandIns traced(primals, [&](size_t tree, size_t leaf) {
-    const Tree& own = primals.trees()[tree];
-    return own.wrap_leaf(leaf,
-                         scope.add_argument(float_leaf("jvp", own, leaf), tangents[tree][leaf]));
+  DifferentiatedCall traced("jvp", primals, [&](size_t tree, size_t leaf, const Array& primal) {
+    return scope.add_argument(primal, tangents[tree][leaf]);
   });
-  Ref result = call(function, traced.tuple());
-  traced.check_unchanged();
+  Ref result = traced.run(function, traced.stand_ins(), nullptr);
   const Ref aux = split_off_aux("jvp", scope, has_aux, result);
   const Tree outputs("jvp", result.get());
   Arrays values = outputs.arrays(true);
@@ -217,9 +213,7 @@ void bind_differentiation(PyObject* module) {
   scope.def(
       "stop_gradient(x, /)",
       "A copy of an array, or of each array in a tree, through which no gradient flows.",
-      [](const Typed<"_Tree">& x) -> Typed<"_Tree"> {
-        return {map_arrays("stop_gradient", x.get(), stop_gradient)};
-      });
+      [](const Typed<"_Tree">& x) -> Typed<"_Tree"> { return {stop_gradients(x.get())}; });
 }
 
 }  // namespace jiffy::python

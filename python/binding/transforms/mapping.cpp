@@ -1,4 +1,5 @@
 // vmap and mask over trees.
+#include "binding/array/scalars.h"
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
 #include "binding/ragged/ragged.h"
@@ -73,6 +74,12 @@ void check_same_in_row(const Ref& first, const Ref& now, int64_t row) {
   }
 }
 
+Ref wrap_result(PyObject* for_one_row, ArrayOrRagged result) {
+  Array* dense = std::get_if<Array>(&result);
+  return dense != nullptr ? wrap_like(for_one_row, std::move(*dense))
+                          : wrap_either(std::move(result));
+}
+
 // One call of a mapped function. It takes the mapped arguments only, each of which has its entry in
 // `in_axes`.
 class Mapping {
@@ -127,17 +134,24 @@ class Mapping {
   Ref call_with(const Replace& replace) const {
     const StandIns rows(forest_, [&](size_t tree, size_t leaf) {
       const std::optional<int64_t> axis = axes_[tree][leaf];
-      return axis ? replace(mapped_[tree][leaf], *axis) : forest_.trees()[tree].leaves()[leaf];
+      const Tree& own = forest_.trees()[tree];
+      if (!axis) return own.leaves()[leaf];
+      // A row of a Ragged is an array, and a 0-d row is a scalar unless it is a parameter.
+      const auto wrap_row = [&](Array row) {
+        return is_ragged(own.leaves()[leaf].get()) ? wrap(std::move(row))
+                                                   : own.wrap_leaf(leaf, std::move(row));
+      };
+      return replace(mapped_[tree][leaf], *axis, wrap_row);
     });
     Ref result = call(function_, rows.tuple());
-    rows.check_unchanged();
+    rows.settle_changes();
     return result;
   }
 
   Ref batched(RowBatch& batch) const {
-    const Ref result = call_with([&](const ArrayOrRagged& argument, int64_t axis) {
+    const Ref result = call_with([&](const ArrayOrRagged& argument, int64_t axis, auto wrap_row) {
       if (const Array* dense = std::get_if<Array>(&argument))
-        return wrap(batch.scope.add_argument(*dense, axis));
+        return wrap_row(batch.scope.add_argument(*dense, axis));
       Ref row = stand_in_for(batch, argument);
       row_in(row.get()).epoch = 0;  // A write to it must reach the caller's values.
       return row;
@@ -153,8 +167,8 @@ class Mapping {
       const auto dense = [&] {
         return is_length(leaf) ? batch.scope.add_result(lengths_array(leaf)) : outputs.array(i);
       };
-      leaves[i] =
-          wrap_either(batch.result(rows != nullptr ? ArrayOrRagged(*rows) : dense(), positions[i]));
+      leaves[i] = wrap_result(
+          leaf, batch.result(rows != nullptr ? ArrayOrRagged(*rows) : dense(), positions[i]));
     }
     return outputs.rebuild(leaves);
   }
@@ -167,8 +181,9 @@ class Mapping {
       check_interrupt();
       Ref result;
       try {
-        result = call_with(
-            [&](const ArrayOrRagged& x, int64_t axis) { return wrap(loop.row_of(x, axis)); });
+        result = call_with([&](const ArrayOrRagged& x, int64_t axis, auto wrap_row) {
+          return wrap_row(loop.row_of(x, axis));
+        });
       } catch (const PythonError&) {
         if (PyErr_ExceptionMatches(PyExc_Exception) != 0) note_row_of_error(loop.row());
         throw;
@@ -180,7 +195,7 @@ class Mapping {
       Arrays arrays;
       for (size_t i = 0; i < positions.size(); ++i) {
         if (is_collected(*first, i, positions[i])) {
-          arrays.push_back(to_array(leaves[i].get()));
+          arrays.push_back(to_array(leaves[i].get(), {.python_float = weak_float64}));
         } else {
           check_same_in_row(first->leaves()[i], leaves[i], loop.row());
         }
@@ -191,7 +206,7 @@ class Mapping {
     std::vector<Ref> leaves = first->leaves();
     for (size_t i = 0, collected = 0; i < leaves.size(); ++i) {
       if (is_collected(*first, i, positions[i]))
-        leaves[i] = wrap_either(loop.result(collected++, positions[i]));
+        leaves[i] = wrap_result(leaves[i].get(), loop.result(collected++, positions[i]));
     }
     return first->rebuild(leaves);
   }

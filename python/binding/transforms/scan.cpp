@@ -11,20 +11,6 @@ namespace {
 
 using Any = Typed<"Any">;
 
-// A Python float takes the inputs' float dtype, as it would on meeting them in a loop.
-Arrays first_carry(const Tree& carries, const Arrays& inputs) {
-  DType dtype = bool_;
-  for (const Array& x : inputs)
-    dtype = is_inexact(x.dtype()) ? promote_types(dtype, x.dtype()) : dtype;
-  Arrays carry = carries.arrays(true);
-  for (size_t i = 0; i < carry.size() && is_inexact(dtype); ++i) {
-    PyObject* leaf = carries.leaves()[i].get();
-    if (PyFloat_CheckExact(leaf)) carry[i] = to_array(leaf, {real_dtype_of(dtype)});
-    if (PyComplex_CheckExact(leaf)) carry[i] = to_array(leaf, {complex_dtype_of(dtype)});
-  }
-  return carry;
-}
-
 // The inputs of all the rows of a vmap, of which some vary in length.
 std::vector<Ragged> ragged_inputs(RowBatch& batch, const Tree& slices) {
   std::vector<Ragged> inputs;
@@ -54,30 +40,36 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
   const Tree carries("scan", initial, Tree::Leaves::all_arrays);
   const Tree slices("scan", inputs);
   std::optional<Tree> outputs;
+  // As in a loop, a carry is a scalar if the step before returned one.
+  std::vector<Ref> returned = carries.leaves();
+  const auto rebuild_carry = [&](const Arrays& carry) {
+    std::vector<Ref> leaves(carry.size());
+    for (size_t i = 0; i < leaves.size(); ++i)
+      leaves[i] = carries.wrap_leaf(i, carry[i], returned[i].get());
+    return carries.rebuild(leaves);
+  };
   const auto step = [&](const Arrays& carry, const Arrays& x) {
     check_interrupt();
-    const Ref result = call(function, pack(carries.rebuild(carry), slices.rebuild(x)).get());
+    const Ref result = call(function, pack(rebuild_carry(carry), slices.rebuild(x)).get());
     const auto [next, output] =
         split_pair(result.get(), "scan", "the function, as (carry, output),");
     if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
-    return ScanResult{carries.matching_arrays(next.get(), "carries"),
+    returned = carries.matching_leaves(next.get(), "carries", Tree::Match::exact);
+    return ScanResult{carries.as_arrays(returned),
                       outputs->matching_arrays(output.get(), "outputs")};
   };
   if (RowBatch* batch = batch_of_inputs(slices)) {
     if (options.length) batch->abandon("it gives scan a length");
     const std::vector<Ragged> rows = ragged_inputs(*batch, slices);
-    Arrays values;
-    for (const Ragged& x : rows) values.push_back(x.values());
-    RowBatch::Scanned result =
-        batch->scan(step, first_carry(carries, values), rows, options.reverse);
+    RowBatch::Scanned result = batch->scan(step, carries.arrays(true), rows, options.reverse);
     std::vector<Ref> stacked;
     for (Ragged& output : result.outputs)
       stacked.push_back(stand_in_for(*batch, std::move(output)));
-    return pack(carries.rebuild(result.carry), outputs->rebuild(stacked));
+    return pack(rebuild_carry(result.carry), outputs->rebuild(stacked));
   }
   const Arrays steps = slices.arrays(true);
-  const ScanResult result = scan(step, first_carry(carries, steps), steps, options);
-  return pack(carries.rebuild(result.carry), outputs->rebuild(result.outputs));
+  const ScanResult result = scan(step, carries.arrays(true), steps, options);
+  return pack(rebuild_carry(result.carry), outputs->rebuild(result.outputs));
 }
 
 Cell to_cell(const std::string& name) {

@@ -1,5 +1,7 @@
 #include "binding/trees/forest.h"
 
+#include <algorithm>
+
 #include "binding/trees/module_object.h"
 
 namespace jiffy::python {
@@ -40,10 +42,23 @@ StandIns::StandIns(const Forest& forest, const Replace& replace) {
     for (size_t leaf = 0; leaf < leaves.size(); ++leaf) leaves[leaf] = replace(i, leaf);
     return tree.rebuild(leaves, &copies_);
   });
+  for (const auto& redirector : copies_.redirectors) {
+    for (const Redirector::Copy& pair : redirector->mutable_copies()) {
+      if (is_module(pair.copy.get())) {
+        copies_.modules.push_back(pair.copy);
+      } else {
+        helpers_.emplace_back(*redirector, pair);
+      }
+    }
+  }
   mark_modules(true);
 }
 
-void StandIns::check_unchanged() const {
+bool StandIns::is_sure() const {
+  return std::ranges::all_of(copies_.redirectors, [](const auto& each) { return each->is_sure(); });
+}
+
+void StandIns::settle_changes() const {
   for (const Tree::Copies::Container& container : copies_.containers) {
     if (container.has_changed()) {
       fail<TransformError>(
@@ -52,6 +67,7 @@ void StandIns::check_unchanged() const {
           "the change would be lost. Update a buffer in place, or return the value");
     }
   }
+  for (const LentCopy& helper : helpers_) helper.carry_changes_over();
 }
 
 void StandIns::mark_modules(bool is_stand_in) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "binding/trees/lent_copy.h"
 #include "binding/trees/tree.h"
 
 namespace jiffy::python {
@@ -42,13 +43,18 @@ class StandIns {
 
   PyObject* tuple() const { return tuple_.get(); }
 
-  /// Refuses a change that would be lost with the copies, as rebinding an attribute is refused.
-  void check_unchanged() const;
+  /// Carries changes to helper objects over to the originals, and refuses any other
+  /// change that would be lost with the copies, as rebinding a Module's attribute is refused.
+  void settle_changes() const;
+
+  /// False if a helper object may still lead to the originals.
+  bool is_sure() const;
 
  private:
   void mark_modules(bool is_stand_in);
 
   Tree::Copies copies_;
+  std::vector<LentCopy> helpers_;
   Ref tuple_;
 };
 

@@ -1,8 +1,13 @@
 // What jiffy.tree and nn.Module call.
+#include <unordered_set>
+
 #include "binding/binder.h"
 #include "binding/subjects.h"
+#include "binding/trees/entries.h"
 #include "binding/trees/forest.h"
 #include "binding/trees/module_object.h"
+#include "binding/unused_leaves.h"
+#include "jiffy/jiffy.h"
 
 namespace jiffy::python {
 
@@ -52,6 +57,30 @@ int traverse(PyObject* self, visitproc visit, void* arg) {
   return TreeBox::value_in(self).traverse(visit, arg);
 }
 
+bool are_equal(const Array& a, const Array& b) {
+  return a.shape() == b.shape() && all((a == b) | (isnan(a) & isnan(b))).item<bool>();
+}
+
+// Stacking models into an ensemble would give them all the first one's buffers.
+void check_same_buffers(const Tree& first, PyObject* rest) {
+  std::unordered_set<PyObject*> stacked;
+  for (const Ref& leaf : first.leaves()) stacked.insert(leaf.get());
+  const Tree whole("tree.map", first.root(), Tree::Leaves::all_arrays);
+  for (Py_ssize_t i = 0; i < tuple_size(rest); ++i) {
+    const std::vector<Ref> others =
+        whole.matching_leaves(item(rest, i).get(), "trees", Tree::Match::exact);
+    for (size_t leaf = 0; leaf < others.size(); ++leaf) {
+      PyObject* ours = whole.leaves()[leaf].get();
+      PyObject* theirs = others[leaf].get();
+      if (ours == theirs || stacked.contains(ours) || !is_array(ours)) continue;
+      if (is_array(theirs) && are_equal(array_in(ours), array_in(theirs))) continue;
+      fail<ValueError>("tree.map: the Modules differ at ", whole.path_of_leaf(leaf),
+                       ", a buffer or frozen parameter, which is no leaf and "
+                       "cannot be stacked. Unfreeze it, or keep it outside the Module");
+    }
+  }
+}
+
 Ref map_leaves(PyObject* function, PyObject* root, PyObject* rest) {
   const Tree tree("tree.map", root);
   std::vector<std::vector<Ref>> columns = {tree.leaves()};
@@ -60,24 +89,46 @@ Ref map_leaves(PyObject* function, PyObject* root, PyObject* rest) {
   }
   std::vector<Ref> results(tree.leaves().size());
   for (size_t leaf = 0; leaf < results.size(); ++leaf) {
-    results[leaf] =
-        call(function,
-             make_tuple(std::ssize(columns), [&](Py_ssize_t i) { return columns[i][leaf]; }).get());
+    results[leaf] = call_on_leaves(function, make_tuple(std::ssize(columns), [&](Py_ssize_t i) {
+                                               return columns[i][leaf];
+                                             }).get());
   }
-  // Stacking models into an ensemble would give them all the first one's buffers.
+  // A gradient has no buffers or helpers of its own, so those of a model after it are taken.
+  for (Py_ssize_t i = 0; i < tuple_size(rest) && tree.is_gradient(); ++i) {
+    const Tree model("tree.map", item(rest, i).get());
+    if (!model.is_gradient() && model.has_structure_of(tree)) return model.rebuild_apart(results);
+  }
   const auto keeps_rank = [](const Ref& a, const Ref& b) {
     return !is_array(a.get()) || !is_array(b.get()) ||
            array_in(a.get()).ndim() >= array_in(b.get()).ndim();
   };
-  const bool stacks = !std::ranges::equal(tree.leaves(), results, keeps_rank);
-  for (Py_ssize_t i = 0; stacks && i < tuple_size(rest); ++i) {
-    if (const auto path = tree.find_other_fixed(Tree("tree.map", item(rest, i).get()))) {
-      fail<ValueError>("tree.map: the Modules differ at ", *path,
-                       ", a buffer or frozen parameter, which is no leaf and "
-                       "cannot be stacked. Unfreeze it, or keep it outside the Module");
-    }
+  if (tree.has_other_state() && !std::ranges::equal(tree.leaves(), results, keeps_rank))
+    check_same_buffers(tree, rest);
+  return tree.rebuild_apart(results);
+}
+
+// Wrappers count only inside a Module, so anything else is put in one.
+std::vector<Ref> modules_in(PyObject* root) {
+  if (is_module(root)) return Tree("modules", root).modules();
+  const Ref holder = Ref::steal(allocate_module(module_type));
+  check(PyDict_SetItemString(attributes_of(holder.get()).get(), "tree", root));
+  std::vector<Ref> found = Tree("modules", holder.get()).modules();
+  found.erase(found.begin());
+  return found;
+}
+
+// `deepcopy` leaves functions and weak references as they are.
+void repoint_deep_copies(PyObject* originals, PyObject* twins) {
+  Redirector redirector(Redirector::everywhere, true);
+  std::vector<Ref> modules;
+  for (Py_ssize_t i = 0; i < tuple_size(originals); ++i) {
+    const Ref twin = item(twins, i);
+    redirector.replace(item(originals, i).get(), twin.get());
+    if (!is_module(twin.get()) || twin.get() == item(originals, i).get()) continue;
+    redirector.replace(twin.get(), twin.get());
+    modules.push_back(twin);
   }
-  return tree.rebuild(results);
+  for (const Ref& module : modules) redirector.repoint(module.get());
 }
 
 }  // namespace
@@ -108,7 +159,7 @@ void bind_trees(PyObject* module) {
                                  " leaves, got ", leaves.size());
               }
               for (Py_ssize_t i = 0; i < std::ssize(leaves); ++i) leaves[i] = item(given.get(), i);
-              return {tree.rebuild(leaves)};
+              return {tree.rebuild_apart(leaves)};
             });
   scope.def("_map(f, tree, rest, /)", "See tree.map.",
             [](const Callable& function, const Any& root, const Tuple& rest) -> Any {
@@ -122,9 +173,25 @@ void bind_trees(PyObject* module) {
           return pack(to_python(tree.path_of_leaf(i)), tree.leaves()[i]);
         })};
       });
-  scope.def("_modules(tree, /)", "Each Module in a tree, once.", [](const Any& root) -> Tuple {
-    return {tuple_of(Tree("modules", root.get()).modules())};
-  });
+  scope.def("_modules(tree, /)", "Each Module in a tree, once.",
+            [](const Any& root) -> Tuple { return {tuple_of(modules_in(root.get()))}; });
+  scope.def(
+      "_first_paths(module, /, wrapped=True)",
+      "Each Module and array in a Module with its path, or those outside wrappers.",
+      [](const Any& root, bool wrapped) -> Typed<"tuple[tuple[str, Any], ...]"> {
+        const auto found =
+            Tree("state_dict", root.get(), Tree::Leaves::all_arrays).first_paths(wrapped);
+        return {make_tuple(std::ssize(found), [&](Py_ssize_t i) {
+          return pack(to_python(found[i].first), found[i].second);
+        })};
+      });
+  scope.def("_unwrap(layer, /)", "The Module or bound method inside wrappers, or else the object.",
+            [](const Any& layer) -> Any { return {unwrap_layer(layer.get())}; });
+  scope.def("_repoint_deep_copies(originals, copies, /)",
+            "Makes the closures in copied Modules refer to the copies.",
+            [](const Tuple& originals, const Tuple& twins) {
+              repoint_deep_copies(originals.get(), twins.get());
+            });
 }
 
 }  // namespace jiffy::python

@@ -1,16 +1,14 @@
 // Putting a tree together again, with other leaves.
-#include "binding/array/object.h"
+#include "binding/array/scalars.h"
+#include "binding/compile/notes.h"
 #include "binding/ragged/ragged.h"
+#include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
 #include "binding/trees/tree.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {
 namespace {
-
-Ref shallow_copy(PyObject* object) {
-  return call(import_attribute("copy", "copy").get(), pack(Ref::borrow(object)).get());
-}
 
 // Not made by `zeros`, which a recording would take for an array that its function had leaked.
 Array constant_zero(DType dtype) {
@@ -22,16 +20,31 @@ Array constant_zero(DType dtype) {
 
 class Tree::Builder {
  public:
+  enum class Purpose { stand_in, gradient, copy };
+
   // Leaves and Modules exist from the start, so that anything can refer to them.
-  Builder(const Tree& tree, std::span<const Ref> leaves, Copies* copies, bool zeroes_fixed)
-      : nodes_(tree.nodes_), copies_(copies), zeroes_fixed_(zeroes_fixed), built_(nodes_.size()) {
+  Builder(const Tree& tree, std::span<const Ref> leaves, Purpose purpose, Copies* copies = nullptr)
+      : nodes_(tree.nodes_), purpose_(purpose), copies_(copies), built_(nodes_.size()) {
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      PyTypeObject* type = Py_TYPE(nodes_[i].object.get());
-      if (nodes_[i].kind == Kind::leaf) built_[i] = leaves[nodes_[i].reference];
-      if (nodes_[i].kind == Kind::module) built_[i] = Ref::steal(allocate_module(type));
+      const Node& node = nodes_[i];
+      if (node.kind == Kind::leaf) {
+        built_[i] = leaves[node.reference];
+        if (node.is_in_module) make_parameter(built_[i].get());
+      } else if (node.kind == Kind::module) {
+        built_[i] = Ref::steal(allocate_module(Py_TYPE(node.object.get())));
+      }
     }
   }
 
+  Ref run() {
+    Ref root = build(0);
+    if (redirector_ && copies_ != nullptr) copies_->redirectors.push_back(std::move(redirector_));
+    return root;
+  }
+
+  Redirector::Reach reach = Redirector::near;
+
+ private:
   Ref build(int self) {
     const Node& node = nodes_[self];
     switch (node.kind) {
@@ -40,9 +53,9 @@ class Tree::Builder {
       case Kind::leaf:
         return built_[self];
       case Kind::fixed: {
-        if (!zeroes_fixed_) return node.object;
+        if (purpose_ != Purpose::gradient) return node.object;
         const Array& array = array_in(node.object.get());
-        return wrap(broadcast_to(constant_zero(array.dtype()), array.shape()));
+        return wrap_array(broadcast_to(constant_zero(array.dtype()), array.shape()));
       }
       case Kind::repeat:
         return built_[node.reference];
@@ -50,7 +63,7 @@ class Tree::Builder {
       case Kind::list:
         return noted(node, build_sequence(self));
       case Kind::closure:
-        return build_closure(node.object.get());
+        return redirector()(node.object.get());
       case Kind::method:
         return Ref::steal(
             PyMethod_New(PyMethod_GET_FUNCTION(node.object.get()), build(self + 1).get()));
@@ -61,31 +74,59 @@ class Tree::Builder {
     }
   }
 
- private:
   Ref noted(const Node& node, Ref container) {
-    if (copies_ != nullptr && (copies_->everywhere || modules_open_ > 0) &&
+    note_copy(container.get(), node.object.get());
+    if (copies_ != nullptr && (copies_->everywhere || node.is_in_module) &&
         !PyTuple_Check(container.get())) {
       copies_->containers.push_back({node.object, container, contents_of(container.get())});
     }
     return container;
   }
 
-  Ref build_closure(PyObject* function) const {
-    const Ref replacements = Ref::steal(PyDict_New());
+  // One serves the whole tree, so each object is searched and copied once.
+  Redirector& redirector() {
+    if (redirector_) return *redirector_;
+    redirector_ = std::make_unique<Redirector>(reach, purpose_ == Purpose::copy);
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      if (!built_[i]) continue;
-      const Ref id = Ref::steal(PyLong_FromVoidPtr(nodes_[i].object.get()));
-      check(PyDict_SetItem(replacements.get(), id.get(), built_[i].get()));
+      PyObject* original = nodes_[i].object.get();
+      if (built_[i] && (nodes_[i].kind != Kind::leaf || is_array(original)))
+        redirector_->replace(original, built_[i].get());
     }
-    return call(import_attribute("jiffy._closures", "redirect").get(),
-                pack(Ref::borrow(function), replacements).get());
+    return *redirector_;
   }
 
+  // A gradient's helpers stay the model's: its own would tie its memory up in a cycle.
+  bool has_helpers(const Node& node) const {
+    return node.holds_helpers && purpose_ != Purpose::gradient;
+  }
+
+  // From here on, whatever holds the node's container is redirected to `fresh`.
+  void begin(int self, const Ref& fresh) {
+    built_[self] = fresh;
+    if (redirector_) redirector_->replace(nodes_[self].object.get(), fresh.get());
+  }
+
+  // Gives `fresh`, a shallow copy of the node's container, its new entries.
   template <class Set>
-  void for_each_child(int self, const Set& set) {
+  void fill(int self, PyObject* fresh, const Set& set) {
+    const bool repoints = has_helpers(nodes_[self]);
+    std::vector<std::pair<const Node*, Ref>> waiting;
     for (int child = self + 1; child < nodes_[self].end; child = nodes_[child].end) {
-      check(set(nodes_[child], build(child)));
+      const Node& entry = nodes_[child];
+      Ref value = build(child);
+      if (entry.wrapper) value = redirector()(entry.wrapper.get());
+      if (!repoints) {
+        check(set(entry, entry.key.get(), std::move(value)));
+        continue;
+      }
+      if (entry.kind >= Kind::tuple && !entry.wrapper)
+        redirector().replace(entry.object.get(), value.get());
+      waiting.emplace_back(&entry, std::move(value));
     }
+    if (!repoints) return;
+    redirector().repoint(fresh);
+    for (auto& [entry, value] : waiting)
+      check(set(*entry, redirector()(entry->key.get()).get(), std::move(value)));
   }
 
   Ref build_sequence(int self) {
@@ -95,7 +136,8 @@ class Tree::Builder {
     for (Py_ssize_t i = 0; i < size; ++i) {
       PyList_SET_ITEM(list.get(), i, Py_NewRef(PyTuple_GET_ITEM(node.entries.get(), i)));
     }
-    for_each_child(self, [&](const Node& child, Ref value) {
+    if (PyList_CheckExact(node.object.get())) begin(self, list);
+    fill(self, list.get(), [&](const Node& child, PyObject* /*key*/, Ref value) {
       return PyList_SetItem(list.get(), child.position, value.release());
     });
     PyObject* original = node.object.get();
@@ -108,14 +150,16 @@ class Tree::Builder {
   }
 
   Ref build_module(int self) {
+    const Node& node = nodes_[self];
     const Ref module = built_[self];
-    const Ref attributes = Ref::steal(PyDict_Copy(nodes_[self].entries.get()));
+    const Ref attributes = Ref::steal(PyDict_Copy(node.entries.get()));
     check(PyObject_GenericSetDict(module.get(), attributes.get(), nullptr));
-    ++modules_open_;
-    for_each_child(self, [&](const Node& child, const Ref& value) {
-      return PyDict_SetItem(attributes.get(), child.key.get(), value.get());
+    module_in(module.get()).is_gradient =
+        purpose_ == Purpose::gradient || module_in(node.object.get()).is_gradient;
+    fill(self, attributes.get(), [&](const Node& /*child*/, PyObject* key, const Ref& value) {
+      return PyDict_SetItem(attributes.get(), key, value.get());
     });
-    --modules_open_;
+    note_copy(module.get(), node.object.get());
     if (copies_ != nullptr) copies_->modules.push_back(module);
     return module;
   }
@@ -125,29 +169,32 @@ class Tree::Builder {
     const Ref result = PyDict_CheckExact(node.object.get())
                            ? Ref::steal(PyDict_Copy(node.entries.get()))
                            : shallow_copy(node.object.get());
+    begin(self, result);
     // The generic setter gets past a frozen dataclass, as its own __init__ does.
     const auto set = node.kind == Kind::dict ? PyObject_SetItem : PyObject_GenericSetAttr;
-    for_each_child(self, [&](const Node& child, const Ref& value) {
-      return set(result.get(), child.key.get(), value.get());
+    fill(self, result.get(), [&](const Node& /*child*/, PyObject* key, const Ref& value) {
+      return set(result.get(), key, value.get());
     });
     return result;
   }
 
   const std::vector<Node>& nodes_;
+  Purpose purpose_;
   Copies* copies_;
-  bool zeroes_fixed_;
-  std::vector<Ref> built_;  // the leaves and Modules
-  int modules_open_ = 0;
+  std::vector<Ref> built_;  // the leaves and Modules, and the mutable containers so far
+  std::unique_ptr<Redirector> redirector_;
 };
 
-Ref Tree::wrap_leaf(size_t leaf, Array array) const {
-  if (!is_ragged(leaves_[leaf].get())) return wrap(std::move(array));
-  const Ragged& model = ragged_in(leaves_[leaf].get());
-  if (array.shape() != model.values().shape()) {
+Ref Tree::wrap_leaf(size_t leaf, Array array, PyObject* model) const {
+  if (is_in_module(leaf)) return wrap_array(std::move(array));
+  if (!is_ragged(leaves_[leaf].get()))
+    return wrap_like(model != nullptr ? model : leaves_[leaf].get(), std::move(array));
+  const Ragged& rows = ragged_in(leaves_[leaf].get());
+  if (array.shape() != rows.values().shape()) {
     fail<TypeError>(operation_, ": cannot add an axis to the Ragged at ", path_of_leaf(leaf),
                     ". Use its values");
   }
-  return to_python(model.with_values(std::move(array)));
+  return to_python(rows.with_values(std::move(array)));
 }
 
 std::vector<Ref> Tree::wrap_all(std::span<const Array> arrays) const {
@@ -158,13 +205,46 @@ std::vector<Ref> Tree::wrap_all(std::span<const Array> arrays) const {
 }
 
 Ref Tree::rebuild(std::span<const Ref> leaves, Copies* copies) const {
-  return Builder(*this, leaves, copies, false).build(0);
+  using enum Builder::Purpose;
+  return Builder(*this, leaves, copies != nullptr ? stand_in : copy, copies).run();
 }
 
 Ref Tree::rebuild(std::span<const Array> leaves) const { return rebuild(wrap_all(leaves)); }
 
 Ref Tree::rebuild_gradients(std::span<const Array> leaves) const {
-  return Builder(*this, wrap_all(leaves), nullptr, true).build(0);
+  return Builder(*this, wrap_all(leaves), Builder::Purpose::gradient).run();
+}
+
+Ref Tree::rebuild_apart(std::span<const Ref> leaves) const {
+  const auto build = [&](const Tree& tree, std::span<const Ref> all) {
+    Builder builder(tree, all, is_gradient() ? Builder::Purpose::gradient : Builder::Purpose::copy);
+    builder.reach = Redirector::far;
+    return builder.run();
+  };
+  if (!has_other_state_) return build(*this, leaves);
+  std::unordered_map<PyObject*, Ref> parameters;
+  std::vector<Ref> outside;  // the last first
+  for (size_t i = leaves.size(); i-- > 0;) {
+    if (is_in_module(i)) {
+      parameters.emplace(leaves_[i].get(), leaves[i]);
+    } else {
+      outside.push_back(leaves[i]);
+    }
+  }
+  const Tree whole(operation_, root(), Leaves::all_state);
+  std::vector<Ref> all = whole.leaves_;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!whole.is_in_module(i)) {
+      if (outside.empty()) fail<Error>(operation_, ": the tree changed as it was read");
+      all[i] = std::move(outside.back());
+      outside.pop_back();
+    } else if (const auto given = parameters.find(all[i].get()); given != parameters.end()) {
+      all[i] = given->second;
+    } else if (const Array& array = array_in(all[i].get()); array.is_writable()) {
+      all[i] = wrap_array(copy(array));
+    }
+  }
+  return build(whole, all);
 }
 
 }  // namespace jiffy::python

@@ -1,0 +1,33 @@
+// Calling a function on tracers of its arguments, so that no gradient is dropped unnoticed.
+#pragma once
+
+#include "binding/trees/forest.h"
+#include "core/tripwire.h"
+
+namespace jiffy::python {
+
+class DifferentiatedCall {
+ public:
+  /// Gives the tracer for one leaf of one argument, whose value is `primal`.
+  using Trace = std::function<Array(size_t tree, size_t leaf, const Array& primal)>;
+
+  DifferentiatedCall(const char* operation, const Forest& primals, const Trace& trace);
+
+  /// A tuple with what stands for each of the primals.
+  PyObject* stand_ins() const { return stand_ins_.tuple(); }
+
+  /// `arguments` has those among it. Refuses a function that reaches a Module's parameters, and not
+  /// their tracers, by mistake.
+  Ref run(PyObject* function, PyObject* arguments, PyObject* keywords);
+
+ private:
+  void note_returned(PyObject* result);
+  void check_uses(PyObject* arguments, PyObject* keywords) const;
+
+  const char* operation_;
+  const Forest& primals_;
+  Tripwire tripwire_;
+  StandIns stand_ins_;
+};
+
+}  // namespace jiffy::python
