@@ -15,7 +15,8 @@ Array empty(Dims shape, DType dtype = float32);
 Array zeros(Dims shape, DType dtype = float32);
 Array ones(Dims shape, DType dtype = float32);
 
-/// `value`, broadcast to `shape`. The dtype is the value's by default.
+/// `value`, broadcast to `shape`. By default the dtype is an array's own, or a number's with floats
+/// in single precision.
 Array full(Dims shape, const Operand& value, std::optional<DType> dtype = {});
 
 Array empty_like(const Array& x, std::optional<DType> dtype = {});
@@ -24,7 +25,8 @@ Array ones_like(const Array& x, std::optional<DType> dtype = {});
 Array full_like(const Array& x, const Operand& value, std::optional<DType> dtype = {});
 
 /// Steps from `start` up to but excluding `stop`; from 0 to `start` if there is no `stop`.
-/// The dtype is int64 by default, or float32 if any argument is a float.
+/// The dtype is int64 by default, or float32 if any argument is a float. The `item` of a float64
+/// array makes it weak float64.
 Array arange(Scalar start, std::optional<Scalar> stop = {}, Scalar step = 1,
              std::optional<DType> dtype = {});
 

@@ -31,7 +31,7 @@ Array cumprod(const Array& x, std::optional<int64_t> axis = {}, std::optional<DT
 
 Array count_nonzero(const Array& x, const Axes& axes = {}, bool keepdims = false);
 
-/// Integers and bools give float32.
+/// Integers and bools give weak float64.
 Array mean(const Array& x, const Axes& axes = {}, bool keepdims = false,
            std::optional<DType> dtype = {});
 

@@ -1,6 +1,6 @@
 // Statistics beyond those in reductions.h, and functions known by their samples.
 //
-// Where the result is a float, integers and bools give float32, computed in float64.
+// Where the result is a float, integers and bools give weak float64.
 #pragma once
 
 #include <numbers>

@@ -1,6 +1,7 @@
 #include "binding/casters.h"
 
 #include "binding/exchange/foreign.h"
+#include "binding/exchange/meanings.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
 
@@ -33,7 +34,10 @@ int64_t integer_argument(const Argument& argument, PyObject* value, const char* 
   if (!PyLong_CheckExact(value) && (PyIndex_Check(value) == 0 || PyBool_Check(value))) {
     refuse_value(argument, value, expected);
   }
-  if (!PyLong_CheckExact(value) && is_numpy_array(value)) note_read(argument.function);
+  if (!PyLong_CheckExact(value) && is_numpy_array(value)) {
+    refuse_lost_meaning(value);
+    note_read(argument.function);
+  }
   int overflow = 0;
   const int64_t result = PyLong_AsLongLongAndOverflow(value, &overflow);
   if (result == -1 && PyErr_Occurred() != nullptr) throw PythonError();
@@ -47,7 +51,10 @@ Caster<double>::Caster(const Argument& argument) {
     argument.refuse("a number");
   }
   if (is_array(argument.object())) before_export(argument.function, array_in(argument.object()));
-  if (is_numpy_array(argument.object())) note_read(argument.function);
+  if (is_numpy_array(argument.object())) {
+    refuse_lost_meaning(argument.object());
+    note_read(argument.function);
+  }
   value = PyFloat_AsDouble(argument.object());
   if (value == -1 && PyErr_Occurred() != nullptr) throw PythonError();
 }
@@ -85,6 +92,8 @@ Caster<DType>::Caster(const Argument& argument) {
 
 Operand Caster<Operand>::read(const Argument& argument) {
   if (Scalar scalar; to_scalar(argument.object(), scalar)) return scalar;
+  if (opts_out_of_ufuncs(argument.object()))
+    argument.refuse("an array or a number, and take part in ufuncs");
   return converted = argument.converted(argument.object());
 }
 

@@ -111,7 +111,8 @@ const Array& value_to_write(const char* operation, const Operand& value, Dims sh
 void overwrite(const char* operation, const Array& target, const Operand& value) {
   Array spare;
   const Array& source = value_to_write(operation, value, target.shape(), target.dtype(), spare);
-  if (!is_traced(target) && !is_traced(source) && !is_observed() && is_small_move(target, source)) {
+  if (!is_traced(target) && !is_traced(source) && !bars_short_cuts() &&
+      is_small_move(target, source)) {
     before_write(operation, target);
     if (!is_profiled()) return move_bytes(target, source);
     return move_bytes_profiled(target, source);

@@ -181,7 +181,7 @@ def test_promotion(left, right, common):
 
 
 def test_python_numbers():
-    assert jf.array([1, 2.5, 1j]).dtype == (jf.arange(2) * 1j).dtype == jf.complex64
+    assert jf.array([1, 2.5, 1j]).dtype == (jf.ones(2) * 1j).dtype == jf.complex64
     assert (jf.ones(1, float) * 0.1j).item() == jf.add(jf.zeros(1, float), [0.1j]).item() == 0.1j
     assert jf.array(1j) ** 2 == -1
     assert complex(jf.array(2)) == 2

@@ -14,7 +14,7 @@ from op_table.data import (
     special_values,
     to_numpy,
 )
-from op_table.dtypes import DTYPES, FLOATS, SIGNED, rounded
+from op_table.dtypes import DTYPES, FLOATS, SIGNED, WEAK, rounded
 from op_table.entry import Sample, find
 from op_table.ops import ELEMENTWISE, NOT_OPS, OPS
 from op_table.subjects.basics import REDUCTIONS
@@ -67,7 +67,7 @@ def test_the_table_lists_every_public_function_once():
 
 @each(OPS)
 def test_values_in_every_dtype(op):
-    for dtype in op.dtypes:
+    for dtype in [*op.dtypes, *some_dtypes(op, [WEAK])]:
         samples = op.samples(dtype)
         assert samples
         for sample in samples:

@@ -13,6 +13,7 @@ from op_table.dtypes import (
     INTEGERS,
     INTEGRAL,
     NUMPY_DTYPES,
+    WEAK,
     promote,
     promote_with_scalar,
     rounded,
@@ -61,9 +62,10 @@ def test_the_rules_by_example(a, b, common):
     ids=["multiply", "matmul", "clip", "where", "concat", "stack", "array", "scatter_add", "0-d"],
 )
 def test_every_pair_of_arrays(combine):
-    for a, b in itertools.product(DTYPES, repeat=2):
+    for a, b in itertools.product([*DTYPES, WEAK], repeat=2):
         with case(a, b):
-            assert combine(jf.ones(2, a), jf.ones(2, b)).dtype.name == promote(a, b)
+            result = combine(to_jiffy(np.ones(2), a), to_jiffy(np.ones(2), b))
+            assert (result.dtype.name, result.weak_type) == (promote(a, b), promote(a, b) is WEAK)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +118,8 @@ def test_a_scalar_adopts_the_dtype_within_its_kind(dtype):
     for scalar in [True, 2, 2.0, *(np.dtype(name).type(2) for name in NUMPY_DTYPES)]:
         plain = scalar.item() if isinstance(scalar, np.generic) else scalar
         common = promote_with_scalar(dtype, plain)
+        if isinstance(scalar, np.integer) and promote(dtype, scalar.dtype.name) in INTEGERS:
+            common = promote(dtype, scalar.dtype.name)  # As in NumPy, it has a width of its own.
         for result in (x * scalar, scalar * x, jf.maximum(scalar, x), jf.where(False, x, scalar)):
             with case(repr(scalar)):
                 assert_matches(result, np.full(3, plain), common)
@@ -185,17 +189,17 @@ def test_integers_are_compared_with_floats_in_float64():
 
 
 @pytest.mark.parametrize("dtype", INTEGRAL)
-def test_a_mask_or_a_count_never_widens_to_float64(dtype):
+def test_a_mask_or_a_count_never_widens_a_model(dtype):
     x = jf.ones(3, dtype)
-    for result in (x / x, x / 2, 2 / x, x * 0.5, x.mean(), x.std(), jf.exp(x), x * jf.ones(3)):
-        assert result.dtype == jf.float32
+    for result in (x, x / x, x / 2, 2 / x, x * 0.5, x.mean(), x.std(), jf.exp(x)):
+        assert (result * jf.ones(3)).dtype == jf.float32
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_true_division_takes_any_python_int(dtype):
     x = jf.array([100], dtype)
-    assert_matches(x / 1000, np.float32([0.1]))
-    assert_matches(-200 / x, np.float32([-2]))
+    assert_matches(x / 1000, [0.1], WEAK)
+    assert_matches(-200 / x, [-2.0], WEAK)
 
 
 @pytest.mark.parametrize("dtype", HALVES)
@@ -222,16 +226,6 @@ def test_a_reduction_computes_in_the_dtype_asked_for(name):
 def test_a_reduction_computes_in_the_dtype_of_out(name):
     expected = getattr(np, name)(LARGE_HALVES.astype(np.float32))
     assert_matches(getattr(jf, name)(LARGE_HALVES, out=jf.zeros(expected.shape)), expected, ulps=4)
-
-
-@every_dtype
-def test_there_is_no_scalar_type(dtype):
-    x = jf.ones(2, dtype)
-    for element in (x[0], x.max(), next(iter(x))):
-        assert_matches(element, 1, dtype)
-        element[...] = 0
-    assert x.tolist() == [1, 1]
-    assert type(x[0].item()) is (float if dtype in FLOATS else int if dtype in INTEGERS else bool)
 
 
 @every_dtype
@@ -319,7 +313,7 @@ def test_a_list_of_floats_meets_integers_unrounded(call):
 
 def test_unrounded_lists_neither_widen_results_nor_miss_float32():
     density, edges = jf.histogram(jf.arange(4), [0.0, 0.5, 4.5], density=True)
-    assert density.dtype == edges.dtype == jf.float32
+    assert density.weak_type and edges.weak_type
     assert density.tolist() == [0.5, 0.1875]
     assert jf.isin(jf.asarray([0.1]), [0.1]).item()
     assert jf.isin([0.1], jf.asarray([0.1])).item()

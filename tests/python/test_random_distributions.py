@@ -289,7 +289,7 @@ class TestMultivariateNormal:
     def test_every_projection_is_normal(self, method):
         mean = np.array([1, -2, 3])
         draws = default_rng(23).multivariate_normal(mean, self.COV, COUNT, method=method)
-        assert (draws.dtype, draws.shape) == (jf.float32, (COUNT, 3))
+        assert (draws.dtype, draws.shape) == (jf.float64, (COUNT, 3))
         for v in np.array([[1, 0, 0], [0, 0, 1], [1, -1, 1], [1, 2, -3]]):
             assert_uniform(normal_cdf((np.asarray(draws) - mean) @ v / np.sqrt(v @ self.COV @ v)))
 

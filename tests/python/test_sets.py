@@ -102,7 +102,7 @@ def test_options_of_the_set_operations():
     expected = np.intersect1d(x, y, return_indices=True)
     assert_parts_match(jf.intersect1d(x, y, return_indices=True), expected)
     assert jf.setdiff1d([9, 3, 1], y, assume_unique=True).tolist() == [9, 1]
-    assert_matches(jf.intersect1d(x.astype("int8"), [1.0, 1.5]), np.float32([1]))
+    assert_matches(jf.intersect1d(x.astype("int8"), [1.0, 1.5]), [1.0])
 
 
 @pytest.mark.parametrize("spread", [1, 10**9], ids=["table", "bisection"])

@@ -145,7 +145,7 @@ def test_nan_comes_last_and_zeros_tie():
     assert_matches(jf.sort(x), np.float32([-1, 0, 4, INF, NAN]))
     assert jf.argsort(x).tolist() == [2, 4, 0, 3, 1]
     assert_matches(jf.sort(x, descending=True), np.float32([INF, 4, 0, -1, NAN]))
-    assert_matches(jf.sort([0.0, -0.0, -1, 0.0]), np.float32([-1, 0.0, -0.0, 0.0]))
+    assert_matches(jf.sort(jf.array([0.0, -0.0, -1, 0.0])), np.float32([-1, 0.0, -0.0, 0.0]))
 
 
 def test_bfloat16_at_its_limits():

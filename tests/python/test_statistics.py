@@ -67,7 +67,7 @@ def test_a_method_that_picks_keeps_the_dtype():
     assert_matches(jf.quantile(x, 0.6, method="lower"), np.int64(2**62 + 1))
     with pytest.raises(IndexError, match="empty"):
         jf.quantile(x[:0], 0.5, method="lower")
-    assert_matches(jf.quantile(x[:0], [0.5]), np.float32([NAN]))
+    assert_matches(jf.quantile(x[:0], [0.5]), [NAN])
 
 
 def test_python_floats_in_q_are_not_rounded():
@@ -89,7 +89,7 @@ def test_quantiles_of_infinities_and_huge_values():
     assert jf.quantile([1, 2, INF], q).tolist() == [1, 1.5, 2, INF]
     assert jf.quantile([-INF, 1], q).tolist() == [-INF, -INF, -INF, 1]
     assert jf.quantile([INF, INF], q).tolist() == [INF] * 4
-    assert_matches(jf.quantile([-INF, INF], q), np.float32([-INF, NAN, NAN, INF]))
+    assert_matches(jf.quantile([-INF, INF], q), [-INF, NAN, NAN, INF])
     huge = np.finfo(float).max
     assert jf.quantile(np.array([-huge, huge]), [0, 0.5, 1]).tolist() == [-huge, 0, huge]
     for dtype in (np.float16, np.float32, np.float64):
@@ -187,7 +187,7 @@ def test_bincount(dtype):
 def test_bincount_sums_in_double_precision():
     sums = jf.bincount(jf.zeros(6000, jf.int64), jf.full(6000, 0.5, jf.float16))
     assert_matches(sums, np.float16([3000]))
-    assert_matches(jf.bincount([1, 1], [2, 3]), np.float32([0, 5]))
+    assert_matches(jf.bincount([1, 1], [2, 3]), [0.0, 5.0])
     assert jf.bincount([], minlength=2).tolist() == [0, 0]
 
 

@@ -58,7 +58,7 @@ Array import_by_array_method(PyObject* object, bool* copied) {
 // In order of preference. The first two tell PyTorch and JAX not to move or reuse the memory, and
 // tell us whether it may be written.
 constexpr Array (*import_protocols[])(PyObject*, bool*) = {import_memory, import_by_array_method,
-                                                           import_by_dlpack};
+                                                           import_by_dlpack, import_by_interface};
 
 // Each protocol has dtypes that it cannot carry, so an object that fails in one may do in a later
 // one. If it does not, the first error stands.
@@ -338,7 +338,7 @@ bool is_array_like(PyObject* object) {
   if (PyUnicode_Check(object) || PyBytes_Check(object) || is_varying(object)) return false;
   return is_list_or_tuple(object) || PyObject_CheckBuffer(object) != 0 || PyLong_Check(object) ||
          PyFloat_Check(object) || PyComplex_Check(object) || PyRange_Check(object) ||
-         array_method_of(object) || has_dlpack(object);
+         array_method_of(object) || has_dlpack(object) || has_array_interface(object);
 }
 
 Array to_array(PyObject* object, const Conversion& how) {

@@ -114,7 +114,7 @@ void bind_checks(const Scope& scope) {
 void bind_random(PyObject* module) {
   const Scope type = GeneratorBox::define(
       module, "jiffy.random.Generator",
-      "A stream of random numbers, made by default_rng. Draws are float32 or int64 by default.");
+      "A stream of random numbers, made by default_rng. Draws from numbers are float32 or int64.");
   bind_distributions(type);
   bind_choosing(type);
   bind_checks(Scope(module));

@@ -230,7 +230,7 @@ Binning binning_of(int axis, const BinsOfBoth& given, const Ranges& ranges) {
   const Ref both = pair_in(ranges->get());
   if (!both) fail<ValueError>("histogram2d: the range must have an entry for x and one for y");
   if (const Ref range = item(both.get(), axis); range.get() != Py_None) {
-    binning.range = to_array(range.get(), {.python_float = float64});
+    binning.range = to_array(range.get(), {.python_float = weak_float64});
   }
   return binning;
 }

@@ -94,13 +94,13 @@ void bind_constructors(const Scope& type) {
                   });
   type.def_static("from_lengths(values, lengths)",
                   "Divides `values` into rows of these lengths, without a copy.",
-                  [](const Array& values, const Array& lengths) {
-                    return Ragged::from_lengths(values, lengths);
+                  [](const Typed<"_ArrayLike">& values, const Array& lengths) {
+                    return Ragged::from_lengths(to_array(values.get()), lengths);
                   });
   type.def_static("from_padded(padded, lengths)",
                   "Copies the first `lengths[i]` entries of each `padded[i]`.",
-                  [](const Array& padded, const Array& lengths) {
-                    return Ragged::from_padded(padded, lengths);
+                  [](const Typed<"_ArrayLike">& padded, const Array& lengths) {
+                    return Ragged::from_padded(to_array(padded.get()), lengths);
                   });
 }
 
@@ -127,7 +127,9 @@ void bind_attributes(const Scope& type) {
 
 void bind_methods(const Scope& type) {
   type.def("with_values(self, values, /)", "Other values in the same rows.",
-           [](const Ragged& x, const Array& values) { return x.with_values(values); });
+           [](const Ragged& x, const Typed<"_ArrayLike">& values) {
+             return x.with_values(to_array(values.get()));
+           });
   type.def(
       "to_padded(self, /, fill_value=0, length=None)",
       "A dense array of the rows, filled up to `length`, which is the longest row's by default.",

@@ -14,6 +14,7 @@
 #include "jiffy/elementwise.h"
 #include "kernels/table.h"
 #include "ops/copy.h"
+#include "ops/training/unused.h"
 
 namespace jiffy {
 namespace {
@@ -57,7 +58,7 @@ template <bool IsProfiled, int Arity>
     if (model == nullptr || model->ndim() == 0) model = &x;
     if (i >= first_value) typical = &x;
   }
-  if (typical == nullptr || (IsProfiled ? is_observed() : is_hooked()) ||
+  if (typical == nullptr || (IsProfiled ? bars_short_cuts() : is_hooked()) ||
       model->size() > ElementwiseOp::small_size)
     return false;
   const DType dtype = typical->dtype();
@@ -291,6 +292,10 @@ Array ElementwiseOp::operator()(const Operand& x, const Array* out) const {
 Array ElementwiseOp::operator()(const Operand& x, const Operand& y, const Array* out) const {
   // The same call, but these facts let the compiler drop half of the tests from its copy.
   if (out == nullptr && x.is_array() && y.is_array()) return dispatch(*this, {&x, &y}, nullptr);
+  if (out != nullptr && is_marked(*out)) [[unlikely]] {
+    update_marked(*this, x, y, *out);
+    return {};
+  }
   return dispatch(*this, {&x, &y}, out);
 }
 

@@ -132,14 +132,21 @@ struct Division {
     const Array exact =
         concat({arange(0, wanted, 1, float64) * ((high - low) / wanted) + low, high});
     edges = astype(exact, floating(dtype), false);
-    has_wide_bins(index(edges, {Slice{1}}) > index(edges, {Slice{0, -1}}));
+    is_even = true;
     bins = histogram_bins(astype(x, edges.dtype(), false), edges);
   }
 
   int64_t count() const { return std::max<int64_t>(0, edges.size() - 1); }
-  Array widths() const { return diff(astype(edges, float64, false)); }
+
+  // For a density. Equal bins may have been rounded to no width, which counts can bear.
+  Array widths() const {
+    Array gaps = diff(astype(edges, float64, false));
+    if (is_even) has_wide_bins(gaps > 0);
+    return gaps;
+  }
 
   DType dtype;  // of the coordinate and any edges that were given
+  bool is_even = false;
   Array edges;
   Array bins;  // each element's, counted from 1
 };

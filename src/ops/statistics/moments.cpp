@@ -7,24 +7,21 @@
 #include "jiffy/elementwise.h"
 #include "jiffy/linear_algebra.h"
 #include "jiffy/reductions.h"
+#include "ops/linalg/vector_norms.h"
 #include "ops/reduction/family.h"
 #include "ops/statistics/moments.h"
 
 namespace jiffy {
 namespace {
 
-Array sum_of_squared_sizes(const Array& x, const Axes& axes, bool keepdims) {
-  if (is_complex(x.dtype())) return sum(squared_size(x), axes, keepdims);
-  return sum_of_squares_as(chained_as(x.dtype()), x, axes, keepdims);
+// Two passes, since the mean of squares less the squared mean cancels away the answer.
+Array deviations(const Array& x, const Axes& axes) {
+  const Array wide = widened(x);
+  return wide - mean(wide, axes, true);
 }
 
-// Two passes, since the mean of squares less the squared mean cancels away the answer.
-Array wide_variance(const char* operation, const Array& x, const Axes& axes, bool keepdims,
-                    double correction) {
-  const auto count = static_cast<double>(count_along(operation, x, axes));
-  const Array wide = widened(x);
-  const Array squares = sum_of_squared_sizes(wide - mean(wide, axes, true), axes, keepdims);
-  return squares / std::max(count - correction, 0.0);
+double freedom(const char* operation, const Array& x, const Axes& axes, double correction) {
+  return std::max(static_cast<double>(count_along(operation, x, axes)) - correction, 0.0);
 }
 
 }  // namespace
@@ -38,22 +35,17 @@ Array mean(const Array& x, const Axes& axes, bool keepdims, std::optional<DType>
 }
 
 Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed_to_real(wide_variance("var", x, axes, keepdims, correction), x);
+  const double count = freedom("var", x, axes, correction);
+  return narrowed_to_real(sum_of_squared_sizes(deviations(x, axes), axes, keepdims) / count, x);
 }
 
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed_to_real(root(wide_variance("std", x, axes, keepdims, correction), 2), x);
+  const double count = freedom("std", x, axes, correction);
+  return narrowed_to_real(root_mean_square(deviations(x, axes), axes, keepdims, count), x);
 }
 
 Array linalg::vector_norm(const Array& x, const Axes& axes, bool keepdims, double order) {
-  const bool is_empty = count_along("vector_norm", x, axes) == 0;
-  if (order == 2) return narrowed_to_real(root(sum_of_squared_sizes(x, axes, keepdims), 2), x);
-  const Array sizes = abs(widened(x));
-  if (order == 0) return narrowed_to_real(sum(sizes != 0, axes, keepdims), x);
-  if (order == -INFINITY) return narrowed_to_real(min(sizes, axes, keepdims), x);
-  if (order == INFINITY)
-    return narrowed_to_real(is_empty ? sum(sizes, axes, keepdims) : max(sizes, axes, keepdims), x);
-  return narrowed_to_real(root(sum(pow(sizes, order), axes, keepdims), order), x);
+  return narrowed_to_real(wide_norm(x, axes, keepdims, order), x);
 }
 
 }  // namespace jiffy

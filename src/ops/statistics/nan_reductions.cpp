@@ -7,6 +7,7 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
+#include "ops/linalg/vector_norms.h"
 #include "ops/reduction/family.h"
 #include "ops/requirement.h"
 #include "ops/statistics/moments.h"
@@ -33,12 +34,15 @@ struct Totals {
   Array means;
 };
 
-Array wide_variance(const char* operation, const Array& x, const Axes& axes, bool keepdims,
-                    double correction) {
+// The variance, or its root.
+Array wide_spread(const char* operation, const Array& x, const Axes& axes, bool keepdims,
+                  double correction, bool takes_root) {
   const Totals totals(operation, x, chained_as(x.dtype()), axes, true);
-  const Array squares = squared_size(where(totals.is_nan, 0, totals.numbers - totals.means));
-  const Array freedom = astype(totals.counts, squares.dtype()) - correction;
-  const Array result = sum(squares, axes, true) / where(freedom > 0, freedom, NAN);
+  const Array deviations = where(totals.is_nan, 0, totals.numbers - totals.means);
+  const Array freedom = astype(totals.counts, real_dtype_of(deviations.dtype())) - correction;
+  const Array count = where(freedom > 0, freedom, NAN);
+  const Array result = takes_root ? root_mean_square(deviations, axes, true, count)
+                                  : sum_of_squared_sizes(deviations, axes, true) / count;
   return keepdims ? result : squeeze(result, axes);
 }
 
@@ -101,12 +105,12 @@ Array nanmean(const Array& x, const Axes& axes, bool keepdims, std::optional<DTy
 
 Array nanvar(const Array& x, const Axes& axes, bool keepdims, double correction) {
   if (!is_inexact(x.dtype())) return var(x, axes, keepdims, correction);
-  return narrowed_to_real(wide_variance("nanvar", x, axes, keepdims, correction), x);
+  return narrowed_to_real(wide_spread("nanvar", x, axes, keepdims, correction, false), x);
 }
 
 Array nanstd(const Array& x, const Axes& axes, bool keepdims, double correction) {
   if (!is_inexact(x.dtype())) return stddev(x, axes, keepdims, correction);
-  return narrowed_to_real(root(wide_variance("nanstd", x, axes, keepdims, correction), 2), x);
+  return narrowed_to_real(wide_spread("nanstd", x, axes, keepdims, correction, true), x);
 }
 
 Array nanmax(const Array& x, const Axes& axes, bool keepdims) {

@@ -87,8 +87,8 @@ PolyfitResult polyfit(const Array& x, const Array& y, int64_t degree,
     targets = targets * down_rows(*options.weights);
   }
   // Columns of one length are far better conditioned than the bare powers.
-  const Array squares = sum(squared_size(powers), 0);
-  const Array lengths = sqrt(where(squares == 0, 1, squares));
+  const Array norms = linalg::vector_norm(powers, 0);
+  const Array lengths = where(norms == 0, 1, norms);
   powers = powers / lengths;
   const double rcond = options.rcond.value_or(static_cast<double>(x.size()) * DBL_EPSILON);
   const linalg::LstsqResult fit = linalg::lstsq(powers, targets, rcond);

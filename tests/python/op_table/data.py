@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 
 import jiffy as jf
-from op_table.dtypes import EPSILON, FLOATS, rounded
+from op_table.dtypes import EPSILON, FLOATS, WEAK, rounded
 
 _SLICES = {
     "reversed": slice(None, None, -1),
@@ -16,6 +16,7 @@ _SLICES = {
 }
 WRITABLE_LAYOUTS = ("contiguous", "transposed", *_SLICES)
 LAYOUTS = (*WRITABLE_LAYOUTS, "broadcast")
+WEAK_DTYPE = jf._core._result_type(1.0)
 
 
 def seeded(*names):
@@ -23,7 +24,7 @@ def seeded(*names):
 
 
 def to_jiffy(values, dtype):
-    return jf.array(values).astype(dtype, copy=False)
+    return jf.array(values).astype(WEAK_DTYPE if dtype is WEAK else dtype, copy=False)
 
 
 def to_numpy(x):
@@ -148,6 +149,7 @@ def assert_matches(actual, expected, dtype=None, *, ulps=0, scale=0, signed_zero
     dtype = dtype or expected.dtype.name
     assert isinstance(actual, jf.Array)
     assert (actual.dtype.name, actual.shape) == (dtype, expected.shape)
+    assert actual.weak_type or dtype is not WEAK
     actual = to_numpy(actual)
     good = actual == expected
     if dtype in FLOATS:

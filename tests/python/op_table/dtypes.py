@@ -13,6 +13,13 @@ DTYPES = INTEGRAL + FLOATS
 COMPLEXES = ("complex64", "complex128")  # test_complex.py tries the table on these.
 NUMPY_DTYPES = tuple(dtype for dtype in DTYPES if dtype != "bfloat16")
 
+
+class _Weak(str):
+    __slots__ = ()
+
+
+WEAK = _Weak("float64")  # As in Jiffy, it equals float64. `is` tells them apart.
+
 EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "float64": 2.0**-52}
 
 
@@ -27,17 +34,21 @@ def rounded(values, dtype):
 
 def promote(a, b):
     """The common dtype of two arrays."""
+    if a is WEAK or b is WEAK:
+        other = b if a is WEAK else a
+        return other if other in FLOATS else WEAK
     if a == b:
         return a
     if (a in FLOATS) != (b in FLOATS):
         return a if a in FLOATS else b
     if a in FLOATS:
         return "float64" if "float64" in (a, b) else "float32"
-    return np.promote_types(a, b).name
+    common = np.promote_types(a, b).name
+    return WEAK if common in FLOATS else common
 
 
 def default_dtype(scalar):
-    return {bool: "bool", int: "int64", float: "float32"}[type(scalar)]
+    return {bool: "bool", int: "int64", float: WEAK}[type(scalar)]
 
 
 def promote_with_scalar(dtype, scalar):
@@ -58,7 +69,11 @@ def numeric(dtype):
 
 
 def floating(dtype):
-    return dtype if dtype in FLOATS else "float32"
+    return dtype if dtype in FLOATS else WEAK
+
+
+def generated(dtype):
+    return "float32" if floating(dtype) is WEAK else dtype
 
 
 def accumulated(dtype):

@@ -15,6 +15,7 @@ from op_table.dtypes import (
     FLOATS,
     HALVES,
     SIGNED,
+    WEAK,
     promote,
     promote_with_scalar,
     rounded,
@@ -126,6 +127,8 @@ class Op:
         with warnings.catch_warnings(action="ignore"):
             widened = {"dtype": "float64"} if asked in FLOATS else {}
             values = sample.call(self.reference, arrays, **widened)
+        if dtype is WEAK and not sample.arrays:  # It can only have been named, and so is strong.
+            return values, self.result("float64")
         return values, asked or self.result(dtype)
 
     def check(self, actual, sample, dtype):
@@ -135,6 +138,7 @@ class Op:
             actual, expected = (actual,), (expected,)
         dtypes = dtype if isinstance(dtype, tuple) else [dtype] * len(expected)
         for got, values, dtype in zip(actual, expected, dtypes, strict=True):
+            assert got.weak_type == (dtype is WEAK)
             # Half precision is computed in float32 and rounded once.
             ulps = min(self.ulps, 1) if dtype in HALVES else self.ulps
             assert_matches(
@@ -195,12 +199,9 @@ class Elementwise(Op):
                 exact = any(data.dtype not in FLOATS for data in sample.arrays)
                 values = [rounded(value, "float64" if exact else common) for value in values]
             return self.reference(*values), result
-        # A scalar takes the dtype itself, while arrays go straight to the one that is computed in.
+        # Operands go straight to the dtype that is computed in.
         computed = "float32" if result in HALVES else result
-        values = [
-            rounded(value if isinstance(value, np.ndarray) else rounded(value, result), computed)
-            for value in values
-        ]
+        values = [rounded(value, computed) for value in values]
         if self.ulps and result in FLOATS:
             values = [value.astype(np.float64) for value in values]
         return self.reference(*values), result

@@ -5,7 +5,7 @@ import numpy as np
 import jiffy as jf
 from op_table.builders import APPROXIMATE, CONSTANT, LOCATING, SUMMED, op
 from op_table.data import Data
-from op_table.dtypes import INTEGRAL, accumulated
+from op_table.dtypes import INTEGRAL, accumulated, generated
 from op_table.entry import Sample
 from op_table.samples import calls, plain_refusals, refusals, with_dtype
 
@@ -411,14 +411,14 @@ GRID_OPS = [
         spaced,
         plain_refusals((ValueError, 0, 1, -1), (ValueError, 0, 1, HUGE)),
         reference=in_float64(np.logspace),
-        **APPROXIMATE,
+        **APPROXIMATE | {"result": generated},
     ),
     op(
         "geomspace",
         spaced,
         plain_refusals((ValueError, 0, 1), (ValueError, [1, 2], [1, 2, 3])),
         reference=in_float64(np.geomspace),
-        **APPROXIMATE,
+        **APPROXIMATE | {"result": generated},
     ),
 ]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from op_table.builders import CONSTANT, POSITIVE, SUMMED, op
 from op_table.data import Data
-from op_table.dtypes import FLOATS, accumulated, floating, position
+from op_table.dtypes import FLOATS, WEAK, accumulated, floating, position
 from op_table.entry import Sample
 from op_table.samples import BROADCASTS, any_shape, calls, indices, refusals, with_dtype
 from op_table.subjects.statistics import in_floats, statistic, weights_for
@@ -143,10 +143,7 @@ OPS = [
             (ValueError, (2,), [1, 2], 2, [(0, 1)]),
             (ValueError, (2,), [1, 2], {"weights": [1]}),
         ),
-        result=lambda dtype: (
-            "float64" if dtype == "float64" else "float32",
-            *[floating(dtype)] * 2,
-        ),
+        result=lambda dtype: (dtype if dtype == "float64" else WEAK, *[floating(dtype)] * 2),
     ),
     window("hanning"),
     window("hamming"),

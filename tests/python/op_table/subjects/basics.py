@@ -201,6 +201,17 @@ EXTREMES = along(NONEMPTY, KEEP, {"initial": 1})
 SPREADS = along(EVERY_AXIS, KEEP, {"ddof": 1}, {"correction": 0.5})
 LARGE_SUMS = along(LARGE_AXES, domain=(-1, 3))  # A sum that cancels would hide a lost piece.
 
+
+def extended(function):
+    """Along a first axis NumPy adds in turn, which loses more of a long float64 sum than we do."""
+
+    def reference(x, *args, **kwargs):
+        is_integral = x.dtype.kind in "biu" and "dtype" not in kwargs
+        return function(x.astype(np.longdouble) if is_integral else x, *args, **kwargs)
+
+    return reference
+
+
 REDUCTIONS = [
     reduction(
         "sum",
@@ -220,8 +231,8 @@ REDUCTIONS = [
         **SUMMED,
     ),
     reduction("mean", accumulating(EVERY_AXIS, KEEP), REPEATED_AXIS, **STATISTIC),
-    reduction("var", SPREADS, REPEATED_AXIS, **STATISTIC),
-    reduction("std", SPREADS, REPEATED_AXIS, **STATISTIC),
+    reduction("var", SPREADS, REPEATED_AXIS, reference=extended(np.var), **STATISTIC),
+    reduction("std", SPREADS, REPEATED_AXIS, reference=extended(np.std), **STATISTIC),
     reduction("max", EXTREMES, REPEATED_AXIS, *NO_IDENTITY, signed_zeros=False, aliases=("amax",)),
     reduction("min", EXTREMES, REPEATED_AXIS, *NO_IDENTITY, signed_zeros=False, aliases=("amin",)),
     reduction("any", along(EVERY_AXIS, KEEP), large=samples.large_truths(0), **PREDICATE),
