@@ -30,12 +30,20 @@ def _count_from_steps(moments: list[Any], steps: _core.Array) -> _core.Array:
     return steps.copy() if has_moved else _core.zeros((), _core.int64)
 
 
+def wrapped_paths(tree: Any) -> dict[str, Any]:
+    """The Modules and arrays inside compiled or mapped layers, which format 1 did not reach."""
+    outside = {id(x) for _, x in _core._first_paths(tree, wrapped=False)}
+    return {path: x for path, x in _core._first_paths(tree) if id(x) not in outside}
+
+
 def entries_from_trees(trees: list[Any], steps: _core.Array) -> list[Entry]:
     """Migrates the pickles that hold each kind of moment as a tree like the model, or None."""
     by_path: dict[str, list[Any]] = {}
     for part, tree in enumerate(trees):
+        models_own = wrapped_paths(tree)
         for path, _, x in _core._named_parameters(0, tree, False):
-            by_path.setdefault(path, [None] * len(trees))[part] = x
+            if path not in models_own:
+                by_path.setdefault(path, [None] * len(trees))[part] = x
     return [
         (path, None, None, (*moments, _count_from_steps(moments, steps), None))
         for path, moments in by_path.items()

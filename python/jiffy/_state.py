@@ -43,6 +43,7 @@ class Slots:
         self.arrays: dict[str, _core.Array] = {}
         self.generators: dict[str, random.Generator] = {}
         self.optimizers: dict[str, optim.Optimizer] = {}
+        self.modules: dict[str, nn.Module] = {}  # the outermost
         self._with_generators = with_generators
         self._names_default = False
         # Layers without dropout list the default generator too, so that their files fit layers
@@ -171,12 +172,14 @@ class Slots:
             self.generators[path] = value
 
     def _visit(self, path: str, value: Any) -> None:
+        value = _core._unwrap(value)
         if isinstance(value, nn.Module | optim.Optimizer):
             for name, x in value.state_dict().items():
                 self._add(_joined(path, name), x)
             if isinstance(value, optim.Optimizer):
                 self.optimizers[path] = value
             else:
+                self.modules[path] = value
                 self._search(path, value, set())
         elif isinstance(value, _core.Array | random.Generator):
             self._names_default |= value is random._default
@@ -199,6 +202,7 @@ class Slots:
 
     def _search(self, path: str, value: Any, seen: set[int]) -> None:
         """Finds what a Module holds beside its arrays."""
+        value = _core._unwrap(value)
         entries = entries_of(value)
         is_state = isinstance(value, random.Generator | optim.Optimizer)
         if id(value) in seen or (entries is None and not is_state):

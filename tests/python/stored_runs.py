@@ -64,6 +64,16 @@ class Agent(nn.Module):
         self.opt = optim.Adam(self, 0.1)
 
 
+class Wrapping(nn.Module):
+    """That version neither trained nor saved `inner`."""
+
+    def __init__(self, value):
+        layer = nn.Sequential(nn.Linear(1, 1), nn.Dropout(rng=jf.random.default_rng(value)))
+        self.inner, self.weight = jf.compile(layer), jf.full(2, float(value))
+        for x in layer.parameters():
+            x[...] = value
+
+
 def write(path):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in OPTIMIZERS:
@@ -83,6 +93,12 @@ def write(path):
         jf.save_checkpoint(file, {"agent": agent, "bare": bare, "opt": bare_opt})
         archive.writestr("others.safetensors", file.getvalue())
         archive.writestr("others.pickle", pickle.dumps((agent, bare, bare_opt)))
+        net, file = Wrapping(1), io.BytesIO()
+        run = {"net": net, "opt": optim.Adam(net, 0.1)}
+        run["opt"].step(jf.tree.map(jf.ones_like, net))
+        jf.save_checkpoint(file, run)
+        archive.writestr("wrapping.safetensors", file.getvalue())
+        archive.writestr("wrapping.pickle", pickle.dumps(run))
 
 
 if __name__ == "__main__":

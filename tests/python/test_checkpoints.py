@@ -117,6 +117,17 @@ def test_only_a_resume_rewinds_the_default_generator_unasked():
     assert jf.random.random(4).tolist() == first
 
 
+def test_the_generators_of_compiled_layers_are_saved():
+    def new(seed):
+        layer = jf.compile(nn.Dropout(rng=jf.random.default_rng(seed)))
+        return nn.Sequential(layer)
+
+    first, second, file = new(0), new(1), io.BytesIO()
+    jf.save_checkpoint(file, {"net": jf.compile(first)})
+    jf.load_checkpoint(io.BytesIO(file.getvalue()), {"net": second})
+    assert second(jf.ones(50)).tolist() == first(jf.ones(50)).tolist()
+
+
 def test_a_float32_entry_loads_into_a_weak_array(tmp_path):
     jf.save_checkpoint(tmp_path / "run", {"mean": jf.array([0.5, 2])})
     mean = jf.arange(2) / 3

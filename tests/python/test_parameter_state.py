@@ -109,6 +109,15 @@ def test_momentum_that_is_switched_on_later_starts_undampened_even_in_a_replay()
     assert state_of(opt)["momentum_buffer"] == 1
 
 
+def test_a_module_may_hold_its_own_optimiser():
+    agent = Two()
+    agent.opt = optim.Adam(agent, lr=0.1)
+    for net in (agent, copy.deepcopy(agent)):
+        for _ in range(3):
+            net.opt.step(jf.grad(lambda net: jf.sin(net.head).sum())(net))
+        assert (net.head.tolist(), net.body.tolist()) == (alone(optim.Adam, 3), [1, 1])
+
+
 def test_a_scalar_can_be_a_parameter():
     model = {"scale": jf.ones(3).sum()}
     optim.SGD(model, lr=1).step({"scale": 1.0})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stored_runs import DTYPES, OPTIMIZERS, STEPS, Agent, new_run, train
+from stored_runs import DTYPES, OPTIMIZERS, STEPS, Agent, Wrapping, new_run, train
 
 import jiffy as jf
 from jiffy import optim
@@ -79,3 +79,15 @@ def test_a_bare_array_and_a_module_that_holds_its_optimiser():
     jf.load_checkpoint(file, {"agent": agent, "bare": bare, "opt": opt})
     opt.step(jf.ones(2))
     np.testing.assert_allclose([agent.weight, bare], [[0.6, 0.6], [0.5, 0.5]], 1e-5)
+
+
+def test_a_compiled_layer_that_was_not_saved_stays_and_starts_afresh():
+    net = Wrapping(1)
+    loaded = {"net": net, "opt": optim.Adam(net)}
+    with pytest.warns(UserWarning, match=r"unchanged: net\.inner\.layers\.0\.weight") as caught:
+        jf.load_checkpoint(io.BytesIO(stored("wrapping.safetensors")), loaded)
+    assert caught[0].filename == __file__
+    for run in (loaded, pickle.loads(stored("wrapping.pickle"))):
+        run["opt"].step(jf.tree.map(jf.ones_like, run["net"]))
+        found = [x.max().item() for x in run["net"].parameters()]
+        assert sorted(found) == pytest.approx([0.8, 0.9, 0.9])

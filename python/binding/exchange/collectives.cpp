@@ -209,7 +209,7 @@ void bind_collectives(const Scope& scope) {
       "_average(tree, ranks, /)", "See distributed.average.",
       [](const Typed<"Any">& root, int64_t ranks) -> Typed<"Any"> {
         const Tree tree(average_op.name, root.get());
-        return {tree.rebuild(average(tree.arrays(true), ranks))};
+        return {tree.rebuild_apart(average(tree.arrays(true), ranks))};
       });
   scope.def("_check_overwritable(operation, arrays, /)", "Raises unless all can be written to.",
             [](const std::string& operation, std::span<const Array> arrays) {

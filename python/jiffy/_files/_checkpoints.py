@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
+import warnings
 
 from jiffy import _core, optim
 from jiffy._files import _safetensors
+from jiffy._optimizer_state import wrapped_paths
 from jiffy._state import Slots, listed
 
 TYPE_CHECKING = False
@@ -57,6 +59,18 @@ def _keep_own_seeds(slots: Slots, found: dict[str, _core.Array]) -> None:
         saved = found.get(name)
         if saved is not None and (saved.shape, saved.dtype) == (ours[name].shape, ours[name].dtype):
             found[name] = _core.stack([ours[name][0], saved[1]])
+
+
+def _skip_wrapped_layers(slots: Slots, found: Mapping[str, _core.Array]) -> list[str]:
+    """Version 1 left out compiled and mapped layers. Returns the names that it lacks for that."""
+    prefixes = tuple(
+        f"{path}.{inner}." for path, net in slots.modules.items() for inner in wrapped_paths(net)
+    )
+    lacking = [n for n in slots.values() if n not in found and f"{n}.".startswith(prefixes)]
+    for name in lacking:
+        slots.arrays.pop(name, None)
+        slots.generators.pop(name, None)
+    return lacking
 
 
 def _plain(path: str, value: Any) -> Any:
@@ -119,6 +133,7 @@ def load(file: Readable, state: Mapping[str, Any], partial: bool) -> dict[str, A
     if partial:
         prefixes = tuple(f"{name}." for name in state)
         found = {name: x for name, x in found.items() if f"{name}.".startswith(prefixes)}
+    lacking = _skip_wrapped_layers(slots, found) if notes[_VERSION_KEY] == "1" else []
     slots.add_held_optimizers(found)
     rank, world_size = _rank_and_world_size()
     if world_size > 1 and notes.get(_RANK_KEY, str(rank)) != str(rank):
@@ -129,4 +144,7 @@ def load(file: Readable, state: Mapping[str, Any], partial: bool) -> dict[str, A
         if saved.get(path, ours) != ours
     ]
     slots.restore(found, listed("another optimiser", others))
+    heading = "load_checkpoint: format 1 saved no compiled or mapped layer, so these are unchanged"
+    for line in listed(heading, lacking):
+        warnings.warn(line, stacklevel=3)
     return metadata
