@@ -60,6 +60,8 @@ def save_archive(
 
 def open_archive(source: Input, max_expansion: float | None) -> _zip.Reader:
     archive = _zip.Reader(source, max_expansion)
+    if any(member.filename.endswith(_SUFFIX) for member in archive.members):
+        return archive
     for member in archive.members:
         if description := _OTHER_ARCHIVES.get(member.filename.rpartition("/")[2]):
             raise ValueError(f"{source.label}: this is {description}")
