@@ -61,31 +61,46 @@ class LaneFinder {
   Array buffer_;
 };
 
-// Finds the lanes that are all zeros, at the speed of a reduction.
+// Tells which lanes are all zeros, which is ordinary input, faster than `LaneFinder` could read
+// them. `T` is the type of their norms. It may miss some if `are_few`.
+template <class T>
 class ZeroLanes {
  public:
-  ZeroLanes(const Array& x, AxisMask axes, int64_t count)
-      : largest_(extreme(kernels::Reduction::max, x, axes, count)),
-        least_(extreme(kernels::Reduction::min, x, axes, count)) {}
+  ZeroLanes(const Array& x, AxisMask axes, int64_t count, bool are_few)
+      : parts_(is_complex(x.dtype()) ? 2 : 1) {
+    const std::optional<Lanes> lanes = adjacent_lanes(x, axes);
+    const bool are_rows = x.is_contiguous() && lanes && lanes->inner == 1;
+    if (are_rows && real_dtype_of(x.dtype()) == dtype_of<T> && (are_few || lanes->length <= 256)) {
+      rows_ = x;
+      parts_ *= lanes->length;
+    } else if (!are_few) {
+      rows_ = extreme(kernels::Reduction::max, x, axes, count);
+      least_ = extreme(kernels::Reduction::min, x, axes, count);
+    }
+  }
 
-  template <class T>
   bool has(int64_t lane) const {
-    const int64_t parts = is_complex(largest_.dtype()) ? 2 : 1;
-    const auto is_zero = [&](const Array& x) {
-      const T* element = reinterpret_cast<const T*>(bytes_of(x)) + lane * parts;
-      return element[0] == 0 && element[parts - 1] == 0;
-    };
-    return is_zero(largest_) && is_zero(least_);
+    return rows_.defined() && is_zero(rows_, lane) && (!least_.defined() || is_zero(least_, lane));
   }
 
  private:
+  bool is_zero(const Array& rows, int64_t lane) const {
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    const T* row = reinterpret_cast<const T*>(bytes_of(rows)) + lane * parts_;
+    Bits any = 0;
+#pragma omp simd reduction(| : any)
+    for (int64_t i = 0; i < parts_; ++i) any |= std::bit_cast<Bits>(row[i]);
+    return any << 1 == 0;  // whatever the signs
+  }
+
   static Array extreme(kernels::Reduction kind, const Array& x, AxisMask axes, int64_t count) {
     Array result = allocate("vector_norm", chained_as(x.dtype()), {count});
     reduce_any_layout(kind, result.dtype(), x, axes, result);
     return result;
   }
 
-  Array largest_;
+  int64_t parts_;
+  Array rows_;  // the lanes themselves, or their largest elements
   Array least_;
 };
 
@@ -237,9 +252,8 @@ class NormOp final : public Op {
     for (int64_t i = 0; i < count; ++i) suspects += is_suspect(norms[i]) ? 1 : 0;
     if (suspects == 0) return;
 
-    // Zeros are ordinary input, and to read one lane costs what reducing a dozen does.
-    std::optional<ZeroLanes> zeros;
-    if (suspects > count / 16) zeros.emplace(x, axes, count);
+    // To read one lane costs what reducing a dozen does.
+    const ZeroLanes<T> zeros(x, axes, count, suspects <= count / 16);
     Array divisors;
     if (call.inputs.size() > 2) {
       divisors = allocate("vector_norm", float64, out.shape());
@@ -247,7 +261,7 @@ class NormOp final : public Op {
     }
     LaneFinder lanes(x, axes);
     for (int64_t i = 0; i < count; ++i) {
-      if (!is_suspect(norms[i]) || (zeros && zeros->has<T>(i))) continue;
+      if (!is_suspect(norms[i]) || zeros.has(i)) continue;
       const double divisor =
           divisors.defined() ? reinterpret_cast<const double*>(bytes_of(divisors))[i] : 1;
       norms[i] = static_cast<T>(scaled_norm(lanes.read(i), is_complex(x.dtype()), order, divisor));
