@@ -88,9 +88,10 @@ double quota_under(const std::string& root, const std::string& line) {
   top = top == "/" ? "" : unescaped(top);
   std::string group = own_group(root, is_version_2);
   group = (group + "/").starts_with(top + "/") ? group.substr(top.size()) : "";
+  mount = root + unescaped(mount);
   double least = INFINITY;
   for (;; group.resize(group.rfind('/'))) {
-    least = std::min(least, quota_in(root + unescaped(mount) + group, is_version_2));
+    least = std::min(least, quota_in(mount + group, is_version_2));
     if (group.empty()) return least;
   }
 }
