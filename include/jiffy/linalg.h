@@ -1,7 +1,7 @@
 // Solving, factorising and measuring matrices, as in `numpy.linalg`.
 //
 // The last two axes hold a matrix, and any before them are a stack of matrices. Integers give
-// float32. A matrix that a function cannot work on makes it throw LinAlgError.
+// weak float64. A matrix that a function cannot work on makes it throw LinAlgError.
 #pragma once
 
 #include <initializer_list>
@@ -67,8 +67,8 @@ struct SVDResult {
 SVDResult svd(const Array& x, bool full_matrices = true);
 Array svdvals(const Array& x);
 
-// Below, singular values up to `rtol` times the largest count as 0. By default it is the longer
-// side times the epsilon of the dtype that is computed in. An array gives one for each matrix.
+// Below, singular values up to `rtol` times the largest count as 0. By default those do that
+// rounding could explain. An array gives one `rtol` for each matrix.
 
 Array pinv(const Array& x, const std::optional<Operand>& rtol = {});
 
@@ -83,7 +83,8 @@ struct LstsqResult {
   Array singular_values;
 };
 
-/// The shortest x that minimises the length of `a @ x - b`. It computes in double precision.
+/// The shortest x that minimises the length of `a @ x - b`. It computes in double precision, and
+/// `rtol` is by default the longer side times that epsilon.
 LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol = {});
 
 /// Which norm: a number, or one of the two that only matrices have.

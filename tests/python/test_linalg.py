@@ -168,6 +168,31 @@ def test_lstsq_keeps_small_singular_values_of_long_float32_data():
     assert_close(x, np.linalg.lstsq(a, b)[0], "float32")
 
 
+@pytest.mark.parametrize(("dtype", "offset"), [("float32", 2e3), ("float64", 1e11)])
+@pytest.mark.parametrize("rows", [8000, 100_000])
+def test_the_default_cutoff_keeps_a_sound_column(rows, dtype, offset):
+    a = np.stack([np.ones(rows), offset * (1 + random((rows,), "float64") / 9)], 1).astype(dtype)
+    expected = np.linalg.pinv(a.astype("float64"))
+    for x, inverse in ((a, expected), (a.T, expected.T)):
+        assert (linalg.matrix_rank(x), linalg.matrix_rank(x, rtol=None)) == (2, 1)
+        assert_close(linalg.pinv(x), inverse, "float32")
+        assert_close(linalg.pinv(x, rtol=None), np.linalg.pinv(x, rtol=None), "float32", 1000)
+
+
+@each_dtype
+@pytest.mark.parametrize(("rows", "columns"), [(50, 20), (256, 3), (256, 256), (30_000, 3)])
+def test_the_default_cutoff_drops_rounding(rows, columns, dtype):
+    categories = np.eye(columns - 1)[np.arange(rows) % (columns - 1)]
+    for a, rank in (
+        (np.full((rows, columns), 0.1), 1),
+        (np.c_[categories, np.ones(rows)], columns - 1),
+        (random((rows, 2), dtype) @ random((2, columns), dtype, 1), 2),
+    ):
+        for x in (a.astype(dtype), a.T.astype(dtype)):
+            assert linalg.matrix_rank(x) == rank
+            assert (linalg.pinv(x) * x.T).sum().item() == pytest.approx(rank, abs=0.01)
+
+
 def test_tolerances():
     a = jf.array([np.diag([1, 1e-3, 1e-6])] * 2)
     assert linalg.matrix_rank(a, rtol=[1e-2, 1e-4]).tolist() == [1, 2]
@@ -177,6 +202,8 @@ def test_tolerances():
     assert [linalg.matrix_rank(x).item() for x in (0, [0, 2], jf.zeros((0, 2)))] == [0, 1, 0]
     with pytest.raises(ValueError, match=r"pinv: tolerances of shape \(3,\)"):
         linalg.pinv(a, jf.ones(3))
+    with pytest.raises(ValueError, match=r"pinv: rtol must be .*'auto'"):
+        linalg.pinv(a, rtol="small")
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
@@ -284,7 +311,8 @@ def test_sizes_beyond_lapack_are_refused_before_any_allocation():
 
 def test_dtypes():
     whole = [[2**26 + 1, 2**26], [1, 1]]
-    assert (linalg.det(whole).dtype, linalg.det(whole).item()) == (jf.float32, 1)
+    assert linalg.det(whole).weak_type
+    assert linalg.det(whole).item() == pytest.approx(1)
     assert linalg.eigvals(jf.eye(2, dtype=jf.float16)).dtype == jf.complex64
     assert linalg.solve(jf.eye(2), jf.ones(2, jf.complex128)).dtype == jf.complex128
     assert linalg.matrix_power([[1, 1], [1, 0]], 90)[0, 1] == 2880067194370816120

@@ -147,9 +147,13 @@ def test_vectors_that_go_unused_do_not_spoil_a_gradient():
     assert_close(jf.grad(lambda a: linalg.svd(a).S.sum())(identity[:2]), identity[:2])
 
 
-def test_repeated_eigenvalues_give_no_finite_second_derivative():
-    hessian = jf.hessian(lambda a: (linalg.eigvalsh(a) ** 2).sum())(jf.eye(2))
-    assert not jf.isfinite(hessian[1, 0, 1, 0])
+@each_dtype
+@pytest.mark.parametrize("shape", [(3, 3), (4, 2), (2, 4)], ids=str)
+@pytest.mark.parametrize("name", ["pinv", "truncated pinv", "truncated lstsq", "nuclear norm"])
+def test_smooth_functions_at_repeated_singular_values(name, shape, dtype):
+    turn = linalg.qr(random((shape[0], shape[0]), dtype, 0)).Q
+    for x in (jf.eye(*shape, dtype=dtype), turn @ jf.eye(*shape)):
+        check(OBLONG[name], x)
 
 
 def test_pinv_at_repeated_singular_values_and_at_low_rank():

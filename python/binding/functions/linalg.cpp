@@ -45,6 +45,32 @@ struct Caster<Triangle> {
   Triangle value = Triangle::lower;
 };
 
+/// An `rtol`: a value, None for the standard's, or 'auto' for Jiffy's own.
+struct Cutoff {
+  std::optional<Operand> for_matrices(const Array& x) const {
+    if (!is_standard || x.ndim() < 2) return given;
+    return linalg::standard_rtol(x);
+  }
+
+  std::optional<Operand> given;
+  bool is_standard;
+};
+
+template <>
+struct Caster<Cutoff> {
+  static constexpr Annotation annotation{"_ArrayLike | str | None"};
+  explicit Caster(const Argument& argument) : is_standard(argument.object() == Py_None) {
+    if (!PyUnicode_Check(argument.object())) {
+      if (!is_standard) given.emplace(argument);
+    } else if (Caster<std::string>(argument).get() != "auto") {
+      fail<ValueError>(argument.function, ": rtol must be a number, an array, None or 'auto'");
+    }
+  }
+  Cutoff get() const { return {given ? std::optional(given->get()) : std::nullopt, is_standard}; }
+  std::optional<Caster<Operand>> given;
+  bool is_standard;
+};
+
 namespace {
 
 // An array or a named tuple, as an option decides.
@@ -98,14 +124,15 @@ void bind_solving(const Scope& scope) {
               auto [sign, logarithm] = linalg::slogdet(x);
               return Named<"SlogdetResult">{{std::move(sign), std::move(logarithm)}};
             });
-  scope.def("pinv(x, /, rcond=None, hermitian=False, *, rtol=None)",
-            "The pseudo-inverse. Singular values up to rtol, or rcond, times the largest count as "
-            "0. By default that is the longer side times the dtype's epsilon.",
-            [](const Array& x, const std::optional<Operand>& rcond, bool hermitian,
-               const std::optional<Operand>& rtol) {
-              if (rcond && rtol) fail<ValueError>("pinv: give rcond or rtol, not both");
-              return linalg::pinv(as_declared("pinv", x, hermitian), rcond ? rcond : rtol);
-            });
+  scope.def(
+      "pinv(x, /, rcond=None, hermitian=False, *, rtol='auto')",
+      "The pseudo-inverse. Singular values up to rtol, or rcond, times the largest count as "
+      "0. 'auto' drops only rounding, and None is the longer side times the dtype's epsilon.",
+      [](const Array& x, const std::optional<Operand>& rcond, bool hermitian, const Cutoff& rtol) {
+        if (rcond && rtol.given) fail<ValueError>("pinv: give rcond or rtol, not both");
+        return linalg::pinv(as_declared("pinv", x, hermitian),
+                            rcond ? rcond : rtol.for_matrices(x));
+      });
   scope.def("lstsq(a, b, rcond=None)",
             "The shortest x that minimises the length of a @ x - b; the squared residuals, if a is "
             "taller than wide; the rank of a; and its singular values.",
@@ -185,14 +212,13 @@ void bind_measures(const Scope& scope) {
             [](const Array& x, std::optional<Order> order) {
               return linalg::cond(x, order.value_or(2));
             });
-  scope.def("matrix_rank(x, /, tol=None, hermitian=False, *, rtol=None)",
-            "How many singular values exceed tol, or rtol times the largest. By default rtol is "
-            "the longer side times the dtype's epsilon.",
-            [](const Array& x, const std::optional<Operand>& tol, bool hermitian,
-               const std::optional<Operand>& rtol) {
-              return linalg::matrix_rank(as_declared("matrix_rank", x, hermitian && x.ndim() > 1),
-                                         rtol, tol);
-            });
+  scope.def(
+      "matrix_rank(x, /, tol=None, hermitian=False, *, rtol='auto')",
+      "How many singular values exceed tol, or rtol times the largest. rtol is as for pinv.",
+      [](const Array& x, const std::optional<Operand>& tol, bool hermitian, const Cutoff& rtol) {
+        return linalg::matrix_rank(as_declared("matrix_rank", x, hermitian && x.ndim() > 1),
+                                   tol ? rtol.given : rtol.for_matrices(x), tol);
+      });
 }
 
 }  // namespace

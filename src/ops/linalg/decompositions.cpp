@@ -1,4 +1,6 @@
 // The eigenvalue, singular value and QR decompositions.
+#include <cmath>
+
 #include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
@@ -31,13 +33,28 @@ constexpr int right_vectors = 2;
                        " are arbitrary, and have no derivative. Pass ", remedy);
 }
 
+// Vectors that the gradient of the values multiplies by `weights`. Forward mode would multiply the
+// NaN tangent of a tied vector by its weight of 0, so such a vector is held constant. Among equal
+// values that the loss reads, that 0 may be chance.
+Array held_where_idle(const Array& basis, const Ties& ties, const Array& weights,
+                      const Array& is_read) {
+  const Array is_idle = as_row(weights == 0) & ties.near & ~(ties.exact & as_row(is_read));
+  return where(is_idle, stop_gradient(basis), basis);
+}
+
+Ties of_columns(const Ties& ties) { return {as_row(ties.near), as_row(ties.exact)}; }
+Ties of_rows(const Ties& ties) { return {as_column(ties.near), as_column(ties.exact)}; }
+
 // In the basis of the eigenvectors, the diagonal of a change moves the eigenvalues, and the rest
 // turns the eigenvectors.
 class HermitianEigenOp final : public Decomposition {
  public:
   constexpr explicit HermitianEigenOp(const char* name)
-      : Decomposition(name,
-                      {kernels::linalg::eigh, 1, true, kernels::linalg::small_symmetric_side}) {}
+      : Decomposition(
+            name, {kernels::linalg::eigh, 1, true, kernels::linalg::small_symmetric_side},
+            "the derivative needs eigenvectors of eigenvalues that are equal, or too close "
+            "for the dtype, and those have none. Slice out the eigenvectors that you need, "
+            "separate the eigenvalues, or compute in float64") {}
 
  private:
   Layout layout(const Array& x, int64_t options) const override {
@@ -54,6 +71,10 @@ class HermitianEigenOp final : public Decomposition {
     }
   }
 
+  Ties undetermined(const Factors& factors, int part) const override {
+    return part == values ? Ties() : of_columns(find_ties(factors[values], factors.precision));
+  }
+
   Array tangent(const Factors& factors, int part, const Array& change) const override {
     const Array v = factors.reduced()[vectors];
     const Array moved = matmul(hermitian_from_lower(change), v);
@@ -61,8 +82,12 @@ class HermitianEigenOp final : public Decomposition {
     return matmul(v, reciprocal_gaps(factors[values]) * matmul(adjoint(v), moved));
   }
 
-  Array gradient(const Factors& factors, int part, const Array& weights) const override {
-    const Array v = factors.reduced()[vectors];
+  Array gradient(const Factors& factors, int part, const Array& weights,
+                 const Array& is_read) const override {
+    Array v = factors.reduced()[vectors];
+    if (part == values && is_read.defined()) {
+      v = held_where_idle(v, undetermined(factors, vectors), weights, is_read);
+    }
     const Array left =
         part == values ? v * as_row(weights)
                        : matmul(v, reciprocal_gaps(factors[values]) * matmul(adjoint(v), weights));
@@ -90,7 +115,8 @@ class EigenOp final : public Decomposition {
                          "matrix, or else stop_gradient");
   }
 
-  Array gradient(const Factors& factors, int part, const Array& weights) const override {
+  Array gradient(const Factors& factors, int part, const Array& weights,
+                 const Array& /*is_read*/) const override {
     return tangent(factors, part, weights);
   }
 };
@@ -102,7 +128,12 @@ constexpr EigenOp eigvals_op("eigvals");
 // turns them apart. The rules for V are those for U, of the adjoint matrix.
 class SingularValueOp final : public Decomposition {
  public:
-  constexpr SingularValueOp() : Decomposition("svd", {kernels::linalg::svd, 1, true, 0}) {}
+  constexpr SingularValueOp()
+      : Decomposition("svd", {kernels::linalg::svd, 1, true, 0},
+                      "the derivative needs singular vectors of values that are 0, equal, or too "
+                      "close for the dtype, "
+                      "and those have none. Slice out the vectors that you need, separate the "
+                      "values, or compute in float64") {}
 
  private:
   Layout layout(const Array& x, int64_t options) const override {
@@ -137,39 +168,57 @@ class SingularValueOp final : public Decomposition {
     Array v;
   };
 
+  // A square matrix determines the vectors of one value of 0, but a loss that multiplies them by it
+  // would miss the slope that it is denied below. Only one side need refuse that.
+  Ties undetermined(const Factors& factors, int part) const override {
+    if (part == values) return {};
+    const int64_t excess = rows_of(factors.x) - columns_of(factors.x);
+    const bool is_left = part == vectors;
+    const Zero zero = (is_left ? excess > 0 : excess < 0) ? Zero::undetermined
+                      : is_left && excess == 0            ? Zero::kink
+                                                          : Zero::ordinary;
+    const Ties ties = find_ties(factors[values], factors.precision, zero);
+    return is_left ? of_columns(ties) : of_rows(ties);
+  }
+
   // A singular value of 0 is a kink, like that of `abs`, and likewise gets a slope of 0.
   Array tangent(const Factors& factors, int part, const Array& change) const override {
     const auto [s, u, v] = Bases(factors.reduced());
-    if (part == values)
-      return where(s > 0, real_part(sum(conjugated(u) * matmul(change, v), -2)), 0);
+    if (part == values) return real_part(sum(conjugated(u) * matmul(change, v), -2)) * (s > 0);
     if (part == vectors) return left_tangent(u, s, matmul(change, v));
     return adjoint(left_tangent(v, s, matmul(adjoint(change), u)));
   }
 
-  Array gradient(const Factors& factors, int part, const Array& weights) const override {
-    const auto [s, u, v] = Bases(factors.reduced());
-    if (part == values) return matmul(u * as_row(where(s > 0, weights, 0)), adjoint(v));
+  Array gradient(const Factors& factors, int part, const Array& weights,
+                 const Array& is_read) const override {
+    auto [s, u, v] = Bases(factors.reduced());
     if (part == vectors) return matmul(left_gradient(u, s, weights), adjoint(v));
-    return matmul(u, adjoint(left_gradient(v, s, adjoint(weights))));
+    if (part == right_vectors) return matmul(u, adjoint(left_gradient(v, s, adjoint(weights))));
+    const Array slopes = where(s > 0, weights, 0);
+    if (is_read.defined()) {
+      const Ties right = undetermined(factors, right_vectors);
+      u = held_where_idle(u, undetermined(factors, vectors), slopes, is_read);
+      v = held_where_idle(v, {matrix_transpose(right.near), matrix_transpose(right.exact)}, slopes,
+                          is_read);
+    }
+    return matmul(u * as_row(slopes), adjoint(v));
   }
 
-  // Element (i, j) is 1 / (s[i] + s[j]). Only phases, which real vectors lack, use the diagonal.
-  static Array reciprocal_sums(const Array& s, DType dtype) {
-    const Array sums = as_row(s) + as_column(s);
-    return 1 / (is_complex(dtype) ? sums : sums + eye(s.shape().back(), {}, 0, dtype));
+  // Element (i, j) is 1 / (s[i] + s[j]).
+  static Array reciprocal_sums(const Array& s) {
+    return reciprocal_or_zero(as_row(s) + as_column(s));
   }
 
   // `moved` is dA V.
   static Array left_tangent(const Array& u, const Array& s, const Array& moved) {
     const Array p = matmul(adjoint(u), moved);
-    const Array turn =
-        reciprocal_gaps(s) * plus_adjoint(p) + reciprocal_sums(s, u.dtype()) * (p - adjoint(p));
+    const Array turn = reciprocal_gaps(s) * plus_adjoint(p) + reciprocal_sums(s) * (p - adjoint(p));
     return plus_outside(matmul(u, turn / 2), u, s, moved, p);
   }
 
   static Array left_gradient(const Array& u, const Array& s, const Array& weights) {
     const Array p = matmul(adjoint(u), weights);
-    const Array turn = (reciprocal_gaps(s) + reciprocal_sums(s, u.dtype())) * (p - adjoint(p));
+    const Array turn = (reciprocal_gaps(s) + reciprocal_sums(s)) * (p - adjoint(p));
     return plus_outside(matmul(u, turn / 2), u, s, weights, p);
   }
 
@@ -177,7 +226,7 @@ class SingularValueOp final : public Decomposition {
   static Array plus_outside(const Array& inside, const Array& u, const Array& s, const Array& x,
                             const Array& coordinates) {
     if (rows_of(u) == columns_of(u)) return inside;
-    return inside + (x - matmul(u, coordinates)) / as_row(s);
+    return inside + (x - matmul(u, coordinates)) * as_row(reciprocal_or_zero(s));
   }
 };
 
@@ -190,7 +239,10 @@ class QROp final : public Decomposition {
   static constexpr int r_part = 0;
   static constexpr int q_part = 1;
 
-  constexpr QROp() : Decomposition("qr", {kernels::linalg::qr, 1, false}) {}
+  constexpr QROp()
+      : Decomposition("qr", {kernels::linalg::qr, 1, false},
+                      "the derivative needs a column that depends on those before it, and there it "
+                      "has none. Use a matrix of full rank, or pinv or lstsq") {}
 
  private:
   Layout layout(const Array& x, int64_t options) const override {
@@ -206,10 +258,28 @@ class QROp final : public Decomposition {
     }
   }
 
+  // Everything from the first column that adds nothing to the span of those before it.
+  Ties undetermined(const Factors& factors, int part) const override {
+    const Array is_spoilt = cumsum(is_dependent(factors[r_part]), -1) > 0;
+    return {part == q_part ? as_row(is_spoilt) : as_column(is_spoilt), {}};
+  }
+
+  static Array is_dependent(const Array& r) {
+    const Array square = first_columns(r, rows_of(r));
+    return abs(diagonal(square, 0, -2, -1)) <=
+           least_gap(r.dtype()) * vector_norm(square, -2, false, INFINITY);
+  }
+
+  // The first columns of R, with 1 in place of a diagonal element that is only rounding.
+  static Array divisor_of(const Array& r) {
+    return where(as_row(is_dependent(r)) & eye(rows_of(r), {}, 0, bool_), 1,
+                 first_columns(r, rows_of(r)));
+  }
+
   Array tangent(const Factors& factors, int part, const Array& change) const override {
     const Array q = factors.reduced()[q_part];
     const Array r = factors[r_part];
-    const Array square = first_columns(r, rows_of(r));
+    const Array square = divisor_of(r);
     const Array c = divided_on_right(first_columns(change, rows_of(r)), square, true);
     const Array b = matmul(adjoint(q), c);
     const Array triangle = adjoint(folded_into_lower(b));
@@ -217,11 +287,12 @@ class QROp final : public Decomposition {
     return triu(matmul(adjoint(q), change) - matmul(b - triangle, r));
   }
 
-  Array gradient(const Factors& factors, int part, const Array& weights) const override {
+  Array gradient(const Factors& factors, int part, const Array& weights,
+                 const Array& /*is_read*/) const override {
     const Array q = factors.reduced()[q_part];
     const Array r = factors[r_part];
     const auto through_c = [&](const Array& by_c) {
-      const Array first = divided_on_right(by_c, adjoint(first_columns(r, rows_of(r))), false);
+      const Array first = divided_on_right(by_c, adjoint(divisor_of(r)), false);
       if (rows_of(r) == columns_of(r)) return first;
       const Shape rest =
           concatenated(stack_of(r.shape()), {rows_of(q), columns_of(r) - rows_of(r)});
@@ -248,7 +319,7 @@ constexpr QROp qr_op;
 Factors hermitian_factors(const HermitianEigenOp& op, const Array& x, Triangle triangle,
                           int64_t options) {
   check_square(op.name, x);
-  return op(triangle == Triangle::lower ? widened(x) : adjoint(widened(x)), options);
+  return op(triangle == Triangle::lower ? x : adjoint(x), options);
 }
 
 Array result(const Factors& factors, int part, const Array& x) {
@@ -261,7 +332,8 @@ Factors singular_factors(const Array& x, int64_t options) { return svd_op(x, opt
 
 EigResult eigh(const Array& x, Triangle triangle) {
   const Factors factors = hermitian_factors(eigh_op, x, triangle, reduced_vectors);
-  return {result(factors, values, x), result(factors, vectors, x)};
+  const Array eigenvalues = factors.shown(values);
+  return {narrowed(eigenvalues, x.dtype()), result(factors.beside(eigenvalues), vectors, x)};
 }
 
 Array eigvalsh(const Array& x, Triangle triangle) {
@@ -270,36 +342,37 @@ Array eigvalsh(const Array& x, Triangle triangle) {
 
 EigResult eig(const Array& x) {
   check_square("eig", x);
-  const Factors factors = eig_op(widened(x), reduced_vectors);
+  const Factors factors = eig_op(x, reduced_vectors);
   return {result(factors, values, x), result(factors, vectors, x)};
 }
 
 Array eigvals(const Array& x) {
   check_square("eigvals", x);
-  return result(eigvals_op(widened(x), no_vectors), values, x);
+  return result(eigvals_op(x, no_vectors), values, x);
 }
 
 SVDResult svd(const Array& x, bool full_matrices) {
   check_matrices("svd", x);
-  const Factors factors = svd_op(widened(x), full_matrices ? full_vectors : reduced_vectors);
-  return {result(factors, vectors, x), result(factors, values, x),
-          result(factors, right_vectors, x)};
+  const Factors factors = svd_op(x, full_matrices ? full_vectors : reduced_vectors);
+  const Array s = factors.shown(values);
+  const Factors rest = factors.beside(s);
+  return {result(rest, vectors, x), narrowed(s, x.dtype()), result(rest, right_vectors, x)};
 }
 
 Array svdvals(const Array& x) {
   check_matrices("svdvals", x);
-  return result(svd_op(widened(x), no_vectors), values, x);
+  return result(svd_op(x, no_vectors), values, x);
 }
 
 QRResult qr(const Array& x, bool complete) {
   check_matrices("qr", x);
-  const Factors factors = qr_op(widened(x), complete ? full_vectors : reduced_vectors);
+  const Factors factors = qr_op(x, complete ? full_vectors : reduced_vectors);
   return {result(factors, QROp::q_part, x), result(factors, QROp::r_part, x)};
 }
 
 Array qr_r(const Array& x) {
   check_matrices("qr", x);
-  return result(qr_op(widened(x), no_vectors), QROp::r_part, x);
+  return result(qr_op(x, no_vectors), QROp::r_part, x);
 }
 
 }  // namespace jiffy::linalg

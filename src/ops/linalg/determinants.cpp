@@ -83,7 +83,8 @@ class LogDeterminantOp final : public Decomposition {
     return part == logarithm ? real_part(trace) : factors[sign] * imaginary_term(trace);
   }
 
-  Array gradient(const Factors& factors, int part, const Array& weights) const override {
+  Array gradient(const Factors& factors, int part, const Array& weights,
+                 const Array& /*is_read*/) const override {
     if (part == sign && !is_complex(weights.dtype())) return zeros_like(factors.x);
     const Array by_trace =
         part == logarithm ? weights : imaginary_term(weights * conjugated(factors[sign]));

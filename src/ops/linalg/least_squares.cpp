@@ -1,7 +1,7 @@
 // What comes of dropping the smallest singular values: pinv, matrix_rank and lstsq.
 #include <cfloat>
+#include <cmath>
 
-#include "core/batch.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
@@ -9,30 +9,50 @@
 #include "jiffy/linear_algebra.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "ops/linalg/known_value.h"
 #include "ops/linalg/matrix_family.h"
-#include "ops/strided.h"
 
 namespace jiffy::linalg {
 namespace {
 
 // Which singular values count.
-Array significant(const char* operation, const Array& x, const Array& s,
-                  const std::optional<Operand>& tolerance, bool is_relative = true) {
+Array significant(const char* operation, const Array& x, const Array& s, const Operand& tolerance,
+                  bool is_relative = true) {
   const Array largest = first_columns(s, std::min<int64_t>(1, s.shape().back()));
-  if (!tolerance) {
-    const double epsilon = s.dtype() == float32 ? FLT_EPSILON : DBL_EPSILON;
-    return s > largest * (epsilon * static_cast<double>(std::max(rows_of(x), columns_of(x))));
+  if (is_complex(tolerance.dtype())) {
+    fail<TypeError>(operation, ": the tolerance must be real, not ", tolerance.dtype());
   }
-  if (is_complex(tolerance->dtype())) {
-    fail<TypeError>(operation, ": the tolerance must be real, not ", tolerance->dtype());
-  }
-  if (!tolerance->is_array()) return is_relative ? s > largest * *tolerance : s > *tolerance;
-  if (Shape stack = stack_of(x.shape()); !broadcast_with(stack, tolerance->shape())) {
-    fail<ValueError>(operation, ": tolerances of shape ", tolerance->shape(),
+  if (!tolerance.is_array()) return is_relative ? s > largest * tolerance : s > tolerance;
+  if (Shape stack = stack_of(x.shape()); !broadcast_with(stack, tolerance.shape())) {
+    fail<ValueError>(operation, ": tolerances of shape ", tolerance.shape(),
                      " do not broadcast with a stack of shape ", x.shape());
   }
-  const Array each = as_column(tolerance->array());
+  const Array each = as_column(tolerance.array());
   return s > (is_relative ? largest * each : each);
+}
+
+// The largest singular value, as a fraction of the first, that rounding could have made of a 0, in
+// `as_decomposed(x)`. Rounding the elements gives at most sqrt(shorter) / 2 epsilons, whatever the
+// longer side. For constant columns, the worst case found, LAPACK added 85 epsilons at 800 x 800,
+// 21 at 8,000 x 2, and 42 at 1,000,000 x 3.
+double rounding_rtol(const Array& x) {
+  const auto shorter = static_cast<double>(std::min(rows_of(x), columns_of(x)));
+  const auto longer = static_cast<double>(std::max(rows_of(x), columns_of(x)));
+  const double epsilon = epsilon_of(chained_as(x.dtype()));
+  const double growth =
+      epsilon == DBL_EPSILON ? shorter / 2 + 2 * std::sqrt(longer) : 2 * std::sqrt(shorter);
+  return epsilon * std::min(longer, 16 + growth);
+}
+
+// Up to this side, the error that LAPACK adds in single precision stays well below that cutoff.
+constexpr int64_t longest_in_single_precision = 256;
+
+// `x` in the form whose small singular values are found most exactly. It is transposed if it is
+// wide, since LAPACK's error along rows was up to 1,000 times that down columns.
+Array as_decomposed(const Array& x, bool has_tolerance) {
+  const Array tall = rows_of(x) < columns_of(x) ? matrix_transpose(x) : x;
+  if (has_tolerance || rows_of(tall) <= longest_in_single_precision) return widened(tall);
+  return astype(tall, promote_types(x.dtype(), float64), false);
 }
 
 // A reduced singular value decomposition, as the factors of a pseudo-inverse.
@@ -52,9 +72,9 @@ struct InverseFactors {
 // Copies a pseudo-inverse, and gives it derivatives that, unlike those of its factors, exist at
 // repeated singular values. The inputs are the matrices, the pseudo-inverses, and which singular
 // values were kept. The parameter says whether the others may be more than rounding error.
-class PseudoInverseOp final : public Op {
+class PseudoInverseOp final : public KnownValueOp {
  public:
-  constexpr PseudoInverseOp() : Op("pinv") {}
+  constexpr PseudoInverseOp() : KnownValueOp("pinv") {}
 
   Array operator()(const Array& x, const Array& inverse, const Array& kept, bool truncates) const {
     const Array stack =
@@ -62,11 +82,6 @@ class PseudoInverseOp final : public Op {
     return apply({*this, {&stack, &inverse, &kept}, x.dtype(), inverse.shape(), {truncates}});
   }
 
-  void run(const Call& call, const Array& out) const override {
-    copy_elements(out, call.inputs[1]);
-  }
-
-  bool differentiable(int i) const override { return i == 0; }
   Reads reads(int /*i*/) const override { return reads_x | reads_rest | reads_output; }
 
   // The adjoint of the derivative is the derivative at the adjoint.
@@ -77,11 +92,6 @@ class PseudoInverseOp final : public Op {
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
     return derivative(at, at.x(), at.output(), tangent);
-  }
-
-  Array batch(const Batch& batch) const override {
-    const Array inputs[] = {batch.expanded(0), batch.expanded(1), batch.expanded(2)};
-    return batch.apply(inputs, batch.row.params);
   }
 
  private:
@@ -100,10 +110,18 @@ class PseudoInverseOp final : public Op {
   // What that formula misses if the dropped singular values are not 0. It couples each of them to
   // each that is kept.
   static Array truncation_term(const Array& a, const Array& kept, const Array& change) {
-    const Factors factors = singular_factors(a, kernels::linalg::reduced_vectors);
+    // Where only rounding was dropped the term is 0, and so are its derivatives. Those come from a
+    // stand-in, since the matrix may have repeated singular values.
+    const Array sizes = singular_factors(a, kernels::linalg::no_vectors).constant()[0];
+    const Array truncates =
+        as_row(any(~kept & significant("pinv", a, sizes, rounding_rtol(a)), -1, true));
+    const Array stand_in = eye(rows_of(a), columns_of(a), 0, a.dtype()) /
+                           astype(arange(1, columns_of(a) + 1), sizes.dtype());
+    const Factors factors =
+        singular_factors(where(truncates, a, stand_in), kernels::linalg::reduced_vectors);
     const InverseFactors inverse(factors, kept);
     const Array s = factors[0];
-    const Array is_coupled = as_column(kept) & ~as_row(kept);
+    const Array is_coupled = as_column(kept) & ~as_row(kept) & truncates;
     const Array large = as_column(s);
     const Array small = as_row(s);
     const Array weight = where(is_coupled, small * as_column(square(inverse.reciprocals)), 0);
@@ -123,11 +141,12 @@ constexpr PseudoInverseOp pseudo_inverse_op;
 
 Array pinv(const Array& x, const std::optional<Operand>& rtol) {
   check_matrices("pinv", x);
-  const Array a = widened(x);
+  const Array a = as_decomposed(x, rtol.has_value());
   const Factors factors = singular_factors(a, kernels::linalg::reduced_vectors).constant();
-  const Array kept = significant("pinv", a, factors[0], rtol);
+  const Array kept = significant("pinv", x, factors[0], rtol.value_or(rounding_rtol(x)));
   Array inverse = InverseFactors(factors, kept).product();
   if (is_traced(a)) inverse = pseudo_inverse_op(a, inverse, kept, rtol.has_value());
+  if (rows_of(x) < columns_of(x)) inverse = copy(matrix_transpose(inverse));
   return narrowed(std::move(inverse), x.dtype());
 }
 
@@ -135,8 +154,10 @@ Array matrix_rank(const Array& x, const std::optional<Operand>& rtol,
                   const std::optional<Operand>& tol) {
   if (rtol && tol) fail<ValueError>("matrix_rank: give tol or rtol, not both");
   if (x.ndim() < 2) return astype(any(x), int64);
-  const Array s = singular_factors(widened(x), kernels::linalg::no_vectors).constant()[0];
-  return sum(significant("matrix_rank", x, s, tol ? tol : rtol, !tol), -1);
+  const Array s =
+      singular_factors(as_decomposed(x, rtol || tol), kernels::linalg::no_vectors).constant()[0];
+  return sum(significant("matrix_rank", x, s, tol.value_or(rtol.value_or(rounding_rtol(x))), !tol),
+             -1);
 }
 
 LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol) {
@@ -153,7 +174,7 @@ LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol) {
   const DType wide = is_complex(dtype) ? complex128 : float64;
   const Array matrix = astype(a, wide, false);
   const Array target = astype(is_vector ? as_column(b) : b, wide, false);
-  std::optional<Operand> tolerance;
+  double tolerance = standard_rtol(matrix);
   if (rtol) tolerance = *rtol < 0 ? DBL_EPSILON / 2 : *rtol;  // as LAPACK reads a negative one
 
   const Factors factors = singular_factors(matrix, kernels::linalg::reduced_vectors);

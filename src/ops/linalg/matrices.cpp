@@ -1,5 +1,8 @@
 #include "ops/linalg/matrices.h"
 
+#include <cfloat>
+#include <cmath>
+
 #include "core/promotion.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
@@ -24,7 +27,7 @@ void check_square(const char* operation, const Array& x) {
 
 Array narrowed(Array result, DType source) {
   const DType due = floating(source);
-  if (result.dtype() == due) return result;
+  if (identical(result.dtype(), due)) return result;
   return astype(result, is_complex(result.dtype()) ? complex_dtype_of(due) : real_dtype_of(due),
                 false);
 }
@@ -45,9 +48,24 @@ Array lower_half(const Array& x) {
 
 Array plus_adjoint(const Array& x) { return x + adjoint(x); }
 
+double epsilon_of(DType dtype) {
+  const DType real = real_dtype_of(dtype);
+  if (real == float16) return 0x1p-10;
+  if (real == bfloat16) return 0x1p-7;
+  return real == float32 ? FLT_EPSILON : DBL_EPSILON;
+}
+
+double standard_rtol(const Array& x) {
+  return epsilon_of(chained_as(x.dtype())) *
+         static_cast<double>(std::max(rows_of(x), columns_of(x)));
+}
+
+Array reciprocal_or_zero(const Array& x) {
+  return 1 / where(abs(x) < (x.dtype() == float32 ? FLT_MIN : DBL_MIN), INFINITY, x);
+}
+
 Array reciprocal_gaps(const Array& values) {
-  const Array identity = eye(values.shape().back(), {}, 0, values.dtype());
-  return (1 - identity) / (as_row(values) - as_column(values) + identity);
+  return reciprocal_or_zero(as_row(values) - as_column(values));
 }
 
 }  // namespace jiffy::linalg

@@ -42,7 +42,16 @@ Array plus_adjoint(const Array& x);
 inline Array hermitian_from_lower(const Array& x) { return plus_adjoint(lower_half(x)); }
 inline Array folded_into_lower(const Array& x) { return lower_half(plus_adjoint(x)); }
 
-/// Element (i, j) is 1 / (values[j] - values[i]), and the diagonal is 0.
+/// The spacing of a real or complex float dtype at 1.
+double epsilon_of(DType dtype);
+
+/// The Array API's cutoff for singular values: the longer side times the working dtype's epsilon.
+double standard_rtol(const Array& x);
+
+/// 1 / x for a real array, but 0 where that would overflow.
+Array reciprocal_or_zero(const Array& x);
+
+/// Element (i, j) is `reciprocal_or_zero` of values[j] - values[i].
 Array reciprocal_gaps(const Array& values);
 
 }  // namespace jiffy::linalg

@@ -1,11 +1,15 @@
 #include "ops/linalg/matrix_family.h"
 
 #include <climits>
+#include <cmath>
 #include <cstring>
 
 #include "core/batch.h"
+#include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "jiffy/manipulation.h"
+#include "jiffy/reductions.h"
 #include "kernels/scalar/lapack_library.h"
 #include "ops/strided.h"
 
@@ -110,6 +114,10 @@ int64_t Decomposition::offset_of(const Layout& layout, int part) {
 }
 
 Factors Decomposition::operator()(const Array& x, int64_t options) const {
+  return decompose(widened(x), options, floating(x.dtype()));
+}
+
+Factors Decomposition::decompose(const Array& x, int64_t options, DType precision) const {
   const auto shorter = static_cast<double>(std::min(rows_of(x), columns_of(x)));
   const auto longer = static_cast<double>(std::max(rows_of(x), columns_of(x)));
   const Layout results = layout(x, options);
@@ -118,7 +126,8 @@ Factors Decomposition::operator()(const Array& x, int64_t options) const {
   }
   if (options != kernels::linalg::no_vectors) check_countable(x, workspace(shorter, longer));
   const Shape shape = concatenated(stack_of(x.shape()), {offset_of(results, results.count)});
-  return {*this, x, checked_apply({&x}, real_dtype_of(x.dtype()), shape, options), options};
+  return {*this, x, checked_apply({&x}, real_dtype_of(x.dtype()), shape, options), options,
+          precision};
 }
 
 Array Factors::take(int part, bool is_shown) const {
@@ -126,21 +135,30 @@ Array Factors::take(int part, bool is_shown) const {
   const Decomposition::Part& result = layout.parts[part];
   const Shape shape =
       concatenated(stack_of(x.shape()), {result.extents, result.extents + result.ndim});
+  Inputs::List inputs = {&x, &packed_};
+  if (values_.defined()) inputs.push_back(&values_);
   return apply({is_shown ? op_.shown_part_ : op_.inner_part_,
-                {&x, &packed_},
+                inputs,
                 result.dtype,
                 shape,
-                {options, part, Decomposition::offset_of(layout, part)}});
+                {options, part, detail::ordinal(precision)}});
 }
 
 Factors Factors::constant() const {
-  return {op_, is_traced(x) ? stop_gradient(x) : x, packed_, options};
+  return {op_, is_traced(x) ? stop_gradient(x) : x, packed_, options, precision};
+}
+
+Factors Factors::beside(const Array& values) const {
+  Factors result = *this;
+  if (values.defined() && is_traced(values)) result.values_ = values;
+  return result;
 }
 
 Factors Factors::reduced() const {
   const bool has_them = options == kernels::linalg::reduced_vectors ||
                         (options == kernels::linalg::full_vectors && rows_of(x) == columns_of(x));
-  return has_them ? *this : op_(x, kernels::linalg::reduced_vectors);
+  return has_them ? *this
+                  : op_.decompose(x, kernels::linalg::reduced_vectors, precision).beside(values_);
 }
 
 void Decomposition::PartOp::run(const Call& call, const Array& out) const {
@@ -149,29 +167,55 @@ void Decomposition::PartOp::run(const Call& call, const Array& out) const {
   const int64_t step = packed.shape().back() * packed.itemsize();
   const int64_t count = packed.size() / packed.shape().back();
   const int64_t bytes = out.size() / count * out.itemsize();
-  const std::byte* first = bytes_of(packed) + call.params[2] * packed.itemsize();
+  const int64_t offset =
+      offset_of(whole_.layout(call.inputs[0], call.params[0]), static_cast<int>(call.params[1]));
+  const std::byte* first = bytes_of(packed) + offset * packed.itemsize();
   for (int64_t i = 0; i < count; ++i)
     std::memcpy(bytes_of(out) + i * bytes, first + i * step, bytes);
 }
 
 Factors Decomposition::PartOp::checked_factors(const Primals& at) const {
-  Factors factors(whole_, at.x(), at.y(), at.params()[0]);
+  const Factors factors(whole_, at.x(), at.y(), at.params()[0], static_cast<DType>(at.params()[2]));
   whole_.check_rule(factors, static_cast<int>(at.params()[1]), is_shown_);
-  return factors;
+  const bool gives_values = at.output().ndim() < at.x().ndim();
+  return gives_values ? factors.beside(at.output()) : factors;
+}
+
+void Decomposition::PartOp::require_unused(Backward& call, const Ties& ties,
+                                           const Array& cotangent) const {
+  whole_.require_determined_(~ties.near | (cotangent == 0));
+  if (call.input_count() < 3 || !call.wants(2)) return;
+  call.check_elements_read(2, [this, exact = ties.exact, vectors = call.elements_read(),
+                               shape = Shape(call.input_shape(2))](const Array& values) {
+    const Array reads_value = any(reshape(values, shape) & reshape(exact, shape), -1);
+    whole_.require_determined_(~(reads_value & any(vectors & exact, {-2, -1})));
+  });
 }
 
 void Decomposition::PartOp::pull_back(Backward& call, const Array& cotangent) const {
   const auto part = static_cast<int>(call.params()[1]);
-  call.add(0, conjugated(whole_.gradient(checked_factors(call), part, conjugated(cotangent))));
+  const Factors factors = checked_factors(call);
+  if (const Ties ties = whole_.undetermined(factors, part); ties.near.defined()) {
+    require_unused(call, ties, cotangent);
+  }
+  const Array is_read = is_traced(call.x()) ? call.elements_read() : Array();
+  call.add(0, conjugated(whole_.gradient(factors, part, conjugated(cotangent), is_read)));
 }
 
-Array Decomposition::PartOp::push_forward(const Primals& at, int /*i*/,
-                                          const Array& tangent) const {
-  return whole_.tangent(checked_factors(at), static_cast<int>(at.params()[1]), tangent);
+Array Decomposition::PartOp::push_forward(const Primals& at, int i, const Array& tangent) const {
+  if (i != 0) return zeros({}, at.output().dtype());
+  const auto part = static_cast<int>(at.params()[1]);
+  const Factors factors = checked_factors(at);
+  Array result = whole_.tangent(factors, part, tangent);
+  const Ties ties = whole_.undetermined(factors, part);
+  if (!ties.near.defined()) return result;
+  at.doubt(any(ties.near), whole_.require_determined_);
+  return where(ties.near, NAN, result);
 }
 
 Array Decomposition::PartOp::batch(const Batch& batch) const {
-  const Array inputs[] = {batch.expanded(0), batch.expanded(1)};
+  detail::SmallVector<Array, 3> inputs;
+  for (int i = 0; i < batch.inputs.size(); ++i) inputs.push_back(batch.expanded(i));
   return batch.apply(inputs, batch.row.params);
 }
 

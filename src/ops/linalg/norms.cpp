@@ -1,11 +1,13 @@
 // The norms of matrices, and condition numbers.
 #include <cmath>
 
+#include "core/transform.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
 #include "jiffy/linear_algebra.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "ops/linalg/known_value.h"
 #include "ops/linalg/matrix_family.h"
 
 namespace jiffy::linalg {
@@ -23,10 +25,75 @@ void check_matrix_order(const char* operation, Order order) {
   }
 }
 
+constexpr Requirement<LinAlgError> require_full_rank(
+    "matrix_norm",
+    "the nuclear norm has no second derivative at a singular value of 0. Use a matrix of full "
+    "rank");
+
+// U V*, the gradient of the nuclear norm. Unlike U and V, it has a derivative at repeated singular
+// values. The inputs are the matrices and the result.
+class PolarFactorOp final : public KnownValueOp {
+ public:
+  constexpr PolarFactorOp() : KnownValueOp("matrix_norm") {}
+
+  Array operator()(const Array& x) const {
+    const Factors factors = singular_factors(x, kernels::linalg::reduced_vectors).constant();
+    Array result = matmul(factors[1] * as_row(factors[0] > 0), factors[2]);
+    return is_traced(x) ? apply({*this, {&x, &result}, x.dtype(), x.shape()}) : result;
+  }
+
+  // A second derivative is its own adjoint.
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    call.add(0, conjugated(derivative(call.x(), conjugated(cotangent))));
+  }
+
+  Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
+    return derivative(at.x(), tangent);
+  }
+
+ private:
+  static Array derivative(const Array& x, const Array& change) {
+    if (rows_of(x) < columns_of(x)) return adjoint(derivative(adjoint(x), adjoint(change)));
+    const Factors factors = singular_factors(x, kernels::linalg::reduced_vectors);
+    const Array s = factors[0];
+    const Array u = factors[1];
+    require_full_rank(s > least_gap(s.dtype()) *
+                              first_columns(s, std::min<int64_t>(1, s.shape().back())));
+    const Array moved = matmul(change, adjoint(factors[2]));
+    const Array p = matmul(adjoint(u), moved);
+    const Array turn = matmul(u, (p - adjoint(p)) / (as_row(s) + as_column(s)));
+    if (rows_of(x) == columns_of(x)) return matmul(turn, factors[2]);
+    return matmul(turn + (moved - matmul(u, p)) / as_row(s), factors[2]);
+  }
+};
+
+constexpr PolarFactorOp polar_factor;
+
+// The inputs are the matrices and their nuclear norms, which it copies.
+class NuclearNormOp final : public KnownValueOp {
+ public:
+  constexpr NuclearNormOp() : KnownValueOp("matrix_norm") {}
+
+  Array operator()(const Array& x) const {
+    Array norms = sum(singular_factors(x, kernels::linalg::no_vectors).constant()[0], -1);
+    return is_traced(x) ? apply({*this, {&x, &norms}, norms.dtype(), norms.shape()}) : norms;
+  }
+
+  void pull_back(Backward& call, const Array& cotangent) const override {
+    call.add(0, conjugated(polar_factor(call.x())) * expand_dims(cotangent, {-2, -1}));
+  }
+
+  Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
+    return real_part(sum(conjugated(polar_factor(at.x())) * tangent, {-2, -1}));
+  }
+};
+
+constexpr NuclearNormOp nuclear_norm;
+
 // For a working dtype and a valid order.
 Array norm_of_matrices(const char* operation, const Array& x, Order order) {
   if (order.kind == Order::Kind::frobenius) return vector_norm(x, {-2, -1});
-  if (order.kind == Order::Kind::nuclear) return sum(svdvals(x), -1);
+  if (order.kind == Order::Kind::nuclear) return nuclear_norm(x);
   const Array sizes = is_number(order, 2) ? svdvals(x) : sum(abs(x), is_number(order, 1) ? -2 : -1);
   if (sizes.shape().back() != 0) return order.number > 0 ? max(sizes, -1) : min(sizes, -1);
   if (order.number > 0) return sum(sizes, -1);
