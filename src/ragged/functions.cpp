@@ -64,10 +64,23 @@ class Segments {
     return shaped(reduce(kind, values));
   }
 
-  Array variance(double correction) const {
+  Array deviations() const {
     const Array wide = widened(values);
-    const Array squares = total(squared_size(wide - spread(total(wide) / counts())));
-    return shaped(squares / maximum(astype(counts(), squares.dtype()) - correction, 0));
+    return wide - spread(total(wide) / counts());
+  }
+
+  Array mean_square(const Array& x, double correction) const {
+    const Array squares = total(squared_size(x));
+    return squares / maximum(astype(counts(), squares.dtype()) - correction, 0);
+  }
+
+  // For each segment, a power of two that brings its squares into range. It is 1 if they are.
+  Array square_scale(const Array& x) const {
+    const Array largest = reduce(Reduction::max, stop_gradient(abs(x)));
+    const bool is_single = largest.dtype() == float32;
+    const double limit = is_single ? 0x1p45 : 0x1p480;
+    const Array step = full({}, is_single ? 0x1p90 : 0x1p600, largest.dtype());
+    return where(largest > limit, 1 / step, where(largest < 1 / limit, step, 1));
   }
 
   // What to subtract before exponentiating. It cancels out, so it needs no gradient.
@@ -172,12 +185,17 @@ Array mean(const Ragged& x, const Axes& axes, bool keepdims) {
 }
 
 Array var(const Ragged& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed_to_real(Segments("var", x, axes, keepdims).variance(correction), x.values());
+  const Segments segments("var", x, axes, keepdims);
+  const Array result = segments.mean_square(segments.deviations(), correction);
+  return narrowed_to_real(segments.shaped(result), x.values());
 }
 
 Array stddev(const Ragged& x, const Axes& axes, bool keepdims, double correction) {
-  return narrowed_to_real(root(Segments("std", x, axes, keepdims).variance(correction), 2),
-                          x.values());
+  const Segments segments("std", x, axes, keepdims);
+  const Array deviations = segments.deviations();
+  const Array scale = segments.square_scale(deviations);
+  const Array scaled = segments.mean_square(deviations * segments.spread(scale), correction);
+  return narrowed_to_real(segments.shaped(root(scaled, 2) / scale), x.values());
 }
 
 Array max(const Ragged& x, const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
