@@ -94,11 +94,21 @@ struct ScanOptions {
 ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& step,
                 Arrays carry, const Arrays& inputs, ScanOptions options = {});
 
+struct CompileOptions {
+  /// Whether a function that stays eager throws TransformError, and does not just warn once.
+  bool strict = false;
+
+  /// The place that either names.
+  const char* file = __builtin_FILE();
+  int line = __builtin_LINE();
+};
+
 /// A function that records its ops when its arguments' shapes recur, and then replays them.
-/// Captured arrays and generators are held by reference; all else that it reads is frozen.
+/// Captured arrays and generators are held by reference, and a variable that held one may be
+/// assigned anew. Any other state that it reads must stay the same, since C++ cannot show a change.
 class Compiled {
  public:
-  explicit Compiled(Function function);
+  explicit Compiled(Function function, CompileOptions options = {});
 
   Arrays operator()(const Arrays& arguments) const;
 
@@ -107,9 +117,12 @@ class Compiled {
 
  private:
   struct State;
+  class Call;
   std::shared_ptr<State> state_;
 };
 
-inline Compiled compile(Function function) { return Compiled(std::move(function)); }
+inline Compiled compile(Function function, CompileOptions options = {}) {
+  return Compiled(std::move(function), options);
+}
 
 }  // namespace jiffy

@@ -1,6 +1,6 @@
 """A compiled function gives the plain one's results, for every signature that it is called with.
 
-The first call with a signature is eager, the next two are recorded, and the rest are replayed.
+A signature's first call is plain, its second audited, its third recorded, and the rest replayed.
 """
 
 import collections
@@ -11,23 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compiled_calls import counted
 from subprocesses import output_of
 
 import jiffy as jf
 from jiffy import nn, optim
 
 pytestmark = pytest.mark.usefixtures("compiling")
-
-
-def counted(function):
-    """The compiled function, and a list that grows whenever its Python runs."""
-    calls = []
-
-    def counting(*args, **kwargs):
-        calls.append(None)
-        return function(*args, **kwargs)
-
-    return jf.compile(counting), calls
 
 
 def bits(tree):
@@ -397,9 +387,7 @@ def test_modules_as_arguments_are_held_by_reference():
     assert len(calls) == 6
 
 
-def test_a_compiled_method_serves_each_instance():
-    calls = []
-
+def test_a_compiled_method_serves_each_instance(explain):
     class Scaler:
         def __init__(self, factor):
             self.factor = factor
@@ -407,13 +395,12 @@ def test_a_compiled_method_serves_each_instance():
         @jf.compile
         def scale(self, x):
             """Multiplies."""
-            calls.append(None)
             return x * self.factor
 
     scalers = [Scaler(2), Scaler(3)]
     for i in range(6):
         assert [scaler.scale(jf.asarray(i)).item() for scaler in scalers] == [2 * i, 3 * i]
-    assert len(calls) == 6
+    assert explain(Scaler.scale).count("replayed 3 times") == 2
     assert (Scaler.scale.__name__, Scaler.scale.__doc__) == ("scale", "Multiplies.")
 
 

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from compiled_calls import counted
 
 import jiffy as jf
 
@@ -71,7 +72,7 @@ class Program:
             self.outputs += [name for name in self.names if mentions.count(name) == 1]
 
     def source(self):
-        body = ["calls.append(None)", *self.lines, f"return [{', '.join(self.outputs)}]"]
+        body = [*self.lines, f"return [{', '.join(self.outputs)}]"]
         header = "def program(a, b, row, column, one, held=held, held_column=held_column):"
         return "\n    ".join([header, *body])
 
@@ -153,26 +154,26 @@ def sharing(arrays):
 def run_six_times(source, shape, wrap):
     """What each call returned and left behind, read after the last, and how many ran Python."""
     held = make_inputs(0, shape)[5:]
-    namespace = {"jf": jf, "calls": [], "held": held[0], "held_column": held[1]}
+    namespace = {"jf": jf, "held": held[0], "held_column": held[1]}
     exec(source, namespace)
-    function = wrap(namespace["program"])
+    function, calls = wrap(namespace["program"])
     kept = []
     for call in range(6):
-        # The recordings get equal values, so that they agree even if a value is frozen wrongly.
+        # The first three calls get equal values, so that one which is frozen wrongly shows.
         *arguments, first, second = make_inputs(max(call, 2), shape)
         held[0][...], held[1][...] = first, second
         results = function(*arguments)
         arrays = [*results, *arguments, *held]
         kept.append((arrays, [bits(x) for x in arrays], sharing(arrays)))
     seen = [(then, shared, [bits(x) for x in arrays]) for arrays, then, shared in kept]
-    return seen, len(namespace["calls"])
+    return seen, len(calls)
 
 
 def check_programs(shape, seeds):
     for seed in seeds:
         source = Program(f"{shape} {seed}", shape).source()
-        expected, _ = run_six_times(source, shape, lambda function: function)
-        actual, python_calls = run_six_times(source, shape, jf.compile)
+        expected, _ = run_six_times(source, shape, lambda function: (function, []))
+        actual, python_calls = run_six_times(source, shape, counted)
         wrong = [call for call in range(6) if actual[call] != expected[call]]
         assert not wrong, f"seed {seed}, shape {shape}\n{source}"
         assert python_calls == 3, f"seed {seed}, shape {shape}\n{source}"
@@ -294,10 +295,8 @@ def test_chains_in_registers_match_the_eager_loops(seed, dtype):
         operands = operands[:1] if name in UNARY_IN_REGISTERS else operands[:: rng.choice([1, -1])]
         steps.append((getattr(jf, name), operands, rng.random() < 0.2))
     returned = int(rng.integers(len(steps) + 2))
-    calls = []
 
     def chain(x, y):
-        calls.append(None)
         values = [x, y]
         for function, operands, in_place in steps:
             arguments = [values[i] if isinstance(i, int) else i for i in operands]
@@ -308,6 +307,6 @@ def test_chains_in_registers_match_the_eager_loops(seed, dtype):
         results = np.array(function(jf.array(x, dtype), jf.array(y, dtype)))
         return np.where(np.isnan(results), np.nan, results).tobytes()
 
-    compiled = jf.compile(chain)
+    compiled, calls = counted(chain)
     assert [outcome(compiled) for _ in range(5)] == [outcome(chain)] * 5
-    assert len(calls) == 4
+    assert len(calls) == 3

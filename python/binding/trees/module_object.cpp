@@ -4,14 +4,12 @@
 
 #include "binding/array/scalars.h"
 #include "binding/binder.h"
-#include "binding/trees/module_modes.h"
+#include "binding/weak_in_modules.h"
 #include "core/storage.h"
 
 namespace jiffy::python {
 
 PyTypeObject* module_type = nullptr;
-uint64_t module_rebinds = 0;
-std::string last_module_rebind;
 
 namespace {
 
@@ -27,12 +25,9 @@ PyObject* call_forward(PyObject* self, PyObject* arguments, PyObject* keywords) 
 
 int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
   return guarded([&] {
-    if (value != nullptr) make_parameters(value);
     PyObject* attributes = module_in(self).attributes;
     PyObject* old = attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
-    const bool is_mode = switches_mode(self, name, value);
-    if (is_mode) note_mode(self);
-    if (is_mode && old == nullptr) old = Py_True;
+    if (old == nullptr && module_in(self).is_stand_in) old = _PyType_Lookup(Py_TYPE(self), name);
     // `self.count += 1` updates in place, and then assigns what is there already.
     if (value != nullptr && old == value) return 0;
     if (module_in(self).is_stand_in) {
@@ -40,12 +35,10 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
                            " inside a transform: the function has a copy of the module, so the "
                            "change would be lost. Update a buffer in place, or return the value");
     }
-    if (!is_mode && (old != nullptr || module_in(self).is_watched ||
-                     find_attribute(reinterpret_cast<PyObject*>(Py_TYPE(self)), name))) {
-      ++module_rebinds;
-      last_module_rebind = join({type_name(self), ".", text_of(name)});
-    }
-    return PyObject_GenericSetAttr(self, name, value);
+    if (value == nullptr) return PyObject_GenericSetAttr(self, name, nullptr);
+    const Ref stored = with_weak_arrays_settled(value);
+    make_parameters(stored.get());
+    return PyObject_GenericSetAttr(self, name, stored.get());
   });
 }
 
@@ -93,9 +86,7 @@ void bind_module_type(PyObject* module) {
   static PyMemberDef members[] = {
       {"__dictoffset__", T_PYSSIZET, offsetof(ModuleObject, attributes), READONLY, nullptr}, {}};
   static PyGetSetDef properties[] = {
-      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr},
-      mode_property(),
-      {}};
+      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
   module_type = define_type(
       module, "jiffy._core._ModuleBase", "Calls `forward`, and guards attributes under transforms.",
       sizeof(ModuleObject),
@@ -103,10 +94,8 @@ void bind_module_type(PyObject* module) {
        slot(Py_tp_traverse, traverse), slot(Py_tp_clear, clear), slot(Py_tp_dealloc, destroy),
        slot(Py_tp_members, members), slot(Py_tp_getset, properties)},
       Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC);
-  Scope(module).def("_watch_module(module, /)", "Makes a Module report new attributes too.",
-                    [](const Typed<"object">& object) {
-                      if (is_module(object.get())) module_in(object.get()).is_watched = true;
-                    });
+  check(PyDict_SetItemString(module_type->tp_dict, "training", Py_True));
+  PyType_Modified(module_type);
 }
 
 }  // namespace jiffy::python

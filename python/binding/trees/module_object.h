@@ -13,21 +13,12 @@ struct ModuleObject {
   /// be lost on the original.
   bool is_stand_in;
 
-  /// Set once a recording may depend on it. Before that, as in its constructor, it may change
-  /// freely.
-  bool is_watched;
-
   bool is_gradient;  // It came from grad, so its buffers are zeros and its helpers are the model's.
 
   uint64_t epoch;  // as a storage has
 };
 
 extern PyTypeObject* module_type;
-
-/// How many times an attribute of any Module has been rebound or deleted, or added to a watched
-/// one. A switch of mode does not count.
-extern uint64_t module_rebinds;
-extern std::string last_module_rebind;  // "Class.attribute"
 
 inline bool is_module(PyObject* object) { return PyObject_TypeCheck(object, module_type); }
 inline ModuleObject& module_in(PyObject* object) {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 #include "core/transform.h"
-#include "jiffy/transforms.h"
 #include "transforms/compile/program.h"
 #include "transforms/compile/recording.h"
 
@@ -17,12 +17,17 @@ constexpr size_t max_entries = 64;
 constexpr size_t max_variants = 8;
 
 // Recording costs several eager calls. So a full cache admits one newcomer in this many, and a
-// signature that fails waits longer each time, up to this many calls.
+// signature whose state keeps changing waits longer each time, up to this many calls.
 constexpr uint32_t admission_odds = 64;
 constexpr int64_t longest_wait = 4096;
 
-// A program that was replayed this often has paid for itself.
+// A program that was replayed this often has paid for itself. Waiting starts once as much as this
+// many programs' cost has gone unpaid.
 constexpr int64_t replays_to_pay_off = 16;
+constexpr int64_t programs_on_credit = 4;
+
+// A function that has been called this often without a replay is said to stay eager.
+constexpr int64_t patience = 1000;
 
 std::string describe_arguments(std::span<const Array> arguments) {
   std::string text;
@@ -30,114 +35,33 @@ std::string describe_arguments(std::span<const Array> arguments) {
   return join({"(", text, ")"});
 }
 
-// The recordings of one signature under one condition.
-class Variant {
- public:
-  using Record = Cache::Record;
-
-  bool applies() const { return !condition_ || condition_(); }
-
-  std::optional<Outcome> call(std::span<const Array> arguments, const Record& record, bool checks) {
-    if (wait_ > 0) {
-      --wait_;
-      return {};
+// What is known of one signature in one context.
+struct Variant {
+  void record(std::span<const Array> arguments, Caller& caller) {
+    Recording recording(arguments);
+    caller.record(*context, recording);
+    if (!recording.refusal.empty()) {
+      context->refusal = {recording.refusal};
+    } else if (context->holds()) {  // Another thread may have changed something meanwhile.
+      program.emplace(std::move(recording.listing));
     }
-    if (const auto change = context ? context->change() : std::nullopt) {
-      forget();
-      if (std::exchange(replays_, 0) >= replays_to_pay_off) failures_ = 0;
-      fall_back(*change + " changes between calls");
-    }
-    if (program_ && !program_->accepts(arguments)) {
-      ++overlaps_;
-      return {};
-    }
-    if (!program_ || checks) return record_call(arguments, record);
-    ++replays_;
-    return Outcome{program_->run(arguments), context};
   }
 
   std::string explain() const {
-    if (!program_) {
-      return (reason_.empty() ? ": recorded once; it is replayed when a second recording agrees"
-                              : ": stays eager, because " + reason_);
-    }
-    const std::string note = overlaps_ == 0
+    if (context->refusal) return ": stays eager, because " + context->refusal.describe();
+    if (!program) return ": its next call is recorded";
+    const std::string note = overlaps == 0
                                  ? ""
-                                 : join({" (and ran eagerly ", overlaps_,
+                                 : join({" (and ran eagerly ", overlaps,
                                          " times, when it would write to arrays that overlap)"});
-    return join({": replayed ", replays_, " times", note, ", as ", program_->describe()});
+    return join({": replayed ", replays, " times", note, ", as ", program->describe()});
   }
 
-  std::shared_ptr<const Context> context;
-
- private:
-  void forget() {
-    program_.reset();
-    listing_.reset();
-    context.reset();
-  }
-
-  void fall_back(std::string reason) {
-    reason_ = std::move(reason);
-    wait_ = ++failures_ <= 2
-                ? 0
-                : std::min(int64_t{1} << std::min(2 * failures_ - 2, 30), longest_wait);
-  }
-
-  // How a recording differs from the one before, or nothing.
-  std::string difference_from_last(const Listing& listing, const Context* now) const {
-    if (context) {
-      if (const auto change = context->change()) return *change;
-      if (!context->returns_alike(*now)) return "what is returned around the arrays";
-    }
-    return listing_->difference_from(listing);
-  }
-
-  Outcome record_call(std::span<const Array> arguments, const Record& record) {
-    Recording recording(arguments);
-    Outcome outcome = record(recording.stand_ins());
-    if (!outcome.refusal.empty()) recording.refuse(outcome.refusal);
-    outcome.results = recording.finish(std::move(outcome.results));
-    const bool is_refused = !recording.refusal.empty();
-    std::string problem = recording.refusal;
-    if (!is_refused && listing_)
-      problem = difference_from_last(recording.listing, outcome.context.get());
-
-    if (program_) {  // This call was only a check.
-      if (problem.empty()) return outcome;
-      forget();
-      fail<TransformError>(
-          "compile: this call differs from what would have been replayed: ", problem,
-          ". Pass the state that changed as an argument, or keep it in an array");
-    }
-    condition_ = std::move(outcome.condition);
-    if (is_refused) {
-      forget();
-      fall_back(problem);
-      return outcome;
-    }
-    if (!problem.empty()) fall_back("its recordings differ in " + problem);
-    // It varies for no reason that we can see. Trying on would only find two that agree by luck.
-    if (!problem.empty() && !(context && context->change()) && ++disagreements_ == 2)
-      wait_ = INT64_MAX;
-    if (listing_ && problem.empty()) program_.emplace(recording.listing);
-    for (Buffer& buffer : recording.listing.buffers) {
-      if (buffer.kind == Buffer::Kind::temporary) buffer.array = Array();
-    }
-    listing_ = std::move(recording.listing);
-    context = outcome.context;
-    return outcome;
-  }
-
-  std::function<bool()> condition_;  // of the last recording, even a refused one
-  std::optional<Listing> listing_;   // the last recording, as it was made
-  std::optional<Program> program_;
-  std::string reason_;
-  int failures_ = 0;
-  int disagreements_ = 0;
-  int64_t wait_ = 0;
-  int64_t replays_ = 0;
-  int64_t overlaps_ = 0;
+  std::unique_ptr<Context> context;
+  std::optional<Program> program = {};
+  int64_t replays = 0;
+  int64_t overlaps = 0;
+  bool has_recurred = false;
 };
 
 // Holds an entry's `busy` flag, if it was free.
@@ -160,56 +84,119 @@ class Claim {
 
 }  // namespace
 
+// Under another transform the signature goes unused, and the elements may not be read.
+bool Signature::counts_as_unused(const Array& marked) {
+  return !is_traced(marked) && !is_observed() && is_unused(marked);
+}
+
+std::string Reason::describe() const {
+  return file.empty() ? text : join({text, " (", file, ":", line, ")"});
+}
+
 // A signature that has recurred. Its state belongs to the call that holds `busy`; any other call
 // meanwhile, from another thread or from inside the function, runs eagerly.
 class Cache::Entry {
  public:
+  enum class Outcome { replayed, ran, declined, overlaps };
+
   Entry(Signature signature, std::string title)
       : signature(std::move(signature)), title_(std::move(title)) {}
 
-  std::optional<Outcome> call(std::span<const Array> arguments, const Record& record, bool checks) {
-    for (const auto& variant : variants) {
-      if (variant->applies()) return variant->call(arguments, record, checks);
+  Outcome call(std::span<const Array> arguments, Caller& caller) {
+    const auto found = std::ranges::find_if(
+        variants, [](const auto& variant) { return variant->context->holds(); });
+    if (found == variants.end())
+      return caller.can_audit() ? start_variant(caller) : Outcome::declined;
+    std::rotate(variants.begin(), found, found + 1);
+    Variant& variant = *variants.front();
+    variant.has_recurred = true;
+    if (variant.context->refusal) {
+      caller.stays_eager(variant.context->refusal);
+      return Outcome::declined;
     }
-    std::unique_ptr<Variant> evicted;  // Its end can run a collector, which walks the others.
-    if (variants.size() == max_variants) {
-      if (++turned_away_ % admission_odds != 0) return {};
-      evicted = std::move(variants.front());
-      variants.erase(variants.begin());
+    if (!variant.program) {
+      variant.record(arguments, caller);
+      return Outcome::ran;
     }
-    return variants.emplace_back(std::make_unique<Variant>())->call(arguments, record, checks);
+    if (!variant.program->accepts(arguments)) {
+      ++variant.overlaps;
+      return Outcome::overlaps;
+    }
+    std::vector<Array> results;
+    if (!variant.program->try_run(arguments, results)) return Outcome::declined;
+    if (++variant.replays == replays_to_pay_off) debt_ = wait_ = 0;
+    if (restless_ && wait_ == 0) restless_ = {};
+    was_refused_ = false;
+    caller.take(*variant.context, std::move(results));
+    return Outcome::replayed;
   }
 
   std::string explain() const {
     std::string text;
-    for (size_t i = 0; i < variants.size(); ++i) {
-      text +=
-          join({i > 0 ? "\n" : "", title_, i > 0 ? " in other modes" : "", variants[i]->explain()});
+    const auto add = [&](const std::string& line) {
+      text += join({text.empty() ? "" : "\n", title_, text.empty() ? "" : " in other modes", line});
+    };
+    for (const auto& variant : variants) {
+      // A call that is refused once, as it sets something up, has a context that never returns.
+      if (variant->has_recurred || (variant == variants.front() && !restless_))
+        add(variant->explain());
     }
+    if (restless_) add(": stays eager, because " + restless_.describe());
+    if (text.empty()) add(": its last call raised an error");
     return text;
   }
 
   const Signature signature;
   std::atomic<bool> busy{false};
-  std::vector<std::unique_ptr<Variant>> variants;
+  std::vector<std::unique_ptr<Variant>> variants;  // the most recently used first
 
  private:
+  // No context holds.
+  Outcome start_variant(Caller& caller) {
+    for (size_t i = variants.size(); i-- > 0 && wait_ == 0;) {
+      const Context::Change change = variants[i]->context->change();
+      if (!change.is_mode || variants.size() == max_variants) discard(i, change.reason);
+    }
+    if (wait_ > 0) {
+      --wait_;
+      caller.stays_eager(restless_);
+      return Outcome::declined;
+    }
+    auto variant = std::make_unique<Variant>(Variant{caller.audit()});
+    variants.insert(variants.begin(), std::move(variant));
+    return Outcome::ran;
+  }
+
+  void discard(size_t position, const Reason& change) {
+    // Its end can run a collector, which walks the others.
+    const std::unique_ptr<Variant> variant = std::move(variants[position]);
+    variants.erase(variants.begin() + static_cast<ptrdiff_t>(position));
+    const Reason& refusal = variant->context->refusal;
+    // A call that sets something up is refused once. Two in a row mean a counter or the like.
+    const bool is_restless = std::exchange(was_refused_, bool(refusal)) && refusal;
+    const int64_t cost = refusal ? replays_to_pay_off / 2 : replays_to_pay_off;
+    const int64_t unpaid = std::max<int64_t>(cost - variant->replays, 0);
+    debt_ += unpaid;
+    if (is_restless) debt_ = std::max(debt_ + unpaid, programs_on_credit * replays_to_pay_off);
+    const int64_t excess = debt_ / replays_to_pay_off - programs_on_credit;
+    if (unpaid == 0 || excess < 0) return;
+    wait_ = std::min(int64_t{2} << std::min<int64_t>(excess, 30), longest_wait);
+    restless_ = refusal ? refusal : change;
+  }
+
   std::string title_;
-  uint32_t turned_away_ = 0;
+  int64_t debt_ = 0;          // in replays
+  int64_t wait_ = 0;          // in calls, until the next audit
+  Reason restless_;           // why it waits
+  bool was_refused_ = false;  // the last variant to be discarded
 };
 
 Cache::Cache() {
   const char* setting = std::getenv("JIFFY_COMPILE");
   const auto is = [&](const char* word) { return strcasecmp(setting, word) == 0; };
-  if (setting == nullptr || is("") || is("1") || is("on") || is("true")) {
-    mode_ = Mode::on;
-  } else if (is("0") || is("off") || is("false")) {
-    mode_ = Mode::off;
-  } else if (is("check")) {
-    mode_ = Mode::check;
-  } else {
-    fail<ValueError>("compile: JIFFY_COMPILE must be 0, 1 or check, got '", setting, "'");
-  }
+  is_on_ = setting == nullptr || is("") || is("1") || is("on") || is("true");
+  if (!is_on_ && !is("0") && !is("off") && !is("false"))
+    fail<ValueError>("compile: JIFFY_COMPILE must be 0 or 1, got '", setting, "'");
 }
 
 Cache::~Cache() = default;
@@ -242,21 +229,39 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
   return entries_.front();
 }
 
-std::optional<Outcome> Cache::call(const Signature& signature, std::span<const Array> arguments,
-                                   const Record& record) {
-  // Under another transform, or inside another recording, it is just the function.
-  if (mode_ == Mode::off || thread_state.innermost != nullptr || is_observed() ||
-      std::ranges::any_of(arguments, is_traced)) {
-    return {};
-  }
+// For a reason that lies in this call alone.
+bool Cache::pass(const char* reason, Caller& caller) {
+  if (calls_passed_.fetch_add(1, std::memory_order_relaxed) >= patience)
+    caller.stays_eager({reason});
+  return false;
+}
+
+bool Cache::call(const Signature& signature, std::span<const Array> arguments, Caller& caller) {
+  if (!is_on_ || is_observed()) return false;  // It becomes part of the outer recording.
+  if (thread_state.innermost != nullptr || std::ranges::any_of(arguments, is_traced))
+    return pass("it is called inside another transform; put compile outermost", caller);
   const std::shared_ptr<Entry> entry = find(signature, arguments);
-  if (!entry) return {};
+  if (!entry) {
+    return pass("its arguments keep changing in shape, in dtype, or in a Python number or object",
+                caller);
+  }
   const Claim claim(entry->busy);
-  return claim ? entry->call(arguments, record, mode_ == Mode::check) : std::nullopt;
+  if (!claim) return false;
+  switch (entry->call(arguments, caller)) {
+    case Entry::Outcome::replayed:
+      calls_passed_.store(0, std::memory_order_relaxed);
+      return true;
+    case Entry::Outcome::ran:
+      return true;
+    case Entry::Outcome::overlaps:
+      return pass("it writes to arrays that overlap", caller);
+    default:
+      return false;
+  }
 }
 
 std::string Cache::explain() const {
-  if (mode_ == Mode::off) return "It runs eagerly, because JIFFY_COMPILE is 0.";
+  if (!is_on_) return "It runs eagerly, because JIFFY_COMPILE is 0.";
   std::unique_lock lock(mutex_);
   const std::vector<std::shared_ptr<Entry>> entries = entries_;
   lock.unlock();
@@ -275,35 +280,8 @@ std::string Cache::explain() const {
 
 void Cache::for_each_context(const std::function<void(const Context&)>& visit) const {
   for (const auto& entry : entries_) {
-    for (const auto& variant : entry->variants) {
-      if (variant->context) visit(*variant->context);
-    }
+    for (const auto& variant : entry->variants) visit(*variant->context);
   }
 }
 
 }  // namespace jiffy::compiler
-
-namespace jiffy {
-
-struct Compiled::State {
-  Function function;
-  compiler::Cache cache;
-};
-
-Compiled::Compiled(Function function) : state_(std::make_shared<State>()) {
-  state_->function = std::move(function);
-}
-
-Arrays Compiled::operator()(const Arrays& arguments) const {
-  compiler::Signature signature;
-  for (const Array& x : arguments) signature.add(x);
-  std::optional<compiler::Outcome> outcome =
-      state_->cache.call(signature, arguments, [&](std::span<const Array> stand_ins) {
-        return compiler::Outcome{state_->function({stand_ins.begin(), stand_ins.end()}), nullptr};
-      });
-  return outcome ? std::move(outcome->results) : state_->function(arguments);
-}
-
-std::string Compiled::explain() const { return state_->cache.explain(); }
-
-}  // namespace jiffy

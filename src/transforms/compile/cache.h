@@ -7,12 +7,12 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "jiffy/array.h"
+#include "ops/training/unused.h"
 
 namespace jiffy::compiler {
 
@@ -26,7 +26,8 @@ class Signature {
 
   /// Its first word has bit 62 set, which tells it from a front's own tags.
   [[gnu::always_inline]] void add(const Array& x) {
-    add(int64_t{1} << 62 | detail::ordinal(x.dtype()) | x.block()->flags << 8 | x.ndim() << 16);
+    add(int64_t{1} << 62 | detail::code_of(x.dtype()) | x.block()->flags << 8 | x.ndim() << 16 |
+        int64_t{is_marked(x) && counts_as_unused(x)} << 24);
     // The strides follow the shape in the block.
     const Dims dims(x.shape().begin(), x.is_contiguous() ? x.shape().end() : x.strides().end());
     words_.append(dims.begin(), dims.end());
@@ -43,6 +44,8 @@ class Signature {
   }
 
  private:
+  static bool counts_as_unused(const Array& marked);
+
   static uint64_t mixed(uint64_t hash, int64_t word) {
     return std::rotl((hash ^ static_cast<uint64_t>(word)) * 0x9E3779B97F4A7C15, 29);
   }
@@ -51,40 +54,70 @@ class Signature {
   uint64_t hash_ = 1;
 };
 
-/// What a recording depends on besides its ops, in the language of the function.
+class Recording;
+
+/// Why a function stays eager, as the end of a sentence, and where in its source.
+struct Reason {
+  explicit operator bool() const { return !text.empty(); }
+  std::string describe() const;
+
+  std::string text;
+  std::string file = {};
+  int line = 0;
+};
+
+/// What a call depended on besides its arguments, in the language of the function.
 class Context {
  public:
+  struct Change {
+    Reason reason;
+    bool is_mode;  // such as a flag, which is likely to change back
+  };
+
   virtual ~Context() = default;
 
-  /// What has changed since it was recorded, or nothing.
-  virtual std::optional<std::string> change() const = 0;
+  /// Whether a call with the same signature would do the same again.
+  virtual bool holds() = 0;
 
-  /// Whether another recording returned the same things around its arrays.
-  virtual bool returns_alike(const Context& other) const = 0;
+  /// Why it did not hold.
+  virtual Change change() const = 0;
+
+  /// Why no replay can stand for such a call, if none can.
+  Reason refusal;
 };
 
-struct Outcome {
-  std::vector<Array> results;
-  std::shared_ptr<const Context> context;  // null if there is nothing to it
-  std::string refusal = {};                // why the function must stay eager, if it must
+/// One call, by a front that knows the function's language. It keeps the result.
+class Caller {
+ public:
+  /// Whether an audit would see what the function does.
+  virtual bool can_audit() const { return true; }
 
-  /// Whether the settings that the call found, such as Modules' modes, hold now. Other settings get
-  /// a recording of their own, and this one is kept. Empty if it depends on none.
-  std::function<bool()> condition = {};
+  /// Runs the function, and finds what it depends on.
+  virtual std::unique_ptr<Context> audit() = 0;
+
+  /// Runs the function on the recording's stand-ins, and finishes the recording.
+  virtual void record(Context& context, Recording& recording) = 0;
+
+  /// Makes the result from a replay's arrays.
+  virtual void take(const Context& context, std::vector<Array> results) = 0;
+
+  /// Comes before each call of a function that stays eager. It may throw.
+  virtual void stays_eager(const Reason& reason) = 0;
+
+ protected:
+  ~Caller() = default;
 };
 
+/// A signature's first call is plain, its second audited, its third recorded, and the rest are
+/// replayed for as long as the audit's context holds.
 class Cache {
  public:
-  /// Runs the function on stand-ins for the arguments, and keeps no reference to any array.
-  using Record = std::function<Outcome(std::span<const Array> stand_ins)>;
-
   /// Reads `JIFFY_COMPILE`.
   Cache();
   ~Cache();
 
-  /// Records or replays a call. Returns nothing if the caller should run the function itself.
-  std::optional<Outcome> call(const Signature& signature, std::span<const Array> arguments,
-                              const Record& record);
+  /// False if the caller should run the function itself.
+  bool call(const Signature& signature, std::span<const Array> arguments, Caller& caller);
 
   std::string explain() const;
 
@@ -92,17 +125,18 @@ class Cache {
   void for_each_context(const std::function<void(const Context&)>& visit) const;
 
  private:
-  enum class Mode : uint8_t { off, on, check };
   class Entry;
 
   std::shared_ptr<Entry> find(const Signature& signature, std::span<const Array> arguments);
+  bool pass(const char* reason, Caller& caller);
 
-  Mode mode_;
+  bool is_on_;
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Entry>> entries_;  // the most recently used first
   std::array<uint64_t, 512> seen_ = {};          // hashes of signatures, each overwriting another
   uint32_t coin_ = 0;
   uint32_t turned_away_ = 0;
+  std::atomic<int64_t> calls_passed_{0};  // since the last replay
 };
 
 }  // namespace jiffy::compiler

@@ -6,7 +6,7 @@ namespace jiffy::compiler {
 namespace {
 
 const char* difference_between(const Buffer& a, const Buffer& b) {
-  if (a.kind != b.kind || a.dtype != b.dtype || Dims(a.shape) != b.shape)
+  if (a.kind != b.kind || !identical(a.dtype, b.dtype) || Dims(a.shape) != b.shape)
     return "an array's shape or origin";
   // Another library's array is wrapped anew each time, so it is known by its address.
   if (a.kind == Buffer::Kind::captured && !same_elements(a.array, b.array)) {

@@ -66,6 +66,7 @@ struct Output {
 
   Place place;
   bool is_writable;
+  bool is_marked;  // as an unused gradient is
 };
 
 struct Listing {

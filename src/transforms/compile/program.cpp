@@ -6,6 +6,7 @@
 #include "core/scratch.h"
 #include "core/threads.h"
 #include "core/watcher.h"
+#include "ops/training/unused.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -24,8 +25,11 @@ Program::Program(Listing listing) : listing_(std::move(listing)) {
   simplify(listing_);
   bases_.resize(listing_.buffers.size());
   std::vector<bool> is_updated(bases_.size());
-  for (const Instruction& instruction : listing_.instructions) {
-    instruction.for_each_update([&](int buffer) { is_updated[buffer] = true; });
+  for (int i = 0; i < std::ssize(listing_.instructions); ++i) {
+    listing_.instructions[i].for_each_update([&](int buffer) {
+      is_updated[buffer] = true;
+      first_write_ = std::min(first_write_, i);
+    });
   }
   for (int i = 0; i < std::ssize(bases_); ++i) {
     const Buffer& buffer = listing_.buffers[i];
@@ -191,14 +195,14 @@ profiler::Work Program::work_of(const Step& step, std::string& name) const {
   return work;
 }
 
-[[gnu::noinline]] void Program::run_steps_profiled() const {
+[[gnu::noinline]] void Program::run_steps_profiled(const Step*& step) const {
   std::string name;
-  for (const Step& step : steps_) {
-    profiler::time_kernel([&] { run_step(step); }, [&] { return work_of(step, name); });
+  for (; step != steps_.data() + steps_.size(); ++step) {
+    profiler::time_kernel([&] { run_step(*step); }, [&] { return work_of(*step, name); });
   }
 }
 
-std::vector<Array> Program::run(std::span<const Array> arguments) {
+bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& results) {
   for (const int buffer : updated_) before_write("compile", external(buffer, arguments));
   for (size_t i = 0; i < arguments.size(); ++i) bases_[i] = bytes_of(arguments[i]);
   const Scratch arena(arena_bytes_);
@@ -210,15 +214,18 @@ std::vector<Array> Program::run(std::span<const Array> arguments) {
         allocate("compile", listing_.buffers[buffer].dtype, listing_.buffers[buffer].shape));
     bases_[buffer] = bytes_of(fresh.back());
   }
-  {
+  const Step* step = steps_.data();
+  try {
     const HostLockScope scope(work_ >= work_worth_unlocking);
     if (is_profiled()) [[unlikely]] {
-      run_steps_profiled();
+      run_steps_profiled(step);
     } else {
-      for (const Step& step : steps_) run_step(step);
+      for (const Step* end = step + steps_.size(); step != end; ++step) run_step(*step);
     }
+  } catch (const Error&) {
+    if (step->end > first_write_) throw;
+    return false;
   }
-  std::vector<Array> results;
   results.reserve(listing_.outputs.size());
   for (const Output& output : listing_.outputs) {
     const int buffer = output.place.buffer;
@@ -227,8 +234,9 @@ std::vector<Array> Program::run(std::span<const Array> arguments) {
         is_fresh ? fresh[std::ranges::lower_bound(returned_, buffer) - returned_.begin()]
                  : external(buffer, arguments),
         output));
+    if (is_fresh && output.is_marked) mark_unused(results.back());
   }
-  return results;
+  return true;
 }
 
 std::string Program::describe() const {

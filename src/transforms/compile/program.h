@@ -15,7 +15,9 @@ class Program {
   /// allow for.
   bool accepts(std::span<const Array> arguments) const;
 
-  std::vector<Array> run(std::span<const Array> arguments);
+  /// False if an op failed before anything was written. The plain function can then take the call,
+  /// with its own handlers and traceback.
+  bool try_run(std::span<const Array> arguments, std::vector<Array>& results);
 
   std::string describe() const;
 
@@ -40,7 +42,7 @@ class Program {
   void plan_memory();
   void make_headers();
   void run_step(const Step& step) const;
-  void run_steps_profiled() const;
+  void run_steps_profiled(const Step*& step) const;
   profiler::Work work_of(const Step& step, std::string& name) const;
   const Array& external(int buffer, std::span<const Array> arguments) const;
 
@@ -54,6 +56,7 @@ class Program {
   std::vector<Extent> captured_;  // in order of address
   int64_t arena_bytes_ = 0;
   int64_t work_ = 0;
+  int first_write_ = INT32_MAX;  // the first instruction that changes an array
 };
 
 }  // namespace jiffy::compiler

@@ -5,6 +5,7 @@
 #include "core/transform.h"
 #include "core/watcher.h"
 #include "ops/strided.h"
+#include "ops/training/unused.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -22,8 +23,6 @@ struct HeldArray final : ForeignMemory {
   Array array;
 };
 
-constexpr auto caught_error = "it catches an error that an op raises";
-
 }  // namespace
 
 Recording::Recording(std::span<const Array> arguments)
@@ -31,6 +30,7 @@ Recording::Recording(std::span<const Array> arguments)
   for (const Array& x : arguments) {
     stand_ins_.push_back(wrap_foreign(bytes_of(x), x.dtype(), x.shape(), x.strides(),
                                       x.is_writable(), std::make_unique<HeldArray>(x)));
+    if (is_unused(x)) mark_unused(stand_ins_.back());
     add_buffer(Buffer::Kind::argument, stand_ins_.back());
   }
   set_observer(this);
@@ -94,9 +94,8 @@ void Recording::starting(const Call& call, const Array& out, bool in_place) {
 
 void Recording::check_leak(const Array& storage, uint32_t our_references) {
   if (storage.block()->references > our_references) {
-    return refuse(
-        join({"it keeps an array of shape ", storage.shape(),
-              " after it returns, as by appending it to a list or setting an attribute"}));
+    has_leaked = true;
+    return;
   }
   // A storage that a transform adopted holds newer ones, and only we have kept it alive.
   delete std::exchange(storage.block()->trace, nullptr);
@@ -115,11 +114,16 @@ void Recording::check_leaks() {
 
 std::vector<Array> Recording::finish(std::vector<Array> results) {
   stop();
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    // A write to a stand-in ends only its own mark.
+    if (is_marked(arguments_[i]) && !is_marked(stand_ins_[i]))
+      storage_of(arguments_[i]).is_marked = false;
+  }
   if (is_running_op_) refuse(caught_error);
   if (std::ranges::any_of(results, is_traced)) refuse("it returns a tracer");
   if (!refusal.empty()) return results;
   for (Array& result : results) {
-    listing.outputs.push_back({place_of(result), result.is_writable()});
+    listing.outputs.push_back({place_of(result), result.is_writable(), is_marked(result)});
     result = Array();
   }
   check_leaks();

@@ -8,6 +8,8 @@
 
 namespace jiffy::compiler {
 
+inline constexpr auto caught_error = "it catches an error that an op raises";
+
 /// Observes this thread while it lives.
 class Recording final : public Observer {
  public:
@@ -33,6 +35,9 @@ class Recording final : public Observer {
   /// Why the listing cannot stand for the function, or nothing if it can.
   std::string refusal;
   Listing listing;
+
+  /// Whether an array outlived the call, though it was not returned.
+  bool has_leaked = false;
 
  private:
   void stop();

@@ -129,7 +129,7 @@ class Forwarder {
     const Place& to = instruction.out;
     const int last_use = std::max(position, usage_.last_use[to.buffer]);
     if (!from.is_contiguous() || from.size() != to.size() ||
-        listing_.buffers[from.buffer].dtype != listing_.buffers[to.buffer].dtype ||
+        !identical(listing_.buffers[from.buffer].dtype, listing_.buffers[to.buffer].dtype) ||
         usage_.version(from.buffer, position) != usage_.version(from.buffer, last_use + 1)) {
       return false;
     }
@@ -144,7 +144,7 @@ class Forwarder {
       key.insert(key.end(), dims.begin(), dims.end());
     };
     add_dims({reinterpret_cast<int64_t>(instruction.op),
-              detail::ordinal(listing_.buffers[instruction.out.buffer].dtype)});
+              detail::code_of(listing_.buffers[instruction.out.buffer].dtype)});
     add_dims(instruction.out.shape);
     for (const Place& input : instruction.inputs) {
       add_dims({input.buffer, usage_.version(input.buffer, position), input.offset});

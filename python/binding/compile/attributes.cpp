@@ -1,0 +1,185 @@
+// Python's rules for attributes and operators, followed without running anything.
+#include "binding/array/object.h"
+#include "binding/compile/calls.h"
+#include "binding/compile/parts.h"
+#include "binding/trees/module_object.h"
+
+#include <structmember.h>  // after Python.h
+
+namespace jiffy::python {
+namespace {
+
+PyTypeObject* as_type(PyObject* object) { return reinterpret_cast<PyTypeObject*>(object); }
+
+// Where a slot or the like keeps its object, or null for any other descriptor.
+PyObject** field_for(PyObject* descriptor, PyObject* object) {
+  if (!Py_IS_TYPE(descriptor, &PyMemberDescr_Type) ||
+      !PyObject_TypeCheck(object, PyDescr_TYPE(descriptor))) {
+    return nullptr;
+  }
+  const PyMemberDef& member = *reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member;
+  if (member.type != T_OBJECT && member.type != T_OBJECT_EX) return nullptr;
+  return reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + member.offset);
+}
+
+// A property's function, past any attribute of that name in a subclass. Borrowed.
+PyObject* accessor_of(PyObject* property, const char* name) {
+  return *field_for(_PyType_Lookup(&PyProperty_Type, intern(name)), property);
+}
+
+bool sets(PyObject* descriptor) {
+  return descriptor != nullptr && Py_TYPE(descriptor)->tp_descr_set != nullptr;
+}
+
+}  // namespace
+
+// Whatever `descriptor.__get__(object)` does.
+Depth Calls::bind(PyObject* descriptor, PyObject* object, PyObject* name) {
+  if (Py_TYPE(descriptor)->tp_descr_get == nullptr || PyFunction_Check(descriptor))
+    return Depth::none;
+  if (PyObject_TypeCheck(descriptor, &PyProperty_Type)) {
+    footprint_.touch(descriptor);
+    PyObject* getter = accessor_of(descriptor, "fget");
+    return getter != nullptr ? call(getter, {{object}}) : Depth::none;
+  }
+  if (!Py_IS_TYPE(descriptor, &PyMemberDescr_Type) &&
+      !Py_IS_TYPE(descriptor, &PyGetSetDescr_Type)) {
+    footprint_.touch(descriptor);
+    return Depth::none;
+  }
+  const std::string text = text_of(PyDescr_NAME(descriptor));
+  const Nature nature = nature_of(object);
+  const bool is_fixed =
+      (nature != Nature::object && !is_mutable_container(nature)) ||
+      (PyType_Check(object) && PyType_HasFeature(as_type(object), Py_TPFLAGS_IMMUTABLETYPE) != 0);
+  if (text == "__dict__") {
+    footprint_.read_instance_dict(object);
+  } else if (PyObject** field = field_for(descriptor, object)) {
+    footprint_.read_field(object, field, name);
+  } else if (footprint_.is_old(object) && !is_fixed && text != "__class__") {
+    footprint_.read_query(Ref::steal(PyObject_GetAttrString(descriptor, "__get__")),
+                          pack(Ref::borrow(object)), name);
+  }
+  return Depth::none;
+}
+
+Depth Calls::get_attribute(PyObject* object, PyObject* name, bool is_plain) {
+  static PyObject* const fallback_name = intern("__getattr__");
+  static PyObject* const self_name = intern("__self__");
+  if (is_array(object) || !PyUnicode_Check(name)) return Depth::none;
+  if (footprint_.touch(object) == Nature::numpy) {
+    if (!has_word("dtype itemsize nbytes ndim shape size strides __class__", text_of(name)))
+      footprint_.read(object, Depth::items);
+    return Depth::none;
+  }
+  PyObject* in_class = footprint_.read_class_attribute(Py_TYPE(object), name);
+  if (Py_IS_TYPE(object, &PySuper_Type))
+    return get_from_super(Ref::steal(PyObject_GenericGetAttr(object, self_name)).get(), name);
+  if (PyMethod_Check(object) && in_class == nullptr)
+    return get_attribute(PyMethod_GET_FUNCTION(object), name);
+  PyObject* dict = sets(in_class) ? nullptr : footprint_.read_instance_dict(object);
+  if (dict != nullptr && footprint_.read_entry(dict, name) != nullptr) return Depth::none;
+  if (PyType_Check(object) && !sets(in_class)) {
+    if (PyObject* own = footprint_.read_class_attribute(as_type(object), name)) {
+      if (Py_TYPE(own)->tp_descr_get != nullptr) footprint_.touch(own);
+      return Depth::none;
+    }
+  }
+  const Depth depth = in_class != nullptr ? bind(in_class, object, name) : Depth::none;
+  // A descriptor that raises AttributeError leads on to the fallback.
+  if (is_plain || (in_class != nullptr && !sets(in_class))) return depth;
+  if (PyModule_Check(object) && in_class == nullptr) {
+    if (PyObject* fallback = footprint_.read_entry(dict, fallback_name))
+      return call(fallback, {{name}});
+  }
+  PyObject* fallback = footprint_.read_class_attribute(Py_TYPE(object), fallback_name);
+  return fallback != nullptr ? std::max(depth, invoke(fallback, object, {{name}})) : depth;
+}
+
+// Where in the classes the search starts does not matter: it is enough to allow for them all.
+Depth Calls::get_from_super(PyObject* self, PyObject* name) {
+  footprint_.touch(self);
+  Depth depth = Depth::none;
+  for (PyObject* owner : {reinterpret_cast<PyObject*>(Py_TYPE(self)), self}) {
+    if (!PyType_Check(owner)) continue;
+    for (PyObject* base : items_in(as_type(owner)->tp_mro)) {
+      PyObject* found = footprint_.read_class_attribute(as_type(base), name);
+      if (found != nullptr && owner != self) depth = std::max(depth, bind(found, self, name));
+    }
+  }
+  return depth;
+}
+
+Depth Calls::set_attribute(PyObject* object, PyObject* name, PyObject* value, bool is_plain) {
+  static PyObject* const setter_name = intern("__setattr__");
+  const Nature nature = footprint_.touch(object);
+  if (!PyUnicode_Check(name)) return Depth::none;
+  PyObject* setter = footprint_.read_class_attribute(Py_TYPE(object), setter_name);
+  if (!is_plain && setter != nullptr) return invoke(setter, object, {{name, value}});
+  // A Module looks through what it is given for scalars.
+  if (is_module(object) && (PyList_Check(value) || PyDict_Check(value)))
+    footprint_.read(value, Depth::items);
+  PyObject* descriptor = footprint_.read_class_attribute(Py_TYPE(object), name);
+  if (!sets(descriptor)) {
+    PyObject* dict = footprint_.read_instance_dict(object);
+    if (dict != nullptr) {
+      footprint_.write_entry(dict, name, value);
+    } else {
+      footprint_.change(object);
+    }
+  } else if (PyObject** field = field_for(descriptor, object)) {
+    footprint_.write_field(object, field, name, value);
+  } else if (PyObject_TypeCheck(descriptor, &PyProperty_Type)) {
+    footprint_.touch(descriptor);
+    PyObject* function = accessor_of(descriptor, "fset");
+    if (function != nullptr) return call(function, {{object, value}});
+  } else if (footprint_.touch(descriptor) != Nature::object) {
+    if (nature == Nature::array) throw Refusal("it sets an attribute of an array");
+    footprint_.change(object);
+    if (PyType_Check(value)) footprint_.mark_made(as_type(value));  // `self.__class__ = Other`
+  }
+  return Depth::none;
+}
+
+Depth Calls::get_item(PyObject* container, PyObject* key) {
+  static PyObject* const factory_name = intern("default_factory");
+  footprint_.read_item(container, key);
+  if (is_array(container)) return Depth::operands;
+  if (std::string_view(native_base(Py_TYPE(container))->tp_name) != "collections.defaultdict")
+    return Depth::none;
+  if (is_plain_value(key) && PyDict_GetItem(container, key) != nullptr) return Depth::none;
+  footprint_.change(container);
+  const Ref factory = Ref::steal(PyObject_GenericGetAttr(container, factory_name));
+  return factory.get() != Py_None ? call(factory.get(), {}) : Depth::none;
+}
+
+Depth Calls::contains(PyObject* container, PyObject* item) {
+  const Nature nature = footprint_.touch(container);
+  if (nature == Nature::dict || Py_IS_TYPE(container, &PyDictProxy_Type)) {
+    footprint_.read_item(container, item);
+    return Depth::none;
+  }
+  // The search would stop early at the very same object, which a signature does not describe.
+  if (is_array(item)) throw Refusal("it reads an array's values (in)");
+  return read_all(std::array{container, item}, Depth::values);
+}
+
+Depth Calls::operate(PyObject* left, PyObject* right, bool is_in_place) {
+  const auto is_sequence = [](PyObject* x) { return PyList_Check(x) || PyTuple_Check(x); };
+  Depth depth = Depth::values;
+  if (is_array(left) || is_array(right)) {
+    depth = Depth::operands;
+  } else if (is_sequence(left) || (PyDict_Check(left) && PyDict_Check(right))) {
+    depth = Depth::items;
+  }
+  if (is_in_place && !is_array(left) && !is_plain_value(left)) {
+    const Nature nature = footprint_.touch(left);
+    if (is_mutable_container(nature) || nature == Nature::numpy) footprint_.change(left);
+  }
+  footprint_.read(left, depth);
+  footprint_.read(right, depth);
+  // A method written in Python hands its result straight back.
+  return depth == Depth::values && is_python_class(Py_TYPE(left)) ? Depth::none : depth;
+}
+
+}  // namespace jiffy::python

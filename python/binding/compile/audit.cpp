@@ -1,0 +1,318 @@
+#include "binding/compile/audit.h"
+
+#include "binding/array/object.h"
+#include "core/transform.h"
+#include "transforms/compile/recording.h"
+
+namespace jiffy::python {
+namespace {
+
+// A few seconds of auditing.
+constexpr int64_t max_steps = 10'000'000;
+
+PyFunctionObject& fields_of(PyFrameObject* frame) {
+  return *reinterpret_cast<PyFunctionObject*>(function_of(frame));
+}
+
+// Borrowed: a frame that is running keeps its object.
+PyFrameObject* caller_of(PyFrameObject* frame) {
+  PyFrameObject* caller = PyFrame_GetBack(frame);
+  Py_XDECREF(caller);
+  return caller;
+}
+
+Py_ssize_t position_in(PyFrameObject* frame) { return std::max(PyFrame_GetLasti(frame), 0) / 2; }
+
+PyObject** contents_of(PyObject* cell) { return &reinterpret_cast<PyCellObject*>(cell)->ob_ref; }
+
+// The callable, and its `self` if it has one, from the two places before a call's arguments.
+CallArguments arguments_of(std::vector<PyObject*>& operands, size_t keywords) {
+  std::erase(operands, nullptr);
+  return {{operands.begin() + 1, operands.end()}, keywords};
+}
+
+}  // namespace
+
+Audit::Audit(Guards& guards)
+    : footprint(guards, [this] { return locate(); }), calls_(footprint), root_(PyEval_GetFrame()) {}
+
+void Audit::attempt(const std::function<void()>& step) {
+  if (refusal) return;
+  try {
+    step();
+  } catch (const Refusal& reason) {
+    refuse(reason.what());
+  } catch (const std::exception& error) {
+    // Most likely the function is about to meet the same error.
+    const bool is_pythons = dynamic_cast<const PythonError*>(&error) != nullptr;
+    if (PyErr_ExceptionMatches(PyExc_RecursionError) != 0) PyErr_Clear();
+    if (!try_forget_exception()) throw;
+    refuse(
+        join({"compile cannot follow it", is_pythons ? "" : ": ", is_pythons ? "" : error.what()}));
+  }
+}
+
+void Audit::start(PyObject* function, const CallArguments& arguments) {
+  attempt([&] {
+    footprint.mark_old(function);
+    awaited_[root_] = calls_.call(function, arguments);
+    decode_ = import_attribute("jiffy._bytecode", "decode");
+  });
+  if (refusal) return;
+  // A collection would run other code's finalisers, as though the function had.
+  was_collecting_ = PyGC_Disable() != 0;
+  is_active_ = true;
+  current_listener = this;
+  set_observer(this);
+  if (const char* problem = hook_.emplace(on_instruction).problem) refuse(problem);
+}
+
+void Audit::stop() {
+  if (!std::exchange(is_active_, false)) return;
+  if (hook_) hook_->stop();
+  current_listener = nullptr;
+  set_observer(nullptr);
+  if (was_collecting_) PyGC_Enable();
+}
+
+void Audit::finish() {
+  if (is_running_op_) refuse(compiler::caught_error);
+  stop();
+  attempt([&] { footprint.settle_copies(); });
+  if (!refusal) refusal = footprint.lasting_write();
+}
+
+void Audit::refuse(std::string reason) {
+  if (refusal) return;
+  refusal = {std::move(reason)};
+  if (PyGILState_Check() == 0) return;
+  const SourceLine place = locate();
+  if (place.file) refusal = {refusal.text, text_of(place.file.get()), place.line};
+  // The observer stays, since an op that is under way expects it.
+  if (hook_) hook_->stop();
+  if (std::exchange(was_collecting_, false)) PyGC_Enable();
+}
+
+const Audit::Code& Audit::code_of(PyFrameObject* frame) {
+  const Ref code = Ref::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  if (const auto found = codes_.find(code.get()); found != codes_.end()) return found->second;
+  const Ref file = Ref::borrow(reinterpret_cast<PyCodeObject*>(code.get())->co_filename);
+  const Ref decoded = call(decode_.get(), pack(code, file).get());
+  const auto familiarity = static_cast<int>(PyLong_AsLong(item(decoded.get(), 2).get()));
+  return codes_[code.get()] = {code, item(decoded.get(), 0), item(decoded.get(), 1), familiarity};
+}
+
+// From the innermost out. One that has yet to run an instruction is left out.
+template <class Visit>
+void Audit::for_each_frame(const Visit& visit) {
+  for (PyFrameObject* frame = PyEval_GetFrame(); frame != nullptr && frame != root_;
+       frame = caller_of(frame)) {
+    const Ref code = Ref::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    const auto found = codes_.find(code.get());
+    if (found != codes_.end() && visit(frame, found->second)) return;
+  }
+}
+
+// The innermost line of the user's own code, or failing that of a library other than Jiffy.
+SourceLine Audit::locate() {
+  SourceLine place;
+  int best = 0;
+  for_each_frame([&](PyFrameObject* frame, const Code& code) {
+    if (code.familiarity > best) {
+      best = code.familiarity;
+      place = {Ref::borrow(reinterpret_cast<PyCodeObject*>(code.object.get())->co_filename),
+               PyFrame_GetLineNumber(frame)};
+    }
+    return best == 2;
+  });
+  return place;
+}
+
+// A replay that fails before it has written anything hands the call to the plain function. After
+// that it must raise, and can neither run a handler nor leave an assignment in place.
+void Audit::starting(const Call& call, const Array& out, bool in_place) {
+  if (std::exchange(is_running_op_, true)) refuse(compiler::caught_error);
+  has_written_ |= in_place;
+  for (int i = 0; i < call.inputs.size(); ++i) has_written_ |= call.op.updates_input(i);
+  if (!has_written_ || !call.op.may_fail(out.dtype())) return;
+  attempt([&] {
+    for_each_frame([&](PyFrameObject* frame, const Code& code) {
+      if (PyBytes_AS_STRING(code.is_handled.get())[position_in(frame)] == 0) return false;
+      throw Refusal(join({"a `try` or `with` surrounds an op that can fail (", call.op.name, ")"}));
+    });
+    if (const compiler::Reason write = footprint.lasting_write()) refusal = write;
+  });
+}
+
+void Audit::on_tree_node(PyObject* object, bool is_in_module) {
+  attempt([&] { footprint.read_tree_node(object, is_in_module); });
+}
+
+void Audit::on_copy(PyObject* copy, PyObject* original) {
+  attempt([&] {
+    if (PyFunction_Check(copy) && made_functions_.insert(PyFunction_GET_CODE(copy)).second)
+      footprint.mark_old(original);
+    footprint.note_copy(copy, original);
+  });
+}
+
+int Audit::on_instruction(PyFrameObject* frame) {
+  auto& audit = static_cast<Audit&>(*current_listener);
+  if (frame == audit.root_ || frame == nullptr) return 0;
+  // The audit's own work on arrays is none of the function's.
+  Observer* const observer = set_observer(nullptr);
+  const int status = guarded([&] {
+    audit.attempt([&] { audit.step(frame); });
+    return 0;
+  });
+  set_observer(observer);
+  return status;
+}
+
+void Audit::step(PyFrameObject* frame) {
+  if (++steps_ > max_steps) throw Refusal("it runs more than 10 million instructions of Python");
+  footprint.settle_copies();
+  const Code& code = code_of(frame);
+  PyObject* step = PyTuple_GET_ITEM(code.steps.get(), position_in(frame));
+  if (step == Py_None) return;
+  PyObject* function = function_of(frame);
+  if (std::exchange(last_function_, function) != function || !footprint.is_old(function)) {
+    if (!made_functions_.contains(code.object.get())) footprint.mark_old(function);
+    footprint.read_function(function);
+  }
+  std::vector<PyObject*> operands;
+  for (PyObject* position : items_in(PyTuple_GET_ITEM(step, 2)))
+    operands.push_back(frame_slot(frame, PyLong_AsSsize_t(position)));
+  awaited_[frame] =
+      act(frame, PyUnicode_AsUTF8(PyTuple_GET_ITEM(step, 0)), PyTuple_GET_ITEM(step, 1), operands);
+}
+
+// The actions are those of `_bytecode.py`.
+Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail,
+                 std::vector<PyObject*>& operands) {
+  PyObject* const first = operands.empty() ? nullptr : operands[0];
+  if (action == "attribute") return calls_.get_attribute(first, detail);
+  if (action == "call") {
+    const CallArguments arguments = arguments_of(operands, PyLong_AsSize_t(detail));
+    return calls_.call(operands[0], arguments);
+  }
+  if (action == "operate") return calls_.operate(first, operands[1], detail == Py_True);
+  if (action == "item") return calls_.get_item(first, operands[1]);
+  if (action == "call_packed") return call_packed(operands);
+  if (action == "set_attribute") return calls_.set_attribute(first, detail, operands[1]);
+  if (action == "contains") return calls_.contains(first, operands[1]);
+  if (action == "items") return calls_.read_all(operands, Depth::items);
+  if (action == "values" || action == "everything") {
+    const bool is_ours = std::ranges::any_of(operands, is_array) && operands.size() == 2;
+    const Depth depth = action == "everything" ? Depth::everything
+                        : is_ours              ? Depth::operands
+                                               : Depth::values;
+    footprint.glance(operands.back());
+    for (PyObject* operand : std::span(operands).first(action == "values" ? operands.size() : 1))
+      footprint.read(operand, depth);
+    return depth;
+  }
+  if (action == "super") {
+    if (first != reinterpret_cast<PyObject*>(&PySuper_Type)) throw Refusal("it redefines `super`");
+    return calls_.get_from_super(operands[1], detail);
+  }
+  if (action == "set_item") {
+    footprint.write_item(first, operands[1], operands[2]);
+    return is_array(first) ? Depth::operands : Depth::none;
+  }
+  if (action == "slice" || action == "edit") {
+    const Nature nature = footprint.touch(first);
+    if (nature == Nature::object) return Depth::none;
+    if (action == "edit" && nature != Nature::array) footprint.change(first);
+    footprint.read(first, Depth::items);
+    return calls_.read_all(std::span(operands).subspan(1),
+                           nature == Nature::array ? Depth::operands : Depth::items);
+  }
+  if (action == "global") {
+    PyFunctionObject& function = fields_of(frame);
+    if (!PyDict_CheckExact(function.func_globals) || !PyDict_CheckExact(function.func_builtins))
+      throw Refusal("its globals are no plain dict");
+    if (footprint.read_entry(function.func_globals, detail) == nullptr)
+      footprint.read_entry(function.func_builtins, detail);
+  } else if (action == "cell") {
+    footprint.read_field(first, contents_of(first), detail);
+  } else if (action == "return") {
+    if (first != nullptr) give_back(frame, first);
+  } else if (action == "truth" || action == "length") {
+    footprint.read_size(first, action == "truth" ? Guard::Kind::emptiness : Guard::Kind::length);
+  } else if (action == "function") {
+    made_functions_.insert(first);
+  } else if (action == "is") {
+    for (const int side : {0, 1}) {
+      if (footprint.is_given(operands[side]) && footprint.is_old(operands[1 - side]) &&
+          Py_TYPE(first) == Py_TYPE(operands[1])) {
+        throw Refusal("it asks whether an argument is an object from outside");
+      }
+    }
+  } else if (action == "set_global") {
+    footprint.write_entry(fields_of(frame).func_globals, detail, first);
+  } else if (action == "set_cell") {
+    footprint.write_field(first, contents_of(first), detail, operands[1]);
+  } else if (action == "delete") {
+    footprint.touch(first);
+    footprint.change(first);
+  } else if (action == "type") {
+    footprint.touch(first);
+  } else if (action == "raise") {
+    for (PyObject* operand : operands) calls_.call(operand, {});
+  } else if (action == "import") {
+    import(frame, detail, first);
+  } else {
+    throw Refusal(text_of(detail));
+  }
+  return Depth::none;
+}
+
+// `callable(*positional, **keywords)`.
+Depth Audit::call_packed(std::span<PyObject* const> operands) {
+  PyObject* callable = operands[0] != nullptr ? operands[0] : operands[1];
+  PyObject* positional = operands[2];
+  PyObject* keywords = operands.size() > 3 ? operands[3] : nullptr;
+  footprint.read(positional, Depth::items);
+  footprint.read(keywords, Depth::items);
+  const bool is_listed = (PyTuple_CheckExact(positional) || PyList_CheckExact(positional)) &&
+                         (keywords == nullptr || PyDict_CheckExact(keywords));
+  CallArguments arguments{.is_complete = is_listed};
+  if (!is_listed) {
+    const Depth depth = std::max(Depth::items, calls_.call(callable, arguments));
+    footprint.read(positional, depth);
+    footprint.read(keywords, depth);
+    return depth;
+  }
+  arguments.values.assign(items_in(positional).begin(), items_in(positional).end());
+  PyObject* value = nullptr;
+  for (Py_ssize_t cursor = 0;
+       keywords != nullptr && PyDict_Next(keywords, &cursor, nullptr, &value) != 0;
+       ++arguments.keywords) {
+    arguments.values.push_back(value);
+  }
+  return calls_.call(callable, arguments);
+}
+
+void Audit::import(PyFrameObject* frame, PyObject* name, PyObject* level) {
+  static PyObject* const importer = intern("__import__");
+  PyObject* modules = PyImport_GetModuleDict();
+  footprint.mark_old(modules, intern("sys.modules"));
+  footprint.read_entry(fields_of(frame).func_builtins, importer);
+  if (PyLong_AsLong(level) != 0) return footprint.read(modules, Depth::items);
+  const std::string text = text_of(name);
+  footprint.read_entry(modules, intern(text.substr(0, text.find('.')).c_str()));
+  if (footprint.read_entry(modules, name) == nullptr) throw Refusal("it imports " + text);
+}
+
+// C code may be what called the function that returns or yields this.
+void Audit::give_back(PyFrameObject* frame, PyObject* value) {
+  Depth depth = awaited_[caller_of(frame)];
+  if (depth == Depth::none) return;
+  const bool is_yielded =
+      (reinterpret_cast<PyCodeObject*>(code_of(frame).object.get())->co_flags & CO_GENERATOR) != 0;
+  if (is_yielded && depth == Depth::items) depth = Depth::none;  // An item is only passed on.
+  calls_.read_all({&value, 1}, std::max(depth, calls_.lazy_depth));
+}
+
+}  // namespace jiffy::python

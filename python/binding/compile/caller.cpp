@@ -1,0 +1,115 @@
+#include "binding/compile/caller.h"
+
+#include "binding/compile/audit.h"
+#include "transforms/compile/recording.h"
+
+namespace jiffy::python {
+namespace {
+
+using Use = Blueprint::Use;
+
+bool holds_only_values(PyObject* object) {
+  std::vector<PyObject*> held;
+  list_referents(object, held);
+  return std::ranges::all_of(held, is_plain_value);
+}
+
+// How a replay comes by one object of the result. `given` are the objects that `sources` became.
+Use use_of(PyObject* object, Footprint& footprint, std::span<const Ref> given,
+           std::vector<Role>& roles) {
+  const bool is_old = footprint.is_old(object);
+  if (footprint.is_given(object) && !is_old) {
+    const auto position = std::ranges::find(given, object, &Ref::get) - given.begin();
+    return {Use::Kind::replaced, -1 - static_cast<int>(position)};
+  }
+  // Where an argument is also an object from outside, only the recording tells which was meant.
+  if (is_array(object) && (!is_old || footprint.is_given(object))) {
+    roles.push_back(role_of(object));
+    return {Use::Kind::replaced, static_cast<int>(roles.size()) - 1};
+  }
+  if (footprint.is_given(object))
+    throw Refusal("it returns a container that is both an argument and reached from outside");
+  const Nature nature = nature_of(object);
+  const bool is_constant =
+      is_plain_value(object) || PyType_Check(object) || PyCode_Check(object) ||
+      (!is_python_class(Py_TYPE(object)) &&
+       (nature == Nature::value || (nature == Nature::frozen && holds_only_values(object))));
+  if (is_old || is_constant) return {Use::Kind::kept};
+  if (making_of(Py_TYPE(object)) == Making::impossible)
+    throw Refusal(join({"it returns ", describe(object, {}), ", which a replay cannot make"}));
+  footprint.read(object, Depth::items);
+  return {Use::Kind::remade};
+}
+
+}  // namespace
+
+int AuditedState::traverse(visitproc visit, void* arg) const {
+  for (const Ref& object : objects) Py_VISIT(object.get());
+  const int status = guards.traverse(visit, arg);
+  return status != 0 ? status : result.traverse(visit, arg);
+}
+
+std::unique_ptr<compiler::Context> Caller::audit() {
+  auto state = std::make_unique<AuditedState>();
+  for (PyObject* object : arguments_.objects) state->objects.push_back(Ref::borrow(object));
+  Audit audit(state->guards);
+  std::vector<Ref> given;
+  result = arguments_.call_plainly(function_, [&](const Arguments& seen) {
+    audit.attempt([&] {
+      if (seen.has_ragged) throw Refusal("it uses a Ragged");
+      for (PyObject* object : seen.objects) audit.footprint.mark_old(object);
+      for (PyObject* source : seen.sources) {
+        given.push_back(Ref::borrow(source));
+        audit.footprint.mark_given(source);
+      }
+    });
+    const size_t keywords = seen.keywords != nullptr ? PyTuple_GET_SIZE(seen.keywords) : 0;
+    audit.start(function_, {{seen.values.begin(), seen.values.end()}, keywords});
+  });
+  audit.finish();
+  audit.attempt([&] {
+    state->result = Blueprint(result.get(), [&](PyObject* object) {
+      return use_of(object, audit.footprint, given, state->roles);
+    });
+  });
+  state->guards.seal();
+  state->refusal = audit.refusal;
+  if (!state->refusal && !state->holds()) state->refusal = state->change().reason;
+  return state;
+}
+
+void Caller::record(compiler::Context& context, compiler::Recording& recording) {
+  const auto& state = static_cast<const AuditedState&>(context);
+  result = arguments_.call_with(function_, recording.stand_ins());
+  std::vector<Array> outputs(state.roles.size());
+  if (const std::vector<Ref> objects = state.result.match(result.get()); !objects.empty()) {
+    state.result.for_each_replaced(objects, [&](int slot, PyObject* object) {
+      if (slot >= 0 && is_array(object)) outputs[slot] = array_in(object);
+    });
+  }
+  if (!context.holds() || !std::ranges::all_of(outputs, &Array::defined)) {
+    recording.refuse("another thread changed what it reads");
+    return;
+  }
+  result = Ref();
+  take(state, recording.finish(std::move(outputs)));
+}
+
+void Caller::take(const compiler::Context& context, std::vector<Array> results) {
+  const auto& state = static_cast<const AuditedState&>(context);
+  result = state.result.make([&](int slot) {
+    return slot >= 0 ? wrap_as(state.roles[slot], std::move(results[slot]))
+                     : arguments_.source(-1 - slot);
+  });
+}
+
+void Caller::stays_eager(const compiler::Reason& reason) {
+  if (!strictness_.is_strict && std::exchange(strictness_.has_warned, true)) return;
+  call(import_attribute("jiffy._compile", "report").get(),
+       Ref::steal(Py_BuildValue("(OsNiO)", function_, reason.text.c_str(),
+                                PyUnicode_FromString(reason.file.c_str()), reason.line,
+                                strictness_.is_strict ? Py_True : Py_False))
+           .get());
+}
+
+}  // namespace jiffy::python

@@ -1,0 +1,426 @@
+#include "binding/compile/footprint.h"
+
+#include <algorithm>
+
+#include "binding/array/object.h"
+#include "binding/compile/parts.h"
+#include "binding/trees/entries.h"
+#include "binding/trees/module_object.h"
+
+namespace jiffy::python {
+namespace {
+
+using Kind = Guard::Kind;
+
+// How many references the guards may hold. Checking them all takes about 0.1 ms.
+constexpr int64_t max_weight = 100'000;
+
+PyObject* as_object(PyTypeObject* type) { return reinterpret_cast<PyObject*>(type); }
+
+bool can_change(PyTypeObject* type) {
+  return PyType_HasFeature(type, Py_TPFLAGS_IMMUTABLETYPE) == 0;
+}
+
+// Looking one up runs no Python.
+bool is_simple_key(PyObject* key) {
+  return is_plain_value(key) || PyBytes_CheckExact(key) || PyType_CheckExact(key);
+}
+
+// As in `__len__ = counter.__next__`, where an operator would reach C code that we do not expect.
+// The audit looks up the names that are excepted here, or they can only yield text.
+bool is_foreign_method(PyObject* name, PyObject* value) {
+  if (PyCallable_Check(value) == 0 || PyFunction_Check(value) || PyType_Check(value) ||
+      Py_IS_TYPE(value, &PyStaticMethod_Type) || is_python_class(Py_TYPE(value)) ||
+      has_word("__call__ __getattr__ __setattr__ __delattr__ __str__ __repr__ __format__",
+               text_of(name))) {
+    return false;
+  }
+  static PyObject* const name_key = intern("__name__");
+  const Ref own = find_attribute(value, name_key);
+  return !own || (text_of(own.get()) != text_of(name) && text_of(own.get()) != "__new__");
+}
+
+Guard entry_of(PyObject* dict, PyObject* key) {
+  return {.kind = Kind::entry,
+          .holder = Ref::borrow(dict),
+          .key = Ref::borrow(key),
+          .name = PyUnicode_Check(key) ? Ref::borrow(key) : Ref()};
+}
+
+Guard field_of(PyObject* holder, PyObject** field, PyObject* name) {
+  return {.kind = Kind::field,
+          .holder = Ref::borrow(holder),
+          .position = reinterpret_cast<intptr_t>(field),
+          .name = Ref::borrow(name)};
+}
+
+Guard item_of(PyObject* list, PyObject* position) {
+  return {Kind::item, Ref::borrow(list), {}, PyNumber_AsSsize_t(position, nullptr)};
+}
+
+}  // namespace
+
+Ref Footprint::name_of(PyObject* object) const {
+  const auto found = old_.find(object);
+  return found != old_.end() ? found->second.name : Ref();
+}
+
+std::string Footprint::describe_fully(PyObject* object) const {
+  const Ref name = name_of(object);
+  return name ? join({describe(object, name), ", ", describe(object, {})}) : describe(object, {});
+}
+
+void Footprint::mark_old(PyObject* object, PyObject* name) {
+  std::vector<PyObject*> waiting = {object};
+  // A tree's structure keeps containers of its own, which nothing can change.
+  const bool is_structure =
+      object != nullptr && has_word("jiffy._core._TreeDef", type_name(object));
+  while (!waiting.empty()) {
+    PyObject* next = waiting.back();
+    waiting.pop_back();
+    if (next == nullptr || is_plain_value(next) || is_old(next)) continue;
+    old_.emplace(next, Old{Ref::borrow(next), Ref::borrow(name)});
+    if (is_scalar(next)) guard({Kind::role, Ref::borrow(next)});
+    const Nature nature = nature_of(next);
+    if (nature == Nature::frozen || nature == Nature::wrapper || nature == Nature::view ||
+        (is_structure && is_mutable_container(nature))) {
+      list_referents(next, waiting);
+    }
+  }
+}
+
+void Footprint::mark_given(PyObject* object) {
+  given_.insert(object);
+  mark_made(Py_TYPE(object));
+  read_class(Py_TYPE(object));
+}
+
+void Footprint::note_copy(PyObject* copy, PyObject* original) {
+  mark_made(Py_TYPE(copy));
+  new_copies_.emplace_back(Ref::borrow(copy), Ref::borrow(original));
+}
+
+// Parts are copied before what holds them, but are known to be old only after it.
+void Footprint::settle_copies() {
+  while (!new_copies_.empty()) {
+    std::vector<std::pair<Ref, Ref>> undecided;
+    const size_t known = old_.size();
+    for (auto all = std::exchange(new_copies_, {}); !all.empty(); all.pop_back()) {
+      auto& pair = all.back();
+      mark_copy(pair.first.get(), pair.second.get());
+      if (!is_old(pair.second.get())) undecided.push_back(std::move(pair));
+    }
+    if (old_.size() > known) new_copies_ = std::move(undecided);
+  }
+}
+
+// A Module's copy has all the original's attributes, of which the call may read few.
+void Footprint::mark_copy(PyObject* copy, PyObject* original) {
+  glance(original);
+  if (is_module(copy) && is_module(original)) {
+    PyObject* attributes = instance_dict(copy);
+    copies_[attributes] = {Ref::borrow(attributes), Ref::borrow(read_instance_dict(original))};
+    return;
+  }
+  if (PyFunction_Check(original)) read_function(original);
+  if (PyCell_Check(original))
+    read_field(original, &reinterpret_cast<PyCellObject*>(original)->ob_ref, nullptr);
+  std::vector<PyObject*> ignored;
+  read(original, Depth::items);
+  read_attributes(original, ignored);
+}
+
+Guard& Footprint::guard(Guard fresh) {
+  const GuardKey key{fresh.kind, fresh.holder.get(), fresh.key.get(), fresh.position};
+  if (const auto found = known_.find(key); found != known_.end()) return *found->second;
+  if (!fresh.name) fresh.name = name_of(fresh.holder.get());
+  const auto weigh = [&](int64_t more) {
+    if (weight_ + more <= max_weight) return;
+    throw Refusal(join({"it reads more Python state than can be checked quickly, such as ",
+                        describe(fresh.holder.get(), fresh.name), "; keep that in an array"}));
+  };
+  if (fresh.kind == Kind::contents && PyList_Check(fresh.holder.get()))
+    weigh(PyList_GET_SIZE(fresh.holder.get()));
+  fresh.fill();
+  const int64_t more = std::max<int64_t>(std::ssize(fresh.values), 1);
+  weigh(more);
+  weight_ += more;
+  SourceLine place = locate_();
+  fresh.file = std::move(place.file);
+  fresh.line = place.line;
+  Guard& added = guards_.add(std::move(fresh));
+  known_.emplace(key, &added);
+  for (const Ref& value : added.values) mark_old(value.get(), added.name.get());
+  return added;
+}
+
+// Operators, iteration and the like look up special names in C, so all of those are guarded.
+void Footprint::read_class(PyTypeObject* type) {
+  if (!can_change(type) || !classes_.try_emplace(type, false).second) return;
+  static PyObject* const bases = intern("__bases__");
+  mark_old(as_object(type));
+  read_field(as_object(type), &type->tp_mro, bases);
+  for (PyObject* item : items_in(type->tp_mro)) {
+    auto* base = reinterpret_cast<PyTypeObject*>(item);
+    if (!can_change(base)) continue;
+    mark_old(base->tp_dict, Ref::steal(PyType_GetName(base)).get());
+    const std::vector<Ref>& specials = guard({Kind::specials, Ref::borrow(base->tp_dict)}).values;
+    for (size_t i = 0; i < specials.size(); i += 2)
+      classes_[type] |= is_foreign_method(specials[i].get(), specials[i + 1].get());
+  }
+}
+
+void Footprint::glance(PyObject* object) {
+  static PyObject* const name = intern("__class__");
+  if (PyType_Check(object)) {
+    mark_old(object);
+    read_class(reinterpret_cast<PyTypeObject*>(object));
+  }
+  if (!can_change(Py_TYPE(object))) return;
+  // A tree finds a layer inside a wrapper without a read that would have marked it.
+  if (is_module(object) && module_in(object).epoch < start_) mark_old(object);
+  read_field(object, reinterpret_cast<PyObject**>(&object->ob_type), name);
+  read_class(Py_TYPE(object));
+}
+
+Nature Footprint::touch(PyObject* object) {
+  if (is_array(object)) return Nature::array;
+  glance(object);
+  const Nature nature = nature_of(object);
+  PyTypeObject* type = Py_TYPE(object);
+  if (nature == Nature::iterator && is_old(object))
+    throw Refusal(join({"it advances ", describe_fully(object), ", which outlives the call"}));
+  if (nature == Nature::numpy && !is_old(object)) throw Refusal("it uses an array that NumPy made");
+  if (nature == Nature::numpy) guard({Kind::memory, Ref::borrow(object)});
+  const bool is_stray = is_python_class(type) && !is_old(object) && !made_types_.contains(type);
+  if (nature == Nature::unknown || is_stray || (can_change(type) && classes_[type])) {
+    throw Refusal(join({"it uses ", describe_fully(object), ", whose state compile cannot guard"}));
+  }
+  return nature;
+}
+
+PyObject* Footprint::read_entry(PyObject* dict, PyObject* key) {
+  PyObject* value = PyDict_GetItem(dict, key);
+  if (is_old(dict)) {
+    guard(entry_of(dict, key));
+  } else if (const auto copy = copies_.find(dict); copy != copies_.end()) {
+    read_entry(copy->second.original.get(), key);
+  }
+  return value;
+}
+
+PyObject* Footprint::read_field(PyObject* holder, PyObject** field, PyObject* name) {
+  if (is_old(holder)) guard(field_of(holder, field, name));
+  return *field;
+}
+
+PyObject* Footprint::read_class_attribute(PyTypeObject* type, PyObject* name) {
+  read_class(type);
+  for (PyObject* item : items_in(type->tp_mro)) {
+    auto* base = reinterpret_cast<PyTypeObject*>(item);
+    if (can_change(base) && is_old(base->tp_dict) && read_entry(base->tp_dict, name) != nullptr)
+      break;
+  }
+  return _PyType_Lookup(type, name);
+}
+
+PyObject* Footprint::read_instance_dict(PyObject* object) {
+  PyObject* dict = instance_dict(object);
+  if (dict == nullptr || !is_old(object)) return dict;
+  mark_old(dict, name_of(object).get());
+  return PyModule_Check(object) ? dict : read_field(object, _PyObject_GetDictPtr(object), nullptr);
+}
+
+void Footprint::read_contents(PyObject* container, Kind kind) {
+  if (is_old(container)) {
+    guard({kind, Ref::borrow(container)});
+  } else if (const auto copy = copies_.find(container); copy != copies_.end()) {
+    read_contents(copy->second.original.get(), kind);
+  }
+}
+
+void Footprint::read_item(PyObject* container, PyObject* key) {
+  const Nature nature = touch(container);
+  if (nature == Nature::dict && is_simple_key(key)) {
+    read_entry(container, key);
+  } else if (nature == Nature::list && PyLong_CheckExact(key)) {
+    if (is_old(container)) guard(item_of(container, key));
+  } else if (Py_IS_TYPE(container, &PyDictProxy_Type)) {
+    std::vector<PyObject*> shown;
+    list_referents(container, shown);
+    read_item(shown[0], key);
+  } else if (nature != Nature::object) {
+    read(container, Depth::items);
+    read(key, nature == Nature::array ? Depth::operands : Depth::values);
+  }
+}
+
+void Footprint::read_size(PyObject* object, Kind length_or_emptiness) {
+  const PyTypeObject* type = Py_TYPE(object);
+  if (type->tp_as_number == nullptr && type->tp_as_sequence == nullptr &&
+      type->tp_as_mapping == nullptr) {
+    return;  // It is simply true.
+  }
+  const Nature nature = touch(object);
+  if (is_mutable_container(nature) && is_old(object)) {
+    guard({length_or_emptiness, Ref::borrow(object)});
+  } else if (nature != Nature::numpy || length_or_emptiness != Kind::length) {
+    read(object, Depth::items);
+  }
+}
+
+void Footprint::read_attributes(PyObject* object, std::vector<PyObject*>& found) {
+  if (PyType_Check(object)) return;
+  for_each_slot(object, [&](PyObject** slot) {
+    if (PyObject* value = read_field(object, slot, nullptr)) found.push_back(value);
+  });
+  if (PyObject* dict = read_instance_dict(object)) {
+    read_contents(dict);
+    list_referents(dict, found);
+  }
+}
+
+void Footprint::read_one(PyObject* object, Depth depth, std::vector<PyObject*>& inside) {
+  const Nature nature = touch(object);
+  if (nature == Nature::numpy && depth != Depth::operands)
+    throw Refusal(join({"NumPy reads the elements of ", describe(object, name_of(object))}));
+  if (is_mutable_container(nature)) read_contents(object);
+  const bool is_container = is_mutable_container(nature) || nature == Nature::frozen ||
+                            (nature == Nature::iterator && !PyGen_Check(object));
+  if (nature == Nature::view || (is_container && depth > Depth::items))
+    list_referents(object, inside);
+  const bool is_builtin_class =
+      PyType_Check(object) && !can_change(reinterpret_cast<PyTypeObject*>(object));
+  if (is_builtin_class) return;
+  if (depth == Depth::everything && (PyType_Check(object) || PyModule_Check(object)))
+    throw Refusal(join({"C code reads the attributes of ", describe_fully(object)}));
+  // These two show their attributes when they are printed or compared.
+  if (depth == Depth::everything ||
+      (depth == Depth::values &&
+       (PyExceptionInstance_Check(object) ||
+        has_word("types.SimpleNamespace", native_base(Py_TYPE(object))->tp_name)))) {
+    read_attributes(object, inside);
+    if (PyExceptionInstance_Check(object)) {
+      inside.push_back(
+          read_field(object, &reinterpret_cast<PyBaseExceptionObject*>(object)->args, nullptr));
+    }
+    for (PyObject* base : items_in(Py_TYPE(object)->tp_mro)) {
+      auto* type = reinterpret_cast<PyTypeObject*>(base);
+      if (can_change(type)) read_contents(type->tp_dict);
+    }
+  }
+}
+
+void Footprint::read(PyObject* object, Depth depth) {
+  if (depth == Depth::none || object == nullptr || is_array(object) || is_plain_value(object))
+    return;
+  std::vector<PyObject*> waiting;
+  std::unordered_set<PyObject*> seen;
+  read_one(object, depth, waiting);
+  while (!waiting.empty()) {
+    PyObject* next = waiting.back();
+    waiting.pop_back();
+    if (next != nullptr && !is_array(next) && !is_plain_value(next) && seen.insert(next).second)
+      read_one(next, depth, waiting);
+  }
+}
+
+void Footprint::read_tree_node(PyObject* object, bool is_in_module) {
+  if (is_array(object) || is_plain_value(object)) return;
+  glance(object);
+  const Nature nature = nature_of(object);
+  std::vector<PyObject*> ignored;
+  if (is_module(object)) {
+    static PyObject* const fixed = intern("_fixed_names");
+    PyObject* attributes = read_instance_dict(object);
+    read_contents(attributes, Kind::branches);
+    read(read_entry(attributes, fixed), Depth::items);
+  } else if (nature == Nature::dict || nature == Nature::list) {
+    const bool has_places = nature == Nature::list && is_in_module &&
+                            !std::ranges::all_of(items_in(object), is_plain_value);
+    read_contents(object, is_in_module && !has_places ? Kind::branches : Kind::contents);
+  } else if (is_dataclass(object)) {
+    read_attributes(object, ignored);
+  } else if (!is_in_module && nature != Nature::frozen) {
+    read(object, Depth::operands);  // A leaf may be made into an array.
+  }
+}
+
+void Footprint::read_function(PyObject* function) {
+  auto* fields = reinterpret_cast<PyFunctionObject*>(function);
+  mark_old(fields->func_globals);
+  mark_old(fields->func_builtins);
+  if (!is_old(function)) return;
+  mark_old(fields->func_closure);
+  read_field(function, &fields->func_code, fields->func_name);
+  // Defaults that it lacks now would have made the call fail, had they been needed.
+  if (fields->func_defaults != nullptr)
+    read_field(function, &fields->func_defaults, fields->func_name);
+  if (fields->func_kwdefaults != nullptr)
+    read_contents(read_field(function, &fields->func_kwdefaults, fields->func_name));
+}
+
+// A miss changes what it holds, and so is noticed when the call ends.
+void Footprint::read_cache(PyObject* lru_cache) {
+  std::vector<PyObject*> held;
+  list_referents(lru_cache, held);
+  for (PyObject* object : held) {
+    if (PyDict_CheckExact(object)) read_contents(object);
+  }
+}
+
+void Footprint::read_query(const Ref& function, const Ref& arguments, PyObject* name) {
+  guard({.kind = Kind::query, .holder = function, .key = arguments, .name = Ref::borrow(name)});
+}
+
+void Footprint::write(Guard place, PyObject* value) {
+  PyObject* holder = place.holder.get();
+  place.fill();
+  PyObject* before = place.values[0].get();
+  if (is_given(holder) && before != value) throw Refusal("it changes a container that it is given");
+  if (!is_old(holder)) return;
+  if (is_given(value)) {
+    throw Refusal(join(
+        {"it keeps an argument in ", describe(holder, place.name ? place.name : name_of(holder))}));
+  }
+  Guard* written = &guard(std::move(place));
+  if (before != value && writes_.try_emplace(written, locate_()).second)
+    written_.push_back(written);
+}
+
+void Footprint::write_entry(PyObject* dict, PyObject* key, PyObject* value) {
+  if (!is_simple_key(key)) return change(dict);
+  write(entry_of(dict, key), value);
+}
+
+void Footprint::write_field(PyObject* holder, PyObject** field, PyObject* name, PyObject* value) {
+  write(field_of(holder, field, name), value);
+}
+
+void Footprint::write_item(PyObject* container, PyObject* key, PyObject* value) {
+  const Nature nature = touch(container);
+  if (nature == Nature::dict) return write_entry(container, key, value);
+  if (nature == Nature::list && PyLong_CheckExact(key))
+    return write(item_of(container, key), value);
+  if (nature == Nature::object) return;  // Its method is Python's.
+  if (nature != Nature::array) change(container);
+  read(key, Depth::operands);
+  read(value, nature == Nature::array ? Depth::operands : Depth::items);
+}
+
+void Footprint::change(PyObject* object) {
+  if (is_given(object)) throw Refusal("it changes a container that it is given");
+  if (is_old(object)) throw Refusal(join({"it changes ", describe_fully(object)}));
+}
+
+compiler::Reason Footprint::lasting_write() {
+  for (Guard* written : written_) {
+    if (written->holds()) continue;
+    const SourceLine& place = writes_[written];
+    return {join({"it assigns to ", describe(written->holder.get(), written->name)}),
+            place.file ? text_of(place.file.get()) : "", place.line};
+  }
+  return {};
+}
+
+}  // namespace jiffy::python

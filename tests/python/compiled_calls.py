@@ -1,0 +1,41 @@
+"""Watching compiled functions from outside, since a side effect inside would keep them eager."""
+
+import contextlib
+import io
+import sys
+
+import jiffy as jf
+
+
+def counted(function):
+    """The compiled function, and a list that grows whenever its Python runs."""
+    calls = []
+
+    def entry(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    def count(frame, event, _):
+        if event == "call" and frame.f_code is entry.__code__:
+            calls.append(None)
+
+    def watched(*args, **kwargs):
+        previous = sys.getprofile()
+        sys.setprofile(count)
+        try:
+            return compiled(*args, **kwargs)
+        finally:
+            sys.setprofile(previous)
+
+    compiled = jf.compile(entry)
+    return watched, calls
+
+
+def explanation(compiled):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        compiled.explain()
+    return printed.getvalue()
+
+
+def is_replayed(compiled):
+    text = explanation(compiled)
+    return "replayed" in text and "stays eager" not in text
