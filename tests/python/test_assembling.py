@@ -50,7 +50,7 @@ def test_unwrap_with_steps_of_half_a_period(period):
     x = np.random.default_rng(0).integers(-9, 9, 200) * (30 if period == 360 else 1)
     got, expected = jf.unwrap(x, period=period), np.unwrap(x, period=period)
     assert_array_equal(got, expected)
-    assert got.dtype == (jf.int64 if isinstance(period, int) else jf.float32)
+    assert got.dtype == (jf.int64 if isinstance(period, int) else jf.float64)
 
 
 def test_polyfit_in_full_and_with_small_singular_values_dropped():
@@ -97,10 +97,8 @@ def test_bincount_of_a_given_length_works_under_transforms():
         return jf.bincount(x, length=4)
 
     assert jf.vmap(count)(jf.array(rows)).tolist() == expected
-    calls = []
-    compiled = jf.compile(lambda x: calls.append(None) or count(x))
+    compiled = jf.compile(count, strict=True)
     assert [compiled(jf.array(row)).tolist() for row in rows] == expected
-    assert len(calls) < len(rows)
     for function in (count, compiled):
         with pytest.raises(ValueError, match="negative"):
             function(jf.full(9, -1, jf.int8))

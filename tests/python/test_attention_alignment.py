@@ -85,3 +85,13 @@ def test_without_an_alignment_it_raises(query, key):
         with pytest.raises(ValueError, match="align must be 'start' or 'end'"):
             call(align="left")
         assert call(align="end").shape == query.shape
+
+
+def test_a_decoding_step_replays():
+    layer, x = nn.MultiheadAttention(8, 2, rope=nn.RoPE(4), dtype=jf.float64), normal(2, 3, 8)
+
+    def step(x):
+        return layer(x[:, -1:], x, is_causal=True, align="end")[0]
+
+    compiled = jf.compile(step, strict=True)
+    assert all(jf.array_equal(compiled(x * i), step(x * i)) for i in range(6))

@@ -60,7 +60,7 @@ def test_rounding_past_308_decimals():
 
 def test_a_histograms_bins_have_a_width():
     with pytest.raises(ValueError, match="too many bins"):
-        jf.histogram(jf.array([1e8, 1e8 + 8]), 10)
+        jf.histogram(jf.array([1e8, 1e8 + 8]), 10, density=True)
     edges = jf.histogram(jf.array([1_700_000_000, 1_700_000_010]), 2)[1]
     assert edges.tolist() == [1_700_000_000, 1_700_000_005, 1_700_000_010]
 

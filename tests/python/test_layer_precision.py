@@ -1,4 +1,4 @@
-"""Layers and losses on weak or integer input: they widen no model, and lose no digits."""
+"""Layers and losses on weak, integer or huge input: they widen no model, and lose no digits."""
 
 import numpy as np
 import pytest
@@ -66,3 +66,33 @@ def test_alone_the_result_is_weak_and_has_every_digit(name, x):
 
     assert run(x).weak_type
     np.testing.assert_allclose(run(x), run(x.astype(jf.float64)), rtol=1e-13)
+
+
+@pytest.mark.parametrize("size", [1, 1e20, 1e30])
+@pytest.mark.parametrize("kind", [nn.LayerNorm, nn.RMSNorm, nn.BatchNorm])
+def test_a_norm_does_not_overflow(kind, size):
+    def run(x):
+        y, pullback = jf.vjp(kind(4, eps=1e-5, dtype=x.dtype), x)
+        return y, pullback(jf.cos(COUNTS).astype(x.dtype))[0] * size
+
+    x = (jf.sin(COUNTS * 2) * size).astype(jf.float32)
+    np.testing.assert_allclose(run(x), run(x.astype(jf.float64)), atol=1e-4, equal_nan=False)
+
+
+@pytest.mark.parametrize("kind", [nn.LayerNorm, nn.RMSNorm])
+def test_a_norms_derivatives_at_zero(kind):
+    def first(x):
+        return kind(2, eps=0.25, dtype=x.dtype)(x)[0]
+
+    zero = jf.zeros(2, jf.float64)
+    np.testing.assert_allclose(jf.grad(first)(zero), [1, -1] if kind is nn.LayerNorm else [2, 0])
+    np.testing.assert_allclose(jf.hessian(first)(zero), 0)
+
+
+@pytest.mark.parametrize("kind", [nn.LayerNorm, nn.RMSNorm, nn.BatchNorm])
+def test_a_norm_of_weak_input_replays(kind):
+    layer = kind(4)
+    slope = jf.grad(lambda layer, x: nn.l1_loss(layer(x / 7), x))
+    compiled = jf.compile(lambda x: slope(layer, x).weight, strict=True)
+    for i in range(6):
+        assert jf.array_equal(compiled(COUNTS * i), slope(layer, COUNTS * i).weight)

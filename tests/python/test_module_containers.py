@@ -39,7 +39,7 @@ def test_a_change_does_not_copy_the_other_layers():
     assert peak < 10_000
 
 
-@pytest.mark.parametrize("first", [nn.ReLU(), nn.Linear(1, 1)])
+@pytest.mark.parametrize("first", [jf.sin, nn.ReLU(), nn.Linear(1, 1)])
 def test_a_change_reaches_no_other_sequential(first):
     net = nn.Sequential(first)
     for other in (net[:], copy.copy(net), jf.tree.map(jf.copy, net)):
@@ -91,3 +91,27 @@ def test_a_train_that_takes_a_batch_is_not_called():
     net = nn.Sequential(Agent())
     assert not net[0].eval().training
     assert net.train()[0].training
+
+
+@pytest.mark.parametrize("wrap", [jf.compile, jf.vmap])
+def test_a_wrapped_layer_has_the_bare_ones_paths(wrap):
+    net = nn.Sequential(wrap(nn.Linear(1, 1, bias=False)))
+    assert "layers.0: Linear(1, 1, bias=False)" in repr(net)
+    assert list(net.state_dict()) == ["layers.0.weight"]
+    net.bare = net.modules()[1]
+    assert list(net.state_dict()) == ["bare.weight"]
+    for value, name in enumerate(["bare.weight", "layers.0.weight", "0.weight"]):
+        net.load_state_dict({name: [[value]]})
+        assert net.bare.weight.item() == value
+
+
+def test_a_closure_in_a_deep_copy_uses_the_copy():
+    class Scaled(nn.Module):
+        def __init__(self):
+            self.scale = jf.ones(())
+            self.body = nn.Sequential(lambda x: x * self.scale)
+
+    net = Scaled()
+    target = copy.deepcopy(net)
+    net.scale += 1
+    assert (net.body(3).item(), target.body(3).item()) == (6, 3)

@@ -192,6 +192,15 @@ def test_a_modules_own_stack_of_filters():
         model.load_state_dict({"w": theirs}, layout="torch")
 
 
+def test_wrapped_layers_are_converted_too():
+    conv = nn.Conv2d(3, 4, 3)
+    state, ours = loaded(nn.Sequential(jf.compile(conv), nn.Flatten(), jf.compile(nn.Linear(8, 2))))
+    assert conv.weight.tolist() == np.moveaxis(state["layers.0.weight"], 1, -1).tolist()
+    assert ours["layers.2.weight"] == channels_last(state["layers.2.weight"], 4)
+    with pytest.raises(ValueError, match=r"ambiguous: layers\.2"):
+        loaded(nn.Sequential(jf.vmap(conv), nn.Flatten(), nn.Linear(8, 2)))
+
+
 def test_a_model_that_its_layer_points_back_at():
     model = Custom()
     model.conv.owner = model

@@ -58,21 +58,12 @@ class Module(_core._ModuleBase):
         """
         if not isinstance(mode, bool):
             raise TypeError(f"train: mode must be True or False, got {mode!r}")
-        return self._switch(mode, False)
+        _switch(self, mode, False)
+        return self
 
     def eval(self) -> Self:
         """`train(False)`. It does not affect gradients."""
-        return self._switch(False, True)
-
-    def _switch(self, mode: bool, asks_self: bool) -> Self:
-        modules = _core._modules(self)
-        if any(type(module).train is not Module.train for module in modules):
-            from jiffy.nn._modes import switch
-
-            switch(modules, mode, asks_self)
-        else:
-            for module in modules:
-                module.training = mode
+        _switch(self, False, True)
         return self
 
     def state_dict(self) -> dict[str, _core.Array]:
@@ -147,8 +138,12 @@ class Module(_core._ModuleBase):
     def __reduce__(self) -> tuple[Any, ...]:
         import copyreg
 
-        _ = self.training  # A recording that copies the module depends on its mode.
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        from jiffy._closures import deep_copy
+
+        return deep_copy(self, memo)
 
     def __repr__(self) -> str:
         return "\n".join(self._lines(frozenset()))
@@ -166,7 +161,7 @@ class Module(_core._ModuleBase):
 
     def _children(self) -> Iterator[tuple[str, object]]:
         for name, value in vars(self).items():
-            if isinstance(value, Module):
+            if isinstance(_core._unwrap(value), Module):
                 yield name, value
             elif isinstance(value, (list, tuple, dict)):
                 entries = value.items() if isinstance(value, dict) else enumerate(value)
@@ -177,10 +172,22 @@ class Module(_core._ModuleBase):
         if id(self) in ancestors:
             return [f"{opening}...)"]
         lines = []
-        for name, child in self._children():
+        for name, entry in self._children():
+            child = _core._unwrap(entry)
             if not isinstance(child, Module):
                 lines.append(f"  {name}: {getattr(child, '__name__', type(child).__name__)}")
                 continue
             first, *rest = child._lines(ancestors | {id(self)})
             lines += [f"  {name}: {first}", *(f"  {line}" for line in rest)]
         return [opening, *lines, ")"] if lines else [f"{opening})"]
+
+
+def _switch(root: Module, mode: bool, asks_root: bool) -> None:
+    modules = _core._modules(root)
+    if any(type(module).train is not Module.train for module in modules):
+        from jiffy.nn._modes import switch
+
+        switch(modules, mode, asks_root)
+    else:
+        for module in modules:
+            module.training = mode

@@ -109,9 +109,8 @@ class MultiheadAttention(Module):
         query = asarray(query)
         key = query if same_key else asarray(key)
         value = key if same_value else asarray(value)
-        inputs = query, key, value
         sizes = self.embed_dim, self.kdim, self.vdim
-        is_ragged = Ragged in map(type, inputs)
+        is_ragged = type(query) is Ragged or type(key) is Ragged or type(value) is Ragged
         if (
             not query.ndim == key.ndim == value.ndim in (3, 2 + is_ragged)
             or (query.shape[-1], key.shape[-1], value.shape[-1]) != sizes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jiffy import _core
 from jiffy._core import Ragged, float32, float64, square, stop_gradient
+from jiffy.linalg import vector_norm
 from jiffy.nn import _checks
 from jiffy.nn._checks import widened
 from jiffy.nn._module import Module
@@ -12,6 +13,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
+
+
+def _scale(norm: Any, count: int, eps: float) -> Any:
+    """`(norm**2 / count + eps) ** -0.5`, without the square, which could overflow."""
+    return count**0.5 / _core.hypot(norm, (count * eps) ** 0.5)
 
 
 class _FeatureNorm(Module):
@@ -33,6 +39,13 @@ class _FeatureNorm(Module):
                 f"{type(self).__name__}: expected a shape that ends in {wanted}, got {x.shape}"
             )
         return x, half
+
+    def _normalised(self, x: Any, eps: float) -> Any:
+        count = 1
+        for extent in self.normalized_shape:
+            count *= extent
+        y = x * _scale(vector_norm(x, axis=self._axes, keepdims=True), count, eps)
+        return y if self.weight is None else y * self.weight
 
     def _described(self, **settings: tuple[Any, Any]) -> str:
         shape = self.normalized_shape
@@ -59,10 +72,7 @@ class LayerNorm(_FeatureNorm):
 
     def forward(self, x: Any) -> Any:
         x, half = self._input(x)
-        x = x - x.mean(self._axes, keepdims=True)
-        y = x * (square(x).mean(self._axes, keepdims=True) + self.eps) ** -0.5
-        if self.weight is not None:
-            y = y * self.weight
+        y = self._normalised(x - x.mean(self._axes, keepdims=True), self.eps)
         if self.bias is not None:
             y = y + self.bias
         return y if half is None else y.astype(half)
@@ -94,9 +104,7 @@ class RMSNorm(_FeatureNorm):
         eps = self.eps
         if eps is None:
             eps = 2.0**-52 if _checks.dtype_of(x) is float64 else 2.0**-23
-        y = x * (square(x).mean(self._axes, keepdims=True) + eps) ** -0.5
-        if self.weight is not None:
-            y = y * self.weight
+        y = self._normalised(x, eps)
         return y if half is None else y.astype(half)
 
     def _settings(self) -> str:
@@ -153,7 +161,7 @@ class BatchNorm(Module):
 
     def _normalised(self, x: Any) -> Any:
         if self.track_running_stats and not self.training:
-            x, var = x - self.running_mean, self.running_var
+            x, scale = x - self.running_mean, (self.running_var + self.eps) ** -0.5
         else:
             count = x.size // self.num_features
             if count < 2:
@@ -164,10 +172,10 @@ class BatchNorm(Module):
             axes = tuple(range(x.ndim - 1))
             mean = x.mean(axes)
             x = x - mean
-            var = square(x).mean(axes)
+            norm = vector_norm(x, axis=axes)
+            scale = _scale(norm, count, self.eps)
             if self.track_running_stats:
-                self._track(stop_gradient(mean), stop_gradient(var) * (count / (count - 1)))
-        scale = (var + self.eps) ** -0.5
+                self._track(stop_gradient(mean), square(stop_gradient(norm) * (count - 1) ** -0.5))
         return x * scale if self.weight is None else x * (scale * self.weight) + self.bias
 
     def _track(self, mean: _core.Array, var: _core.Array) -> None:

@@ -8,7 +8,6 @@ from functools import cached_property
 from jiffy import _core
 from jiffy._entries import entries_of, listed
 from jiffy.nn._layers import Sequential
-from jiffy.nn._module import Module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from jiffy.nn._torch_layout import TorchLayout
-
-_MAX_DEPTH = 200  # as for any tree
 
 
 class Mismatch(tuple[list[str], list[str]]):
@@ -37,32 +34,36 @@ class State:
     def __init__(self, module: Any) -> None:
         self.root = module
         self.arrays: dict[str, _core.Array] = {}
-        self.parts: dict[str, Any] = {}  # the arrays and the Modules, by first path
         # Paths here end in a dot, so that one is a prefix of just what lies inside it.
+        self.parts: dict[str, Any] = {}  # the arrays and the Modules
         self.first_paths: dict[int, str] = {}
-        self.aliases: dict[str, str] = {}
-        self.visit(module, "", 0)
+        for name, part in _core._first_paths(module):
+            path = self.first_paths[id(part)] = "" if part is module else f"{name}."
+            self.parts[path] = part
+            if isinstance(part, _core.Array) and self.arrays.setdefault(name, part) is not part:
+                raise ValueError(f"state_dict: two arrays have the path {name!r}")
 
-    def visit(self, value: Any, path: str, depth: int) -> None:
-        if isinstance(value, (_core.Array, _core._ModuleBase)):
-            if id(value) in self.first_paths:
-                self.aliases[path] = self.first_paths[id(value)]
-                return
-            self.first_paths[id(value)] = path
-            self.parts[path] = value
-        if isinstance(value, _core.Array):
-            if self.arrays.setdefault(path[:-1], value) is not value:
-                raise ValueError(f"state_dict: two arrays have the path {path[:-1]!r}")
-            return
-        if depth > _MAX_DEPTH:
-            raise ValueError("state_dict: nested too deep; does a container hold itself?")
-        is_bound = type(value).__name__ == "method" and isinstance(value.__self__, Module)
-        for key, entry in [(0, value.__self__)] if is_bound else entries_of(value) or ():
-            self.visit(entry, f"{path}{key}.", depth + 1)
-        if isinstance(value, Sequential):  # PyTorch's paths
-            for position in range(len(vars(value).get("layers", ()))):
-                ours = f"{path}layers.{position}."
-                self.aliases[f"{path}{position}."] = self.aliases.get(ours, ours)
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The first path of what each other step from a Module leads to."""
+        aliases: dict[str, str] = {}
+
+        def visit(holder: Any, path: str) -> None:
+            is_bound = type(holder).__name__ == "method"
+            for key, entry in [(0, holder.__self__)] if is_bound else entries_of(holder) or ():
+                entry = _core._unwrap(entry)
+                if id(entry) in self.first_paths:
+                    aliases[f"{path}{key}."] = self.first_paths[id(entry)]
+                elif not is_bound:
+                    visit(entry, f"{path}{key}.")
+
+        for path, part in self.parts.items():
+            visit(part, path)
+            if isinstance(part, Sequential):  # PyTorch's paths
+                for position in range(len(vars(part).get("layers", ()))):
+                    ours = f"{path}layers.{position}."
+                    aliases[f"{path}{position}."] = aliases.get(ours, ours)
+        return aliases
 
     def find(self, name: object) -> Any:
         """The array or Module that any path leads to, or None."""

@@ -175,6 +175,7 @@ class TorchLayout:
 
     def visit(self, layer: Any, features: _Features) -> _Features:
         """Notes what `layer` needs if it is given `features`, and returns what it gives."""
+        layer = _core._unwrap(layer) if isinstance(layer, _core._Compiled) else layer
         if any(layer is each for each in (*self.open, *_KEEPING_ORDER)):
             return features
         self.open.append(layer)
