@@ -8,7 +8,8 @@
 #include "binding/array/object.h"
 #include "binding/binder.h"
 #include "binding/stack_room.h"
-#include "binding/trees/tree.h"
+#include "binding/trees/entries.h"
+#include "binding/trees/module_object.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
@@ -95,7 +96,9 @@ class Settler {
   Ref visit(PyObject* object) {
     if (is_array(object))
       return is_weak(array_in(object).dtype()) ? settled_array(object) : Ref::borrow(object);
-    if (!Tree::is_container(object)) return Ref::borrow(object);
+    const bool is_container = PyTuple_Check(object) || PyList_Check(object) ||
+                              PyDict_Check(object) || (!is_module(object) && is_dataclass(object));
+    if (!is_container) return Ref::borrow(object);
     const auto [entry, is_new] =
         seen_.try_emplace(object, Seen{Ref::borrow(object), Ref::borrow(object)});
     Ref& result = entry->second.result;

@@ -92,7 +92,7 @@ def test_transforms(dtype):
         assert got.dtype == dtype
         assert got.tolist() == pytest.approx([0.07 / 256] * 2, rel=2**-7)
     assert_same_bits(jf.vmap(scaled)(x), scaled(x))
-    compiled = jf.compile(scaled)
+    compiled = jf.compile(scaled, strict=True)
     for _ in range(5):
         assert_same_bits(compiled(x), scaled(x))
 

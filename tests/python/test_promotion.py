@@ -125,6 +125,13 @@ def test_a_scalar_adopts_the_dtype_within_its_kind(dtype):
                 assert_matches(result, np.full(3, plain), common)
 
 
+def test_a_numpy_integer_widens_a_result_but_not_a_target():
+    x = jf.array([200], jf.uint8)
+    assert (x * np.int64(2)).tolist() == [400]
+    x += np.int64(1)
+    assert_matches(x, [201], "uint8")
+
+
 def test_python_floats_keep_their_precision_beside_float64():
     x = jf.zeros(1, jf.float64)
     for result in (x + 0.1, x + [0.1], [0.1] + x, jf.add([0.1], x), jf.full_like(x, 0.1)):  # noqa: RUF005

@@ -247,6 +247,11 @@ def test_a_histogram_holds_every_element():
     assert jf.histogram(x, 2, (x.min(), x.max()))[0].tolist() == [1, 1]
 
 
+def test_bins_of_no_width_have_no_density():
+    with pytest.raises(ValueError, match="too many bins"):
+        jf.histogram(jf.array([1e8, 1e8 + 8]), 10, density=True)
+
+
 def test_the_gradient_of_a_histogram_by_its_weights():
     def loss(weights):
         sums = jf.histogram([-1, 0, 1.5, 2, 3], [0, 1, 2], weights=weights)[0]

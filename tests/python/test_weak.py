@@ -43,6 +43,7 @@ def weak(values):
         lambda xp, t: xp.full(2, t.mean()),
         lambda xp, t: xp.mean((t / 1000).tolist()),
         lambda xp, t: xp.sqrt(2),
+        lambda xp, t: xp.nan_to_num([0.1, np.nan]),
         lambda xp, t: xp.log(1e-60),
         lambda xp, t: xp.exp(100.0),
         lambda xp, t: xp.add(0.1, 1),

@@ -170,7 +170,7 @@ class TestTransforms:
         def scale(w):
             return jf.ones(2) * w, w.astype(jf.float64), w + 1, w.astype(jf.float64) + 1
 
-        compiled, w = jf.compile(scale), sevenths(2)
+        compiled, w = jf.compile(scale, strict=True), sevenths(2)
         for given in [w] * 5 + [w.astype(jf.float64)] * 5 + [w[0]] * 5:
             for got, want in zip(compiled(given), scale(given), strict=True):
                 assert_same_bits(got, want)

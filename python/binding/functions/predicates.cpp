@@ -46,7 +46,8 @@ void bind_predicates(PyObject* module) {
       [](const Typed<"_ArrayLike">& x, std::optional<bool> copy, const Operand& nan,
          const std::optional<Operand>& posinf, const std::optional<Operand>& neginf) {
         const bool in_place = copy != true && is_array(x.get());
-        return result_in("nan_to_num", nan_to_num(to_array(x.get()), nan, posinf, neginf),
+        const Array values = to_array(x.get(), {.python_float = weak_float64});
+        return result_in("nan_to_num", nan_to_num(values, nan, posinf, neginf),
                          {in_place ? x.get() : Py_None});
       });
   scope.def("heaviside(x1, x2, /, out=None)",

@@ -57,7 +57,7 @@ Ref joining(const Rule& rule, RowBatch* batch, BoundCall& call) {
     } else if (batch != nullptr && is_array(item) && array_in(item).ndim() > 0) {
       parts.push_back(batch->as_ragged(array_in(item)));
     } else if (batch == nullptr && to_array(item).ndim() > 1) {
-      parts.push_back(uniform_rows(to_array(item)));
+      parts.push_back(uniform_rows(dense_operand(item)));
     } else {
       return {};
     }
