@@ -124,7 +124,7 @@ def test_slopes_do_not_depend_on_the_scale(order, dtype, scale):
 
 @pytest.mark.parametrize(("scale", "weight"), [(1e-30, 1e20), (1e30, 1e-20)])
 def test_a_cotangent_over_the_norm_may_be_out_of_range(scale, weight):
-    gradient = jf.compile(jf.grad(lambda x: (norm(x, axis=0) * weight).sum()))
+    gradient = jf.compile(jf.grad(lambda x: (norm(x, axis=0) * weight).sum()), strict=True)
     for first in (1, 1, 1, scale, 1, scale):
         x = jf.array([[3 * first, 3, 0], [4 * first, 4, 0]], "float32")
         assert_close(gradient(x), [[0.6, 0.6, 0], [0.8, 0.8, 0]], "float32", weight)
@@ -141,7 +141,7 @@ def test_each_row_is_measured_alone(count):
     rows = jf.ones((count, 2)) * jf.array([3.0, 4.0])
     rows[:3] *= jf.array([[2.0**100], [0], [2.0**-100]])
     expected = [5 * 2.0**100, 0, 5 * 2.0**-100] + [5] * (count - 3)
-    compiled = jf.compile(lambda x: norm(-x, axis=1))
+    compiled = jf.compile(lambda x: norm(-x, axis=1), strict=True)
     for _ in range(4):
         assert compiled(jf.ones((count, 2))).tolist() == pytest.approx([2**0.5] * count)
     ragged = jf.vmap(norm)(jf.Ragged.from_list(rows.tolist()))

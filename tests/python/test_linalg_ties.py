@@ -8,6 +8,8 @@ import pytest
 import jiffy as jf
 from jiffy import linalg
 
+DRAWS = jf.array(np.random.default_rng(7).normal(size=400))
+
 
 def turn(n, seed):
     return np.linalg.qr(np.random.default_rng(seed).normal(size=(n, n)))[0]
@@ -25,7 +27,7 @@ def oblong(shape, values, is_turned=True):
 
 
 def direction(x):
-    return jf.array(np.random.default_rng(7).normal(size=x.shape), x.dtype)
+    return jf.array(DRAWS[: x.size].reshape(x.shape), x.dtype)
 
 
 def forward(f):
@@ -193,7 +195,7 @@ def test_under_vmap_and_compile(mode):
         jf.vmap(mode(rebuilt)),
         mode(lambda stack: jf.vmap(rebuilt)(stack).sum()),
     ):
-        compiled = jf.compile(function)
+        compiled = jf.compile(function, strict=True)
         for _ in range(5):
             stack = jf.stack([sound, sound])
             assert jf.allclose(compiled(stack), function(stack))
