@@ -122,7 +122,7 @@ class Slots:
                 rng._restore(*found[name].tolist())
 
     def _missing_counts(self, found: Mapping[str, _core.Array]) -> dict[str, _core.Array]:
-        counts = {}
+        counts: dict[str, _core.Array] = {}
         for path, opt in self.optimizers.items():
             own = {rest: found[name] for rest, name in _inside(path, found).items()}
             counts |= {_joined(path, k): x for k, x in opt._states.missing_counts(own).items()}
