@@ -20,7 +20,7 @@ from jiffy.distributions import Categorical
 
 COMING_FROM = ROOT / "docs" / "coming-from.md"
 SPELLINGS = [code for cell in manual.column(COMING_FROM, "Jiffy") for code in manual.code_in(cell)]
-METADATA_KEYS = {"jiffy.checkpoint", "jiffy.optimizers", "jiffy.metadata"}
+METADATA_KEYS = {"jiffy.checkpoint", "jiffy.optimizers", "jiffy.metadata", "jiffy.rank"}
 
 # The files that a block may quote, by its language. The build or a test runs each of them.
 QUOTABLE = {

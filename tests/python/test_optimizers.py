@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from compiled_calls import counted
 
 import jiffy as jf
 from jiffy import optim
@@ -174,16 +175,15 @@ def halve(opt, step):
     ],
 )
 def test_a_changing_learning_rate_does_not_undo_compile(lr, outside, inside):
-    parameter, calls = jf.zeros(()), []
+    parameter = jf.zeros(())
     opt = optim.SGD(parameter, lr)
 
-    @jf.compile
-    def update(step):
-        calls.append(None)
+    def plain(step):
         if inside:
             inside(opt, step)
         opt.step(jf.ones(()))
 
+    update, calls = counted(plain)
     for step in range(10):
         if outside:
             outside(opt, step)

@@ -8,6 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
+from compiled_calls import is_replayed
 from test_optimizers import each_optimizer, state_of
 
 import jiffy as jf
@@ -107,6 +108,36 @@ def test_momentum_that_is_switched_on_later_starts_undampened_even_in_a_replay()
         seen.append(parameter.item())
     assert seen[4:] == [-5, -6, -7]
     assert state_of(opt)["momentum_buffer"] == 1
+
+
+@pytest.mark.filterwarnings("error")
+@each_optimizer
+@pytest.mark.parametrize("dtype", [jf.float32, jf.bfloat16], ids=str)
+def test_a_compiled_step_follows_the_model_and_replays_again(make, dtype):
+    def run(wrap):
+        net, target = [Two(dtype).freeze("body")], jf.zeros(2, dtype)
+        opt = make(net, lr=0.01)
+        start = copy.deepcopy(opt.state_dict())
+
+        @wrap
+        def step():
+            opt.step(jf.grad(lambda net: sum(jf.sin(x.body * x.head).sum() for x in net))(net))
+            optim.polyak(target, net[0].head, 0.01)
+
+        for change in (
+            net[0].unfreeze,
+            lambda: net.append(Two(dtype)),
+            lambda: setattr(net[0], "body", net[0].body / 2),
+            lambda: opt.load_state_dict(start),
+            opt.state_dict,
+        ):
+            for _ in range(20):
+                step()
+            assert wrap is not jf.compile or is_replayed(step)
+            change()
+        return saved({"net": net, "opt": opt, "target": target})
+
+    assert run(jf.compile) == run(lambda f: f)
 
 
 def test_a_module_may_hold_its_own_optimiser():
@@ -245,6 +276,7 @@ class TestHalfPrecision:
         }[how]
         for _ in range(1000):
             move(target)
+        assert how != "captured" or is_replayed(capturing)
         assert target.tolist() == jf.array([2 - 0.999**1000, 1] * 2, dtype).tolist()
         target[0] = 0
         move(target)

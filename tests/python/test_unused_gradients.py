@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from compiled_calls import is_replayed
 from test_optimizers import each_optimizer, state_of
 
 import jiffy as jf
@@ -147,10 +148,12 @@ class TestCompiled:
             before = model["head"].tolist()
             step()
             assert (model["head"].tolist() != before) == expected
+        assert is_replayed(step)
 
     def test_in_results(self, change, expected):
         compiled = jf.compile(lambda model: change(jf.grad(body_only)(model)))
         assert [counts(compiled(new_model())) for _ in range(6)] == [expected] * 6
+        assert is_replayed(compiled)
 
     def test_in_arguments(self, change, expected):
         compiled = jf.compile(change)
@@ -159,7 +162,7 @@ class TestCompiled:
             assert counts(compiled(true_zeros()))
 
 
-def test_a_step_with_an_unused_part_is_replayed(capsys):
+def test_a_step_with_an_unused_part_is_replayed():
     model = new_model()
     opt = optim.AdamW(model)
 
@@ -170,9 +173,7 @@ def test_a_step_with_an_unused_part_is_replayed(capsys):
 
     for _ in range(8):
         step()
-    step.explain()
-    assert "replayed" in (printed := capsys.readouterr().out)
-    assert "stays eager" not in printed
+    assert is_replayed(step)
     assert (model["head"].tolist(), state_of(opt)["step.body"]) == ([1, 1], 8)
 
 

@@ -32,7 +32,9 @@ constexpr FollowOp follow_op;
 // No array if the target needs none. A copy, with a `tau` of 1, is a write like any other.
 Array master_for(const Array& target, double tau) {
   if (computed_as(target.dtype()) == target.dtype() || tau == 1) return {};
-  if (is_observed() && storage_of(target).epoch >= thread_state.observer->level()) {
+  // A replay would use one master for every argument. Only a recording has a level.
+  const uint64_t level = is_observed() ? thread_state.observer->level() : 0;
+  if (level != 0 && storage_of(target).epoch >= level) {
     thread_state.observer->refuse(
         "polyak keeps a float32 copy of a half-precision target, which must then be captured or in "
         "a Module, and not an array argument");
