@@ -224,5 +224,5 @@ def test_safetensors_both_ways(tmp_path):
 
 def test_a_checkpoint_of_torchs_is_not_unpickled(tmp_path):
     torch.save({"x": torch.ones(1)}, tmp_path / "x.pt")
-    with jf.load(tmp_path / "x.pt") as archive, pytest.raises(ValueError, match=r"not a \.npy"):
-        dict(archive)
+    with pytest.raises(ValueError, match="this is a PyTorch file"):
+        jf.load(tmp_path / "x.pt")

@@ -152,10 +152,7 @@ def test_cumprod_has_the_right_gradient_at_zeros():
 
 
 def test_filling_by_a_mask_works_under_vmap_and_compile():
-    runs = []
-
     def rectified(x):
-        runs.append(None)
         y = x.copy()
         y[x < 0] = 0
         return y
@@ -163,10 +160,8 @@ def test_filling_by_a_mask_works_under_vmap_and_compile():
     rows = jf.random.default_rng(0).normal(size=(6, 2, 3))
     assert jf.array_equal(jf.vmap(rectified)(rows), jf.relu(rows))
     assert jf.array_equal(jf.vmap(jf.grad(lambda x: rectified(x).sum()))(rows), rows > 0)
-    compiled = jf.compile(rectified)
-    runs.clear()
+    compiled = jf.compile(rectified, strict=True)
     assert jf.array_equal(jf.stack([compiled(row) for row in rows]), jf.relu(rows))
-    assert len(runs) < len(rows)
 
 
 def test_a_rule_for_bins_takes_a_single_number():

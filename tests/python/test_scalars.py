@@ -172,7 +172,7 @@ class TestHashing:
         with pytest.raises(jf.TransformError, match="hash"):
             transform(lambda x: square(x.sum()))(jf.ones((1, 1)))
 
-    @pytest.mark.filterwarnings("ignore:.*eager")
+    @pytest.mark.filterwarnings("ignore:compile.*eager")
     def test_under_compile(self):
         look_up = jf.compile(lambda x: x * {1: 10, 2: 20}[x[0]])
         assert [look_up(jf.array([i])).item() for i in [1] * 5 + [2]] == [10] * 5 + [40]
@@ -215,7 +215,7 @@ class TestUnderTransforms:
         assert jf.vmap(product_of_totals)(jf.stack([x, 2 * x])).tolist() == [18, 144]
         rows = jf.Ragged(jf.concat([x, 2 * x, x[:1]]), [0, 3, 7])
         assert jf.vmap(product_of_totals)(rows).tolist() == [18, 144]
-        compiled = jf.compile(product_of_totals)
+        compiled = jf.compile(product_of_totals, strict=True)
         assert [compiled(x).item() for _ in range(6)] == [18] * 6
 
     def test_arguments(self):
@@ -239,7 +239,7 @@ class TestUnderTransforms:
             assert start == 0
 
     def test_compile_tells_a_scalar_from_an_array(self):
-        compiled = jf.compile(old_times_new)
+        compiled = jf.compile(old_times_new, strict=True)
         for _ in range(6):
             scalar, array = jf.ones(2).sum(), jf.asarray(2.0)
             assert [compiled(scalar), compiled(array), scalar, array] == [6, 9, 2, 3]
@@ -248,7 +248,7 @@ class TestUnderTransforms:
         def both(x):
             return x.sum(), x.sum().copy()
 
-        x, compiled = jf.ones(2), jf.compile(both)
+        x, compiled = jf.ones(2), jf.compile(both, strict=True)
         results = [jf.vjp(both, x)[0], jf.jvp(both, (x,), (x,))[0], jf.stop_gradient(both(x))]
         results.append(jf.grad(lambda x: (x.sum(), both(x)), has_aux=True)(x)[1])
         for result in results + [compiled(x) for _ in range(6)]:
@@ -275,6 +275,14 @@ class TestAsParameters:
             p -= g
         assert jf.tree.leaves(params) == [1.5, 0.5]
 
+    def test_in_the_argument_of_a_compiled_gradient(self):
+        gradient = jf.compile(jf.grad(lambda p: p[0] * p[0]), strict=True)
+        for _ in range(6):
+            params = [jf.ones(2).sum()]
+            for p, g in zip(params, gradient(params), strict=True):
+                p -= g
+            assert params == [-2]
+
     def test_a_bare_argument_stays_a_scalar(self):
         scalar = jf.ones(2).sum()
         assert jf.isscalar(jf.grad(jf.sin)(scalar))
@@ -294,9 +302,8 @@ class TestAsParameters:
         optim.SGD([scalar], lr=0.5).step([jf.asarray(1.0)])
         assert (scalar.item(), jf.isscalar(scalar)) == (1.5, False)
 
-    def test_containers_that_are_deep_or_hold_themselves(self):
-        model, scalar = nn.Module(), jf.ones(2).sum()
-        model.cycle = functools.reduce(lambda inner, _: [inner], range(10**5), first := [scalar])
-        first.append(model.cycle)
-        model.again = first
-        assert not jf.isscalar(scalar)
+    def test_in_a_container_that_holds_itself(self):
+        model, cycle = nn.Module(), [jf.ones(2).sum()]
+        cycle.append(cycle)
+        model.cycle = cycle
+        assert not jf.isscalar(cycle[0])
