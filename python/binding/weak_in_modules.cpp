@@ -82,13 +82,13 @@ Ref settled_array(PyObject* object) {
     return watched == object || watched == Py_None;
   });
   twin.watchers.push_back(watch_for_death(object));
-  Array view = x.block() == source.block()
-                   ? twin.copy
-                   : make_view(twin.copy, storage_offset(x), x.shape(), x.strides(),
-                               x.is_writable() || !has_repeats(x));
+  const Array view = x.block() == source.block()
+                         ? twin.copy
+                         : make_view(twin.copy, storage_offset(x), x.shape(), x.strides(),
+                                     x.is_writable() || !has_repeats(x));
   const auto known = std::ranges::find_if(
       twin.views, [&](const Ref& other) { return same_elements(array_in(other.get()), view); });
-  return known != twin.views.end() ? *known : twin.views.emplace_back(wrap_array(std::move(view)));
+  return known != twin.views.end() ? *known : twin.views.emplace_back(wrap_array(view));
 }
 
 class Settler {

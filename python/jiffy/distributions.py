@@ -238,7 +238,8 @@ class Normal:
 
 def _operand(value: _core._ArrayLike) -> _core._ArrayLike:
     if isinstance(value, (list, tuple)):
-        return _core.atleast_1d(value)  # As an operand's, its floats are weak.
+        weak: _core.Array = _core.atleast_1d(value)  # asarray would round the floats.
+        return weak
     return value if isinstance(value, (_core.Array, float, int)) else _core.asarray(value)
 
 

@@ -1,6 +1,7 @@
 // searchsorted, digitize and isin: looking values up in a sorted vector.
 #include "core/batch.h"
 #include "core/promotion.h"
+#include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/sets.h"
 #include "jiffy/sorting.h"
