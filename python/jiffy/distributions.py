@@ -135,13 +135,15 @@ class Categorical:
             classes = classes[(None,) * (logits.ndim - classes.ndim)]
         elif classes.ndim > logits.ndim:
             logits = logits[(None,) * (classes.ndim - logits.ndim)]
-        try:
-            return _core.take_along_axis(logits, classes, -1).squeeze(-1)
-        except IndexError:
+        given, batch = classes.shape[:-1], logits.shape[:-1]
+        if given != batch and any(
+            a != b and 1 not in (a, b) for a, b in zip(given, batch, strict=True)
+        ):
             raise ValueError(
                 f"Categorical.log_prob: cannot broadcast a value of shape {_core.shape(value)} "
                 f"with the batch shape {self.batch_shape}"
-            ) from None
+            )
+        return _core.take_along_axis(logits, classes, -1).squeeze(-1)
 
     def entropy(self) -> _core.Array:
         """The entropy in nats, of shape `batch_shape`."""
