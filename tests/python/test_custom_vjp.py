@@ -234,3 +234,20 @@ def test_a_cycle_through_a_pullbacks_residuals_is_collected():
     del holder
     gc.collect()
     assert reference() is None
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_cycle_through_a_mapped_rule_is_collected(depth):
+    class Owner:
+        def backward(self, _, g):
+            return (g,)
+
+    owner, f = Owner(), jf.custom_vjp(lambda v: v)
+    f.defvjp(lambda v: (v, None), owner.backward)
+    for _ in range(depth):
+        f = jf.vmap(f)
+    owner.pullback = jf.vjp(f, jf.ones((2, 2)))[1]
+    reference = weakref.ref(owner)
+    del owner, f
+    gc.collect()
+    assert reference() is None

@@ -397,15 +397,15 @@ class TestMask:
             function(jf.zeros(3), 1.0)
 
     def test_it_refuses_to_repeat_a_write(self):
-        count = jf.zeros(())
+        rows = jf.zeros((2, 3))
 
         def function(padded, length):
-            count[...] += 1
+            padded += 1
             return jf.mask(jf.sum)(padded, length)
 
         with pytest.raises(jf.TransformError, match="already written"):
-            jf.vmap(function)(jf.zeros((2, 3)), jf.array([1, 2]))
-        assert count.item() == 1
+            jf.vmap(function)(rows, jf.array([1, 2]))
+        assert rows.tolist() == [[1, 1, 1]] * 2
 
 
 def test_the_work_follows_the_real_elements():

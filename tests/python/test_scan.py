@@ -197,3 +197,18 @@ def test_no_steps_promote_the_carry_as_one_would():
     assert total(jf.zeros(0)).dtype == jf.float32
     rows = jf.Ragged.from_list([[2.0], []])
     assert jf.vmap(total)(rows).tolist() == [total(row).item() for row in rows] == [2, 0]
+
+
+def test_no_steps_draw_nothing():
+    rng = jf.random.default_rng(0)
+    jf.scan(lambda c, _: (c, rng.random()), None, length=0)
+    assert rng.random() == jf.random.default_rng(0).random()
+
+
+def test_a_number_may_stand_for_the_carry_at_any_step():
+    def step(total, x):
+        return (0.0 if x == 0 else total + x), total
+
+    total, before = jf.scan(step, 0.0, jf.array([0.0, 0, 1, 2, 0, 4]))
+    assert (total.dtype, before.dtype) == (jf.float32, jf.float32)
+    assert (total.item(), before.tolist()) == (4, [0, 0, 0, 1, 3, 0])

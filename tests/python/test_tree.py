@@ -179,3 +179,51 @@ def test_compile_refuses_a_container_that_grows_when_it_is_rebuilt(monkeypatch):
     assert len(compiled(jf.ones(2))) == 51
     with pytest.raises(TypeError, match="compile: a container in the result"):
         compiled(jf.ones(2))
+
+
+def stateful():
+    net = nn.Sequential(nn.BatchNorm(1), nn.Linear(1, 1).freeze(), nn.Dropout(0.0))
+    net.counts = {"seen": jf.zeros(1, jf.int64), "history": []}
+    net.again = net[0].running_mean
+    net.rng = jf.random.default_rng(0)
+    return net
+
+
+def values_in(net):
+    return {name: x.tolist() for name, x in net.state_dict().items()}
+
+
+@pytest.mark.parametrize(
+    "clone",
+    [
+        lambda net: jf.tree.map(jf.copy, net),
+        lambda net: jf.tree.map(jf.copy, {"a": jf.ones(1), "b": [net, jf.ones(1)]})["b"][0],
+        lambda net: jf.tree.unflatten(jf.tree.structure(net), map(jf.copy, net.parameters())),
+        lambda net: jf.tree.map(lambda g, p: p + 0 * g, jf.grad(lambda _: 0.0)(net), net),
+        jf.stop_gradient,
+    ],
+    ids=["map", "nested", "unflatten", "gradient first", "stop_gradient"],
+)
+def test_a_rebuilt_module_has_its_own_state(clone):
+    net = stateful()
+    snapshot, before = clone(net), values_in(net)
+    for x in net.state_dict().values():
+        x += 1
+    net.counts["history"].append(1)
+    assert (values_in(snapshot), snapshot.counts["history"]) == (before, [])
+    assert snapshot.again is snapshot[0].running_mean
+    assert snapshot.rng is net.rng
+
+
+def test_a_mapped_gradient_keeps_its_zeros_for_nothing():
+    grads = jf.grad(lambda _: 0.0)(stateful())
+    assert jf.tree.map(jf.negative, grads)[1].weight is grads[1].weight
+
+
+def test_stacking_refuses_integer_arrays_that_differ():
+    first = stateful()
+    second = jf.tree.map(jf.copy, first)
+    assert jf.tree.map(lambda *xs: jf.stack(xs), first, second)[0].weight.shape == (2, 1)
+    second.counts["seen"] += 1
+    with pytest.raises(ValueError, match=r"differ at counts\.seen"):
+        jf.tree.map(lambda *xs: jf.stack(xs), first, second)

@@ -52,11 +52,8 @@ class Tree::Builder {
         return node.object;
       case Kind::leaf:
         return built_[self];
-      case Kind::fixed: {
-        if (purpose_ != Purpose::gradient) return node.object;
-        const Array& array = array_in(node.object.get());
-        return wrap_array(broadcast_to(constant_zero(array.dtype()), array.shape()));
-      }
+      case Kind::fixed:
+        return purpose_ == Purpose::gradient ? zeros_for(node.object.get()) : node.object;
       case Kind::repeat:
         return built_[node.reference];
       case Kind::tuple:
@@ -72,6 +69,14 @@ class Tree::Builder {
       default:
         return noted(node, build_mapping(self));
     }
+  }
+
+  // Ties are kept, since an array may be fixed only by its name in another place.
+  Ref zeros_for(PyObject* fixed) {
+    Ref& zeros = zeros_[fixed];
+    const Array& array = array_in(fixed);
+    if (!zeros) zeros = wrap_array(broadcast_to(constant_zero(array.dtype()), array.shape()));
+    return zeros;
   }
 
   Ref noted(const Node& node, Ref container) {
@@ -182,6 +187,7 @@ class Tree::Builder {
   Purpose purpose_;
   Copies* copies_;
   std::vector<Ref> built_;  // the leaves and Modules, and the mutable containers so far
+  std::unordered_map<PyObject*, Ref> zeros_;
   std::unique_ptr<Redirector> redirector_;
 };
 

@@ -14,6 +14,11 @@ Ref attribute(PyObject* object, const char* name) {
   return Ref::steal(PyObject_GetAttrString(object, name));
 }
 
+bool is_closure(PyObject* object) {
+  return PyTuple_Check(object) && PyTuple_GET_SIZE(object) > 0 &&
+         PyCell_Check(PyTuple_GET_ITEM(object, 0));
+}
+
 }  // namespace
 
 Redirector::Known& Redirector::known(PyObject* object) {
@@ -40,57 +45,55 @@ void Redirector::mark(Known& first) {
   }
 }
 
-// Null if there is nothing to follow.
-Redirector::Known* Redirector::meet(PyObject* part, const Known& holder) {
+// Null if there is nothing to follow, or if it `may_search` no more and the answer is unknown.
+Redirector::Known* Redirector::meet(PyObject* part, bool may_search) {
   if (!is_array(part) && holder_of(part) == Holder::nothing) return nullptr;
   const auto found = known_.find(part);
-  const bool is_replaced = found != known_.end() && found->second.replacement;
-  if (is_array(part) && !is_replaced) {  // A view of a parameter cannot be made again.
+  if (found != known_.end() && found->second.replacement) return &found->second;
+  if (is_array(part)) {  // A view of a parameter cannot be made again.
     is_sure_ &= !storages_.contains(&storage_of(array_in(part)));
     return nullptr;
   }
-  if (PyWeakref_Check(holder.object.get()) && !is_replaced) {  // Nothing would keep a copy alive.
-    is_sure_ = false;
-    return nullptr;
-  }
-  return found != known_.end() ? &found->second : &known(part);
+  is_sure_ &= may_search;
+  return may_search ? &known(part) : nullptr;
 }
 
 // Breadth first. What is cut short but leads somewhere is searched in full as it is copied.
 void Redirector::search(Known& start) {
-  int64_t objects_left = reach_.objects;
   std::vector<Known*> queue = {&start};
   for (size_t next = 0; next < queue.size(); ++next) {
     Known& current = *queue[next];
-    if (current.is_searched) continue;
-    if (objects_left <= 0) {
-      is_sure_ = false;
-      return;
-    }
-    current.is_searched = true;
-    const Holder holder = holder_of(current.object.get());
-    // The first few entries of a long collection stand for the rest.
+    if (std::exchange(current.is_searched, true)) continue;
+    PyObject* object = current.object.get();
+    const Holder holder = holder_of(object);
+    // The first few entries of a long sequence stand for the rest.
+    const bool is_sampled = (holder == Holder::collection || holder == Holder::frozen) &&
+                            !PyDict_Check(object) && !is_closure(object);
+    int64_t samples_left = is_sampled ? reach_.samples : reach_.entries;
     int64_t entries_left = reach_.entries;
-    const auto visit = [&](PyObject* object) {
+    const auto visit = [&](PyObject* entry) {
       if (entries_left-- == 0) return false;
-      Known* part = meet(object, current);
+      const bool has_room = samples_left > 0 && std::ssize(queue) < reach_.objects;
+      // Nothing would keep a copy alive for a weak reference.
+      Known* part = meet(entry, has_room && !PyWeakref_Check(object));
       if (part == nullptr) return true;
       if (part->leads) {
         mark(current);
       } else if (!part->replacement) {
         part->holders.push_back(&current);
+        if (part->is_searched) return true;
         queue.push_back(part);
-        --objects_left;
+        --samples_left;
       }
       return true;
     };
-    is_sure_ &= holder != Holder::opaque && for_each_held(current.object.get(), holder, visit);
+    is_sure_ &= holder != Holder::opaque && for_each_held(object, holder, visit);
   }
 }
 
 Ref Redirector::operator()(PyObject* object) {
   if (object == nullptr) return {};
-  Known* entry = meet(object, Known{Ref::borrow(Py_None)});
+  Known* entry = meet(object, true);
   if (entry == nullptr) return Ref::borrow(object);
   if (!entry->is_searched) search(*entry);
   if (!entry->leads) return Ref::borrow(object);
@@ -106,8 +109,8 @@ Ref Redirector::operator()(PyObject* object) {
 }
 
 Ref Redirector::redirect_each(PyObject* iterable) {
-  const Ref items = Ref::borrow(PyTuple_Check(iterable) ? iterable : nullptr);
-  const Ref all = items ? items : Ref::steal(PySequence_Tuple(iterable));
+  const Ref all =
+      PyTuple_Check(iterable) ? Ref::borrow(iterable) : Ref::steal(PySequence_Tuple(iterable));
   return make_tuple(tuple_size(all.get()),
                     [&](Py_ssize_t i) { return (*this)(PyTuple_GET_ITEM(all.get(), i)); });
 }

@@ -15,12 +15,13 @@ class Redirector {
  public:
   /// How far to look from each starting point, so that a data set costs no more than a few objects.
   struct Reach {
-    int64_t objects;
-    int64_t entries;  // of one object
+    int64_t objects;  // to look into
+    int64_t entries;  // to look at in each
+    int64_t samples;  // of a list's, tuple's or set's entries to look into
   };
-  static constexpr Reach near{128, 128};
-  static constexpr Reach far{4096, 1024};
-  static constexpr Reach everywhere{INT64_MAX, INT64_MAX};
+  static constexpr Reach near{96, 128, 8};
+  static constexpr Reach far{4096, 1024, 256};
+  static constexpr Reach everywhere{INT64_MAX, INT64_MAX, INT64_MAX};
 
   /// A copy that lives for one call would never replay, so it need not `compile`.
   Redirector(Reach reach, bool compiles) : reach_(reach), compiles_(compiles) {}
@@ -60,7 +61,7 @@ class Redirector {
 
   Known& known(PyObject* object);
   void search(Known& start);
-  Known* meet(PyObject* part, const Known& holder);
+  Known* meet(PyObject* part, bool may_search);
   static void mark(Known& first);
   Ref copy(Known& known);
   Ref copy_mutable(Known& known, Holder holder);
