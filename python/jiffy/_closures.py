@@ -19,7 +19,7 @@ def field_names(dataclass: type) -> tuple[str, ...]:
 
 
 def compile_like(model: _core._Compiled, function: Callable[..., Any]) -> _core._Compiled:
-    return _compile.compile(function)
+    return _compile.compile(function, strict=model._strict)
 
 
 def deep_copy(module: _Module, memo: dict[int, Any]) -> _Module:
@@ -37,9 +37,3 @@ def deep_copy(module: _Module, memo: dict[int, Any]) -> _Module:
         copied = (module, *originals[start:])
         _core._repoint_deep_copies(copied, tuple(memo.get(id(x), x) for x in copied))
     return twin
-
-
-def redirect(value: Any, replacements: dict[int, Any]) -> Any:
-    from jiffy import _redirect
-
-    return _redirect.redirect(value, replacements)

@@ -87,10 +87,6 @@ class Tree::Flattener {
     note_tree_node(object, is_in_module);
     poll_.count();  // Containers that share entries can stand for a tree of any size.
     Kind kind = kind_of(object);
-    if (kind == Kind::module && is_opaque(object)) kind = Kind::leaf;
-    // One with state beyond its fields, such as an agent, is not told from another by those.
-    if (kind == Kind::dataclass && tree_.which_ == Leaves::whole_modules && has_extras(object))
-      kind = Kind::leaf;
     if (kind == Kind::leaf && is_in_module) {
       kind = is_array(object) ? kind_of_array(object, place) : kind_of_other(object, parent);
       if (kind == Kind::closure && visit_wrapped(object, parent, key, position, place)) return;
@@ -175,16 +171,6 @@ class Tree::Flattener {
     if (can_be_copied && tree_.which_ == Leaves::all_state) return;
     nodes_[node.parent].holds_helpers |= node.holds_helpers;
     nodes_.pop_back();
-  }
-
-  static bool has_extras(PyObject* dataclass) {
-    return size_of(all_values(dataclass)) > tuple_size(field_names(dataclass).get());
-  }
-
-  bool is_opaque(PyObject* module) const {
-    if (tree_.which_ != Leaves::new_modules || !is_observed())
-      return tree_.which_ == Leaves::whole_modules;
-    return module_in(module).epoch < thread_state.observer->level();
   }
 
   void visit_entries(int self, Kind kind, PyObject* object, Place place) {

@@ -64,19 +64,6 @@ bool Tree::has_structure_of(const Tree& other) const {
   });
 }
 
-void Tree::describe(const std::function<void(int64_t)>& word,
-                    const std::function<void(PyObject*)>& object) const {
-  for (const Node& node : nodes_) {
-    word(int64_t{node.end} << 8 | static_cast<int64_t>(node.kind));
-    if (node.entries) object(reinterpret_cast<PyObject*>(Py_TYPE(node.object.get())));
-    if (node.key) object(node.key.get());
-    if (node.kind != Kind::dict) continue;
-    PyObject* key = nullptr;  // A function that loops over a dict sees its own order.
-    for (Py_ssize_t cursor = 0; PyDict_Next(node.entries.get(), &cursor, &key, nullptr) != 0;)
-      object(key);
-  }
-}
-
 Tree Tree::skeleton() const {
   std::vector<Ref> placeholders(leaves_.size());
   for (Ref& placeholder : placeholders) placeholder = wrap(allocate(operation_, float32, {0}));

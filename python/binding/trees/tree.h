@@ -1,7 +1,6 @@
 // Trees: nested tuples, lists, dicts, dataclasses and Modules, with leaves at the ends.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -20,8 +19,6 @@ class Tree {
   /// What a Module's leaves are.
   enum class Leaves {
     trainable,
-    whole_modules,  // the Module itself
-    new_modules,    // the same if it is older than the running recording, and else as `trainable`
     all_floats,     // buffers and frozen parameters too
     all_arrays,     // and integer arrays
     all_state,      // the same, and every list, dict and dataclass is rebuilt
@@ -67,14 +64,10 @@ class Tree {
 
   bool has_structure_of(const Tree& other) const;
 
-  /// Reports the structure as words, and the objects that it includes: types and keys.
-  void describe(const std::function<void(int64_t)>& word,
-                const std::function<void(PyObject*)>& object) const;
-
   /// The same structure, keeping none of the leaves alive.
   Tree skeleton() const;
 
-  /// The mutable parts of a rebuilt tree. A change to one does not reach the original.
+  /// The mutable parts of a rebuilt tree's Modules. A change to one does not reach the original.
   struct Copies {
     struct Container {
       bool has_changed() const;
@@ -84,7 +77,6 @@ class Tree {
       Ref contents;  // at first
     };
 
-    bool everywhere = false;  // or only inside Modules
     std::vector<Ref> modules = {};
     std::vector<Container> containers = {};
     std::vector<std::unique_ptr<Redirector>> redirectors = {};  // of the trees that needed one
