@@ -40,6 +40,15 @@ class _TransformedLayer:
         return f"<{self.__name__}>"
 
 
+class _Uncompiled:
+    """Takes a compiled function's place in a copy of a Module that would never replay it."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
 def _transform_again(transform: str, layer: object, options: dict[str, Any]) -> Any:
     """Pickles name this function."""
     return globals()[transform](layer, **options)

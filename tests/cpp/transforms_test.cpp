@@ -23,6 +23,27 @@ TEST(Transforms, VmapAndGradComposeBothWays) {
             expected);
 }
 
+TEST(Transforms, VmapRefusesAWriteThatALoopWouldRepeat) {
+  const Array count = zeros({1});
+  const auto tally = [&](const Array& row) {
+    count += 1;
+    return row;
+  };
+  EXPECT_THROW(vmap(tally)(matrix()), TransformError);
+  EXPECT_EQ(values_of(count), Values({0}));
+}
+
+TEST(Transforms, ATallJacobianRunsTheFunctionOnce) {
+  const Array steps = arange(100'000.0);
+  int runs = 0;
+  const Array slopes = jacobian([&](const Array& x) {
+    ++runs;
+    return x * steps;
+  })(ones({1}));
+  EXPECT_EQ(values_of(slopes), values_of(steps));
+  EXPECT_EQ(runs, 1);
+}
+
 TEST(Transforms, ABatchedValueCannotBeRead) {
   EXPECT_THROW(vmap([](const Array& x) { return x * sum(x).item<float>(); })(matrix()),
                TransformError);

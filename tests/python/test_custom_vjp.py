@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+from compiled_calls import is_replayed
 
 import jiffy as jf
 from jiffy import nn
@@ -76,16 +77,13 @@ def test_grad_of_crossed_vmaps():
 
 
 def test_the_rule_holds_in_scan_and_in_a_replay():
-    runs = []
-
     def loss(xs, w):
-        runs.append(None)
         return jf.scan(lambda c, x: (c + total(x, w), None), 0.0, xs)[0]
 
     compiled = jf.compile(jf.grad(loss))
     for shift in range(5):
         assert_close(compiled(jf.array(X + shift), jf.array(W)), (X + shift) ** 2)
-    assert len(runs) == 3
+    assert is_replayed(compiled)
 
 
 def test_trees_with_unused_outputs_and_missing_cotangents():

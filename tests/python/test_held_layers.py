@@ -55,7 +55,9 @@ def test_it_has_the_names_of_the_bare_layer(wrap):
 
 
 @each_wrapper
-@pytest.mark.parametrize("run", [lambda step: step, jf.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize(
+    "run", [lambda step: step, jf.compile(strict=True)], ids=["eager", "compiled"]
+)
 def test_it_trains_as_the_bare_layer_does(wrap, run):
     def trained(net):
         opt = optim.Adam(net, lr=0.01)
@@ -98,6 +100,13 @@ def test_a_checkpoint_holds_it(wrap, tmp_path):
     net = jf.tree.map(jf.zeros_like, Net(wrap))
     jf.load_checkpoint(tmp_path / "a.safetensors", {"model": net})
     assert_alike(net, Net())
+
+
+@pytest.mark.parametrize("wrap", [jf.compile, jf.vmap])
+def test_a_replay_returns_its_gradients(wrap):
+    gradient, net = jf.compile(jf.grad(loss), strict=True), Net(wrap)
+    for _ in range(5):
+        assert_alike(gradient(net), jf.grad(loss)(Net()))
 
 
 def test_an_ensemble_of_them():

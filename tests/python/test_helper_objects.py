@@ -7,7 +7,6 @@ import functools
 import gc
 import sys
 import threading
-import tracemalloc
 import types
 import weakref
 
@@ -179,6 +178,13 @@ def test_what_the_function_does_to_a_helper_is_kept():
     assert vars(model.helper) == {"held": held, "calls": 2, "last": model}
 
 
+def test_a_replay_notices_a_change_to_a_helper():
+    model = Model(Plain)
+    slope = jf.compile(jf.grad(lambda m: m.helper.scale * m.helper.held()), strict=True)
+    for model.helper.scale in (2.0, 5.0):
+        assert [slope(model).w.item() for _ in range(5)] == [model.helper.scale] * 5
+
+
 def test_a_change_under_two_names_is_refused():
     model = Model(Plain)
     model.helper.calls = 0
@@ -237,18 +243,15 @@ def test_a_data_set_is_not_searched():
     assert jf.grad(loss)(model).w.tolist() == [1]
 
 
-def test_functions_cost_memory_in_proportion_to_their_number():
-    def peak(count):
-        layers = [nn.Linear(1, 1) for _ in range(count)]
-        net = nn.Sequential(*layers, *[lambda x, i=i: layers[i](x) for i in range(count)])
-        tracemalloc.start()
-        try:
-            jf.grad(lambda m: m(jf.ones(1)).sum())(net)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+def test_what_many_functions_share_is_copied_once():
+    layers = [nn.Linear(1, 1) for _ in range(300)]
+    net = nn.Sequential(*layers, *[lambda: layers for _ in layers])
 
-    assert peak(400) < 6 * peak(100)
+    def loss(m):
+        assert len({id(function()) for function in m.layers[300:]}) == 1
+        return m[-1]()[-1].bias.sum()
+
+    assert jf.grad(loss)(net)[299].bias.tolist() == [1]
 
 
 class TestOuterName:

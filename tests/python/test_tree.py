@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import gc
 import operator
+import warnings
 import weakref
 
 import pytest
@@ -169,16 +170,14 @@ def test_a_long_chain_of_structures_is_freed():
     assert output_of(script) == ["freed"]
 
 
-def test_compile_refuses_a_container_that_grows_when_it_is_rebuilt(monkeypatch):
+def test_compile_keeps_a_container_that_would_grow_if_it_were_rebuilt():
     class Padded(list):
         def __init__(self, items):
             super().__init__([*items, *[0] * 50])
 
-    monkeypatch.delenv("JIFFY_COMPILE", raising=False)
     compiled = jf.compile(lambda x: Padded([x + 1]))
-    assert len(compiled(jf.ones(2))) == 51
-    with pytest.raises(TypeError, match="compile: a container in the result"):
-        compiled(jf.ones(2))
+    with warnings.catch_warnings(action="ignore"):
+        assert [len(compiled(jf.ones(2))) for _ in range(5)] == [51] * 5
 
 
 def stateful():

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from compiled_calls import is_replayed
 from op_table.data import assert_matches, assert_same_bits, case, seeded
 
 import jiffy as jf
@@ -425,11 +426,10 @@ def test_an_exception_leaves_the_library_usable(outer, inner):
 
     x += 1
     assert 0 <= jf.random.random().item() < 1
-    runs = []
-    compiled = jf.compile(jf.vmap(jf.grad(lambda row: runs.append(None) or (row * row).sum())))
+    compiled = jf.compile(jf.vmap(jf.grad(lambda row: (row * row).sum())))
     for _ in range(5):
         assert compiled(x).tolist() == [[4, 4], [4, 4]]
-    assert len(runs) == 3
+    assert is_replayed(compiled)
 
 
 def test_an_ensemble_cannot_lose_its_members_frozen_parameters():

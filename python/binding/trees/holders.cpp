@@ -48,8 +48,8 @@ PyObject* wrapped_name(PyObject* object) {
   if (Py_TYPE(object)->tp_call == nullptr) return nullptr;
   const std::string_view type = type_name(object);
   if (type == "functools.partial") return func;
-  const bool is_ours =
-      type == "jiffy._core._Compiled" || type == "custom_vjp" || type == "_TransformedLayer";
+  const bool is_ours = type == "jiffy._core._Compiled" || type == "custom_vjp" ||
+                       type == "_TransformedLayer" || type == "_Uncompiled";
   return is_ours ? wrapped : nullptr;
 }
 

@@ -81,8 +81,7 @@ class Tree::Builder {
 
   Ref noted(const Node& node, Ref container) {
     note_copy(container.get(), node.object.get());
-    if (copies_ != nullptr && node.is_in_module &&
-        !PyTuple_Check(container.get())) {
+    if (copies_ != nullptr && node.is_in_module && !PyTuple_Check(container.get())) {
       copies_->containers.push_back({node.object, container, contents_of(container.get())});
     }
     return container;

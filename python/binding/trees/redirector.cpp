@@ -142,7 +142,7 @@ Ref Redirector::copy(Known& known) {
         return call(import_attribute("jiffy._closures", "compile_like").get(),
                     pack(known.object, function).get());
       }
-      Ref plain = call(import_attribute("functools", "partial").get(), pack(function).get());
+      Ref plain = call(import_attribute("jiffy._transforms", "_Uncompiled").get(), pack().get());
       check(PyObject_SetAttrString(plain.get(), "__wrapped__", function.get()));
       return plain;
     }

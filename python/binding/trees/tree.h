@@ -19,9 +19,9 @@ class Tree {
   /// What a Module's leaves are.
   enum class Leaves {
     trainable,
-    all_floats,     // buffers and frozen parameters too
-    all_arrays,     // and integer arrays
-    all_state,      // the same, and every list, dict and dataclass is rebuilt
+    all_floats,  // buffers and frozen parameters too
+    all_arrays,  // and integer arrays
+    all_state,   // the same, and every list, dict and dataclass is rebuilt
   };
 
   /// Whether an int or None in another tree may stand for all the leaves of a branch.
