@@ -55,10 +55,13 @@ class Config:
     rate: float = 0.5
 
 
-def with_extra(model):
-    config = Config()
-    config.model = model
-    return config
+class Items(list):
+    pass
+
+
+def with_extra(model, container):
+    container.model = model
+    return container
 
 
 def chain(model, length):
@@ -96,7 +99,9 @@ FOLLOWED = {
     "key": (lambda m: {m.inner: 0.5}, lambda h: next(iter(h)).w),
     "weak reference": (weakref.ref, lambda h: h().w),
     "proxy": (lambda m: Plain(weakref.proxy(m)), lambda h: h.held.w),
-    "dataclass extra": (with_extra, lambda h: h.model.w),
+    "dataclass extra": (lambda m: with_extra(m, Config()), lambda h: h.model.w),
+    "list's attribute": (lambda m: with_extra(m, Items()), lambda h: h.model.w),
+    "method's closure": (lambda m: types.MethodType(lambda _: m.w, m), lambda h: h()),
     "in plain data": (lambda m: {"a": [1, (Plain(m),)]}, lambda h: h["a"][1][0].held.w),
     "beside a parameter": (lambda m: [m.w, Plain(m)], lambda h: h[1].held.w),
     "in a closure": (lambda m: (lambda p: lambda: p.held)(Plain(m)), lambda h: h().w),

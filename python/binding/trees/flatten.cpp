@@ -117,6 +117,7 @@ class Tree::Flattener {
     }
     visit_entries(self, kind, object, place);
     --depth_;
+    if (kind < Kind::method && Py_TYPE(object)->tp_dictoffset != 0) note_extras(nodes_[self]);
     nodes_[self].end = static_cast<int>(nodes_.size());
     if (is_in_module && kind != Kind::module && nodes_[self].end == self + 1) drop_plain_data();
   }
@@ -162,6 +163,12 @@ class Tree::Flattener {
     return true;
   }
 
+  // An instance of a container's class may have attributes beside its entries.
+  static void note_extras(Node& node) {
+    const Py_ssize_t fields = node.kind == Kind::dataclass ? size_of(node.entries) : 0;
+    node.holds_helpers |= size_of(attributes_of(node.object.get())) > fields;
+  }
+
   // For the last node: a container in a Module that has nothing of the tree's in it.
   void drop_plain_data() {
     const Node& node = nodes_.back();
@@ -196,8 +203,6 @@ class Tree::Flattener {
       }
       return;
     }
-    if (kind == Kind::dataclass && Py_TYPE(object)->tp_dictoffset != 0)
-      nodes_[self].holds_helpers = size_of(attributes_of(object)) > size_of(entries);
     const FixedNames fixed(entries.get(), kind == Kind::module && tree_.omits_fixed());
     PyObject* key = nullptr;
     PyObject* value = nullptr;

@@ -61,9 +61,11 @@ class Tree::Builder {
         return noted(node, build_sequence(self));
       case Kind::closure:
         return redirector()(node.object.get());
-      case Kind::method:
-        return Ref::steal(
-            PyMethod_New(PyMethod_GET_FUNCTION(node.object.get()), build(self + 1).get()));
+      case Kind::method: {
+        Ref function = Ref::borrow(PyMethod_GET_FUNCTION(node.object.get()));
+        if (carries_values(function.get())) function = redirector()(function.get());
+        return Ref::steal(PyMethod_New(function.get(), build(self + 1).get()));
+      }
       case Kind::module:
         return build_module(self);
       default:
