@@ -143,8 +143,12 @@ Array JvpScope::add_argument(const Array& primal, const Array& tangent) {
   if (is_complex(tangent.dtype()) && !is_complex(primal.dtype())) {
     fail<TypeError>("jvp: a primal has dtype ", primal.dtype(), ", but its tangent is complex");
   }
-  return make_tracer(
-      pusher_->new_trace(std::move(value), astype(tangent, primal.dtype()), Trace::Role::argument));
+  // A differentiated argument cannot change, and copying it through each of several nested
+  // transforms would double the work at every level.
+  const bool is_settled = tangent.block() == primal.block() && tangent.block() == value.block() &&
+                          is_traced(tangent) && trace_of(tangent)->role == Trace::Role::argument;
+  Array own = is_settled ? tangent : astype(tangent, primal.dtype());
+  return make_tracer(pusher_->new_trace(std::move(value), std::move(own), Trace::Role::argument));
 }
 
 Array JvpScope::value_of(const Array& result) const {

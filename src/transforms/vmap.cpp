@@ -117,9 +117,9 @@ class Override {
 
 }  // namespace
 
-const CustomVjp::Backward& unbatched_rule(const CustomVjp::Backward& rule) {
-  const auto* batched = rule.target<BatchedBackward>();
-  return batched != nullptr ? unbatched_rule(batched->for_one_row) : rule;
+const CustomVjp::Backward* unbatched_rule(const CustomVjp::Backward* rule) {
+  while (const auto* batched = rule->target<BatchedBackward>()) rule = &batched->for_one_row;
+  return rule;
 }
 
 // A tracer's value has the batch as its first axis.

@@ -11,7 +11,7 @@ namespace jiffy {
 Array row_view(const Array& x, int64_t row);
 
 /// The user's rule inside any that `vmap` has made of it.
-const CustomVjp::Backward& unbatched_rule(const CustomVjp::Backward& rule);
+const CustomVjp::Backward* unbatched_rule(const CustomVjp::Backward* rule);
 
 /// Finds the number of rows on which all the batched arguments agree.
 class BatchSize {

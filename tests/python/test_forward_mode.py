@@ -209,3 +209,13 @@ def test_hessians_of_rows_agree_with_forward_over_reverse():
     hessians = jf.vmap(jf.hessian(f))(jf.array(A))
     for row, hessian in zip(jf.array(A), hessians, strict=True):
         assert_close(hessian @ V, jf.jvp(jf.grad(f), (row,), (jf.array(V),))[1])
+
+
+def test_nesting_along_its_own_argument_copies_nothing():
+    def nested(x, depth):
+        return jf.jvp(lambda v: nested(v, depth - 1), (x,), (x,))[1] if depth else x
+
+    x = jf.array([2.0])
+    with jf.profile() as profile:
+        assert nested(x, 12).tolist() == [2]
+    assert sum(row.calls for row in profile.rows) < 12

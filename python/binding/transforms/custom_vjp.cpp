@@ -116,7 +116,7 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
 
 int traverse_rules(const Tape& tape, visitproc visit, void* arg) {
   for (const Tape::CustomCall& call : tape.custom_calls()) {
-    const auto* rule = unbatched_rule(call.backward).target<BackwardRule>();
+    const auto* rule = unbatched_rule(&call.backward)->target<BackwardRule>();
     if (const int status = rule != nullptr ? rule->traverse(visit, arg) : 0) return status;
   }
   return 0;
