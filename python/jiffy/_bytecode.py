@@ -122,11 +122,11 @@ def _action(instruction: dis.Instruction, previous: tuple[str, Any]) -> Step | N
     return "refuse", _UNSUPPORTED.get(name, f"it runs the instruction {name}"), ()
 
 
-def stack_depths(code: CodeType, at: dict[int, dis.Instruction], handlers: Any) -> dict[int, int]:
+def stack_depths(at: dict[int, dis.Instruction], handlers: Any, flags: int) -> dict[int, int]:
     """The depth of the stack before each instruction that can be reached."""
     offsets = list(at)
     following = dict(zip(offsets, offsets[1:], strict=False))
-    is_resumed = code.co_flags & (
+    is_resumed = flags & (
         inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
     )
     depths: dict[int, int] = {}
@@ -162,7 +162,7 @@ def decode(code: CodeType, file: str) -> tuple[tuple[Step | None, ...], bytes, i
     bytecode = dis.Bytecode(code)
     at = {instruction.offset: instruction for instruction in bytecode}
     handlers = bytecode.exception_entries  # type: ignore[attr-defined]
-    depths = stack_depths(code, at, handlers)
+    depths = stack_depths(at, handlers, code.co_flags)
     base = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
     steps: list[Step | None] = [None] * (len(code.co_code) // 2)
     first = 0

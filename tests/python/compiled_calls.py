@@ -4,7 +4,12 @@ import contextlib
 import io
 import sys
 
+import pytest
+
 import jiffy as jf
+
+# In any other test, a function that stays eager is an error.
+may_stay_eager = pytest.mark.filterwarnings("ignore:compile.*stays eager")
 
 
 def counted(function):
@@ -27,6 +32,7 @@ def counted(function):
             sys.setprofile(previous)
 
     compiled = jf.compile(entry)
+    watched.explain = compiled.explain
     return watched, calls
 
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from compiled_calls import counted
+from compiled_calls import counted, may_stay_eager
 from subprocesses import output_of
 
 import jiffy as jf
@@ -409,6 +409,7 @@ def test_only_a_callable_can_be_compiled():
         jf.compile(3)
 
 
+@may_stay_eager
 def test_a_diagonal_in_a_numpy_array_is_not_frozen():
     k = np.array(0)
     compiled = jf.compile(lambda x: x + jf.eye(2, k=k))

@@ -1,20 +1,24 @@
 """When a compiled function stays eager, and the reason that it gives."""
 
+import collections
 import copy
 import pickle
 import random
 import re
+import sys
 import time
 import types
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compiled_calls import is_replayed, may_stay_eager
 
 import jiffy as jf
 from jiffy import optim
 
-pytestmark = pytest.mark.usefixtures("compiling")
+pytestmark = [pytest.mark.usefixtures("compiling"), may_stay_eager]
 
 
 def fallback(x):
@@ -33,13 +37,13 @@ EAGER = {
     "repr": (lambda x: x * len(repr(x)), "reads an array's values"),
     "format": (lambda x: x * len(f"{x[0]:.1f}"), "reads an array's values"),
     "in": (lambda x: x * (7 in x), "reads an array's values"),
-    "NumPy": (lambda x: x * float(np.asarray(x)[0]), "reads an array's values"),
-    "pickle": (lambda x: pickle.loads(pickle.dumps(x)), "reads an array's values"),
+    "NumPy": (lambda x: x * float(np.asarray(x)[0]), "calls `asarray`"),
+    "pickle": (lambda x: pickle.loads(pickle.dumps(x)), "calls `dumps`"),
     "size": (lambda x: jf.ones(x[0].astype(jf.int32)), "reads an array's values"),
     "slice": (lambda x: jf.arange(20)[: x[0].astype(jf.int32)], "reads an array's values"),
     "mask": (lambda x: x[x > 6], "reads an array's values"),
     "nonzero": (lambda x: jf.nonzero(x > 6)[0], "reads an array's values"),
-    "object": (lambda x: types.SimpleNamespace(x=-x), "returns a .*SimpleNamespace"),
+    "object": (lambda x: collections.deque([-x]), "returns a collections.deque"),
 }
 
 
@@ -90,7 +94,7 @@ def test_a_leaked_array_keeps_it_eager(leak, explain):
     for i in range(8):
         compiled(jf.full(2, i))
     assert [x.tolist() for x in kept] == [leak(jf.full(2, i)).tolist() for i in range(8)]
-    assert "stays eager, because it keeps an array" in explain(compiled)
+    assert "stays eager, because it changes `kept`, a list" in explain(compiled)
 
 
 def test_keeping_a_captured_array_in_a_variable_is_not_skipped():
@@ -131,7 +135,7 @@ def test_a_variable_that_the_function_counts_in_keeps_it_eager(explain):
 
     compiled = jf.compile(function)
     assert [compiled(jf.asarray(0)).item() for _ in range(40)] == [n // 10 for n in range(1, 41)]
-    assert "stays eager, because the variable `count`" in explain(compiled)
+    assert "stays eager, because it assigns to `count`" in explain(compiled)
 
 
 def test_catching_an_error_keeps_it_eager(explain):
@@ -141,11 +145,11 @@ def test_catching_an_error_keeps_it_eager(explain):
     assert "stays eager, because it catches an error" in explain(compiled)
 
 
-def test_recordings_that_differ_keep_it_eager(explain):
+def test_an_iterator_from_outside_keeps_it_eager(explain):
     numbers = iter(range(100))
     compiled = jf.compile(lambda x: x + next(numbers))
     assert [compiled(jf.asarray(0)).item() for _ in range(100)] == list(range(100))
-    assert "stays eager, because its recordings differ" in explain(compiled)
+    assert "stays eager, because it advances `numbers`" in explain(compiled)
 
 
 def test_a_pullback_made_outside_keeps_it_eager(explain):
@@ -169,17 +173,17 @@ def test_work_handed_to_another_thread_is_not_frozen():
 @pytest.mark.parametrize(
     ("make", "source"),
     [
-        (lambda: lambda x: x * (random.random() < 2), "Python's random"),
-        (lambda: lambda x: x * (time.time() > 0), "the clock"),
-        (lambda: lambda x: x * (np.random.rand() < 2), "numpy.random"),
-        (lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2), "a NumPy generator"),  # noqa: B008
-        (lambda n=np.ones(2): lambda x: x * n.mean(), "a NumPy array's methods"),  # noqa: B008
+        (lambda: lambda x: x * (random.random() < 2), "calls `Random.random`"),
+        (lambda: lambda x: x * (time.time() > 0), "calls `time`"),
+        (lambda: lambda x: x * (np.random.rand() < 2), "calls `.*rand`"),
+        (lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2), "uses `r`, a numpy.random"),  # noqa: B008
+        (lambda n=np.ones(2): lambda x: x * n.mean(), "NumPy reads the elements of `n`"),  # noqa: B008
     ],
 )
 def test_a_source_of_new_values_keeps_it_eager(make, source, explain):
     compiled = jf.compile(make())
     assert [compiled(jf.ones(())).item() for _ in range(6)] == [1] * 6
-    assert f"takes values from {source}" in explain(compiled)
+    assert re.search(source, explain(compiled))
 
 
 def test_a_function_that_varies_is_not_retried_until_it_freezes():
@@ -220,5 +224,102 @@ def test_it_can_be_turned_off(monkeypatch, explain):
 
 def test_a_bad_setting_is_refused(monkeypatch):
     monkeypatch.setenv("JIFFY_COMPILE", "maybe")
-    with pytest.raises(ValueError, match="JIFFY_COMPILE must be 0, 1 or check, got 'maybe'"):
+    with pytest.raises(ValueError, match="JIFFY_COMPILE must be 0 or 1, got 'maybe'"):
         jf.compile(jf.negative)
+
+
+def noisy(x):
+    y = x + 1
+    print(end="")
+    return y
+
+
+def test_it_warns_once_with_the_users_line():
+    compiled = jf.compile(lambda x: jf.vmap(noisy)(x))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for size in [1, 2] * 20:
+            compiled(jf.ones(size))
+    (warning,) = caught
+    line = noisy.__code__.co_firstlineno + 2
+    assert (warning.category, warning.filename, warning.lineno) == (RuntimeWarning, __file__, line)
+    assert re.search(rf"calls `print`.*eager\.py:{line}\)", str(warning.message))
+
+
+def test_strict_raises_before_the_function_runs():
+    total = jf.zeros(())
+
+    @jf.compile(strict=True)
+    def add(x):
+        total[...] += x.item()
+
+    add(jf.ones(()))
+    add(jf.ones(()))
+    for _ in range(3):
+        with pytest.raises(jf.TransformError, match=r"add stays eager.*\(item\)"):
+            add(jf.ones(()))
+    assert total.item() == 2
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda f: pickle.loads(pickle.dumps(f))])
+def test_a_copy_is_as_strict(clone):
+    compiled = clone(jf.compile(noisy, strict=True))
+    with pytest.raises(jf.TransformError, match="print"):
+        [compiled(jf.ones(1)) for _ in range(3)]
+
+
+def test_state_that_never_settles_is_named_and_replay_resumes_when_it_does():
+    step = 0
+    compiled = jf.compile(lambda x: x * step)
+    with pytest.warns(RuntimeWarning, match="`step` changes between calls"):
+        for step in range(40):
+            assert compiled(jf.ones(())).item() == step
+    assert not is_replayed(compiled)
+    assert [compiled(jf.ones(())).item() for _ in range(60)] == [39] * 60
+    assert is_replayed(compiled)
+
+
+def test_a_number_argument_that_never_recurs_is_reported():
+    compiled = jf.compile(lambda x, rate: x * rate)
+    with pytest.warns(RuntimeWarning, match="arguments keep changing"):
+        for step in range(1100):
+            compiled(jf.ones(()), step / 2)
+
+
+def test_a_branch_that_prints_does_not_keep_the_other_eager(capsys):
+    settings = {"verbose": True}
+    compiled = jf.compile(lambda x: print("hello") or x if settings["verbose"] else -x)
+    for settings["verbose"] in [True] * 5 + [False] * 5 + [True]:
+        compiled(jf.ones(()))
+    compiled.explain()
+    printed = capsys.readouterr().out
+    assert printed.count("hello") == 6
+    assert "replayed 3 times" in printed
+
+
+def test_an_argument_compared_with_an_array_from_outside():
+    held, other = jf.ones(2), jf.ones(2)
+    compiled = jf.compile(lambda x: x * (x is held))
+    for x in [held] * 6 + [other] * 6 + [held]:
+        assert compiled(x).tolist() == [x is held] * 2
+
+
+def test_calls_at_a_debuggers_prompt_record_nothing():
+    settings = {"k": 2}
+    compiled = jf.compile(lambda x: x * settings["k"], strict=True)
+    seen = []
+
+    def prompt(frame, event, argument):
+        for settings["k"] in [2] * 5 + [3]:
+            seen.append(compiled(jf.ones(())).item())
+
+    previous = sys.gettrace()
+    sys.settrace(prompt)
+    try:
+        (lambda: None)()
+    finally:
+        sys.settrace(previous)
+    assert seen == [2] * 5 + [3]
+    for settings["k"] in [4] * 5 + [5] * 5:
+        assert compiled(jf.ones(())).item() == settings["k"]
+    assert is_replayed(compiled)

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 
 import jiffy as jf
 
@@ -38,7 +39,7 @@ def test_an_error_in_a_replay_is_that_of_the_plain_function(is_used, warm, expla
     assert messages[0] == messages[1]
     assert progress.tolist() == [6, 4]
     assert compiled(jf.asarray([2])).tolist() == [2]
-    assert "replayed 3 times" in explain(compiled)
+    assert "replayed 2 times" in explain(compiled)
 
 
 def test_a_negative_integer_power_raises_in_a_replay(warm):
@@ -82,6 +83,7 @@ def test_recursion_is_recorded_as_one_program(explain):
     assert "replayed 5 times, as 3 ops" in explain(power)
 
 
+@may_stay_eager
 def test_recursion_with_one_signature():
     @jf.compile
     def factorial(n):
@@ -100,6 +102,7 @@ def test_endless_recursion_raises():
             forever(jf.ones(1))
 
 
+@may_stay_eager
 def test_the_cache_is_bounded_and_still_admits_a_new_signature(explain):
     compiled = jf.compile(lambda x: x.sum())
     for size in range(300):

@@ -277,6 +277,10 @@ SETTLED = {
         "k += 1",
     ),
     "NumPy array as an operand": ("a = np.ones(2, 'f'); f = lambda x: x * a * len(a)", "a[1] += 1"),
+    "NumPy array's views": (
+        "a = np.ones((2, 2), 'f'); f = lambda x: x * a[1] * a.T[:, 0] * a[:1]",
+        "a[1] += 1",
+    ),
     "NumPy array resized": (
         "a = np.ones(2, 'f'); f = lambda x: x[0] * a",
         "a.resize((1, 2), refcheck=False)",
@@ -441,6 +445,11 @@ EAGER = {
     "NumPy's element": ("a = np.ones(2); f = lambda x: x * a[0]", "a[0] += 1"),
     "NumPy's arithmetic": ("a = np.ones(2); f = lambda x: x * (a + 1)", "a[0] += 1"),
     "NumPy's reduction": ("a = np.ones(2); f = lambda x: x * np.sum(a) * max(a)", "a[0] += 1"),
+    "NumPy's copy": ("a = np.ones(2); f = lambda x: x * a[[0, 1]]", "a[0] += 1"),
+    "NumPy's write to a view": (
+        "a = np.zeros(2)\ndef f(x):\n v = a[:1]; v += 1\n return x",
+        "log.append(a[0])",
+    ),
     "NumPy's truth": ("a = np.zeros(1); f = lambda x: x if a else -x", "a[0] += 1"),
     "NumPy's write": ("a = np.zeros(1)\ndef f(x):\n a[0] += 1\n return x", "log.append(a[0])"),
     "array.array": ("a = array.array('d', [1]); f = lambda x: x * a[0]", "a[0] += 1"),

@@ -1,4 +1,4 @@
-"""What a compiled function notices of Python's state, and how check mode finds the rest."""
+"""What a compiled function notices of Python's state."""
 
 import dataclasses
 import functools
@@ -6,6 +6,7 @@ import types
 
 import numpy as np
 import pytest
+from compiled_calls import counted
 
 import jiffy as jf
 from jiffy import nn, optim
@@ -184,50 +185,15 @@ def test_a_returned_module_is_not_copied(is_argument):
         assert compiled(held if is_argument else None, jf.ones(1))[0] is held
 
 
-FROZEN = {
-    "number": lambda x, k: x * k,
-    "op": lambda x, k: x + x if k == 2 else x * x,
-    "shape": lambda x, k: x[:k],
-    "result": lambda x, k: (x, k),
-    "constant": lambda x, k: jf.asarray([k, 1]),
-}
-
-
-@pytest.mark.parametrize("function", FROZEN.values(), ids=FROZEN)
-def test_check_mode_finds_frozen_state(function, monkeypatch, warm):
-    state, x = [2], jf.arange(4.0)
-    replaying = warm(lambda x: function(x, state[0]), x)
-    monkeypatch.setenv("JIFFY_COMPILE", "check")
-    checking = jf.compile(lambda x: function(x, state[0]))
-    for _ in range(6):
-        assert repr(checking(x)) == repr(function(x, 2))
-    state[0] = 3
-    assert repr(replaying(x)) == repr(function(x, 2))
-    with pytest.raises(jf.TransformError, match="differs from what would have been replayed"):
-        checking(x)
-    assert repr(checking(x)) == repr(function(x, 3))
-
-
-def test_check_mode_accepts_what_a_replay_would_notice(monkeypatch):
-    monkeypatch.setenv("JIFFY_COMPILE", "check")
-    total, factor = jf.zeros(()), 1
-    compiled = jf.compile(lambda x: total.__iadd__(x * factor))
-    for i in range(20):
-        factor = 1 + i // 10
-        compiled(jf.ones(()))
-    assert total.item() == 30
-
-
 @pytest.mark.parametrize("calls_before", range(5))
 @pytest.mark.parametrize("is_argument", [False, True])
 def test_a_pullback_keeps_the_weights_that_a_later_call_overwrites(calls_before, is_argument):
-    weights, calls = jf.ones(3), []
+    weights = jf.ones(3)
 
     def double(given):
-        calls.append(None)
         (given if is_argument else weights).__imul__(2)
 
-    compiled = jf.compile(double)
+    compiled, calls = counted(double)
     argument = weights if is_argument else None
     for _ in range(calls_before):
         compiled(argument)

@@ -11,7 +11,7 @@ from subprocesses import output_of
 # A signal is raised only at its third arrival at one instruction. A call that never looks for
 # signals has at most one handled there, as it returns, and so is never interrupted.
 INTERRUPTED = """
-import collections, gc, signal, sys
+import collections, contextlib, gc, io, signal, sys
 import jiffy as jf
 
 arrivals = collections.Counter()
@@ -35,11 +35,12 @@ def is_interrupted():
 
 def is_idle():
     # A function is replayed only outside every transform and recording.
-    calls = []
-    f = jf.compile(lambda x: calls.append(None) or x + 1)
+    f = jf.compile(lambda x: x + 1)
     for _ in range(6):
         f(jf.ones(2))
-    return len(calls) == 3
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        f.explain()
+    return "replayed 3 times" in printed.getvalue()
 
 def held():
     gc.collect()

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+from compiled_calls import counted, may_stay_eager
 from op_table.data import LAYOUTS, Data, assert_matches, assert_same_bits, case, seeded, to_numpy
 from op_table.dtypes import FLOATS
 from op_table.ops import OPS
@@ -244,24 +245,11 @@ def test_derivatives_commute_with_vmap(op):
                     assert_matches(actual, expected, ulps=2**14, scale=1, signed_zeros=False)
 
 
-class Counted:
-    """A compiled function, and how often its Python has run."""
-
-    def __init__(self, function):
-        self.runs = runs = []
-
-        def counted(*arguments):
-            runs.append(None)
-            return function(*arguments)
-
-        self.compiled = jf.compile(counted)
-
-
 def check_replays(function, rows):
-    counted = Counted(function)
+    compiled, runs = counted(function)
     # Compared at the end, since a later call must not change an earlier result.
-    results = [counted.compiled(*row) for row in rows]
-    assert len(counted.runs) == CALLS_BEFORE_REPLAY < len(rows), counted.compiled.explain()
+    results = [compiled(*row) for row in rows]
+    assert len(runs) == CALLS_BEFORE_REPLAY < len(rows), compiled.explain()
     for result, row in zip(results, rows, strict=True):
         jf.tree.map(assert_same_bits, result, function(*row))
 
@@ -326,11 +314,12 @@ def test_vmap_refuses_a_shape_that_depends_on_the_row(function):
     assert_same_bits(shared, rows[:, :1] * function(rows[0]))
 
 
+@may_stay_eager
 @data_dependent
 def test_compile_stays_eager_when_a_shape_depends_on_the_data(function):
-    counted = Counted(function)
+    compiled, runs = counted(function)
     # The recordings agree on the count, and only later calls differ.
     rows = jf.array([[1.0, -2, 3]] * 4 + [[-1, 2, 3], [1, 2, 3], [-1, -2, -3]])
     for row in rows:
-        assert_same_bits(counted.compiled(row), function(row))
-    assert len(counted.runs) == len(rows)
+        assert_same_bits(compiled(row), function(row))
+    assert len(runs) == len(rows)

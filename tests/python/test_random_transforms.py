@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from compiled_calls import counted, may_stay_eager
 from test_random_distributions import assert_uniform
 
 import jiffy as jf
@@ -100,13 +101,8 @@ def test_nested_rows(draw):
 
 @each_draw
 def test_replays_draw_afresh(draw):
-    rng, plain, calls = default_rng(4), default_rng(4), []
-
-    @jf.compile
-    def compiled(p):
-        calls.append(None)
-        return draw(rng, p, 5)
-
+    rng, plain = default_rng(4), default_rng(4)
+    compiled, calls = counted(lambda p: draw(rng, p, 5))
     for i in range(12):
         assert compiled(P[i % 4].copy()).tolist() == draw(plain, P[i % 4], 5).tolist()
     assert len(calls) < 5, compiled.explain()
@@ -146,6 +142,7 @@ class TestSpawn:
         expected = [rng.random().item() for rng in default_rng(8).spawn(4)]
         assert first_draws(parent) + first_draws(pickle.loads(pickle.dumps(parent))) == expected
 
+    @may_stay_eager
     def test_transforms_do_not_freeze_them(self):
         rng = default_rng(9)
         compiled = jf.compile(lambda: rng.spawn(1)[0].random(4))

@@ -8,6 +8,7 @@ import itertools
 
 import numpy as np
 import pytest
+from compiled_calls import explanation, may_stay_eager
 from op_table.data import assert_same_bits
 from random_programs import SHAPE, ProgramWriter, load_program, slope, with_sources_copied
 
@@ -51,7 +52,7 @@ def plain_jvp(f):
 
 def by_vmap(f):
     def function(x):
-        columns = jf.stack([x * (1 + jf.array(offset)) for offset in OFFSETS], 1)
+        columns = jf.stack([x * (1 + jf.array(offset)) for offset in jf.asarray(OFFSETS)], 1)
         return jf.vmap(f, 1)(columns) @ jf.array(WEIGHTS)
 
     return function
@@ -100,21 +101,15 @@ TRIPLES = list(itertools.permutations(["grad", "jvp", "vmap", "scan", "compile"]
 
 
 def load_both(source):
-    """The program in Jiffy, the program in NumPy, and a list that grows when the former runs."""
+    """The program in Jiffy, and the program in NumPy."""
     print(source)
-    program, runs = load_program(source, jf), []
-
-    def counted(x):
-        runs.append(None)
-        return program(x)
-
-    return counted, load_program(with_sources_copied(source), np), runs
+    return load_program(source, jf), load_program(with_sources_copied(source), np)
 
 
 def check_composition(names, seed):
     """`names` has the outermost transform first."""
     writer = ProgramWriter(seed, replayable=names[0] == "compile")
-    function, reference, runs = load_both(writer.source())
+    function, reference = load_both(writer.source())
     uncompiled = function
     for name in reversed(names):
         transform, plain = TRANSFORMS[name]
@@ -124,11 +119,10 @@ def check_composition(names, seed):
     *earlier, x = np.random.default_rng(seed).uniform(-1, 1, (warm_up + 1, *SHAPE))
     for point in earlier:
         function(jf.array(point))
-    runs.clear()
     argument = jf.array(x)
     actual = function(argument)
     if names[0] == "compile":
-        assert not runs, function.explain()
+        assert "replayed 1 times" in explanation(function)
     if "compile" in names:
         assert_same_bits(actual, uncompiled(argument))
     tolerance = [1e-10, 1e-6, 1e-5][sum(name in DERIVATIVES for name in names)]
@@ -136,12 +130,14 @@ def check_composition(names, seed):
     assert argument.tolist() == x.tolist()
 
 
+@may_stay_eager
 @pytest.mark.parametrize("turn", range(PROGRAMS_PER_PAIR))
 @pytest.mark.parametrize("names", PAIRS, ids="-of-".join)
 def test_a_pair_of_transforms(names, turn):
     check_composition(names, 1000 + turn * len(PAIRS) + PAIRS.index(names))
 
 
+@may_stay_eager
 @pytest.mark.parametrize("names", TRIPLES, ids="-of-".join)
 def test_three_transforms(names):
     check_composition(names, 500 + TRIPLES.index(names))
@@ -160,7 +156,7 @@ def assert_all_close(actual, expected):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_vmap_writes_through_its_argument(seed):
-    program, reference, _ = returning_every_array(seed)
+    program, reference = returning_every_array(seed)
     x = np.random.default_rng(seed).uniform(-1, 1, (2, 3, *SHAPE))
     axis = seed % 3
     argument = jf.array(np.ascontiguousarray(np.moveaxis(x, 1, 1 + axis)))
@@ -172,12 +168,12 @@ def test_vmap_writes_through_its_argument(seed):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_replay_writes_through_its_argument_and_returns_the_same_views(seed):
-    program, reference, runs = returning_every_array(seed, replayable=True)
+    program, reference = returning_every_array(seed, replayable=True)
     compiled = jf.compile(program)
     points = np.random.default_rng(seed).uniform(-1, 1, (CALLS_BEFORE_REPLAY + 2, *SHAPE))
     arguments = [jf.array(x) for x in points]
     results = [compiled(argument) for argument in arguments]
-    assert len(runs) == CALLS_BEFORE_REPLAY, compiled.explain()
+    assert "replayed 2 times" in explanation(compiled)
     for x, argument, result in zip(points, arguments, results, strict=True):
         actual, expected = [argument, *result], [x, *reference(x)]
         assert_all_close(actual, expected)

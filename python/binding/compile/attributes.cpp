@@ -68,7 +68,7 @@ Depth Calls::get_attribute(PyObject* object, PyObject* name, bool is_plain) {
   static PyObject* const self_name = intern("__self__");
   if (is_array(object) || !PyUnicode_Check(name)) return Depth::none;
   if (footprint_.touch(object) == Nature::numpy) {
-    if (!has_word("dtype itemsize nbytes ndim shape size strides __class__", text_of(name)))
+    if (!has_word("T dtype itemsize nbytes ndim shape size strides __class__", text_of(name)))
       footprint_.read(object, Depth::items);
     return Depth::none;
   }
@@ -94,6 +94,25 @@ Depth Calls::get_attribute(PyObject* object, PyObject* name, bool is_plain) {
   }
   PyObject* fallback = footprint_.read_class_attribute(Py_TYPE(object), fallback_name);
   return fallback != nullptr ? std::max(depth, invoke(fallback, object, {{name}})) : depth;
+}
+
+// A dotted name is followed as far as each step is an entry of a `__dict__`.
+Depth Calls::get_paths(PyObject* attrgetter, PyObject* object) {
+  const Ref paths = item(Ref::steal(PyObject_CallMethod(attrgetter, "__reduce__", "")).get(), 1);
+  Depth depth = Depth::none;
+  for (PyObject* path : items_in(paths.get())) {
+    const Ref names = Ref::steal(PyObject_CallMethod(path, "split", "s", "."));
+    PyObject* holder = object;
+    for (PyObject*& name : items_in(names.get())) {
+      depth = std::max(depth, get_attribute(holder, name));
+      if (&name == &items_in(names.get()).back()) break;
+      PyObject* dict = sets(_PyType_Lookup(Py_TYPE(holder), name)) ? nullptr : instance_dict(holder);
+      PyObject* next = dict != nullptr ? PyDict_GetItem(dict, name) : nullptr;
+      if (next == nullptr) return read_all({&object, 1}, Depth::everything);
+      holder = next;
+    }
+  }
+  return depth;
 }
 
 // Where in the classes the search starts does not matter: it is enough to allow for them all.

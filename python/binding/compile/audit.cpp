@@ -137,7 +137,8 @@ void Audit::starting(const Call& call, const Array& out, bool in_place) {
   if (!has_written_ || !call.op.may_fail(out.dtype())) return;
   attempt([&] {
     for_each_frame([&](PyFrameObject* frame, const Code& code) {
-      if (PyBytes_AS_STRING(code.is_handled.get())[position_in(frame)] == 0) return false;
+      const bool is_handled = PyBytes_AS_STRING(code.is_handled.get())[position_in(frame)] != 0;
+      if (!is_handled || code.familiarity == 0) return false;  // Jiffy's handlers only reword.
       throw Refusal(join({"a `try` or `with` surrounds an op that can fail (", call.op.name, ")"}));
     });
     if (const compiler::Reason write = footprint.lasting_write()) refusal = write;
@@ -222,7 +223,9 @@ Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail
   }
   if (action == "slice" || action == "edit") {
     const Nature nature = footprint.touch(first);
-    if (nature == Nature::object) return Depth::none;
+    const bool is_view = nature == Nature::numpy && action == "slice" &&
+                         is_plain_value(operands[1]) && is_plain_value(operands[2]);
+    if (nature == Nature::object || is_view) return Depth::none;
     if (action == "edit" && nature != Nature::array) footprint.change(first);
     footprint.read(first, Depth::items);
     return calls_.read_all(std::span(operands).subspan(1),

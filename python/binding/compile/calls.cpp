@@ -147,6 +147,8 @@ Depth Calls::call_native(PyObject* callable, const CallArguments& arguments) {
   if (has_word("jiffy.DType jiffy._core._Pullback", type)) effect = Effect::operands;
   if (has_word("operator.itemgetter numpy.ufunc numpy._ArrayFunctionDispatcher", type))
     effect = Effect::values;
+  if (type == "operator.attrgetter" && arguments.positional() == 1)
+    return get_paths(callable, arguments.values[0]);
   if (type == "operator.attrgetter") effect = Effect::everything;
   return apply(effect, callable, arguments);
 }

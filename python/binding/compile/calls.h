@@ -43,6 +43,7 @@ class Calls {
  private:
   Depth invoke(PyObject* method, PyObject* self, const CallArguments& arguments);
   Depth bind(PyObject* descriptor, PyObject* object, PyObject* name);
+  Depth get_paths(PyObject* attrgetter, PyObject* object);
   Depth call_module(PyObject* module, const CallArguments& arguments);
   Depth call_native(PyObject* callable, const CallArguments& arguments);
   Depth call_method(PyObject* callable, const std::string& name, const CallArguments& arguments);

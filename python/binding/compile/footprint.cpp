@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "binding/array/object.h"
+#include "binding/array/conversion.h"
 #include "binding/compile/parts.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
@@ -38,6 +38,20 @@ bool is_foreign_method(PyObject* name, PyObject* value) {
   static PyObject* const name_key = intern("__name__");
   const Ref own = find_attribute(value, name_key);
   return !own || (text_of(own.get()) != text_of(name) && text_of(own.get()) != "__new__");
+}
+
+// Whether NumPy would answer a subscript with a view, and so read no element.
+bool selects_view(PyObject* numpy_array, PyObject* key) {
+  const std::span<PyObject*> parts = PyTuple_CheckExact(key) ? items_in(key) : std::span(&key, 1);
+  const auto is_integer = [](PyObject* part) { return PyLong_CheckExact(part) != 0; };
+  const auto is_basic = [&](PyObject* part) {
+    if (!PySlice_Check(part)) return is_integer(part) || part == Py_None || part == Py_Ellipsis;
+    const auto* slice = reinterpret_cast<PySliceObject*>(part);
+    return is_plain_value(slice->start) && is_plain_value(slice->stop) &&
+           is_plain_value(slice->step);
+  };
+  return std::ranges::all_of(parts, is_basic) &&
+         std::ranges::count_if(parts, is_integer) < to_array(numpy_array).ndim();
 }
 
 Guard entry_of(PyObject* dict, PyObject* key) {
@@ -183,6 +197,22 @@ void Footprint::glance(PyObject* object) {
   read_class(Py_TYPE(object));
 }
 
+// An array that NumPy makes during the call must be a view of one from outside.
+void Footprint::read_memory(PyObject* numpy_array) {
+  if (is_old(numpy_array)) {
+    const Array& elements = guard({Kind::memory, Ref::borrow(numpy_array)}).elements;
+    if (elements.size() > 0) numpy_memory_.emplace(numpy_array, address_range(elements));
+    return;
+  }
+  const Array view = to_array(numpy_array);
+  const auto holds_view = [&](const auto& outside) {
+    return outside.second.begin <= address_range(view).begin &&
+           address_range(view).end <= outside.second.end;
+  };
+  if (view.size() == 0 || std::ranges::none_of(numpy_memory_, holds_view))
+    throw Refusal("it uses an array that NumPy made");
+}
+
 Nature Footprint::touch(PyObject* object) {
   if (is_array(object)) return Nature::array;
   glance(object);
@@ -190,9 +220,8 @@ Nature Footprint::touch(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   if (nature == Nature::iterator && is_old(object))
     throw Refusal(join({"it advances ", describe_fully(object), ", which outlives the call"}));
-  if (nature == Nature::numpy && !is_old(object)) throw Refusal("it uses an array that NumPy made");
-  if (nature == Nature::numpy) guard({Kind::memory, Ref::borrow(object)});
-  const bool is_stray = is_python_class(type) && !is_old(object) && !made_types_.contains(type);
+  if (nature == Nature::numpy) read_memory(object);
+  const bool is_stray = is_python_class(type) && nature != Nature::frozen && !is_old(object) && !made_types_.contains(type);
   if (nature == Nature::unknown || is_stray || (can_change(type) && classes_[type])) {
     throw Refusal(join({"it uses ", describe_fully(object), ", whose state compile cannot guard"}));
   }
@@ -249,7 +278,7 @@ void Footprint::read_item(PyObject* container, PyObject* key) {
     std::vector<PyObject*> shown;
     list_referents(container, shown);
     read_item(shown[0], key);
-  } else if (nature != Nature::object) {
+  } else if (nature != Nature::object && !(nature == Nature::numpy && selects_view(container, key))) {
     read(container, Depth::items);
     read(key, nature == Nature::array ? Depth::operands : Depth::values);
   }
@@ -410,7 +439,8 @@ void Footprint::write_item(PyObject* container, PyObject* key, PyObject* value) 
 
 void Footprint::change(PyObject* object) {
   if (is_given(object)) throw Refusal("it changes a container that it is given");
-  if (is_old(object)) throw Refusal(join({"it changes ", describe_fully(object)}));
+  if (is_old(object) || nature_of(object) == Nature::numpy)
+    throw Refusal(join({"it changes ", describe_fully(object)}));
 }
 
 compiler::Reason Footprint::lasting_write() {

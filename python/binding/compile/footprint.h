@@ -105,6 +105,7 @@ class Footprint {
   Ref name_of(PyObject* object) const;
   Guard& guard(Guard fresh);
   void mark_copy(PyObject* copy, PyObject* original);
+  void read_memory(PyObject* numpy_array);
   void read_class(PyTypeObject* type);
   void read_contents(PyObject* container, Guard::Kind kind = Guard::Kind::contents);
   void read_one(PyObject* object, Depth depth, std::vector<PyObject*>& inside);
@@ -117,6 +118,7 @@ class Footprint {
   std::unordered_set<PyObject*> given_;
   std::unordered_set<PyTypeObject*> made_types_;
   std::unordered_map<PyTypeObject*, bool> classes_;  // whether C code stands in for a method
+  std::unordered_map<PyObject*, AddressRange> numpy_memory_;
   std::unordered_map<PyObject*, Copy> copies_;
   std::vector<std::pair<Ref, Ref>> new_copies_;
   std::map<GuardKey, Guard*> known_;

@@ -170,11 +170,17 @@ compiler::Context::Change Guards::change() const {
   const Guard& guard = *failed_;
   const bool is_single = guard.kind == Kind::field || guard.kind == Kind::entry;
   // An attribute that was never set, such as a Module's `training`, has its class's value.
-  const auto is_mode_or_unset = [](PyObject* value) { return value == nullptr || is_mode(value); };
+  const auto is_switch = [](const Ref& before, PyObject* now) {
+    return before.get() == now || ((!before || is_mode(before.get())) && is_mode(now));
+  };
+  const bool switches =
+      is_single ? is_switch(guard.values[0], single_value(guard))
+                : guard.kind == Kind::contents &&
+                      std::ranges::equal(guard.values, many_values(guard), is_switch);
   const std::string what = describe(guard.holder.get(), guard.name);
-  return {{join({what, " changes between calls"}), guard.file ? text_of(guard.file.get()) : "",
-           guard.line},
-          is_single && is_mode_or_unset(guard.values[0].get()) && is_mode(single_value(guard))};
+  return {{join({is_single ? "" : "something in ", what, " changes between calls"}),
+           guard.file ? text_of(guard.file.get()) : "", guard.line},
+          switches};
 }
 
 int Guards::traverse(visitproc visit, void* arg) const {

@@ -32,7 +32,7 @@ constexpr std::pair<Nature, std::string_view> natures[] = {
      "str_iterator str_ascii_iterator set_iterator dict_keyiterator dict_valueiterator "
      "dict_itemiterator dict_reversekeyiterator dict_reversevalueiterator dict_reverseitemiterator "
      "odict_iterator _collections._deque_iterator collections._deque_iterator enumerate reversed "
-     "zip map filter"},
+     "zip map filter _collections._deque_reverse_iterator collections._deque_reverse_iterator"},
 };
 
 // Python gives every class that it makes this function, and C code has no way to name it.
