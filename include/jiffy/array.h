@@ -15,6 +15,19 @@
 
 namespace jiffy {
 
+class Array;
+
+namespace detail {
+
+// See core/handles.h.
+enum class HandleEvent : uint8_t { takes, gives_up, ends };
+extern constinit std::atomic<int> watched_storages;
+[[gnu::cold]] void report_handle(const Array* handle, const Block* block, HandleEvent event) noexcept;
+[[gnu::cold]] void report_swap(const Array* a, const Block* in_a, const Array* b,
+                               const Block* in_b) noexcept;
+
+}  // namespace detail
+
 /// A strided, n-dimensional array. It is a handle, like a Python name: copying it shares the
 /// elements (`copy` duplicates them), and `const` does not protect them.
 class Array {
@@ -23,15 +36,18 @@ class Array {
   Array() = default;
   Array(const Array& other) noexcept : block_(other.block_) {
     if (block_ != nullptr) detail::retain(block_);
+    report(detail::HandleEvent::takes);
   }
-  Array(Array&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  Array(Array&& other) noexcept { swap(other); }
   // Not for a temporary: `index(x, {0}) = y` would rebind it, and write nothing.
   Array& operator=(Array other) & noexcept {
-    std::swap(block_, other.block_);
+    swap(other);
     return *this;
   }
   ~Array() {
-    if (block_ != nullptr) detail::release(block_);
+    if (block_ == nullptr) return;
+    report(detail::HandleEvent::ends);
+    detail::release(block_);
   }
 
   bool defined() const { return block_ != nullptr; }
@@ -74,10 +90,22 @@ class Array {
   }
 
   // For the library's own use. Takes over one reference.
-  explicit Array(detail::Block* block) noexcept : block_(block) {}
+  explicit Array(detail::Block* block) noexcept : block_(block) { report(detail::HandleEvent::takes); }
   detail::Block* block() const { return block_; }
 
  private:
+  // A compiled function notices when a variable lets go of an array that it captured.
+  static bool is_any_watched() {
+    return __builtin_expect(detail::watched_storages.load(std::memory_order_relaxed), 0) != 0;
+  }
+  void report(detail::HandleEvent event) const noexcept {
+    if (is_any_watched()) detail::report_handle(this, block_, event);
+  }
+  void swap(Array& other) noexcept {
+    if (is_any_watched()) detail::report_swap(this, block_, &other, other.block_);
+    std::swap(block_, other.block_);
+  }
+
   [[noreturn]] static void refuse_item(const Scalar& value, DType dtype);
   void* checked_data(DType expected, bool writing) const;
 

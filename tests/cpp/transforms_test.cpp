@@ -116,6 +116,50 @@ TEST(Transforms, ACompiledTrainingStepMatchesEager) {
   EXPECT_EQ(compiled_calls, 3);
 }
 
+TEST(Transforms, ACapturedArrayThatIsAssignedAnewIsNoticed) {
+  Arrays held = {ones({2}), full({2}, 2.0F)};
+  Arrays kept;
+  const std::function<void()> changes[] = {
+      [&] { held[0] = held[0] * 3; },
+      [&] { kept.push_back(held[0]), held[0] = held[0] + 1; },
+      [&] { kept.push_back(std::exchange(held[0], held[0] + 1)); },
+      [&] { std::swap(held[0], held[1]); },
+      [&] {
+        kept = held, held = Arrays{held[0] + 1, held[1]};
+      },
+      [&] {
+        held[0] = index(arange(6.0), {Slice{0, 2}});
+      },
+      [&] { held[0] = flip(held[0]); },
+  };
+  for (const auto& change : changes) {
+    int calls = 0;
+    const Function plain = [&](const Arrays& in) {
+      ++calls;
+      return Arrays{in[0] * reshape(held[0], {2, 1})};
+    };
+    const Compiled compiled = compile(plain, {.strict = true});
+    for (int round = 0; round < 2; ++round) {
+      if (round > 0) change();
+      for (int i = 0; i < 5; ++i) {
+        const Array expected = plain({held[0]})[0];  // Other handles may come and go.
+        calls = 0;
+        EXPECT_EQ(values_of(compiled({held[0]})[0]), values_of(expected));
+      }
+      EXPECT_EQ(calls, 0);
+    }
+  }
+}
+
+TEST(Transforms, AStrictFunctionThrowsWhereItWouldStayEager) {
+  const Compiled f = compile([](const Arrays& in) { return Arrays{in[0] * in[0].item<float>()}; },
+                             {.strict = true});
+  const auto call_often = [&] {
+    for (int i = 0; i < 5; ++i) f({ones({})});
+  };
+  EXPECT_THROW(call_often(), TransformError);
+}
+
 TEST(Transforms, ReadingAValueKeepsAFunctionEager) {
   const Compiled f = compile([](const Arrays& in) { return Arrays{in[0] * in[0].item<float>()}; });
   for (int i = 0; i < 8; ++i) EXPECT_EQ(f({array(1.0 * i)})[0].item<int>(), i * i);

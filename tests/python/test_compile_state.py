@@ -234,3 +234,29 @@ def test_a_learning_rate_may_be_an_argument(explain):
         step(jf.array(float(rate)))
     assert weight.item() == pytest.approx(-15)
     assert "replayed 3 times" in explain(step)
+
+
+class Holder:
+    def __init__(self):
+        self.k = 0
+
+
+class ModuleHolder(nn.Module):
+    __init__ = Holder.__init__
+
+
+@pytest.mark.parametrize("make", [Holder, ModuleHolder])
+def test_a_store_that_the_interpreter_has_specialised_is_noticed(make, warm):
+    def put(value):
+        holder.k = value
+
+    holder = make()
+    for _ in range(200):
+        put(1)
+    compiled = warm(lambda x: x * holder.k, jf.ones(()))
+    for value in range(2, 6):
+        for _ in range(200):
+            put(value - 1)
+            assert compiled(jf.ones(())).item() == value - 1
+        put(value)
+        assert compiled(jf.ones(())).item() == value

@@ -106,7 +106,8 @@ Depth Calls::get_paths(PyObject* attrgetter, PyObject* object) {
     for (PyObject*& name : items_in(names.get())) {
       depth = std::max(depth, get_attribute(holder, name));
       if (&name == &items_in(names.get()).back()) break;
-      PyObject* dict = sets(_PyType_Lookup(Py_TYPE(holder), name)) ? nullptr : instance_dict(holder);
+      PyObject* dict =
+          sets(_PyType_Lookup(Py_TYPE(holder), name)) ? nullptr : instance_dict(holder);
       PyObject* next = dict != nullptr ? PyDict_GetItem(dict, name) : nullptr;
       if (next == nullptr) return read_all({&object, 1}, Depth::everything);
       holder = next;

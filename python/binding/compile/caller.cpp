@@ -1,5 +1,6 @@
 #include "binding/compile/caller.h"
 
+#include "binding/array/scalars.h"
 #include "binding/compile/audit.h"
 #include "transforms/compile/recording.h"
 
@@ -59,6 +60,7 @@ std::unique_ptr<compiler::Context> Caller::audit() {
       if (seen.has_ragged) throw Refusal("it uses a Ragged");
       for (PyObject* object : seen.objects) audit.footprint.mark_old(object);
       for (PyObject* source : seen.sources) {
+        if (is_scalar(source)) state->promoted.push_back(static_cast<int>(given.size()));
         given.push_back(Ref::borrow(source));
         audit.footprint.mark_given(source);
       }
@@ -67,6 +69,7 @@ std::unique_ptr<compiler::Context> Caller::audit() {
     audit.start(function_, {{seen.values.begin(), seen.values.end()}, keywords});
   });
   audit.finish();
+  std::erase_if(state->promoted, [&](int position) { return is_scalar(given[position].get()); });
   audit.attempt([&] {
     state->result = Blueprint(result.get(), [&](PyObject* object) {
       return use_of(object, audit.footprint, given, state->roles);
@@ -97,6 +100,7 @@ void Caller::record(compiler::Context& context, compiler::Recording& recording) 
 
 void Caller::take(const compiler::Context& context, std::vector<Array> results) {
   const auto& state = static_cast<const AuditedState&>(context);
+  for (const int position : state.promoted) make_parameter(arguments_.sources[position]);
   result = state.result.make([&](int slot) {
     return slot >= 0 ? wrap_as(state.roles[slot], std::move(results[slot]))
                      : arguments_.source(-1 - slot);

@@ -21,6 +21,9 @@ class AuditedState final : public compiler::Context {
   /// A slot from 0 up is one of the program's outputs, and any other the argument at `-1 - slot`.
   Blueprint result;
   std::vector<Role> roles;  // of the outputs
+
+  /// The places in `sources` of the scalars that the function makes parameters.
+  std::vector<int> promoted;
 };
 
 /// How a function that stays eager is reported.

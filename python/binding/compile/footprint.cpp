@@ -221,7 +221,8 @@ Nature Footprint::touch(PyObject* object) {
   if (nature == Nature::iterator && is_old(object))
     throw Refusal(join({"it advances ", describe_fully(object), ", which outlives the call"}));
   if (nature == Nature::numpy) read_memory(object);
-  const bool is_stray = is_python_class(type) && nature != Nature::frozen && !is_old(object) && !made_types_.contains(type);
+  const bool is_stray = is_python_class(type) && nature != Nature::frozen && !is_old(object) &&
+                        !made_types_.contains(type);
   if (nature == Nature::unknown || is_stray || (can_change(type) && classes_[type])) {
     throw Refusal(join({"it uses ", describe_fully(object), ", whose state compile cannot guard"}));
   }
@@ -278,7 +279,8 @@ void Footprint::read_item(PyObject* container, PyObject* key) {
     std::vector<PyObject*> shown;
     list_referents(container, shown);
     read_item(shown[0], key);
-  } else if (nature != Nature::object && !(nature == Nature::numpy && selects_view(container, key))) {
+  } else if (nature != Nature::object &&
+             !(nature == Nature::numpy && selects_view(container, key))) {
     read(container, Depth::items);
     read(key, nature == Nature::array ? Depth::operands : Depth::values);
   }

@@ -133,8 +133,9 @@ void Guards::seal() {
   for (Guard& guard : guards_) {
     PyObject* holder = guard.holder.get();
     // An OrderedDict can be reordered without a new version.
-    const bool has_version = PyDict_Check(holder) && (guard.kind == Kind::entry ||
-                                                      native_base(Py_TYPE(holder)) == &PyDict_Type);
+    const bool has_version =
+        PyDict_Check(holder) && DictVersion::is_kept_for(holder) &&
+        (guard.kind == Kind::entry || native_base(Py_TYPE(holder)) == &PyDict_Type);
     if (guard.kind == Kind::field) {
       by_word[reinterpret_cast<const uint64_t*>(guard.position)].push_back(&guard);
     } else if (has_version) {
@@ -173,10 +174,10 @@ compiler::Context::Change Guards::change() const {
   const auto is_switch = [](const Ref& before, PyObject* now) {
     return before.get() == now || ((!before || is_mode(before.get())) && is_mode(now));
   };
-  const bool switches =
-      is_single ? is_switch(guard.values[0], single_value(guard))
-                : guard.kind == Kind::contents &&
-                      std::ranges::equal(guard.values, many_values(guard), is_switch);
+  const bool switches = is_single
+                            ? is_switch(guard.values[0], single_value(guard))
+                            : guard.kind == Kind::contents &&
+                                  std::ranges::equal(guard.values, many_values(guard), is_switch);
   const std::string what = describe(guard.holder.get(), guard.name);
   return {{join({is_single ? "" : "something in ", what, " changes between calls"}),
            guard.file ? text_of(guard.file.get()) : "", guard.line},

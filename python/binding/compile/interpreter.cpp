@@ -50,6 +50,20 @@ PyObject* function_of(PyFrameObject* frame) {
 }
 #endif
 
+// From 3.13 an instance's attributes may lie in the instance, and be set without its dict's
+// knowing.
+bool DictVersion::is_kept_for([[maybe_unused]] PyObject* dict) {
+#if PY_VERSION_HEX >= 0x030D0000
+  struct Values {  // how `_dictvalues` starts, whose header C++ cannot include
+    uint8_t capacity, size, is_embedded;
+  };
+  const auto* values = reinterpret_cast<Values*>(reinterpret_cast<PyDictObject*>(dict)->ma_values);
+  return values == nullptr || values->is_embedded == 0;
+#else
+  return true;
+#endif
+}
+
 bool is_inside_tracer() { return PyThreadState_Get()->tracing != 0; }
 
 #if JIFFY_HAS_MONITORING

@@ -46,6 +46,9 @@ class DictVersion {
   DictVersion(const DictVersion&) = delete;
   DictVersion& operator=(const DictVersion&) = delete;
 
+  /// Whether the interpreter reports every change to this one.
+  static bool is_kept_for(PyObject* dict);
+
   const uint64_t* word() const { return word_; }
 
  private:

@@ -1,6 +1,8 @@
 // `compile` for C++ functions, whose code cannot be traced: two recordings must agree instead.
 #include <cstdio>
+#include <optional>
 
+#include "core/handles.h"
 #include "jiffy/transforms.h"
 #include "transforms/compile/cache.h"
 #include "transforms/compile/recording.h"
@@ -8,6 +10,7 @@
 namespace jiffy {
 namespace {
 
+using compiler::Buffer;
 using compiler::Context;
 using compiler::Listing;
 using compiler::Reason;
@@ -15,12 +18,14 @@ using compiler::Recording;
 
 // The first recording, and a watch on the variables that hold the arrays which it captured.
 struct Captures final : Context {
-  bool holds() override { return true; }
+  // Without a watch it was refused, perhaps only while it set something up.
+  bool holds() override { return watch && watch->is_intact(); }
   Change change() const override {
     return {{"an array that it captures is assigned anew between calls"}, false};
   }
 
   Listing listing;
+  std::optional<HandleWatch> watch;
 };
 
 }  // namespace
@@ -30,6 +35,7 @@ struct Compiled::State {
   CompileOptions options;
   compiler::Cache cache = {};
   std::atomic<bool> has_warned{false};
+  std::atomic<int> disagreements{0};
 };
 
 class Compiled::Call final : public compiler::Caller {
@@ -38,24 +44,34 @@ class Compiled::Call final : public compiler::Caller {
 
   std::unique_ptr<Context> audit() override {
     auto captures = std::make_unique<Captures>();
-    Recording recording(arguments_);
-    run(recording);
-    captures->refusal = {recording.refusal};
-    if (!captures->refusal) captures->listing = std::move(recording.listing);
-    for (compiler::Buffer& buffer : captures->listing.buffers) {
-      if (buffer.kind == compiler::Buffer::Kind::temporary) buffer.array = Array();
+    {
+      Recording recording(arguments_);
+      run(recording);
+      captures->refusal = {recording.refusal};
+      if (captures->refusal) return captures;
+      captures->listing = std::move(recording.listing);
     }
+    Arrays storages;
+    for (Buffer& buffer : captures->listing.buffers) {
+      if (buffer.kind == Buffer::Kind::temporary) buffer.array = Array();
+      if (buffer.kind == Buffer::Kind::captured) storages.push_back(buffer.array);
+    }
+    HandleWatch& watch = captures->watch.emplace(std::move(storages));
+    for (const Array& x : results) watch.ignore(x);
     return captures;
   }
 
   void record(Context& context, Recording& recording) override {
+    auto& captures = static_cast<Captures&>(context);
     run(recording);
-    const Listing first = std::exchange(static_cast<Captures&>(context).listing, {});
-    if (!recording.refusal.empty()) return;
-    if (const std::string difference = first.difference_from(recording.listing);
-        !difference.empty()) {
-      recording.refuse("its recordings differ in " + difference);
-    }
+    const std::string difference =
+        recording.refusal.empty() ? captures.listing.difference_from(recording.listing) : "";
+    captures.listing = {};
+    captures.watch->include_destruction();
+    if (!difference.empty()) recording.refuse("its recordings differ in " + difference);
+    // If it goes on varying, trying again would only find two recordings that agree by luck.
+    if (!recording.refusal.empty() && (difference.empty() || ++state_.disagreements < 2))
+      captures.watch.reset();
   }
 
   void take(const Context& /*context*/, Arrays replayed) override { results = std::move(replayed); }
