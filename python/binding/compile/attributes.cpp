@@ -181,7 +181,9 @@ Depth Calls::contains(PyObject* container, PyObject* item) {
   }
   // The search would stop early at the very same object, which a signature does not describe.
   if (is_array(item)) throw Refusal("it reads an array's values (in)");
-  return read_all(std::array{container, item}, Depth::values);
+  footprint_.read(container, Depth::values);
+  footprint_.read(item, Depth::values);
+  return Depth::values;
 }
 
 Depth Calls::operate(PyObject* left, PyObject* right, bool is_in_place) {
