@@ -100,7 +100,7 @@ class Array:
     def __ge__(self, other: _ArrayLike, /) -> Array: ...
     def __eq__(self, other: object, /) -> Array: ...  # type: ignore[override]
     def __ne__(self, other: object, /) -> Array: ...  # type: ignore[override]
-    __hash__: ClassVar[None]  # type: ignore[assignment]
+    def __hash__(self) -> int: ...
     def __divmod__(self, other: _ArrayLike, /) -> tuple[Array, Array]: ...
     def __neg__(self) -> Array: ...
     def __pos__(self) -> Array: ...
@@ -180,9 +180,21 @@ class Array:
     def __array__(self, /, dtype: Any = None, copy: builtins.bool | None = None) -> Any:
         """A NumPy array that shares the elements."""
 
+    def to_numpy(self, /) -> Any:
+        """A NumPy array that shares the elements, as numpy.asarray gives."""
+
     @property
     def __numpy_dtype__(self) -> Any:
         """NumPy's equivalent of the dtype."""
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """NumPy's description of the memory, in version 3."""
+
+    @property
+    def weak_type(self) -> builtins.bool:
+        """Whether it takes the precision of any float array that it meets, as a Python float does.
+        Such is a float result that no float array went into."""
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         """The jiffy module."""
@@ -268,7 +280,7 @@ class Array:
         *,
         where: _ArrayLike | None = None,
     ) -> Array:
-        """The mean. Integers and bools give float32."""
+        """The mean. Integers and bools give weak float64."""
 
     def max(
         self,
@@ -694,7 +706,7 @@ class _RaggedAxis:
 
 @final
 class DType:
-    """The type of an array's elements. Calling one makes an array."""
+    """The type of an array's elements. Calling one converts a value."""
     def __call__(self, value: _ArrayLike, /) -> Array: ...
     @property
     def name(self) -> str:
@@ -705,12 +717,20 @@ class DType:
         """Bytes per element."""
 
     @property
-    def type(self) -> DType:
-        """The dtype itself, which converts a value when called."""
+    def type(self) -> Any:
+        """NumPy's class for one element, which converts a value when called."""
 
     @property
     def kind(self) -> str:
         """NumPy's letter for its kind: b, i, u, f or c."""
+
+    @property
+    def char(self) -> str:
+        """NumPy's letter for it."""
+
+    @property
+    def byteorder(self) -> str:
+        """'=' for this machine's order, or '|' for a single byte."""
 
     @property
     def dtype(self) -> Any:
@@ -725,8 +745,8 @@ class DType:
 
 @final
 class Generator:
-    """A stream of random numbers, made by default_rng. Draws are float32 or int64 by
-    default."""
+    """A stream of random numbers, made by default_rng. Draws from numbers are float32 or
+    int64."""
     def random(
         self,
         /,
@@ -1068,6 +1088,12 @@ float64: DType
 complex64: DType
 complex128: DType
 
+def _is_scalar(x: object, /) -> builtins.bool:
+    """Whether it is one of Jiffy's scalars."""
+
+def _make_parameters(tree: object, /) -> None:
+    """Makes each scalar in these lists, tuples and dicts an array that is updated in place."""
+
 def dtype(dtype: _DTypeLike, /) -> DType:
     """The dtype that a name, a Python type or NumPy's dtype stands for."""
 
@@ -1076,6 +1102,9 @@ def promote_types(type1: _DTypeLike, type2: _DTypeLike, /) -> DType:
 
 def result_type(*arrays_and_dtypes: _ArrayLike | _DTypeLike) -> DType:
     """The dtype of arithmetic on these arrays, dtypes and scalars."""
+
+def _result_type(*arrays_and_dtypes: _ArrayLike | _DTypeLike) -> DType:
+    """The same, but the dtype may be weak, and then makes weak arrays. Compare it with ==."""
 
 def can_cast(
     from_: _ArrayLike | _DTypeLike, to: _DTypeLike, casting: str = "safe"
@@ -1513,7 +1542,7 @@ def real(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def reciprocal(
     x: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
-    """The reciprocal 1 / x. Integers give float32."""
+    """The reciprocal 1 / x. Integers give weak float64."""
 
 @overload
 def reciprocal(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
@@ -1704,13 +1733,13 @@ def copysign(x1: _ArrayLike, x2: Ragged, /, *args: Any, **kwargs: Any) -> Any: .
 def true_divide(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
-    """The quotient x1 / x2. Integers give float32."""
+    """The quotient x1 / x2. Integers give weak float64."""
 
 @overload
 def divide(
     x1: _ArrayLike, x2: _ArrayLike, /, out: Array | None = None, *, where: _ArrayLike | None = None
 ) -> Array:
-    """The quotient x1 / x2. Integers give float32."""
+    """The quotient x1 / x2. Integers give weak float64."""
 
 @overload
 def divide(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
@@ -2161,7 +2190,7 @@ def mean(
     *,
     where: _ArrayLike | None = None,
 ) -> Array:
-    """The mean. Integers and bools give float32."""
+    """The mean. Integers and bools give weak float64."""
 
 @overload
 def mean(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
@@ -2389,7 +2418,7 @@ def median(
     keepdims: builtins.bool = False,
 ) -> Array:
     """The middle element, or the mean of the middle two. NaN if any element is, or if there is
-    none. Integers and bools give float32. x is never overwritten."""
+    none. Integers and bools give weak float64. x is never overwritten."""
 
 @overload
 def median(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
@@ -2407,7 +2436,7 @@ def quantile(
     axes of q come first in the result. The methods 'lower', 'higher', 'nearest', 'inverted_cdf'
     and 'closest_observation' pick an element. 'linear', 'midpoint', 'averaged_inverted_cdf',
     'interpolated_inverted_cdf', 'hazen', 'weibull', 'median_unbiased' and 'normal_unbiased'
-    blend two, and give float32 for integers. x is never overwritten."""
+    blend two, and give weak float64 for integers. x is never overwritten."""
 
 def percentile(
     x: _ArrayLike,
@@ -3400,7 +3429,9 @@ def from_dlpack(
     """An array that shares the memory of another library's, or of a DLPack capsule. With
     device='cpu', one on another device is copied."""
 
-def _unpickle_array(dtype: _DTypeLike, shape: _Shape, data: object, /) -> Array:
+def _unpickle_array(
+    dtype: _DTypeLike, shape: _Shape, data: object, weak: builtins.bool = False, /
+) -> Array:
     """Rebuilds a pickled array."""
 
 def _read_npy(input: object, max_header_size: SupportsIndex, /) -> Array:
@@ -3421,6 +3452,9 @@ def _write_safetensors(
 
 def _as_saved(x: _ArrayLike, /) -> Array:
     """asarray, but Python's floats keep their precision."""
+
+def _likeness(start: bytes, /) -> str:
+    """What a file with these first bytes is, to end a message with."""
 
 def _is_written_in_place(path: str, /) -> builtins.bool:
     """Whether it is a pipe, a device or a descriptor."""
@@ -3477,9 +3511,6 @@ def _default_rng(seed: _Number | None, /) -> Generator:
 def _make_generator(seed: _Number, position: _Number, /) -> Generator:
     """A generator at a place in a stream."""
 
-def _watch_module(module: object, /) -> None:
-    """Makes a Module report new attributes too."""
-
 def _leaves(tree: Any, /) -> tuple[Any, ...]:
     """See tree.leaves."""
 
@@ -3497,6 +3528,15 @@ def _named_leaves(tree: Any, /) -> tuple[tuple[str, Array], ...]:
 
 def _modules(tree: Any, /) -> tuple[Any, ...]:
     """Each Module in a tree, once."""
+
+def _first_paths(module: Any, /, wrapped: builtins.bool = True) -> tuple[tuple[str, Any], ...]:
+    """Each Module and array in a Module with its path, or those outside wrappers."""
+
+def _unwrap(layer: Any, /) -> Any:
+    """The Module or bound method inside wrappers, or else the object."""
+
+def _repoint_deep_copies(originals: tuple[Any, ...], copies: tuple[Any, ...], /) -> None:
+    """Makes the closures in copied Modules refer to the copies."""
 
 def _grad(
     fun: Callable[..., Any],
@@ -3588,7 +3628,7 @@ def _recur(
 def _ragged_functions() -> tuple[str, ...]:
     """The names of the functions that take a Ragged, for the stubs."""
 
-def _compile(fun: Callable[..., Any], /) -> _Compiled:
+def _compile(fun: Callable[..., Any], strict: builtins.bool, /) -> _Compiled:
     """See compile."""
 
 @overload
@@ -3619,21 +3659,35 @@ def _pack_options(
 def _check_option(method: SupportsIndex, position: SupportsIndex, value: SupportsFloat, /) -> None:
     """Raises if it is out of range."""
 
-def _new_moments(method: SupportsIndex, model: Any, /) -> Any:
-    """A tree of zeros, one for each parameter."""
+def _part_names(method: SupportsIndex, /) -> tuple[str, ...]:
+    """The names of the parts of a parameter's state."""
+
+def _named_parameters(
+    method: SupportsIndex, model: Any, with_fixed: builtins.bool, /
+) -> tuple[tuple[str, Any, Array], ...]:
+    """Each leaf's path, the leaf and its array. Frozen ones and buffers may be included."""
+
+def _fitted_state(
+    method: SupportsIndex,
+    centered: builtins.bool,
+    momentum: builtins.bool,
+    parameter: _ArrayLike,
+    state: tuple[Any, ...],
+    /,
+) -> tuple[Array | None, ...]:
+    """The state with just the parts that the parameter needs: itself, if it has them."""
 
 def _take_step(
     method: SupportsIndex,
     model: Any,
     grads: Any,
-    means: Any,
-    squares: Any,
-    velocities: Any,
+    trained: Any,
     options: _ArrayLike,
     steps: _ArrayLike,
     /,
-) -> None:
-    """See Optimizer.step."""
+) -> builtins.bool:
+    """See Optimizer.step. `trained` has a pair of each trainable leaf and its state. If it is
+    None or out of date, this only checks the gradients, and returns False."""
 
 def _rate_at(schedule: _Rate, step: _ArrayLike, /) -> Array:
     """Evaluates a schedule."""
@@ -3665,6 +3719,12 @@ def _broadcast(
 
 def _polyak(target: Any, source: Any, tau: SupportsFloat, /) -> None:
     """See optim.polyak."""
+
+def _master_of(x: _ArrayLike, /) -> Array | None:
+    """The float32 copy that polyak keeps of x, or None."""
+
+def _make_master(x: _ArrayLike, /) -> Array:
+    """The same, made of zeros if a half-precision x has none."""
 
 def _clip_grad_norm(grads: Any, max_norm: SupportsFloat, /) -> tuple[Any, Array]:
     """See optim.clip_grad_norm."""

@@ -69,10 +69,10 @@ def pinv(
     rcond: _ArrayLike | None = None,
     hermitian: builtins.bool = False,
     *,
-    rtol: _ArrayLike | None = None,
+    rtol: _ArrayLike | str | None = "auto",
 ) -> Array:
     """The pseudo-inverse. Singular values up to rtol, or rcond, times the largest count as 0.
-    By default that is the longer side times the dtype's epsilon."""
+    'auto' drops only rounding, and None is the longer side times the dtype's epsilon."""
 
 def lstsq(a: _ArrayLike, b: _ArrayLike, rcond: SupportsFloat | None = None) -> tuple[Array, ...]:
     """The shortest x that minimises the length of a @ x - b; the squared residuals, if a is
@@ -144,10 +144,9 @@ def matrix_rank(
     tol: _ArrayLike | None = None,
     hermitian: builtins.bool = False,
     *,
-    rtol: _ArrayLike | None = None,
+    rtol: _ArrayLike | str | None = "auto",
 ) -> Array:
-    """How many singular values exceed tol, or rtol times the largest. By default rtol is the
-    longer side times the dtype's epsilon."""
+    """How many singular values exceed tol, or rtol times the largest. rtol is as for pinv."""
 
 def matrix_power(x: _ArrayLike, /, n: SupportsIndex) -> Array:
     """x multiplied by itself n times. A negative n inverts it."""
