@@ -126,9 +126,7 @@ def stack_depths(at: dict[int, dis.Instruction], handlers: Any, flags: int) -> d
     """The depth of the stack before each instruction that can be reached."""
     offsets = list(at)
     following = dict(zip(offsets, offsets[1:], strict=False))
-    is_resumed = flags & (
-        inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-    )
+    is_resumed = flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
     depths: dict[int, int] = {}
     waiting = [(0, 1 if is_resumed and _VERSION < (3, 13) else 0)]
     waiting += [(handler.target, handler.depth + 1 + handler.lasti) for handler in handlers]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     def compile(*, strict: bool) -> Callable[[Callable[..., Any]], _core._Compiled]: ...
 
 
-def compile(fun: Any = ..., *, strict: bool = False) -> Any:
+def compile(fun: Any = None, *, strict: bool = False) -> Any:
     """Makes a function with the same results that, once its signature recurs, runs no Python.
 
     The signature is the arguments' structure, shapes, strides and dtypes, and the values of Python
@@ -28,7 +28,7 @@ def compile(fun: Any = ..., *, strict: bool = False) -> Any:
     would not, such as printing, it keeps running as plain Python and warns once; with `strict` it
     raises TransformError instead. The result's `explain()` shows what was recorded.
     """
-    if fun is ...:
+    if fun is None:
         return lambda fun: compile(fun, strict=strict)
     if not callable(fun):
         raise TypeError(f"compile: expected a function, got {type(fun).__name__}")

@@ -33,9 +33,9 @@ def run_function(
     function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
 ) -> Any:
     """`Array.__torch_function__`: calls PyTorch's function with tensors in place of arrays."""
-    torch, name = sys.modules["torch"], getattr(function, "__name__", "")
+    torch, name = sys.modules.get("torch"), getattr(function, "__name__", "")
     is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
-    if is_method and name in _OPERATORS and len(args) == 2 and not kwargs:
+    if torch is None or (is_method and name in _OPERATORS and len(args) == 2 and not kwargs):
         return NotImplemented
     kwargs = kwargs or {}
     leaves: list[Any] = []

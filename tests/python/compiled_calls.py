@@ -12,9 +12,9 @@ import jiffy as jf
 may_stay_eager = pytest.mark.filterwarnings("ignore:compile.*stays eager")
 
 
-def counted(function):
+def counted(function, compile=jf.compile, calls=None):
     """The compiled function, and a list that grows whenever its Python runs."""
-    calls = []
+    calls = [] if calls is None else calls
 
     def entry(*args, **kwargs):
         return function(*args, **kwargs)
@@ -31,7 +31,7 @@ def counted(function):
         finally:
             sys.setprofile(previous)
 
-    compiled = jf.compile(entry)
+    compiled = compile(entry)
     watched.explain = compiled.explain
     return watched, calls
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 from op_table.data import WRITABLE_LAYOUTS, Data, assert_matches, case, seeded
 
 import jiffy as jf
@@ -257,6 +258,7 @@ def test_spacings_hit_round_numbers_and_their_ends():
     )
 
 
+@may_stay_eager
 def test_counts_in_an_array_are_read_at_every_call():
     compiled = jf.compile(lambda x, counts: jf.repeat(x, counts))
     for counts in [[1, 2]] * 5 + [[2, 1]]:

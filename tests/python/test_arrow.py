@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 
 import jiffy as jf
 
@@ -70,6 +71,7 @@ def test_a_tracer_is_refused():
         jf.grad(lambda x: through_arrow(x).sum())(jf.Ragged.from_list([[1.0]]))
 
 
+@may_stay_eager
 def test_compile_does_not_freeze_an_import():
     x = jf.Ragged.from_list([[False, False]])
     hidden = {"export": x.__arrow_c_array__}

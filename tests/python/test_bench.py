@@ -9,6 +9,7 @@ import types
 
 import numpy as np
 import pytest
+from compiled_calls import counted
 
 import jiffy
 from jiffy._cli import main
@@ -488,11 +489,7 @@ def test_compiled_jiffy_is_timed_on_replays_alone(name, index, monkeypatch):
     compile, timeit = jiffy.compile, _timing.timeit.Timer.timeit
 
     def watched(function):
-        def run(*arguments):
-            events.append("python")
-            return function(*arguments)
-
-        return compile(run)
+        return counted(function, compile, events)[0]
 
     def timed(timer, calls):
         events.clear()

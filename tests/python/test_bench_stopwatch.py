@@ -166,10 +166,13 @@ def test_an_endless_loop_does_not_grow_memory(lazy, clock, monkeypatch):
     monkeypatch.setattr(_forcing, "_MOST_REMEMBERED_TYPES", 20)
     watch = bench.Stopwatch(Lazy())
 
+    # The table of `object`'s subclasses may be large, and would count if it were moved.
+    base = type("Base", (), {})
+
     def bytes_after(steps):
         for step in steps:
             with watch.section("step"), watch.section(f"number {step}"):
-                watch.force(Lazy(), type("New", (), {})() if step % 10 == 0 else None)
+                watch.force(Lazy(), type("New", (base,), {})() if step % 10 == 0 else None)
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -176,7 +176,10 @@ def test_work_handed_to_another_thread_is_not_frozen():
         (lambda: lambda x: x * (random.random() < 2), "calls `Random.random`"),
         (lambda: lambda x: x * (time.time() > 0), "calls `time`"),
         (lambda: lambda x: x * (np.random.rand() < 2), "calls `.*rand`"),
-        (lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2), "uses `r`, a numpy.random"),  # noqa: B008
+        (
+            lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2),
+            "uses `r`, a numpy.random",
+        ),  # noqa: B008
         (lambda n=np.ones(2): lambda x: x * n.mean(), "NumPy reads the elements of `n`"),  # noqa: B008
     ],
 )

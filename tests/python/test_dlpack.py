@@ -8,6 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 from exchanged import (
     ALL_DTYPES,
     NUMPY_DTYPES,
@@ -367,6 +368,7 @@ class TestTransforms:
         (n if lent_first else np.from_dlpack(x))[:] = 0
         assert (x.tolist(), pull(jf.asarray(1.0))[0].tolist()) == ([0, 0], [2, 3])
 
+    @may_stay_eager
     def test_compiled_functions_see_new_values(self):
         n = np.zeros(1, np.float32)
         exporting = jf.compile(lambda x: jf.asarray(np.from_dlpack(x) + 1))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 from file_samples import SeekableTrickle, Trickle, npy_bytes, saved
 from subprocesses import output_of
 
@@ -321,6 +322,7 @@ class TestTransforms:
         assert os.listdir() == []
 
     @each_format
+    @may_stay_eager
     def test_compiled_functions_go_on_saving_and_loading(self, suffix, save):
         saving = jf.compile(lambda x: save(f"x{suffix}", x + 1))
         loading = jf.compile(lambda x: x + load(f"x{suffix}"))

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 
 import jiffy as jf
 from jiffy import nn, optim
@@ -49,6 +50,7 @@ def sampled(data, rng):
 
 
 @pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+@may_stay_eager
 def test_eight_threads_train_as_they_do_in_turn(set_num_threads, compiled):
     data = jf.random.default_rng(0).normal(size=17_600)
 

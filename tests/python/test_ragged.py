@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 from ragged_samples import LENGTHS, assert_rows_equal, dense, looped_names, ragged
 
 import jiffy as jf
@@ -263,6 +264,7 @@ def test_long_rows_give_the_bits_of_the_loop_on_any_threads(set_num_threads):
         assert np.array_equal(x.cumsum(1).values, jf.concat([row.cumsum(0) for row in x]))
 
 
+@may_stay_eager
 def test_a_compiled_function_stays_eager():
     captured = ragged([1, 2])
     by_argument = jf.compile(lambda x: x.sum(1))

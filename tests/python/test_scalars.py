@@ -9,7 +9,7 @@ import pickle
 
 import numpy as np
 import pytest
-from op_table.subjects.basics import OPS, VIEWS
+from op_table.subjects.basics import OPS
 
 import jiffy as jf
 from jiffy import nn, optim

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from compiled_calls import may_stay_eager
 from op_table.data import LAYOUTS, assert_matches, case, draw, seeded, to_numpy
 from op_table.dtypes import DTYPES
 
@@ -158,6 +159,7 @@ def test_vmap_refuses_a_second_set_that_varies():
 
 
 @each_function
+@may_stay_eager
 def test_a_compiled_function_stays_eager(name, capsys):
     compiled = jf.compile(DATA_DEPENDENT[name])
     for row in jf.array([[1.0, 2, 2]] * 5 + [[3, 2, 1], [1, 1, 1]]):

@@ -13,14 +13,17 @@ using Unary = Array (*)(const Operand&);
 using Binary = Array (*)(const Operand&, const Operand&);
 using BinaryInto = void (*)(const Operand&, const Operand&, const Array&);
 
+bool is_plain_operand(PyObject* object) {
+  return is_array(object) || PyFloat_CheckExact(object) || PyLong_CheckExact(object);
+}
+
 bool is_operand(PyObject* object) {
-  return is_array(object) || PyFloat_CheckExact(object) || PyLong_CheckExact(object) ||
-         (!opts_out_of_ufuncs(object) && is_array_like(object));
+  return is_plain_operand(object) || (!opts_out_of_ufuncs(object) && is_array_like(object));
 }
 
 // Its operator would keep a mask or a unit, but could not carry a gradient.
 bool is_left_to_other(PyObject* x, PyObject* y) {
-  return !is_array(y) && !PyLong_CheckExact(y) && has_own_arithmetic(y) && !is_traced(array_in(x));
+  return !is_plain_operand(y) && has_own_arithmetic(y) && !is_traced(array_in(x));
 }
 
 template <class T, class Body>

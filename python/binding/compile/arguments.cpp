@@ -93,6 +93,7 @@ int Arguments::position_of(PyObject* object) const {
 
 void Arguments::add(PyObject* value, int depth) {
   if (value == nullptr) return signature.add(closing);  // an empty slot
+  if (depth > 0) held_.push_back(Ref::borrow(value));
   if (is_array(value) || is_only_elements(value)) {
     if (!add_source(value, arrays.size())) return;
     if (is_scalar(value)) signature.add(scalar);

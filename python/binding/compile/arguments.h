@@ -48,6 +48,7 @@ class Arguments {
 
   Py_ssize_t positional_;
   detail::SmallVector<int, 8> array_numbers_;  // for each source, or -1
+  detail::SmallVector<Ref, 8> held_;  // what the containers hold, which another thread may take out
   static constexpr int few = 16;
   std::map<PyObject*, int> later_positions_;  // of the sources past the first few
   bool converts_ = false;

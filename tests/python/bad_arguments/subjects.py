@@ -127,6 +127,8 @@ jf.load_checkpoint(saved(jf.save_checkpoint, dict(a=network())), dict(a=network(
 jf.nn.Module.load_state_dict(jf.nn.Linear(3, 2), dict(weight=floats(2, 3), bias=floats(2)))
 jf.nn.Module.freeze(jf.nn.Linear(3, 2), ['weight'])
 jf.nn.Sequential.__setitem__(network(), 0, total)
+jf.Array.__torch_function__(total, (), (), None)
+jf.nn.Sequential.extend(network(), [total])
 jf.nn.RoPE(2)
 jf.nn.glu(floats(3, 4))
 jf.nn.GLU.__call__(jf.nn.GLU(), floats(3, 4))
