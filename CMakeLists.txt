@@ -62,19 +62,33 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/ops/*.cpp src/tra
      src/ragged/*.cpp src/io/*.cpp)
 file(GLOB scalar_kernel_sources CONFIGURE_DEPENDS src/kernels/scalar/*.cpp)
 add_library(jiffy_scalar OBJECT ${scalar_kernel_sources} src/kernels/table.cpp)
-add_library(jiffy STATIC ${sources} $<TARGET_OBJECTS:jiffy_scalar> ${kernel_objects})
-add_library(jiffy::jiffy ALIAS jiffy)
-target_compile_features(jiffy PUBLIC cxx_std_20)
-target_include_directories(jiffy PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                        $<INSTALL_INTERFACE:include>)
-target_link_libraries(jiffy PUBLIC Threads::Threads)
 
 # Outside the kernels, a loop runs over a few dimensions. Vectorising it, or turning it into a call of
 # memcpy, only adds to the cost of an op.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set(dispatch_flags -fvect-cost-model=very-cheap -fno-tree-slp-vectorize -fno-tree-loop-distribute-patterns -fno-plt)
 endif()
-target_compile_options(jiffy PRIVATE ${dispatch_flags})
+
+# Parsing the standard headers is much of the time that a small file takes. A compiler cache saves
+# more, and works badly with precompiled headers.
+function(precompile target)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+function(add_jiffy_library name)
+  add_library(${name} STATIC ${sources} $<TARGET_OBJECTS:jiffy_scalar> ${kernel_objects})
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:include>)
+  target_link_libraries(${name} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE ${dispatch_flags})
+  precompile(${name} <algorithm> <cmath> src/core/batch.h src/core/transform.h src/ops/api.h)
+endfunction()
+
+add_jiffy_library(jiffy)
+add_library(jiffy::jiffy ALIAS jiffy)
 
 if(JIFFY_BUILD_PYTHON)
   file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS python/binding/*.cpp)
@@ -82,17 +96,16 @@ if(JIFFY_BUILD_PYTHON)
   target_include_directories(_core PRIVATE python)
   target_compile_definitions(_core PRIVATE JIFFY_VERSION="${PROJECT_VERSION}")
   target_compile_options(_core PRIVATE ${dispatch_flags})
-  target_link_libraries(_core PRIVATE jiffy)
-  install(TARGETS _core DESTINATION jiffy COMPONENT python)
-endif()
-
-# Parsing the standard headers is much of the time that a small file takes. A compiler cache saves
-# more, and works badly with precompiled headers.
-if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  target_precompile_headers(jiffy PRIVATE <algorithm> <cmath> src/core/batch.h src/core/transform.h src/ops/api.h)
-  if(JIFFY_BUILD_PYTHON)
-    target_precompile_headers(_core PRIVATE python/binding/binder.h <jiffy/jiffy.h>)
+  precompile(_core python/binding/binder.h <jiffy/jiffy.h>)
+  if(JIFFY_SANITIZE)
+    target_link_libraries(_core PRIVATE jiffy)
+  else()
+    # Only C++'s `compile` needs src/core/handles.h, which adds about 5% to the smallest calls.
+    add_jiffy_library(jiffy_unwatched)
+    target_compile_definitions(jiffy_unwatched PUBLIC JIFFY_UNWATCHED_HANDLES)
+    target_link_libraries(_core PRIVATE jiffy_unwatched)
   endif()
+  install(TARGETS _core DESTINATION jiffy COMPONENT python)
 endif()
 
 include(cmake/openblas.cmake)

@@ -1,7 +1,6 @@
 # LAPACK is loaded at run time, by src/kernels/scalar/lapack_library.cpp. A C++ program uses the
 # system's. The Python package gets its own copy of the OpenBLAS in scipy-openblas32.
 
-target_link_libraries(jiffy PUBLIC ${CMAKE_DL_LIBS})
 if(NOT JIFFY_BUILD_PYTHON)
   return()
 endif()

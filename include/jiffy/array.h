@@ -96,7 +96,11 @@ class Array {
  private:
   // A compiled function notices when a variable lets go of an array that it captured.
   static bool is_any_watched() {
+#ifdef JIFFY_UNWATCHED_HANDLES
+    return false;
+#else
     return __builtin_expect(detail::watched_storages.load(std::memory_order_relaxed), 0) != 0;
+#endif
   }
   void report(detail::HandleEvent event) const noexcept {
     if (is_any_watched()) detail::report_handle(this, block_, event);

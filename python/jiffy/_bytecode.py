@@ -10,6 +10,7 @@ import inspect
 import os
 import sys
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -124,8 +125,7 @@ def _action(instruction: dis.Instruction, previous: tuple[str, Any]) -> Step | N
 
 def stack_depths(at: dict[int, dis.Instruction], handlers: Any, flags: int) -> dict[int, int]:
     """The depth of the stack before each instruction that can be reached."""
-    offsets = list(at)
-    following = dict(zip(offsets, offsets[1:], strict=False))
+    following = dict(pairwise(at))
     is_resumed = flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR)
     depths: dict[int, int] = {}
     waiting = [(0, 1 if is_resumed and _VERSION < (3, 13) else 0)]

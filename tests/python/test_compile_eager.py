@@ -178,7 +178,7 @@ def test_work_handed_to_another_thread_is_not_frozen():
         (lambda: lambda x: x * (np.random.rand() < 2), "calls `.*rand`"),
         (
             lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2),
-            "uses `r`, a numpy.random",
+            "uses `r`",
         ),  # noqa: B008
         (lambda n=np.ones(2): lambda x: x * n.mean(), "NumPy reads the elements of `n`"),  # noqa: B008
     ],

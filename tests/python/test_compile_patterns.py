@@ -151,7 +151,8 @@ SETTLED = {
         "l.append(1)",
     ),
     "property": (
-        "class C:\n k = property(lambda self: self.l[0])\no = C(); o.l = [1]; f = lambda x: x * o.k",
+        "class C:\n k = property(lambda self: self.l[0])\n"
+        "o = C(); o.l = [1]; f = lambda x: x * o.k",
         "o.l[0] += 1",
     ),
     "cached_property": (
@@ -260,8 +261,8 @@ SETTLED = {
         "k += 1; d.clear()",
     ),
     "annotations": (
-        "k = 1\ndef f(x):\n def g(y: jf.Array | None, l: list[int] = ()) -> typing.Any: return y * k\n"
-        " return g(x)",
+        "k = 1\ndef f(x):\n def g(y: jf.Array | None, l: list[int] = ()) -> typing.Any:\n"
+        "  return y * k\n return g(x)",
         "k += 1",
     ),
     "environment": (
@@ -269,7 +270,8 @@ SETTLED = {
         "env._data['K'] = '7'",
     ),
     "disabled logger": (
-        "g = logging.Logger('g', 50); f = lambda x: (g.debug('%s', x), x * k)[1]; k = 1; g.manager = logging.root.manager",
+        "g = logging.Logger('g', 50); g.manager = logging.root.manager; k = 1\n"
+        "f = lambda x: (g.debug('%s', x), x * k)[1]",
         "k += 1",
     ),
     "NumPy on numbers": (
@@ -287,7 +289,8 @@ SETTLED = {
     ),
     "fraction": ("q = fractions.Fraction(1, 2); f = lambda x: x * float(q * 3)", "q += 1"),
     "context manager": (
-        "@contextlib.contextmanager\ndef c(): yield k\nk = 1\ndef f(x):\n with c() as n: return x * n",
+        "@contextlib.contextmanager\ndef c(): yield k\nk = 1\n"
+        "def f(x):\n with c() as n: return x * n",
         "k += 1",
     ),
     "recursive closure": (
@@ -309,7 +312,8 @@ SETTLED = {
         "log.append(o.k); o.k = 5",
     ),
     "switched and switched back": (
-        "net = nn.Dropout(0.5)\ndef f(x):\n net.eval(); y = net(x); net.train()\n return y + net(x)",
+        "net = nn.Dropout(0.5)\n"
+        "def f(x):\n net.eval(); y = net(x); net.train()\n return y + net(x)",
         "log.append(net.training); net.p /= 2",
     ),
     "layer in a list": (
@@ -348,7 +352,8 @@ SETTLED = {
         "net.l.append(jf.ones(1))",
     ),
     "dict under grad": (
-        "d = {'w': jf.ones(2), 'k': 1.0}; f = lambda x: jf.grad(lambda p: (p['w'] * p['k']).sum())(d)['w']",
+        "d = {'w': jf.ones(2), 'k': 1.0}\n"
+        "f = lambda x: jf.grad(lambda p: (p['w'] * p['k']).sum())(d)['w']",
         "d['k'] += 1",
     ),
     "list returned to scan": (
