@@ -300,8 +300,10 @@ def test_an_argument_is_told_apart_from_the_captured_array_that_it_was():
     compiled, calls = counted(lambda x: x * 10 + held)
     for _ in range(4):
         assert compiled(held).tolist() == [11, 22]
-    assert compiled(jf.zeros(2)).tolist() == [1, 2]
     assert len(calls) == 3
+    assert [compiled(jf.zeros(2)).tolist() for _ in range(4)] == [[1, 2]] * 4
+    assert compiled(held).tolist() == [11, 22]
+    assert len(calls) == 5
 
 
 def test_numbers_count_by_type_and_bits():

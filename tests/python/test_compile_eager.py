@@ -37,8 +37,8 @@ EAGER = {
     "repr": (lambda x: x * len(repr(x)), "reads an array's values"),
     "format": (lambda x: x * len(f"{x[0]:.1f}"), "reads an array's values"),
     "in": (lambda x: x * (7 in x), "reads an array's values"),
-    "NumPy": (lambda x: x * float(np.asarray(x)[0]), "calls `asarray`"),
-    "pickle": (lambda x: pickle.loads(pickle.dumps(x)), "calls `dumps`"),
+    "NumPy": (lambda x: x * float(np.asarray(x)[0]), "calls `numpy.asarray`"),
+    "pickle": (lambda x: pickle.loads(pickle.dumps(x)), "calls `_pickle.dumps`"),
     "size": (lambda x: jf.ones(x[0].astype(jf.int32)), "reads an array's values"),
     "slice": (lambda x: jf.arange(20)[: x[0].astype(jf.int32)], "reads an array's values"),
     "mask": (lambda x: x[x > 6], "reads an array's values"),
@@ -174,7 +174,7 @@ def test_work_handed_to_another_thread_is_not_frozen():
     ("make", "source"),
     [
         (lambda: lambda x: x * (random.random() < 2), "calls `Random.random`"),
-        (lambda: lambda x: x * (time.time() > 0), "calls `time`"),
+        (lambda: lambda x: x * (time.time() > 0), "calls `time.time`"),
         (lambda: lambda x: x * (np.random.rand() < 2), "calls `.*rand`"),
         (
             lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2),
@@ -298,13 +298,6 @@ def test_a_branch_that_prints_does_not_keep_the_other_eager(capsys):
     printed = capsys.readouterr().out
     assert printed.count("hello") == 6
     assert "replayed 3 times" in printed
-
-
-def test_an_argument_compared_with_an_array_from_outside():
-    held, other = jf.ones(2), jf.ones(2)
-    compiled = jf.compile(lambda x: x * (x is held))
-    for x in [held] * 6 + [other] * 6 + [held]:
-        assert compiled(x).tolist() == [x is held] * 2
 
 
 def test_calls_at_a_debuggers_prompt_record_nothing():

@@ -28,17 +28,32 @@ enum Tag : int64_t {
 
 constexpr int max_depth = 100;  // A container that lies deeper counts by identity.
 
-// A subclass, such as a masked array, means more than its elements.
-bool is_only_elements(PyObject* object) {
-  return is_numpy_array(object) &&
-         (is_plain_numpy_array(object) || nature_of(object) == Nature::numpy);
+// None if it is no NumPy array that ours can stand for. A subclass, such as a masked array, means
+// more than its elements.
+Array convert_numpy(PyObject* object) {
+  if (!is_numpy_array(object) ||
+      (!is_plain_numpy_array(object) && nature_of(object) != Nature::numpy)) {
+    return {};
+  }
+  try {
+    bool copied = false;
+    Array x = import_memory(object, &copied);
+    // A write to a copy would be lost.
+    return copied ? make_view(x, 0, x.shape(), x.strides(), false) : x;
+  } catch (const TypeError&) {  // Strings, for one.
+    return {};
+  }
 }
 
-// One with state beyond its fields, such as an agent, is not told from another by those.
+// Whether its fields tell all that there is to it, so that a copy can stand for it.
 bool is_record(PyObject* object) {
   static PyObject* const name = intern("__dataclass_fields__");
-  if (!is_dataclass(object) || is_module(object)) return false;
-  PyObject* fields = _PyType_Lookup(Py_TYPE(object), name);
+  PyTypeObject* type = Py_TYPE(object);
+  if (!is_dataclass(object) || is_module(object) ||
+      type->tp_richcompare == PyBaseObject_Type.tp_richcompare) {
+    return false;
+  }
+  PyObject* fields = _PyType_Lookup(type, name);
   PyObject* attributes = instance_dict(object);
   PyObject* key = nullptr;
   for (Py_ssize_t cursor = 0;
@@ -46,6 +61,19 @@ bool is_record(PyObject* object) {
     if (!PyDict_Check(fields) || PyDict_GetItem(fields, key) == nullptr) return false;
   }
   return true;
+}
+
+// A dataclass that can change and holds more than a record would, such as a trainer.
+bool is_agent(PyObject* object) {
+  if (!is_dataclass(object) || Py_TYPE(object)->tp_setattro != PyObject_GenericSetAttr)
+    return false;
+  bool holds_more = false;
+  const auto look = [&](PyObject* part) {
+    holds_more |= part != nullptr && (is_module(part) || is_numpy_array(part));
+  };
+  for_each_part(object, look);
+  if (PyObject* attributes = instance_dict(object)) for_each_part(attributes, look);
+  return holds_more;
 }
 
 bool is_container(PyObject* object) {
@@ -58,14 +86,19 @@ bool is_container(PyObject* object) {
 
 }  // namespace
 
-Arguments::Arguments(PyObject* const* given, Py_ssize_t positional, PyObject* keywords)
+Arguments::Arguments(PyObject* const* given, Py_ssize_t positional, PyObject* keywords,
+                     bool is_method)
     : values(given, positional + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0)),
       keywords(keywords),
-      positional_(positional) {
+      positional_(positional),
+      is_method_(is_method) {
   signature.add(positional);
   for (Py_ssize_t i = positional; i < std::ssize(values); ++i)
     add_value(PyTuple_GET_ITEM(keywords, i - positional));
-  for (PyObject* value : values) add(value, 0);
+  const bool starts_with_agent =
+      is_method && positional > 0 && !is_array(values[0]) && is_agent(values[0]);
+  if (starts_with_agent) add_value(values[0]);
+  for (PyObject* value : values.subspan(starts_with_agent ? 1 : 0)) add(value, 0);
 }
 
 int Arguments::position_of(PyObject* object) const {
@@ -94,11 +127,11 @@ int Arguments::position_of(PyObject* object) const {
 void Arguments::add(PyObject* value, int depth) {
   if (value == nullptr) return signature.add(closing);  // an empty slot
   if (depth > 0) held_.push_back(Ref::borrow(value));
-  if (is_array(value) || is_only_elements(value)) {
+  if (Array x = is_array(value) ? array_in(value) : convert_numpy(value); x.defined()) {
     if (!add_source(value, arrays.size())) return;
     if (is_scalar(value)) signature.add(scalar);
     converts_ |= !is_array(value);
-    arrays.push_back(is_array(value) ? array_in(value) : to_array(value));
+    arrays.push_back(std::move(x));
     return signature.add(arrays.back());
   }
   if (depth == max_depth || !is_container(value)) return add_value(value);
@@ -153,11 +186,31 @@ Ref Arguments::source(int position) const {
                                                   : wrap_array(arrays[array]);
 }
 
-// The containers are copied for it, and a change to a copy is carried over to the original.
+// Which sources are replaced, or hold one that is.
+std::vector<bool> Arguments::find_changed(std::span<const Ref> replacements) const {
+  std::vector<bool> is_changed(sources.size() + 1);  // The last stands for all other objects.
+  for (bool has_grown = true; std::exchange(has_grown, false);) {
+    for (int i = sources.size() - 1; i >= 0; --i) {
+      if (is_changed[i] || !replacements[i]) continue;
+      bool is_now = replacements[i].get() != sources[i];
+      if (array_numbers_[i] < 0)
+        for_each_part(sources[i], [&](PyObject* part) { is_now |= is_changed[position_of(part)]; });
+      is_changed[i] = is_now;
+      has_grown |= is_now;
+    }
+  }
+  return is_changed;
+}
+
+// `replacement` gives each source's, which for a container is itself, or none to leave all of it.
+// The containers that lead to a replaced array are copied, and a change to a copy is carried over.
 Ref Arguments::call_replacing(PyObject* function, const std::function<Ref(int)>& replacement,
                               const std::function<void(const Arguments&)>& before) const {
+  std::vector<Ref> replacements(sources.size());
+  for (int i = 0; i < sources.size(); ++i) replacements[i] = replacement(i);
+  const std::vector<bool> is_changed = find_changed(replacements);
   const auto call_on = [&](PyObject* const* replaced) {
-    if (before) before(Arguments(replaced, positional_, keywords));
+    if (before) before(Arguments(replaced, positional_, keywords, is_method_));
     return call_vector(function, replaced, positional_, keywords);
   };
   const Ref all =
@@ -165,11 +218,12 @@ Ref Arguments::call_replacing(PyObject* function, const std::function<Ref(int)>&
   const Blueprint blueprint(all.get(), [&](PyObject* object) -> Blueprint::Use {
     using Kind = Blueprint::Use::Kind;
     const int position = position_of(object);
-    if (position == sources.size()) return {object == all.get() ? Kind::remade : Kind::kept};
+    if (!is_changed[position]) return {object == all.get() ? Kind::remade : Kind::kept};
     return {array_numbers_[position] < 0 ? Kind::remade : Kind::replaced, position};
   });
   const std::vector<Ref> originals = blueprint.match(all.get());
-  const std::vector<Ref> copies = blueprint.make_all(replacement);
+  const std::vector<Ref> copies =
+      blueprint.make_all([&](int position) { return replacements[position]; });
   for (size_t i = 1; i < copies.size(); ++i) {
     if (copies[i].get() != originals[i].get()) note_copy(copies[i].get(), originals[i].get());
   }
@@ -194,8 +248,11 @@ Ref Arguments::call_plainly(PyObject* function,
   return call_vector(function, values.data(), positional_, keywords);
 }
 
-Ref Arguments::call_with(PyObject* function, std::span<const Array> stand_ins) const {
+Ref Arguments::call_with(PyObject* function, std::span<const Array> stand_ins,
+                         const std::function<bool(int)>& is_kept) const {
   const auto stand_in = [&](int position) {
+    if (is_kept(position)) return Ref();
+    if (array_numbers_[position] < 0) return Ref::borrow(sources[position]);
     return wrap_as(is_scalar(sources[position]) ? Role::scalar : Role::array,
                    Array(stand_ins[array_numbers_[position]]));
   };

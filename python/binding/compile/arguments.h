@@ -10,15 +10,18 @@ namespace jiffy::python {
 
 class Arguments {
  public:
-  Arguments(PyObject* const* values, Py_ssize_t positional, PyObject* keywords);
+  /// `is_method` says that the first is `self`.
+  Arguments(PyObject* const* values, Py_ssize_t positional, PyObject* keywords, bool is_method);
 
   /// Calls the function as it was called, but for NumPy's arrays having become ours. `before` sees
   /// the arguments as the function is about to.
   Ref call_plainly(PyObject* function,
                    const std::function<void(const Arguments&)>& before = {}) const;
 
-  /// Calls it with one of `stand_ins` in place of each of `arrays`.
-  Ref call_with(PyObject* function, std::span<const Array> stand_ins) const;
+  /// Calls it with one of `stand_ins` in place of each of `arrays`, but for the sources that are
+  /// kept.
+  Ref call_with(PyObject* function, std::span<const Array> stand_ins,
+                const std::function<bool(int source)>& is_kept) const;
 
   /// The object in that place of `sources`, as the function sees it.
   Ref source(int position) const;
@@ -43,10 +46,12 @@ class Arguments {
   void add(PyObject* value, int depth);
   void add_value(PyObject* value);
   bool add_source(PyObject* value, int array);
+  std::vector<bool> find_changed(std::span<const Ref> replacements) const;
   Ref call_replacing(PyObject* function, const std::function<Ref(int source)>& replacement,
                      const std::function<void(const Arguments&)>& before) const;
 
   Py_ssize_t positional_;
+  bool is_method_;
   detail::SmallVector<int, 8> array_numbers_;  // for each source, or -1
   detail::SmallVector<Ref, 8> held_;  // what the containers hold, which another thread may take out
   static constexpr int few = 16;

@@ -246,12 +246,10 @@ Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail
   } else if (action == "function") {
     made_functions_.insert(first);
   } else if (action == "is") {
-    for (const int side : {0, 1}) {
-      if (footprint.is_given(operands[side]) && footprint.is_old(operands[1 - side]) &&
-          Py_TYPE(first) == Py_TYPE(operands[1])) {
-        throw Refusal("it asks whether an argument is an object from outside");
-      }
-    }
+    // Guards and signatures let an equal tuple stand for another.
+    if (std::ranges::all_of(operands,
+                            [](PyObject* x) { return PyTuple_Check(x) && is_plain_value(x); }))
+      throw Refusal("it compares tuples by `is`");
   } else if (action == "set_global") {
     footprint.write_entry(fields_of(frame).func_globals, detail, first);
   } else if (action == "set_cell") {

@@ -104,7 +104,12 @@ std::vector<Ref> Blueprint::match(PyObject* root) const {
     if (!objects[i] || !Py_IS_TYPE(objects[i].get(), type_in(node.object))) return {};
     const std::vector<Ref> parts = parts_of(objects[i].get());
     if (parts.size() != node.parts.size()) return {};
-    for (size_t k = 0; k < parts.size(); ++k) objects[node.parts[k]] = parts[k];
+    for (size_t k = 0; k < parts.size(); ++k) {
+      Ref& object = objects[node.parts[k]];
+      const bool is_output = nodes_[node.parts[k]].use.kind == Kind::replaced;
+      if (is_output && object && object.get() != parts[k].get()) return {};
+      object = parts[k];
+    }
   }
   return objects;
 }
@@ -120,15 +125,21 @@ void Blueprint::carry_changes(std::span<const Ref> copies, std::span<const Ref> 
   std::unordered_map<PyObject*, PyObject*> original_of;
   for (const int i : remade_) {
     if (nodes_[i].making != Making::filling) continue;
-    const std::vector<Ref> now = parts_of(copies[i].get());
-    if (std::ranges::equal(now, nodes_[i].parts, {}, &Ref::get,
-                           [&](int part) { return copies[part].get(); })) {
-      continue;
+    const auto is_as_it_was = [&](std::span<const Ref> objects) {
+      return std::ranges::equal(parts_of(objects[i].get()), nodes_[i].parts, {}, &Ref::get,
+                                [&](int part) { return objects[part].get(); });
+    };
+    if (!is_as_it_was(originals)) {
+      fail<TransformError>(
+          "compile: a ", type_name(originals[i].get()),
+          " among the arguments was changed by another name, while the function had a copy with "
+          "Jiffy's arrays for NumPy's. Convert those with asarray beforehand");
     }
+    if (is_as_it_was(copies)) continue;
     for (size_t k = original_of.empty() ? 0 : copies.size(); k < copies.size(); ++k)
       original_of.emplace(copies[k].get(), originals[k].get());
     std::vector<PyObject*> parts;
-    for (const Ref& part : now) {
+    for (const Ref& part : parts_of(copies[i].get())) {
       const auto found = original_of.find(part.get());
       parts.push_back(found != original_of.end() ? found->second : part.get());
     }

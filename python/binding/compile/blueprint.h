@@ -43,6 +43,7 @@ class Blueprint {
                          const std::function<void(int slot, PyObject*)>& visit) const;
 
   /// Gives each of `originals` any changes that were made to its counterpart in `copies`.
+  /// Throws if one has changed itself.
   void carry_changes(std::span<const Ref> copies, std::span<const Ref> originals) const;
 
   int traverse(visitproc visit, void* arg) const;

@@ -23,13 +23,10 @@ Use use_of(PyObject* object, Footprint& footprint, std::span<const Ref> given,
     const auto position = std::ranges::find(given, object, &Ref::get) - given.begin();
     return {Use::Kind::replaced, -1 - static_cast<int>(position)};
   }
-  // Where an argument is also an object from outside, only the recording tells which was meant.
-  if (is_array(object) && (!is_old || footprint.is_given(object))) {
+  if (is_array(object) && !is_old) {
     roles.push_back(role_of(object));
     return {Use::Kind::replaced, static_cast<int>(roles.size()) - 1};
   }
-  if (footprint.is_given(object))
-    throw Refusal("it returns a container that is both an argument and reached from outside");
   const Nature nature = nature_of(object);
   const bool is_constant =
       is_plain_value(object) || PyType_Check(object) || PyCode_Check(object) ||
@@ -46,8 +43,42 @@ Use use_of(PyObject* object, Footprint& footprint, std::span<const Ref> given,
 
 int AuditedState::traverse(visitproc visit, void* arg) const {
   for (const Ref& object : objects) Py_VISIT(object.get());
+  for (const Ref& alias : aliases) Py_VISIT(alias.get());
   const int status = guards.traverse(visit, arg);
   return status != 0 ? status : result.traverse(visit, arg);
+}
+
+compiler::Context::Change AuditedState::change() const {
+  if (!aliases_differ) return guards.change();
+  return {{"its arguments are by turns different objects that it also reaches from outside"}, true};
+}
+
+bool AuditedState::is_abandoned() const {
+  return std::ranges::any_of(objects, [&](const Ref& object) {
+    std::pair<PyObject*, Py_ssize_t> ours = {object.get(), 0};
+    const auto count = [](PyObject* held, void* sought) {
+      auto& [target, references] = *static_cast<decltype(ours)*>(sought);
+      references += held == target ? 1 : 0;
+      return 0;
+    };
+    if (PyType_Check(object.get()) || PyMethod_Check(object.get())) return false;
+    traverse(count, &ours);
+    return Py_REFCNT(object.get()) == ours.second;
+  });
+}
+
+bool AuditedState::has_same_aliases(std::span<PyObject* const> sources) {
+  const auto fits = [&](PyObject* source, const Ref& alias) {
+    return alias ? source == alias.get() : !std::ranges::binary_search(outside, source);
+  };
+  aliases_differ = !outside.empty() && !std::ranges::equal(sources, aliases, fits);
+  return !aliases_differ;
+}
+
+bool Caller::fits(compiler::Context& context) const {
+  auto& state = static_cast<AuditedState&>(context);
+  return state.has_same_aliases({arguments_.sources.begin(), arguments_.sources.end()}) &&
+         state.holds();
 }
 
 std::unique_ptr<compiler::Context> Caller::audit() {
@@ -71,10 +102,21 @@ std::unique_ptr<compiler::Context> Caller::audit() {
   audit.finish();
   std::erase_if(state->promoted, [&](int position) { return is_scalar(given[position].get()); });
   audit.attempt([&] {
+    for (const Ref& source : given) {  // All that an alias holds is from outside too.
+      std::vector<PyObject*> ignored;
+      if (!audit.footprint.is_old(source.get())) continue;
+      audit.footprint.read(source.get(), Depth::items);
+      audit.footprint.read_attributes(source.get(), ignored);
+    }
     state->result = Blueprint(result.get(), [&](PyObject* object) {
       return use_of(object, audit.footprint, given, state->roles);
     });
   });
+  state->aliases.resize(arguments_.sources.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (audit.footprint.is_old(given[i].get())) state->aliases[i] = given[i];
+  }
+  state->outside = audit.footprint.list_old_containers_and_arrays();
   state->guards.seal();
   state->refusal = audit.refusal;
   if (!state->refusal && !state->holds()) state->refusal = state->change().reason;
@@ -83,7 +125,8 @@ std::unique_ptr<compiler::Context> Caller::audit() {
 
 void Caller::record(compiler::Context& context, compiler::Recording& recording) {
   const auto& state = static_cast<const AuditedState&>(context);
-  result = arguments_.call_with(function_, recording.stand_ins());
+  result = arguments_.call_with(function_, recording.stand_ins(),
+                                [&](int source) { return bool(state.aliases[source]); });
   std::vector<Array> outputs(state.roles.size());
   if (const std::vector<Ref> objects = state.result.match(result.get()); !objects.empty()) {
     state.result.for_each_replaced(objects, [&](int slot, PyObject* object) {
@@ -91,7 +134,7 @@ void Caller::record(compiler::Context& context, compiler::Recording& recording) 
     });
   }
   if (!context.holds() || !std::ranges::all_of(outputs, &Array::defined)) {
-    recording.refuse("another thread changed what it reads");
+    recording.refuse("what it reads changed while it was recorded");
     return;
   }
   result = Ref();

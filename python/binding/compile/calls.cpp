@@ -53,7 +53,11 @@ CallArguments CallArguments::without_first() const {
 
 void Calls::refuse_call(PyObject* callable) const {
   static PyObject* const name_key = intern("__qualname__");
-  const Ref name = is_python_class(Py_TYPE(callable)) ? Ref() : find_attribute(callable, name_key);
+  static PyObject* const module_key = intern("__module__");
+  Ref name = is_python_class(Py_TYPE(callable)) ? Ref() : find_attribute(callable, name_key);
+  const Ref module = name ? find_attribute(callable, module_key) : Ref();
+  if (module && PyUnicode_Check(module.get()) && text_of(module.get()) != "builtins")
+    name = Ref::steal(PyUnicode_FromFormat("%U.%S", module.get(), name.get()));
   throw Refusal(join({"it calls ", describe(callable, name),
                       ", which may have effects or state that a replay would miss"}));
 }

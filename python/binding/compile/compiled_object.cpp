@@ -17,6 +17,7 @@ struct CompiledObject {
   PyObject* weak_references;
   compiler::Cache* cache;
   Strictness strictness;
+  bool is_method;  // set once it has been bound to an instance
 };
 
 PyTypeObject* compiled_type = nullptr;
@@ -28,7 +29,7 @@ PyObject* call_compiled(PyObject* self, PyObject* const* values, size_t count, P
   PyObject* result = guarded([&] {
     CompiledObject& compiled = compiled_in(self);
     if (compiled.function == nullptr) fail<Error>("compile: the function has been destroyed");
-    const Arguments arguments(values, PyVectorcall_NARGS(count), keywords);
+    const Arguments arguments(values, PyVectorcall_NARGS(count), keywords, compiled.is_method);
     Caller caller(compiled.function, arguments, compiled.strictness);
     if (compiled.cache->call(arguments.signature, arguments.arrays, caller))
       return std::move(caller.result);
@@ -51,8 +52,9 @@ PyObject* call_routed(PyObject* self, PyObject* const* values, size_t count, PyO
 }
 
 PyObject* bind_as_method(PyObject* self, PyObject* instance, PyObject* /*type*/) {
-  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
-                                                    : PyMethod_New(self, instance);
+  if (instance == nullptr || instance == Py_None) return Py_NewRef(self);
+  compiled_in(self).is_method = true;
+  return PyMethod_New(self, instance);
 }
 
 int traverse(PyObject* self, visitproc visit, void* arg) {

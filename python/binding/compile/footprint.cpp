@@ -54,6 +54,12 @@ bool selects_view(PyObject* numpy_array, PyObject* key) {
          std::ranges::count_if(parts, is_integer) < to_array(numpy_array).ndim();
 }
 
+// C++ makes some of these, such as `Array.flags`, with no call that the audit sees.
+bool is_jiffys(PyTypeObject* type) {
+  PyObject* module = PyDict_GetItemString(type->tp_dict, "__module__");
+  return module != nullptr && (text_of(module) + ".").starts_with("jiffy.");
+}
+
 Guard entry_of(PyObject* dict, PyObject* key) {
   return {.kind = Kind::entry,
           .holder = Ref::borrow(dict),
@@ -101,6 +107,18 @@ void Footprint::mark_old(PyObject* object, PyObject* name) {
       list_referents(next, waiting);
     }
   }
+}
+
+std::vector<PyObject*> Footprint::list_old_containers_and_arrays() const {
+  std::vector<PyObject*> found;
+  for (const auto& [object, old] : old_) {
+    if (is_array(object) || PyTuple_Check(object) || PyList_Check(object) || PyDict_Check(object) ||
+        is_given(object) || is_dataclass(object)) {
+      found.push_back(object);
+    }
+  }
+  std::ranges::sort(found);
+  return found;
 }
 
 void Footprint::mark_given(PyObject* object) {
@@ -222,7 +240,7 @@ Nature Footprint::touch(PyObject* object) {
     throw Refusal(join({"it advances ", describe_fully(object), ", which outlives the call"}));
   if (nature == Nature::numpy) read_memory(object);
   const bool is_stray = is_python_class(type) && nature != Nature::frozen && !is_old(object) &&
-                        !made_types_.contains(type);
+                        !made_types_.contains(type) && (is_module(object) || !is_jiffys(type));
   if (nature == Nature::unknown || is_stray || (can_change(type) && classes_[type])) {
     throw Refusal(join({"it uses ", describe_fully(object), ", whose state compile cannot guard"}));
   }
@@ -410,7 +428,7 @@ void Footprint::write(Guard place, PyObject* value) {
   PyObject* before = place.values[0].get();
   if (is_given(holder) && before != value) throw Refusal("it changes a container that it is given");
   if (!is_old(holder)) return;
-  if (is_given(value)) {
+  if (is_given(value) && before != value) {
     throw Refusal(join(
         {"it keeps an argument in ", describe(holder, place.name ? place.name : name_of(holder))}));
   }

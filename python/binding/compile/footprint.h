@@ -51,6 +51,9 @@ class Footprint {
   bool is_old(PyObject* object) const { return old_.contains(object); }
   bool is_given(PyObject* object) const { return given_.contains(object); }
 
+  /// In order of address.
+  std::vector<PyObject*> list_old_containers_and_arrays() const;
+
   /// Guards an object's class.
   void glance(PyObject* object);
 

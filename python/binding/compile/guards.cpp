@@ -72,7 +72,8 @@ bool keep_if_same(Ref& kept, PyObject* now) {
 
 // Such as a flag. Numbers are left out, since most of those that change never change back.
 bool is_mode(PyObject* value) {
-  return value != nullptr && (PyBool_Check(value) || value == Py_None || PyUnicode_Check(value));
+  return value != nullptr && (PyBool_Check(value) || value == Py_None || PyUnicode_Check(value) ||
+                              has_word("EnumType", Py_TYPE(Py_TYPE(value))->tp_name));
 }
 
 }  // namespace

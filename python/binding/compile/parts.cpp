@@ -50,6 +50,7 @@ void for_each_slot(PyObject* object, const std::function<void(PyObject**)>& visi
 }
 
 Making making_of(PyTypeObject* type) {
+  if (type->tp_finalize != nullptr) return Making::impossible;  // A spare one would run `__del__`.
   const PyTypeObject* base = native_base(type);
   if (base == &PyTuple_Type || base == &PyMethod_Type || base == &PyFunction_Type)
     return Making::whole;

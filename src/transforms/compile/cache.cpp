@@ -21,7 +21,8 @@ constexpr size_t max_variants = 8;
 constexpr uint32_t admission_odds = 64;
 constexpr int64_t longest_wait = 4096;
 
-// A program that was replayed this often has paid for itself. Waiting starts once as much as this
+// A program that was replayed this often has paid for itself: auditing and recording a small
+// training step cost what 17 replays save. Waiting starts once as much as this
 // many programs' cost has gone unpaid.
 constexpr int64_t replays_to_pay_off = 16;
 constexpr int64_t programs_on_credit = 4;
@@ -97,14 +98,14 @@ std::string Reason::describe() const {
 // meanwhile, from another thread or from inside the function, runs eagerly.
 class Cache::Entry {
  public:
-  enum class Outcome { replayed, ran, declined, overlaps };
+  enum class Outcome { replayed, audited, recorded, declined, overlaps };
 
   Entry(Signature signature, std::string title)
       : signature(std::move(signature)), title_(std::move(title)) {}
 
   Outcome call(std::span<const Array> arguments, Caller& caller) {
     const auto found = std::ranges::find_if(
-        variants, [](const auto& variant) { return variant->context->holds(); });
+        variants, [&](const auto& variant) { return caller.fits(*variant->context); });
     if (found == variants.end())
       return caller.can_audit() ? start_variant(caller) : Outcome::declined;
     std::rotate(variants.begin(), found, found + 1);
@@ -116,7 +117,7 @@ class Cache::Entry {
     }
     if (!variant.program) {
       variant.record(arguments, caller);
-      return Outcome::ran;
+      return Outcome::recorded;
     }
     if (!variant.program->accepts(arguments)) {
       ++variant.overlaps;
@@ -164,7 +165,7 @@ class Cache::Entry {
     }
     auto variant = std::make_unique<Variant>(Variant{caller.audit()});
     variants.insert(variants.begin(), std::move(variant));
-    return Outcome::ran;
+    return Outcome::audited;
   }
 
   void discard(size_t position, const Reason& change) {
@@ -229,6 +230,20 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
   return entries_.front();
 }
 
+// A new object at each call may reuse an address, and so look like a signature that recurs.
+void Cache::drop_abandoned() {
+  std::vector<std::shared_ptr<Entry>> dropped;  // They die after the unlock.
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [&](const std::shared_ptr<Entry>& entry) {
+    const Claim claim(entry->busy);
+    const bool is_abandoned = claim && entry->variants.size() == 1 &&
+                              !entry->variants[0]->has_recurred &&
+                              entry->variants[0]->context->is_abandoned();
+    if (is_abandoned) dropped.push_back(entry);
+    return is_abandoned;
+  });
+}
+
 // For a reason that lies in this call alone.
 bool Cache::pass(const char* reason, Caller& caller) {
   if (calls_passed_.fetch_add(1, std::memory_order_relaxed) >= patience)
@@ -251,7 +266,10 @@ bool Cache::call(const Signature& signature, std::span<const Array> arguments, C
     case Entry::Outcome::replayed:
       calls_passed_.store(0, std::memory_order_relaxed);
       return true;
-    case Entry::Outcome::ran:
+    case Entry::Outcome::audited:
+      drop_abandoned();
+      return true;
+    case Entry::Outcome::recorded:
       return true;
     case Entry::Outcome::overlaps:
       return pass("it writes to arrays that overlap", caller);

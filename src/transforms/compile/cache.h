@@ -82,6 +82,9 @@ class Context {
   /// Why it did not hold.
   virtual Change change() const = 0;
 
+  /// Whether it alone keeps alive an object that its signature names, which so cannot recur.
+  virtual bool is_abandoned() const { return false; }
+
   /// Why no replay can stand for such a call, if none can.
   Reason refusal;
 };
@@ -89,6 +92,9 @@ class Context {
 /// One call, by a front that knows the function's language. It keeps the result.
 class Caller {
  public:
+  /// Whether it holds for this call.
+  virtual bool fits(Context& context) const { return context.holds(); }
+
   /// Whether an audit would see what the function does.
   virtual bool can_audit() const { return true; }
 
@@ -128,6 +134,7 @@ class Cache {
   class Entry;
 
   std::shared_ptr<Entry> find(const Signature& signature, std::span<const Array> arguments);
+  void drop_abandoned();
   bool pass(const char* reason, Caller& caller);
 
   bool is_on_;

@@ -25,11 +25,14 @@ Program::Program(Listing listing) : listing_(std::move(listing)) {
   simplify(listing_);
   bases_.resize(listing_.buffers.size());
   std::vector<bool> is_updated(bases_.size());
+  is_argument_used_.resize(bases_.size());
   for (int i = 0; i < std::ssize(listing_.instructions); ++i) {
     listing_.instructions[i].for_each_update([&](int buffer) {
       is_updated[buffer] = true;
       first_write_ = std::min(first_write_, i);
     });
+    for_each_buffer(listing_.instructions[i],
+                    [&](int buffer) { is_argument_used_[buffer] = true; });
   }
   for (int i = 0; i < std::ssize(bases_); ++i) {
     const Buffer& buffer = listing_.buffers[i];
@@ -136,7 +139,7 @@ bool Program::accepts(std::span<const Array> arguments) const {
   if (updated_.empty()) return true;
   detail::SmallVector<Extent, 16> given;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].size() > 0)
+    if (arguments[i].size() > 0 && is_argument_used_[i])
       given.push_back({address_range(arguments[i]), is_argument_updated_[i]});
   }
   std::ranges::sort(given, {}, begin_of);

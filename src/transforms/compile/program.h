@@ -53,6 +53,7 @@ class Program {
   std::vector<int> returned_;  // temporaries that are made anew for each run
   std::vector<int> updated_;   // the arguments and captured arrays that it writes
   std::vector<bool> is_argument_updated_;
+  std::vector<bool> is_argument_used_;
   std::vector<Extent> captured_;  // in order of address
   int64_t arena_bytes_ = 0;
   int64_t work_ = 0;
