@@ -92,11 +92,21 @@ def test_what_follows_a_spatial_flatten_is_reordered():
 
 class Pooled(nn.Module):
     def __init__(self):
-        self.convs = [nn.Conv2d(3, 2, 3), nn.Conv2d(2, 8, 3)]
-        self.hidden, self.out = nn.Linear(8, 32), nn.Linear(32, 2)
+        self.convs = [nn.Conv2d(3, 6, 3), nn.Conv2d(6, 8, 3)]
+        self.norm, self.hidden, self.out = nn.BatchNorm(8), nn.Linear(8, 10), nn.Linear(10, 2)
 
     def forward(self, x):
-        return self.out(self.hidden(self.convs[1](self.convs[0](x)).mean((1, 2))))
+        return self.out(self.hidden(self.norm(self.convs[1](self.convs[0](x))).mean((1, 2))))
+
+
+class Transformer(nn.Module):
+    def __init__(self, positions):
+        self.embed, self.positions = nn.Embedding(5, 4), jf.zeros(positions)
+        self.block, self.wide = nn.TransformerEncoderLayer(4, 2, 16), nn.Linear(4, 16)
+        self.out = nn.Linear(16, 5)
+
+    def forward(self, x):
+        return self.out(self.wide(self.block(self.embed(x) + self.positions))).reshape(-1, 5)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +122,14 @@ class Pooled(nn.Module):
             nn.Embedding(5, 4), nn.TransformerEncoderLayer(4, 2, 8), nn.Flatten(), nn.Linear(8, 2)
         ),
         Pooled,
+        lambda: nn.Sequential(
+            nn.BatchNorm(3), nn.Linear(3, 4), Held(nn.Linear(4, 8), nn.Linear(8, 2))
+        ),
+        lambda: Transformer((1, 4, 4)),
+        lambda: Transformer((2, 1, 4)),
+        lambda: nn.Sequential(
+            nn.Conv2d(3, 4, 2), lambda x: x[:, 0], nn.TransformerEncoderLayer(4, 2, 16)
+        ),
     ],
 )
 def test_what_takes_no_flattened_map_loads_as_it_is(make):
@@ -135,11 +153,46 @@ class ByMethod(Custom):
         return self.fc(self.features(x))
 
 
+class Inherited(Custom):
+    def forward(self, x):
+        return super().forward(x) * 2
+
+
+class ByHelper(Custom):
+    helpers = types.SimpleNamespace(squash=flatten)
+
+    def forward(self, x):
+        return self.fc(self.helpers.squash(self.conv(x)))
+
+
+class WithoutForward(nn.Module):
+    __init__, encode = Custom.__init__, Custom.forward
+
+
 @pytest.mark.parametrize(
     ("make", "path"),
     [
         (Custom, "fc"),
         (ByMethod, "fc"),
+        (Inherited, "fc"),
+        (ByHelper, "fc"),
+        (WithoutForward, "fc"),
+        (
+            lambda: Held(
+                nn.Sequential(nn.Conv2d(3, 16, 3), nn.Conv2d(16, 4, 1), flatten), nn.LayerNorm(16)
+            ),
+            "fc",
+        ),
+        (
+            lambda: Held(nn.Sequential(nn.Conv2d(3, 10, 3), nn.Linear(10, 4)), nn.Linear(16, 5)),
+            "fc",
+        ),
+        (
+            lambda: nn.Sequential(
+                nn.Conv2d(3, 2, 3), lambda x: 2 * x, nn.Linear(2, 4), nn.Flatten(), nn.Linear(16, 5)
+            ),
+            "layers.4",
+        ),
         (lambda: Held(nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten()), nn.Linear(16, 5)), "fc"),
         (
             lambda: Held(nn.Conv2d(3, 4, 3), nn.Sequential(nn.Flatten(), nn.Linear(16, 5))),
@@ -165,6 +218,29 @@ def test_where_the_model_does_not_show_the_map_the_user_names_it(make, path):
     assert ours[f"{path}.weight"] == channels_last(state[f"{path}.weight"], 4)
     state, ours = loaded(model, channels={})
     assert ours[f"{path}.weight"] == state[f"{path}.weight"].tolist()
+
+
+class Heads(Custom):
+    def __init__(self, width):
+        super().__init__()
+        self.fc, self.value, self.last = nn.Linear(16, 16), nn.Linear(width, 8), nn.Linear(8, 1)
+
+
+@pytest.mark.parametrize("width", [16, 20])
+def test_naming_one_head_does_not_settle_another(width):
+    model = Heads(width)
+    with pytest.raises(ValueError, match=r"ambiguous: value\n"):
+        loaded(model, channels={"fc": 4})
+    for count in (1, 4):
+        state, ours = loaded(model, channels={"fc": 4, "value": count})
+        assert ours["value.weight"] == channels_last(state["value.weight"], count)
+        assert ours["last.weight"] == state["last.weight"].tolist()
+
+
+def test_naming_one_decoder_does_not_settle_another():
+    model = Held(nn.Conv2d(2, 1, 1), [nn.Linear(3, 8), nn.Linear(5, 8)])
+    with pytest.raises(ValueError, match=r"ambiguous: fc\.1\n"):
+        loaded(model, channels={"fc.0": (1, 2)})
 
 
 def test_a_linear_whose_output_becomes_a_map():

@@ -95,7 +95,7 @@ class State:
     ) -> Mismatch:
         if not hasattr(state, "items"):
             raise TypeError(f"load_state_dict: expected a dict, got {type(state).__name__}")
-        reader = _Reader(self, layout, channels)
+        reader = _Reader(self, state, layout, channels)
         given: dict[str, str] = {}  # by first name
         values: dict[str, _core.Array] = {}
         extra, unfit = [], []
@@ -129,7 +129,11 @@ class _Reader:
     """Brings the values of a state into the dtypes and the layout of a model's arrays."""
 
     def __init__(
-        self, state: State, layout: str | None, channels: Mapping[str, Any] | None
+        self,
+        state: State,
+        given: Mapping[str, Any],
+        layout: str | None,
+        channels: Mapping[str, Any] | None,
     ) -> None:
         if layout not in (None, "torch", "jiffy"):
             raise ValueError(f"load_state_dict: layout must be 'torch' or 'jiffy', got {layout!r}")
@@ -137,7 +141,7 @@ class _Reader:
             raise ValueError("load_state_dict: channels needs layout='torch'")
         if channels is not None and not hasattr(channels, "items"):
             raise TypeError(f"load_state_dict: channels must be a dict, got {channels!r}")
-        self.state, self.layout, self.channels = state, layout, channels
+        self.state, self.given, self.layout, self.channels = state, given, layout, channels
         self.ambiguous: dict[str, None] = {}  # in order, and each once
         self.fits_torch_alone = False
 
@@ -145,7 +149,7 @@ class _Reader:
     def torch(self) -> TorchLayout:
         from jiffy.nn._torch_layout import TorchLayout
 
-        return TorchLayout(self.state, self.channels)
+        return TorchLayout(self.state, self.given, self.channels)
 
     def copy(self, name: str, value: Any, target: _core.Array) -> _core.Array | str:
         """A copy, since the value may be a view of an array that loads first, or what is wrong."""
@@ -182,7 +186,8 @@ class _Reader:
                 "These may take or give a flattened map, whose features PyTorch orders (C, H, W) "
                 "and Jiffy (H, W, C), and the model does not show which do. Name each one that "
                 f"takes such a map of C channels, as in channels={{{first!r}: C}}, with "
-                "(1, C) for a Linear that gives one. If none does, pass channels={}"
+                "(1, C) for a Linear that gives one, and 1 for a layer that does neither. "
+                "If none does, pass channels={}"
             ]
         if self.ambiguous:
             return [

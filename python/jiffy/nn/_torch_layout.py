@@ -7,8 +7,6 @@ so a layer that it may feed such a map is in doubt until the user settles it.
 
 from __future__ import annotations
 
-import inspect
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,15 +20,10 @@ from jiffy.nn._recurrent import _Recurrent
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
-    from types import CodeType
 
     from jiffy._core import Array
     from jiffy.nn._state import State
 
-_RESHAPING = frozenset(
-    ["Flatten", "concat", "concatenate", "flat", "flatten", "hstack", "ravel", "reshape"]
-)
-_CONVOLVING = frozenset(["conv1d", "conv2d"])
 _KEEPING_ORDER = [  # Of the functions that can serve as layers, only glu changes a shape.
     getattr(nn, name) for name in nn.__all__ if name.islower() and name not in ("glu", "init")
 ]
@@ -41,7 +34,8 @@ class _Features:
     """What passes from one layer to the next.
 
     It is "plain" if no channels are involved, a "map" with its channels last, or such a map made
-    "flat". After code that cannot be followed it is "unknown", and "mixed" if that may flatten it.
+    "flat". It is "unknown" if it is either plain or a map, and "mixed" if it may be flat too, as
+    after any code but Jiffy's.
     """
 
     kind: Literal["plain", "map", "flat", "unknown", "mixed"] = "plain"
@@ -56,45 +50,20 @@ class _Features:
         if self.kind == "flat" and self.channels:
             (count,) = self.channels
             return None if width % count else count
-        if not self.channels:
-            return None
-        if self.kind == "unknown" and width in self.channels | self.widths:
+        if self.channels == {1}:
             return 1
-        return 1 if all(count == 1 or width < 2 * count for count in self.channels) else None
+        if not self.explains(width):
+            return None
+        is_too_narrow = all(count == 1 or width < 2 * count for count in self.channels)
+        return 1 if self.kind == "unknown" or is_too_narrow else None
+
+    def explains(self, width: int) -> bool:
+        """Whether the last axis may have that width without being flattened."""
+        return bool(self.channels) and width in self.channels | self.widths
 
 
 def _map_of(channels: int) -> _Features:
     return _Features("map", frozenset([channels]))
-
-
-def _code_names(code: CodeType) -> set[str]:
-    inner = (_code_names(each) for each in code.co_consts if inspect.iscode(each))
-    return set(code.co_names).union(*inner)
-
-
-def _names_used(layer: Any) -> set[str]:
-    """The names in a layer's code, and in the functions outside Jiffy that it holds or names."""
-    names = {getattr(layer, "__name__", "")}
-    pending, seen = [layer], set()
-    for value in pending:
-        if id(value) in seen or (value is not layer and isinstance(value, nn.Module)):
-            continue
-        seen.add(id(value))
-        if inspect.isfunction(value):
-            if not value.__module__ or value.__module__.partition(".")[0] != "jiffy":
-                used = _code_names(value.__code__)
-                names |= used
-                for cell in value.__closure__ or ():
-                    with suppress(ValueError):  # It is empty.
-                        pending.append(cell.cell_contents)
-                pending += [value.__globals__.get(name) for name in used]
-                pending += [getattr(type(layer), name, None) for name in used]
-        elif value is layer or callable(value):
-            pending += [getattr(value, name, None) for name in ("__wrapped__", "__func__", "func")]
-            pending += [getattr(type(value), name, None) for name in ("__call__", "forward")]
-        if value is layer or isinstance(value, list | tuple | dict):
-            pending += [entry for _, entry in entries_of(value) or ()]
-    return names
 
 
 def _is_stock(layer: Any) -> bool:
@@ -103,6 +72,16 @@ def _is_stock(layer: Any) -> bool:
         getattr(getattr(type(layer), name), "__module__", "jiffy").startswith("jiffy")
         for name in ("forward", "__call__")
     )
+
+
+def _keeps_its_features(layer: Any, features: _Features) -> bool:
+    """Whether it is a block of Jiffy's, which flattens nothing, and is given no flattened map."""
+    if not _is_stock(layer) or type(layer).forward is nn.Module.forward:
+        return False
+    if features.kind not in ("flat", "mixed"):
+        return True
+    heads = [each for each in _core._modules(layer) if isinstance(each, nn.MultiheadAttention)]
+    return {features.channels_among(each.embed_dim) for each in heads} == {1}
 
 
 def _own_arrays(value: Any) -> Iterator[Array]:
@@ -128,19 +107,27 @@ def _readers(layer: Any) -> list[Array]:
 class TorchLayout:
     """How to reorder PyTorch's arrays for one model. The model's arrays are known by their ids."""
 
-    def __init__(self, state: State, channels: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, state: State, given: Mapping[str, Any], channels: Mapping[str, Any] | None
+    ) -> None:
         self.state = state
+        self.given = {  # the values to be loaded
+            id(state.arrays[first]): value
+            for name, value in given.items()
+            if (first := state.first_name(name, True)) is not None
+        }
         self.moved: dict[int, int] = {}  # where PyTorch has the axis that is last here
         self.movable: dict[int, int] = {}  # the same, for those where only a shape can tell
         self.interleaved: dict[int, dict[int, int]] = {}  # the channels that each axis runs over
         self.doubts: set[int] = set()
+        self.inputs: dict[int, int] = {}  # the width of each that may take a flattened map
+        self.unexplained: set[int] = set()  # those among them whose width no layer gives
         self.open: list[Any] = []
         self.convolves = any(isinstance(each, _Convolution) for each in _core._modules(state.root))
         self.visit(state.root, _Features())
         if channels is not None:
-            self.doubts.clear()
-            for path, counts in channels.items():
-                self.settle(path, counts)
+            named = [x for path, counts in channels.items() for x in self.settle(path, counts)]
+            self.doubts = self.overlooked(named) if named else set()
 
     def converted(self, x: Array, target: Array) -> Array | None:
         """PyTorch's `x` in the order of `target`, or None if it has not PyTorch's shape for it."""
@@ -198,9 +185,10 @@ class TorchLayout:
         if isinstance(layer, _Pool) and kind in ("plain", "flat"):
             return _Features("map", sources=features.sources)
         if isinstance(layer, nn.Linear):
-            if kind in ("map", "unknown"):  # It may act on each pixel.
-                return _Features(kind, frozenset([layer.out_features]), sources=own)
-            return _Features(sources=own)
+            if kind in ("plain", "flat") or (kind == "map" and not self.convolves):
+                return _Features(sources=own)
+            kind = "map" if kind == "map" else "unknown"  # It may act on each pixel.
+            return _Features(kind, frozenset([layer.out_features]), sources=own)
         if isinstance(layer, nn.Flatten) and kind in ("map", "unknown"):
             is_whole = kind == "map" and layer.start_dim <= 1 and layer.end_dim == -1
             return replace(features, kind="flat" if is_whole else "mixed")
@@ -217,14 +205,12 @@ class TorchLayout:
 
     def custom(self, layer: Any, features: _Features) -> _Features:
         """For code that may give any of its layers the input, or the output of any other."""
-        names = _names_used(layer)
         family = _core._modules(layer)
         linears = [each for each in family if isinstance(each, nn.Linear)]
         sources = (*features.sources, *(x for each in linears for x in _own_arrays(each)))
         channels = {each.out_channels for each in family if isinstance(each, _Convolution)}
         stacks = [x for x in _own_arrays(layer) if x.ndim in (3, 4)]
-        if names & _CONVOLVING:
-            channels |= {x.shape[0] for x in stacks}
+        channels |= {x.shape[0] for x in stacks if self.may_be_filters(x, linears)}
         pools = any(isinstance(each, _Pool) for each in family)
         if features.kind == "plain" and not channels and not pools:
             self.visit_inside(layer, family, _Features())
@@ -236,11 +222,18 @@ class TorchLayout:
             channels = channels | features.channels if features.channels else set()
         widths = features.widths | {each.out_features for each in linears}
         given = _Features("unknown", frozenset(channels), widths, features.sources)
-        flattens = features.kind in ("flat", "mixed") or names & _RESHAPING
-        if flattens or isinstance(layer, nn.Flatten) or self.visit_inside(layer, family, given):
+        if not _keeps_its_features(layer, features) or self.visit_inside(layer, family, given):
             given = replace(given, kind="mixed", sources=sources)
             self.visit_inside(layer, family, given)
         return given
+
+    def may_be_filters(self, x: Array, linears: list[nn.Linear]) -> bool:
+        """Whether a Module's own array may be a convolution's weight, by PyTorch's shape for it."""
+        if x.shape[:-2] == (1,) and any(each.in_features == x.shape[-1] for each in linears):
+            return False  # It is a table of positions.
+        value = self.given.get(id(x))
+        theirs = _core.moveaxis(x, -1, 1).shape
+        return value is not None and getattr(value, "shape", theirs) == theirs
 
     def visit_inside(self, layer: Any, family: tuple[Any, ...], features: _Features) -> bool:
         """Returns whether one of the layers directly inside may give a flattened map."""
@@ -266,22 +259,29 @@ class TorchLayout:
                     self.moved[id(x)] = 0
                 elif self.convolves:
                     self.note_movable(x, 0)
-            elif x.ndim > 1 or width not in features.channels:
-                count = features.channels_among(width)
-                if count is None:
-                    self.doubts.add(id(x))
-                elif 1 < count < width:
-                    counts = self.interleaved.setdefault(id(x), {})
-                    if counts.setdefault(x.ndim - 1, count) != count:  # It serves two maps.
-                        self.doubts.add(id(x))
+            elif (count := features.channels_among(width)) is None:
+                self.doubt_input(x)
+                if not features.explains(width):
+                    self.unexplained.add(id(x))
+            elif 1 < count < width:
+                counts = self.interleaved.setdefault(id(x), {})
+                if counts.setdefault(x.ndim - 1, count) != count:  # It serves two maps.
+                    self.doubt_input(x)
+
+    def doubt_input(self, x: Array) -> None:
+        self.doubts.add(id(x))
+        self.inputs[id(x)] = x.shape[-1]
 
     def note_movable(self, x: Array, axis: int) -> None:
         self.movable[id(x)] = axis
         if self.hides_its_order(x):
             self.doubts.add(id(x))
 
-    def settle(self, path: str, counts: Any) -> None:
-        """Takes the user's word for the channels of a layer's input, or also of its output."""
+    def settle(self, path: str, counts: Any) -> list[Array]:
+        """Takes the user's word for the channels of a layer's input, or also of its output.
+
+        Returns the arrays that take that input.
+        """
         target = self.state.find(path)
         arrays = [target] if id(target) in self.movable else _readers(target)
         if not arrays:
@@ -300,6 +300,17 @@ class TorchLayout:
                 self.moved[id(x)] = -1 if count == 1 else self.movable.get(id(x), 0)
             else:
                 self.interleave(name, x, x.ndim - 1, count)
+        return arrays
+
+    def overlooked(self, named: list[Array]) -> set[int]:
+        """The layers left unnamed that are as likely to take or give a flattened map."""
+        widths = {x.shape[-1] for x in named}
+        doubts = self.unexplained | {key for key, width in self.inputs.items() if width in widths}
+        outputs = {len(x) for x in named if x.ndim == 2 and 0 in self.interleaved.get(id(x), {})}
+        for x in self.state.arrays.values():
+            if id(x) in self.doubts and x.ndim == 2 and len(x) in outputs:
+                doubts.add(id(x))
+        return doubts - {id(x) for x in named}
 
     def interleave(self, name: str, x: Array, axis: int, count: int) -> None:
         if x.shape[axis] % count:
