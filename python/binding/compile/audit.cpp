@@ -1,5 +1,7 @@
 #include "binding/compile/audit.h"
 
+#include <algorithm>
+
 #include "binding/array/object.h"
 #include "core/transform.h"
 #include "transforms/compile/recording.h"

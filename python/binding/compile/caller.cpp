@@ -1,5 +1,7 @@
 #include "binding/compile/caller.h"
 
+#include <algorithm>
+
 #include "binding/array/scalars.h"
 #include "binding/compile/audit.h"
 #include "transforms/compile/recording.h"

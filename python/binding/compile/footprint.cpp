@@ -70,7 +70,7 @@ Guard entry_of(PyObject* dict, PyObject* key) {
 Guard field_of(PyObject* holder, PyObject** field, PyObject* name) {
   return {.kind = Kind::field,
           .holder = Ref::borrow(holder),
-          .position = reinterpret_cast<intptr_t>(field),
+          .field = field,
           .name = Ref::borrow(name)};
 }
 
@@ -163,7 +163,7 @@ void Footprint::mark_copy(PyObject* copy, PyObject* original) {
 }
 
 Guard& Footprint::guard(Guard fresh) {
-  const GuardKey key{fresh.kind, fresh.holder.get(), fresh.key.get(), fresh.position};
+  const GuardKey key{fresh.kind, fresh.holder.get(), fresh.key.get(), fresh.position, fresh.field};
   if (const auto found = known_.find(key); found != known_.end()) return *found->second;
   if (!fresh.name) fresh.name = name_of(fresh.holder.get());
   const auto weigh = [&](int64_t more) {

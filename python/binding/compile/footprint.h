@@ -103,7 +103,7 @@ class Footprint {
     Ref attributes;  // of the copy of a Module
     Ref original;    // likewise
   };
-  using GuardKey = std::tuple<Guard::Kind, PyObject*, PyObject*, intptr_t>;
+  using GuardKey = std::tuple<Guard::Kind, PyObject*, PyObject*, Py_ssize_t, PyObject**>;
 
   Ref name_of(PyObject* object) const;
   Guard& guard(Guard fresh);

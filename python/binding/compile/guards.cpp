@@ -22,7 +22,7 @@ bool is_special(PyObject* name) {
 // The one object that a guard of such a kind looks at, or null.
 PyObject* single_value(const Guard& guard) {
   PyObject* holder = guard.holder.get();
-  if (guard.kind == Kind::field) return *reinterpret_cast<PyObject**>(guard.position);
+  if (guard.kind == Kind::field) return *guard.field;
   if (guard.kind == Kind::entry) return PyDict_GetItem(holder, guard.key.get());
   const Py_ssize_t size = PyList_GET_SIZE(holder);
   const Py_ssize_t position = guard.position + (guard.position < 0 ? size : 0);
@@ -138,7 +138,7 @@ void Guards::seal() {
         PyDict_Check(holder) && DictVersion::is_kept_for(holder) &&
         (guard.kind == Kind::entry || native_base(Py_TYPE(holder)) == &PyDict_Type);
     if (guard.kind == Kind::field) {
-      by_word[reinterpret_cast<const uint64_t*>(guard.position)].push_back(&guard);
+      by_word[reinterpret_cast<const uint64_t*>(guard.field)].push_back(&guard);
     } else if (has_version) {
       by_word[versions_.try_emplace(holder, holder).first->second.word()].push_back(&guard);
     } else {
@@ -153,7 +153,7 @@ void Guards::seal() {
 }
 
 bool Guards::recheck(Probe& probe) {
-  const uint64_t word = *probe.word;
+  const uint64_t word = read(probe);
   if (!all_hold(probed_[&probe - probes_.data()])) return false;
   probe.expected = word;
   return true;

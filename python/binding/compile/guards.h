@@ -1,6 +1,7 @@
 // Guards: facts about Python's state that must hold for a recording to be replayed.
 #pragma once
 
+#include <cstring>
 #include <deque>
 #include <map>
 
@@ -13,7 +14,7 @@ namespace jiffy::python {
 /// A part of one object, and what it held.
 struct Guard {
   enum class Kind : uint8_t {
-    field,      // the pointer at `position`, as an address
+    field,      // the pointer at `field`
     entry,      // a dict's value for `key`, or none
     item,       // a list's at `position`, or none
     length,     // a container's
@@ -35,7 +36,8 @@ struct Guard {
   Kind kind;
   Ref holder;
   Ref key = {};
-  intptr_t position = 0;
+  Py_ssize_t position = 0;
+  PyObject** field = nullptr;
   std::vector<Ref> values = {};  // An empty one stands for what is absent.
   int64_t number = 0;
   Array elements = {};
@@ -56,7 +58,7 @@ class Guards {
 
   bool hold() {
     for (Probe& probe : probes_) {
-      if (*probe.word != probe.expected && !recheck(probe)) [[unlikely]]
+      if (read(probe) != probe.expected && !recheck(probe)) [[unlikely]]
         return false;
     }
     return unprobed_.empty() || all_hold(unprobed_);
@@ -73,6 +75,13 @@ class Guards {
     const uint64_t* word;
     uint64_t expected;
   };
+
+  // The word may be a pointer.
+  static uint64_t read(const Probe& probe) {
+    uint64_t word = 0;
+    std::memcpy(&word, probe.word, sizeof word);
+    return word;
+  }
 
   bool recheck(Probe& probe);
   bool all_hold(const std::vector<Guard*>& guards);

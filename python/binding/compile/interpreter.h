@@ -42,7 +42,7 @@ class InstructionHook {
 class DictVersion {
  public:
   explicit DictVersion(PyObject* dict);
-  ~DictVersion();
+  ~DictVersion();  // NOLINT(performance-trivially-destructible): only in Python 3.11
   DictVersion(const DictVersion&) = delete;
   DictVersion& operator=(const DictVersion&) = delete;
 
