@@ -312,3 +312,28 @@ def test_a_variance_is_as_precise_as_its_dtype_or_its_output(function, dtype):
     expected = pytest.approx(np.var(x.astype(np.complex128)), rel=1e-13)
     assert function(x, dtype=jf.float64).item() == expected
     assert function(x, out=jf.empty((), jf.float64)).item() == expected
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("divide", [False, True])
+def test_64_bits_are_centred_before_they_meet_a_narrower_float(divide, dtype):
+    times, ramp = 1_700_000_000 + jf.arange(100), jf.arange(100, dtype=dtype)
+    times = times / 1 if divide else times
+    for name in ("cov", "corrcoef"):
+        for pair in ((times, ramp), (ramp, times)):
+            result = getattr(jf, name)(*pair)
+            assert result.dtype == dtype
+            np.testing.assert_allclose(result, getattr(np, name)(*map(np.asarray, pair)), 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("scale", "dtype"),
+    [(1e20, "float32"), (1e-25, "float32"), (1e200, "float64"), (1e-200, "float64")],
+)
+def test_a_correlation_does_not_depend_on_the_scale(scale, dtype):
+    def correlation(x):
+        return jf.corrcoef(x, jf.array([1.0, 2, 3]))[0, 1]
+
+    x = jf.array([1, 2, 4], dtype)
+    assert correlation(x * scale).item() == pytest.approx(0.98198051)
+    assert jf.allclose(jf.grad(correlation)(x * scale) * scale, jf.grad(correlation)(x), 1e-4)

@@ -54,16 +54,25 @@ Array variables_in(const char* operation, const Array& x, bool rowvar) {
   return rowvar ? x : transpose(x);
 }
 
-Array observations(const char* operation, const Array& x, const std::optional<Array>& y,
-                   bool rowvar) {
+struct Observations {
+  Array rows;   // in a float dtype that rounds neither input
+  DType dtype;  // of the result
+};
+
+Observations observations(const char* operation, const Array& x, const std::optional<Array>& y,
+                          bool rowvar) {
   const Array first = variables_in(operation, x, rowvar);
-  if (!y) return first;
+  if (!y) return {widened(first), floating(x.dtype())};
   const Array second = variables_in(operation, *y, rowvar);
   if (first.shape()[1] != second.shape()[1]) {
     fail<ValueError>(operation, ": shapes ", x.shape(), " and ", y->shape(),
                      " have different numbers of observations");
   }
-  return concat({first, second});
+  // Integers and weak values may share an offset that float32 would leave nothing beside.
+  const DType wide = promote_types(strong_dtype_of(chained_as(x.dtype())),
+                                   strong_dtype_of(chained_as(y->dtype())));
+  return {concat({astype(first, wide, false), astype(second, wide, false)}),
+          floating(promote_types(x.dtype(), y->dtype()))};
 }
 
 Array checked_weights(const char* name, const Array& weights, const Array& rows) {
@@ -77,8 +86,7 @@ Array checked_weights(const char* name, const Array& weights, const Array& rows)
 }
 
 // Always a matrix, and not yet rounded.
-Array wide_covariance(const Array& given, const CovarianceOptions& options) {
-  const Array rows = widened(given);
+Array wide_covariance(const Array& rows, const CovarianceOptions& options) {
   if (!options.fweights && !options.aweights) {
     const Array offsets = rows - mean(rows, 1, true);
     const double freedom = static_cast<double>(rows.shape()[1]) - options.correction;
@@ -98,8 +106,8 @@ Array wide_covariance(const Array& given, const CovarianceOptions& options) {
   return matmul(offsets, linalg::adjoint(offsets * weights)) / maximum(freedom, 0);
 }
 
-Array narrowed_matrix(const Array& matrix, DType input) {
-  return astype(matrix.size() == 1 ? reshape(matrix, {}) : matrix, floating(input), false);
+Array narrowed_matrix(const Array& matrix, DType dtype) {
+  return astype(matrix.size() == 1 ? reshape(matrix, {}) : matrix, dtype, false);
 }
 
 }  // namespace
@@ -120,9 +128,8 @@ std::pair<Array, Array> average(const Array& x, const Axes& axes,
 }
 
 Array cov(const Array& x, const std::optional<Array>& y, const CovarianceOptions& options) {
-  const Array rows = observations("cov", x, y, options.rowvar);
+  auto [rows, dtype] = observations("cov", x, y, options.rowvar);
   const Array matrix = wide_covariance(rows, options);
-  DType dtype = floating(rows.dtype());
   if (is_weak(dtype)) {
     for (const auto& weights : {options.fweights, options.aweights}) {
       if (weights) dtype = promote_types(dtype, weights->dtype());
@@ -132,8 +139,11 @@ Array cov(const Array& x, const std::optional<Array>& y, const CovarianceOptions
 }
 
 Array corrcoef(const Array& x, const std::optional<Array>& y, bool rowvar) {
-  const Array rows = observations("corrcoef", x, y, rowvar);
-  const Array covariance = wide_covariance(rows, {});
+  const auto [rows, dtype] = observations("corrcoef", x, y, rowvar);
+  // The result does not depend on a row's scale, and at unit length no product leaves the range.
+  const Array offsets = rows - mean(rows, 1, true);
+  const Array units = offsets / linalg::vector_norm(stop_gradient(offsets), 1, true);
+  const Array covariance = matmul(units, linalg::adjoint(units));
   const int64_t count = rows.shape()[0];
   const Array diagonal = make_view(covariance, 0, {count}, {count + 1});
   const Array spreads = sqrt(real(diagonal));
@@ -143,7 +153,7 @@ Array corrcoef(const Array& x, const std::optional<Array>& y, bool rowvar) {
   return narrowed_matrix(is_complex(ratios.dtype())
                              ? complex(bounded(real(ratios)), bounded(imag(ratios)))
                              : bounded(ratios),
-                         rows.dtype());
+                         dtype);
 }
 
 }  // namespace jiffy
