@@ -67,12 +67,14 @@ struct SVDResult {
 SVDResult svd(const Array& x, bool full_matrices = true);
 Array svdvals(const Array& x);
 
-// Below, singular values up to `rtol` times the largest count as 0. By default those do that
-// rounding could explain. An array gives one `rtol` for each matrix.
+// Below, singular values up to `rtol` times the largest count as 0. An array gives one `rtol` for
+// each matrix.
 
+/// By default it drops only what rounding could explain.
 Array pinv(const Array& x, const std::optional<Operand>& rtol = {});
 
-/// `tol` is an absolute limit instead.
+/// By default `rtol` is the longer side times the epsilon of the dtype that is computed in. `tol`
+/// is an absolute limit instead.
 Array matrix_rank(const Array& x, const std::optional<Operand>& rtol = {},
                   const std::optional<Operand>& tol = {});
 

@@ -174,7 +174,6 @@ def test_the_default_cutoff_keeps_a_sound_column(rows, dtype, offset):
     a = np.stack([np.ones(rows), offset * (1 + random((rows,), "float64") / 9)], 1).astype(dtype)
     expected = np.linalg.pinv(a.astype("float64"))
     for x, inverse in ((a, expected), (a.T, expected.T)):
-        assert (linalg.matrix_rank(x), linalg.matrix_rank(x, rtol=None)) == (2, 1)
         assert_close(linalg.pinv(x), inverse, "float32")
         assert_close(linalg.pinv(x, rtol=None), np.linalg.pinv(x, rtol=None), "float32", 1000)
 
@@ -191,6 +190,13 @@ def test_the_default_cutoff_drops_rounding(rows, columns, dtype):
         for x in (a.astype(dtype), a.T.astype(dtype)):
             assert linalg.matrix_rank(x) == rank
             assert (linalg.pinv(x) * x.T).sum().item() == pytest.approx(rank, abs=0.01)
+
+
+def test_the_rank_of_centred_columns_with_a_dependent_one():
+    x = np.random.default_rng(0).standard_normal((1000, 3)) + 100
+    x = np.c_[x, x.sum(1)].astype("float32")
+    x -= x.mean(0)
+    assert linalg.matrix_rank(x) == np.linalg.matrix_rank(x) == 3
 
 
 def test_tolerances():

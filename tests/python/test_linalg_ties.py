@@ -103,6 +103,39 @@ def test_close_values_are_right_or_refused(dtype, error, mode):
     assert min(outcomes) < (2e-3 if dtype == "float32" else 2e-8)
 
 
+def whitened_by_eigh(x):
+    values, vectors = linalg.eigh(x.T @ x / len(x))
+    return (x @ (vectors * values**-0.5) @ vectors.T)[0].sum()
+
+
+def whitened_by_svd(x):
+    u, _, vh = linalg.svd(x, full_matrices=False)
+    return (u @ vh)[0].sum()
+
+
+@pytest.mark.parametrize("loss", [whitened_by_eigh, whitened_by_svd])
+@pytest.mark.parametrize(
+    "scales", [1 / np.arange(1, 65), [1000, 1, 1.5, 2, 1.2], np.arange(1, 129) ** -0.5], ids=len
+)
+def test_features_of_unlike_scales_are_not_tied(scales, loss):
+    for seed in range(4):
+        draws = np.random.default_rng(seed).standard_normal((256, len(scales)))
+        x = jf.array(draws * scales, "float32")
+        expected = jf.grad(loss)(x.astype("float64"))
+        assert abs(jf.grad(loss)(x) - expected).max() < 3e-3 * abs(expected).max()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [3, 16, 24, 64])
+def test_a_small_tie_that_rounding_parts_is_refused(n, dtype):
+    values = np.r_[1e-3, 1e-3, np.linspace(0.1, 1, n - 2)]
+    for seed in range(10):
+        a = jf.array(turn(n, seed) * values @ turn(n, seed).T, dtype)
+        for loss in (lambda a: linalg.eigh(a)[1][0, 0], lambda a: linalg.svd(a).U[0, -1]):
+            with refused():
+                jf.grad(loss)(a)
+
+
 def top_eigenpair(a):
     values, vectors = linalg.eigh(a)
     return values[-1] * (vectors[:, -1] @ jf.array([1.0, 2, 3])) ** 2

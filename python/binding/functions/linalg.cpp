@@ -212,13 +212,14 @@ void bind_measures(const Scope& scope) {
             [](const Array& x, std::optional<Order> order) {
               return linalg::cond(x, order.value_or(2));
             });
-  scope.def(
-      "matrix_rank(x, /, tol=None, hermitian=False, *, rtol='auto')",
-      "How many singular values exceed tol, or rtol times the largest. rtol is as for pinv.",
-      [](const Array& x, const std::optional<Operand>& tol, bool hermitian, const Cutoff& rtol) {
-        return linalg::matrix_rank(as_declared("matrix_rank", x, hermitian && x.ndim() > 1),
-                                   tol ? rtol.given : rtol.for_matrices(x), tol);
-      });
+  scope.def("matrix_rank(x, /, tol=None, hermitian=False, *, rtol=None)",
+            "How many singular values exceed tol, or rtol times the largest. By default rtol is "
+            "the longer side times the dtype's epsilon.",
+            [](const Array& x, const std::optional<Operand>& tol, bool hermitian,
+               const std::optional<Operand>& rtol) {
+              return linalg::matrix_rank(as_declared("matrix_rank", x, hermitian && x.ndim() > 1),
+                                         rtol, tol);
+            });
 }
 
 }  // namespace

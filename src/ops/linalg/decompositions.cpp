@@ -72,7 +72,9 @@ class HermitianEigenOp final : public Decomposition {
   }
 
   Ties undetermined(const Factors& factors, int part) const override {
-    return part == values ? Ties() : of_columns(find_ties(factors[values], factors.precision));
+    if (part == values) return {};
+    const Array basis = factors.constant().reduced()[vectors];
+    return of_columns(find_ties(factors.x, factors[values], basis, factors.precision));
   }
 
   Array tangent(const Factors& factors, int part, const Array& change) const override {
@@ -177,7 +179,9 @@ class SingularValueOp final : public Decomposition {
     const Zero zero = (is_left ? excess > 0 : excess < 0) ? Zero::undetermined
                       : is_left && excess == 0            ? Zero::kink
                                                           : Zero::ordinary;
-    const Ties ties = find_ties(factors[values], factors.precision, zero);
+    const Factors reduced = factors.constant().reduced();
+    const Array basis = excess < 0 ? reduced[vectors] : adjoint(reduced[right_vectors]);
+    const Ties ties = find_ties(factors.x, factors[values], basis, factors.precision, zero);
     return is_left ? of_columns(ties) : of_rows(ties);
   }
 

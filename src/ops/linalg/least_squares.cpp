@@ -154,9 +154,8 @@ Array matrix_rank(const Array& x, const std::optional<Operand>& rtol,
                   const std::optional<Operand>& tol) {
   if (rtol && tol) fail<ValueError>("matrix_rank: give tol or rtol, not both");
   if (x.ndim() < 2) return astype(any(x), int64);
-  const Array s =
-      singular_factors(as_decomposed(x, rtol || tol), kernels::linalg::no_vectors).constant()[0];
-  return sum(significant("matrix_rank", x, s, tol.value_or(rtol.value_or(rounding_rtol(x))), !tol),
+  const Array s = singular_factors(widened(x), kernels::linalg::no_vectors).constant()[0];
+  return sum(significant("matrix_rank", x, s, tol.value_or(rtol.value_or(standard_rtol(x))), !tol),
              -1);
 }
 

@@ -18,8 +18,10 @@ enum class Zero : uint8_t {
   undetermined,  // The zeros that go with the vectors of the longer side.
 };
 
-/// For a stack of sorted values. The program sees them and their vectors rounded to `shown`.
-Ties find_ties(const Array& values, DType shown, Zero zero = Zero::ordinary);
+/// For the sorted values of a stack of matrices `x`, and square matrices with their vectors for
+/// columns. The program sees both rounded to `shown`.
+Ties find_ties(const Array& x, const Array& values, const Array& vectors, DType shown,
+               Zero zero = Zero::ordinary);
 
 /// How small a gap, as a fraction of the matrix's size, is lost in a decomposition's rounding.
 double least_gap(DType computed);
