@@ -23,10 +23,18 @@ _FLOATS = frozenset((_core.float32, _core.float64, _core.float16, _core.bfloat16
 _COMPLEX = (_core.complex64, _core.complex128)
 
 
-def _float_for(operation: str, dtype: _core.DType) -> _core.DType:
+def _float_for(operation: str, dtype: _core.DType, parameters: Sequence[object]) -> _core.DType:
+    """The dtype to hold parameters in. Of 64 bits, only those of plain numbers are rounded."""
     if dtype in _COMPLEX:
         raise TypeError(f"{operation}: the parameters must be real, got {dtype}")
-    return dtype if dtype in _FLOATS else _core.float32
+    if dtype in _FLOATS and not _is_weak(dtype):
+        return dtype
+    is_wide = dtype.itemsize == 8 and any(hasattr(x, "dtype") for x in parameters)
+    return _core._result_type(dtype, 1.0) if is_wide else _core.float32
+
+
+def _is_weak(dtype: _core.DType) -> bool:
+    return dtype == _core.float64 and dtype is not _core.float64
 
 
 def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
@@ -38,7 +46,9 @@ def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
         raise ValueError(
             f"Categorical: {name} needs at least one class on its last axis, got shape {rows.shape}"
         )
-    return rows if rows.dtype in _FLOATS else rows.astype(_float_for("Categorical", rows.dtype))
+    if rows.dtype in _FLOATS:
+        return rows
+    return rows.astype(_float_for("Categorical", rows.dtype, (values,)))
 
 
 def _generator(operation: str, rng: _core.Generator | None) -> _core.Generator:
@@ -169,10 +179,10 @@ class Normal:
 
     def __init__(self, loc: _core._ArrayLike, scale: _core._ArrayLike) -> None:
         # Numbers stay numbers until the dtype is known, so that 0.1 beside float64 is exact.
+        given = (loc, scale)
         loc, scale = _operand(loc), _operand(scale)
         dtype = _core._result_type(loc, scale)
-        is_weak = dtype == _core.float64 and dtype is not _core.float64
-        dtype = _core.float32 if is_weak else _float_for("Normal", dtype)
+        dtype = _float_for("Normal", dtype, given)
         loc, scale = _core.asarray(loc, dtype), _core.asarray(scale, dtype)
         _core._check_normal(loc, scale)
         self.loc, self.scale = _core.broadcast_arrays(loc, scale)
@@ -220,6 +230,9 @@ class Normal:
     ) -> _core.Array:
         size = _size(operation, sample_shape, self.loc.shape)
         dtype = self.loc.dtype
+        if self.loc.weak_type:
+            noise = _generator(operation, rng).standard_normal(size)
+            return self.loc + self.scale * noise.astype(_core._result_type(self.loc))
         if dtype is _core.float32 or dtype is _core.float64:
             return self.loc + self.scale * _generator(operation, rng).standard_normal(size, dtype)
         noise = _generator(operation, rng).standard_normal(size)

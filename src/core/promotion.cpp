@@ -50,7 +50,8 @@ DType generated_dtype(std::initializer_list<Operand> arguments) {
   for (const Operand& argument : arguments) {
     const DType real = real_dtype_of(argument.dtype());
     if (argument.is_array()) of_arrays = promote_types(of_arrays, real);
-    has_double |= identical(real, float64);
+    const bool is_plain = !argument.is_array() && !argument.scalar().has_own_width();
+    has_double |= identical(real, float64) || (!is_plain && (real == int64 || real == uint64));
   }
   return has_double ? computed_as(of_arrays) : float32;
 }

@@ -27,7 +27,8 @@ constexpr DType settled(DType dtype) {
 }
 
 /// The dtype of draws or of a range made from these arguments: float32, unless one of them is
-/// float64 and not weak. If that is only a number, the result is weak, and so widens nothing.
+/// float64 and not weak, or a 64-bit integer that is no plain number. Unless that is a float64
+/// array, the result is weak, and so widens nothing.
 DType generated_dtype(std::initializer_list<Operand> arguments);
 
 /// Whether `dtype` is weak, and would be rounded on meeting `other`.

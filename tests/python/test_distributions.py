@@ -101,8 +101,19 @@ class TestNormal:
         assert_array_equal(slopes(Normal.sample), [0, 0])
 
     def test_numbers_adopt_the_dtype(self):
-        assert Normal(0, 1).loc.dtype == Normal(jf.arange(2), 1).scale.dtype == jf.float32
+        assert Normal(0, 1).loc.dtype == Normal([0, 1], 0.5).scale.dtype == jf.float32
         assert Normal(np.zeros(1), 0.1).scale.tolist() == [0.1]
+
+    def test_64_bits_are_kept_until_they_meet_a_float_array(self):
+        times = 1_700_000_000 + jf.arange(100)
+        d = Normal(times.mean(), times.std())
+        expected = -0.5 * 49.5**2 / 833.25 - 0.5 * math.log(2 * math.pi * 833.25)
+        assert_allclose(d.log_prob(times[0]), expected, 1e-12)
+        assert d.log_prob(jf.ones(2)).dtype == jf.float32
+        draws = Normal(times[0], 1).sample((100,), rng=generator())
+        assert draws.weak_type
+        assert 0.7 < draws.std() < 1.3
+        assert_allclose(Categorical(logits=times[:2]).probs[0], 1 / (1 + math.e))
 
     def test_extreme_scales_are_not_squared(self):
         for scale in (1e-30, 1e30):

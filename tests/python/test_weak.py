@@ -231,3 +231,41 @@ def test_ragged_rows():
     assert_matches((rows * [[0.1], [0.2]]).values, STAMPS * [0.1, 0.1, 0.2], WEAK)
     assert jf.softmax(rows, 1).values.weak_type
     assert (rows / 1000 * jf.ones((2, 1))).dtype == jf.float32
+
+
+TIMES = 1_700_000_000 + jf.arange(100)
+
+
+@pytest.mark.parametrize("times", [TIMES, TIMES.astype("uint64"), np.asarray(TIMES)])
+def test_64_bit_integers_make_ranges_and_draws_weak(times):
+    start = times[0]
+    for result, offsets in (
+        (jf.linspace(start, times[4], 3), [0, 2, 4]),
+        (jf.linspace(times[:1], times[4:5], 3)[:, 0], [0, 2, 4]),
+        (jf.geomspace(start, times[4], 3), [0, 2, 4]),
+        (jf.arange(start, times[-1], 25.0), [0, 25, 50, 75]),
+        (jf.array([times[1], 0.5])[:1], [1]),
+        (jf.array([[0.5], times[1:2]])[1], [1]),
+        (jf.Ragged.from_list([[0.5], times[1:3]])[1], [1, 2]),
+    ):
+        assert result.weak_type
+        assert (result - start).tolist() == pytest.approx(offsets, abs=1e-4)
+    draws = jf.random.default_rng(0).uniform(start, times[50], 200)
+    assert draws.weak_type
+    assert 20 < (draws - start).mean() < 30
+
+
+def test_plain_integers_and_float_arrays_keep_ranges_and_draws_float32():
+    rng = jf.random.default_rng(0)
+    for result in (
+        jf.linspace([0, 1], [2, 3], 3),
+        jf.logspace([0, 1], 3, 3),
+        jf.array([1, 0.5]),
+        jf.array([TIMES[0], 0.5, jf.ones(())]),
+        rng.uniform([0, 1], 2),
+        rng.normal(TIMES[0], jf.ones(2)),
+        rng.standard_gamma([1, 2]),
+        rng.dirichlet(range(1, 3)),
+        rng.multivariate_normal([0, 0], [[1, 0], [0, 1]]),
+    ):
+        assert result.dtype == jf.float32

@@ -191,6 +191,13 @@ Array try_list_of_numpy_arrays(PyObject* object, std::optional<DType> dtype) {
   return result;
 }
 
+// Whether it has 64 bits of its own, and would lose them on meeting float32.
+bool could_be_rounded(const Operand& value) {
+  const DType dtype = value.dtype();
+  return is_weak(dtype) || ((dtype == int64 || dtype == uint64) &&
+                            (value.is_array() || value.scalar().has_own_width()));
+}
+
 // Builds an array from nested sequences in one pass. The first element gives the shape and a guess
 // at the dtype, and the pass starts again if a later one needs a wider dtype.
 class NestedReader {
@@ -253,8 +260,8 @@ class NestedReader {
   bool fill_value(const Operand& value, int depth, int64_t offset) {
     const Dims rest = result.shape().slice(depth, result.ndim());
     if (value.shape() != rest) refuse_ragged(depth);
-    if (!how_.dtype && is_weak(value.dtype()) && !is_weak(how_.python_float)) {
-      // Python's floats are no reason to round a weak array, so they count as weak from the start.
+    if (!how_.dtype && !is_weak(how_.python_float) && could_be_rounded(value)) {
+      // Python's floats are no reason to round it, so they count as weak from the start.
       how_.python_float = weak_float64;
       dtype_ = value.dtype();
       return false;

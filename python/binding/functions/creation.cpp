@@ -1,6 +1,7 @@
 // Making and copying arrays.
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
+#include "binding/functions/generating.h"
 #include "binding/subjects.h"
 #include "core/promotion.h"
 #include "core/transform.h"
@@ -254,8 +255,9 @@ void bind_patterns(const Scope& scope) {
   scope.def("linspace(start, stop, num=50, endpoint=True, *, dtype=None, device=None)",
             "`num` evenly spaced values from `start` to `stop`, along a new first axis if those "
             "are arrays.",
-            [](const Operand& start, const Operand& stop, int64_t count, bool endpoint,
-               MaybeDType dtype, Device) { return spaced(start, stop, count, endpoint, dtype); });
+            [](const Generating<Operand>& start, const Generating<Operand>& stop, int64_t count,
+               bool endpoint, MaybeDType dtype,
+               Device) { return spaced(start, stop, count, endpoint, dtype); });
   scope.def("eye(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)",
             "A matrix with ones on diagonal `k`: 0 is the main one, and positive is above it.",
             [](int64_t rows, std::optional<int64_t> columns, const Typed<"SupportsIndex">& k,

@@ -45,7 +45,8 @@ Ragged from_list(PyObject* given, std::optional<DType> dtype) {
         note_row_of_error(static_cast<int64_t>(row));
         throw PythonError();
       }
-      if (real_dtype_of(rows[row].dtype()) == float64) python_float = weak_float64;
+      const DType real = real_dtype_of(rows[row].dtype());
+      if (real == float64 || (!lists && itemsize_of(real) == 8)) python_float = weak_float64;
     }
   }
   const auto model =
