@@ -212,3 +212,24 @@ def test_a_number_may_stand_for_the_carry_at_any_step():
     total, before = jf.scan(step, 0.0, jf.array([0.0, 0, 1, 2, 0, 4]))
     assert (total.dtype, before.dtype) == (jf.float32, jf.float32)
     assert (total.item(), before.tolist()) == (4, [0, 0, 0, 1, 3, 0])
+
+
+@pytest.mark.parametrize("length", [0, 1, 2])
+@pytest.mark.parametrize("init", [0, 0.0])
+def test_the_dtypes_of_outputs_do_not_depend_on_the_length(init, length):
+    def step(total, x):
+        return total + x[0], (total, total * 2, x[1] / 2, x[1])
+
+    _, ys = jf.scan(step, init, (jf.ones(length), jf.arange(length)))
+    assert [y.dtype for y in ys] == [jf.float32, jf.float32, jf.float64, jf.int64]
+    assert ys[1].tolist() == [0, 2][:length]
+
+
+def test_one_step_writes_once():
+    count = jf.zeros(())
+
+    def step(total, x):
+        count[...] += 1
+        return total + x, total
+
+    assert (jf.scan(step, 0.0, jf.ones(1))[0], count) == (1, 1)

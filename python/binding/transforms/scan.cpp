@@ -1,9 +1,12 @@
 // scan over trees, and the recurrent layers' own.
+#include <algorithm>
+
 #include "binding/binder.h"
 #include "binding/ragged/ragged.h"
 #include "binding/subjects.h"
 #include "binding/trees/tree.h"
 #include "core/interrupt.h"
+#include "core/promotion.h"
 #include "ragged/recurrence/recurrence.h"
 
 namespace jiffy::python {
@@ -34,6 +37,36 @@ RowBatch* batch_of_inputs(const Tree& slices) {
     if (is_row(leaf.get())) batch = &row_in(leaf.get()).owner->batch();
   }
   return batch;
+}
+
+using Step = std::function<ScanResult(const Arrays& carry, const Arrays& x)>;
+
+// Whether an output may owe its dtype to a carry that the first step went on to promote.
+bool may_follow_carry(const Arrays& initial, const ScanResult& result) {
+  for (size_t i = 0; i < initial.size(); ++i) {
+    const DType before = initial[i].dtype();
+    const auto follows = [&](const Array& y) { return is_weak(y.dtype()) || y.dtype() == before; };
+    if (!identical(before, result.carry[i].dtype()) && std::ranges::any_of(result.outputs, follows))
+      return true;
+  }
+  return false;
+}
+
+// A second step would promote the outputs, so a scan too short for one takes it on dummies.
+void promote_outputs(const Step& step, Arrays inputs, ScanResult& result) {
+  for (Array& x : inputs) x = index(x, {Slice{0, 0}});
+  Arrays later;
+  try {
+    later = scan(step, result.carry, inputs, {0, false}).outputs;
+  } catch (const std::exception&) {  // The function writes to older arrays, or refuses zeros.
+    raise_current_exception();
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw PythonError();
+    PyErr_Clear();
+  }
+  for (size_t i = 0; i < later.size(); ++i) {
+    Array& y = result.outputs[i];
+    y = astype(y, promote_types(y.dtype(), later[i].dtype()), false);
+  }
 }
 
 Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptions options) {
@@ -68,8 +101,12 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
     return pack(rebuild_carry(result.carry), outputs->rebuild(stacked));
   }
   const Arrays steps = slices.arrays(true);
-  const ScanResult result = scan(step, carries.arrays(true), steps, options);
-  return pack(rebuild_carry(result.carry), outputs->rebuild(result.outputs));
+  const Arrays first = carries.arrays(true);
+  ScanResult result = scan(step, first, steps, options);
+  const Ref carry = rebuild_carry(result.carry);
+  if (may_follow_carry(first, result) && result.outputs[0].shape()[0] < 2)
+    promote_outputs(step, steps, result);
+  return pack(carry, outputs->rebuild(result.outputs));
 }
 
 Cell to_cell(const std::string& name) {
