@@ -52,7 +52,20 @@ class Flags:
         """Whether it is neither a view nor another library's memory."""
         return self._values.get("O", False)  # A stored pickle may lack it.
 
-    contiguous, fortran, behaved = c_contiguous, f_contiguous, writeable
+    @property
+    def contiguous(self) -> bool:
+        """The same as `c_contiguous`."""
+        return self.c_contiguous
+
+    @property
+    def fortran(self) -> bool:
+        """The same as `f_contiguous`."""
+        return self.f_contiguous
+
+    @property
+    def behaved(self) -> bool:
+        """Whether it is aligned and writable."""
+        return self.writeable
 
     @property
     def forc(self) -> bool:

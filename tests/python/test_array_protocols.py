@@ -139,3 +139,8 @@ class TestOptingOutOfUfuncs:
             update(x, other)
         assert x.tolist() == [1, 2]
         assert update(x[0], other) == f"r{name}"
+
+
+def test_setting_a_flag_names_it():
+    with pytest.raises(AttributeError, match="'writeable'"):
+        jf.ones(2).flags.writeable = False
