@@ -80,7 +80,7 @@ def value_and_grad(
     positions, bare = _prepare("value_and_grad", fun, argnums)
 
     def value_and_grad(*args: Any, **kwargs: Any) -> Any:
-        loss, aux, grads = _core._grad(fun, positions, has_aux, args, kwargs)
+        loss, aux, grads = _core._grad(fun, positions, bare, has_aux, args, kwargs)
         return (loss, aux) if has_aux else loss, grads[0] if bare else grads
 
     return _finish("value_and_grad", fun, value_and_grad, argnums=argnums, has_aux=has_aux)
@@ -96,7 +96,7 @@ def grad(
     positions, bare = _prepare("grad", fun, argnums)
 
     def grad(*args: Any, **kwargs: Any) -> Any:
-        _, aux, grads = _core._grad(fun, positions, has_aux, args, kwargs)
+        _, aux, grads = _core._grad(fun, positions, bare, has_aux, args, kwargs)
         gradient = grads[0] if bare else grads
         return (gradient, aux) if has_aux else gradient
 

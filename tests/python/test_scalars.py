@@ -288,6 +288,100 @@ class TestAsParameters:
         assert jf.isscalar(jf.grad(jf.sin)(scalar))
         assert jf.isscalar(scalar)
 
+    @pytest.mark.parametrize(
+        "differentiate",
+        [
+            lambda f: jf.grad(f, (0, 1)),
+            lambda f: jf.compile(jf.grad(f, (0, 1)), strict=True),
+            lambda f: jf.jacobian(f, (0, 1)),
+            lambda f: lambda a, b: jf.vjp(f, a, b)[1](1.0),
+        ],
+    )
+    def test_separate_arguments(self, differentiate):
+        def loss(a, b):
+            before = a
+            a += 1
+            return a + before + b
+
+        gradient = differentiate(loss)
+        for _ in range(4):
+            a, b = jf.array([1.0, 2.0])
+            for _ in range(4):
+                for p, g in zip((a, b), gradient(a, b), strict=True):
+                    p -= g
+            assert (a, b) == (-7, -2)
+
+    def test_a_key_goes_on_hashing(self):
+        total = jf.ones(2).sum()
+        names = {total: "two"}
+        jf.grad(lambda p: p[0])([total])
+        assert names[total] == copy.deepcopy(names)[2] == "two"
+        total += 1
+        assert hash(total) == hash(3)
+
+    def test_a_module_holds_an_array_of_its_own(self):
+        model, total = nn.Module(), jf.ones(2).sum()
+        model.best = total
+        total += 1
+        assert (model.best, total, jf.isscalar(total)) == (2, 3, True)
+        other = jf.tree.map(lambda _: total, model)
+        other.best += 1
+        assert (other.best, total, jf.isscalar(total)) == (4, 3, True)
+
+    @pytest.mark.parametrize("appends", [False, True])
+    def test_a_history_in_a_module(self, appends):
+        model, total = nn.Module(), 0
+        model.history = []
+        for value in jf.array([1.0, 2.0, 3.0]):
+            total += value
+            if appends:
+                model.history.append(total)
+            else:
+                model.history = [*model.history, total]
+            assert jf.grad(lambda m: m.history[-1] ** 2)(model).history[-1] == 2 * total
+        assert model.history == [1, 3, 6]
+
+    def test_ties_last_until_a_write(self):
+        model, scalar = nn.Module(), jf.ones(2).sum()
+        model.a = model.b = scalar
+        model.held = [scalar]
+        assert model.a is model.b is model.held[0]
+        model.a += 1
+        model.c = scalar
+        assert (model.b, model.c, scalar) == (3, 2, 2)
+
+    @pytest.mark.parametrize("source", ["argument", "captured", "computed"])
+    def test_a_compiled_function_builds_a_module(self, source):
+        captured = jf.ones(2).sum()
+
+        def build(given):
+            model = nn.Module()
+            scalars = {"argument": given, "captured": captured, "computed": given * 1}
+            model.a = model.b = scalars[source]
+            return model
+
+        compiled, kept = jf.compile(build, strict=True), []
+        for i in range(8):
+            given = jf.arange(10.0)[i]
+            kept.append(model := compiled(given))
+            model.a += 1
+            assert model.a is model.b
+            assert model.b == (captured if source == "captured" else i) + 1
+            assert (given, captured, jf.isscalar(given)) == (i, 2, True)
+
+    def test_a_recorded_write_of_zero_does_not_keep_a_tie(self):
+        def spread(x):
+            model, total = nn.Module(), x.sum()
+            model.a = total
+            model.a += x[0]
+            model.b = total
+            return model.a - model.b
+
+        compiled = jf.compile(spread)
+        with pytest.warns(Warning, match="storing a scalar"):
+            results = [compiled(jf.array([step, 1.0])) for step in (0, 0, 0, 0, 5)]
+        assert results == [0, 0, 0, 0, 5]
+
     def test_in_a_module(self):
         model, x = nn.Module(), jf.array([1.0, 2.0, 3.0])
         model.scale, model.held, model.appended = x[0], {"deep": (x[1],)}, []

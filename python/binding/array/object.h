@@ -10,9 +10,10 @@ namespace jiffy::python {
 
 /// What `+=` and `hash` do. It belongs to the Python object, since C++ has no use for it.
 enum class Role : uint8_t {
-  array,   // It is updated in place.
-  scalar,  // It is 0-d, and never changes (`scalars.h`).
-  key,     // A scalar that has been hashed. A dict or set may hold it, so its copies must hash too.
+  array,       // It is updated in place.
+  former_key,  // A key that became a parameter. It is updated in place, and goes on hashing.
+  scalar,      // It is 0-d, and never changes (`scalars.h`).
+  key,  // A scalar that has been hashed. A dict or set may hold it, so its copies must hash too.
 };
 
 struct ArrayObject {
@@ -32,7 +33,7 @@ inline const Array& array_in(PyObject* object) {
 
 inline Role& role_of(PyObject* object) { return reinterpret_cast<ArrayObject*>(object)->role; }
 inline bool is_scalar(PyObject* object) {
-  return is_array(object) && role_of(object) != Role::array;
+  return is_array(object) && role_of(object) >= Role::scalar;
 }
 
 /// Dead objects kept for reuse. The interpreter's lock protects them.

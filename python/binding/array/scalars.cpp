@@ -67,12 +67,12 @@ bool has_ellipsis(PyObject* key) {
 Py_hash_t hash_scalar(PyObject* self) {
   return guarded([&] {
     const Array& x = array_in(self);
-    if (!is_scalar(self)) {
+    if (role_of(self) == Role::array) {
       fail<TypeError>("unhashable type: 'jiffy.Array'. Only a scalar hashes; for this array use ",
                       x.ndim() == 0 ? "x.item()" : "tuple(x.tolist()) or x.tobytes()");
     }
     before_export("hash", x);  // or a cache would answer for a tracer with a constant
-    role_of(self) = Role::key;
+    if (is_scalar(self)) role_of(self) = Role::key;
     const Ref number = to_number(x.item());
     // Python hashes NaN by its address, and this one is a temporary.
     const Ref is_nan = Ref::steal(PyObject_RichCompare(number.get(), number.get(), Py_NE));

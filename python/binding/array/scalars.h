@@ -15,7 +15,8 @@ Ref wrap_derived(PyObject* source, Array result);
 
 /// Makes a scalar an array that is updated in place, under all its names. Anything else is left.
 inline void make_parameter(PyObject* object) {
-  if (is_array(object)) role_of(object) = Role::array;
+  if (is_scalar(object))
+    role_of(object) = role_of(object) == Role::key ? Role::former_key : Role::array;
 }
 
 /// The same for it, and for all that its lists, tuples and dicts hold.

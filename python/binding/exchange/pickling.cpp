@@ -18,7 +18,8 @@ PyObject* unpickle_function = nullptr;
 bool is_key(const ArrayResult& self) { return role_of(self.get()) == Role::key; }
 
 ArrayResult copied(const ArrayResult& self) {
-  return {wrap_as(is_key(self) ? Role::key : Role::array, copy(array_in(self.get())))};
+  const Role role = role_of(self.get());
+  return {wrap_as(role == Role::scalar ? Role::array : role, copy(array_in(self.get())))};
 }
 
 // Stored pickles name `_unpickle_array` and pass these arguments. Both stay as they are.

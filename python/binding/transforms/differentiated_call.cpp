@@ -102,19 +102,21 @@ bool has_parameters(const Tree& tree) {
 }  // namespace
 
 DifferentiatedCall::DifferentiatedCall(const char* operation, const Forest& primals,
-                                       const Trace& trace)
+                                       bool is_sequence, const Trace& trace)
     : operation_(operation),
       primals_(primals),
       stand_ins_(primals, [&, is_watched = false](size_t argument, size_t leaf) mutable {
         const Tree& tree = primals.trees()[argument];
         PyObject* object = tree.leaves()[leaf].get();
-        if (!tree.is_leaf()) make_parameter(object);
+        if (is_sequence || !tree.is_leaf()) make_parameter(object);
         Array tracer = trace(argument, leaf, float_leaf(operation, tree, leaf));
         if (leaf == 0) is_watched = has_parameters(tree);
         if (is_watched) tripwire_.add_tracer(static_cast<int>(argument), tracer);
         if (tree.is_in_module(leaf))
           tripwire_.add_original(static_cast<int>(argument), array_in(object));
-        return tree.wrap_leaf(leaf, std::move(tracer));
+        // The function goes on seeing such an argument as a scalar, at this call and at later ones.
+        return tree.wrap_leaf(leaf, std::move(tracer),
+                              is_sequence && tree.is_leaf() ? Py_None : nullptr);
       }) {}
 
 Ref DifferentiatedCall::run(PyObject* function, PyObject* arguments, PyObject* keywords) {

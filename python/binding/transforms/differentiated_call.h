@@ -11,7 +11,10 @@ class DifferentiatedCall {
   /// Gives the tracer for one leaf of one argument, whose value is `primal`.
   using Trace = std::function<Array(size_t tree, size_t leaf, const Array& primal)>;
 
-  DifferentiatedCall(const char* operation, const Forest& primals, const Trace& trace);
+  /// Scalars in a container become parameters. So do those that are arguments themselves, if
+  /// `is_sequence` says that the derivatives come back as a sequence too.
+  DifferentiatedCall(const char* operation, const Forest& primals, bool is_sequence,
+                     const Trace& trace);
 
   /// A tuple with what stands for each of the primals.
   PyObject* stand_ins() const { return stand_ins_.tuple(); }

@@ -63,14 +63,14 @@ Shape checked_positions(const char* operation, Dims argnums, Py_ssize_t count) {
 // A call of a function, recorded for differentiation by some of its arguments.
 class ForwardPass {
  public:
-  ForwardPass(const char* operation, PyObject* function, Dims argnums, bool has_aux,
+  ForwardPass(const char* operation, PyObject* function, Dims argnums, bool bare, bool has_aux,
               PyObject* arguments, PyObject* keywords)
       : positions_(checked_positions(operation, argnums, tuple_size(arguments))),
         primals(operation, make_tuple(positions_.size(),
                                       [&](Py_ssize_t i) { return item(arguments, positions_[i]); })
                                .get()),
         scope(operation) {
-    DifferentiatedCall traced(operation, primals, [&](size_t, size_t, const Array& primal) {
+    DifferentiatedCall traced(operation, primals, !bare, [&](size_t, size_t, const Array& primal) {
       return scope.add_argument(primal);
     });
     const Ref all = make_tuple(tuple_size(arguments), [&](Py_ssize_t i) {
@@ -146,9 +146,10 @@ Ref push_forward(PyObject* function, bool has_aux, PyObject* arguments, PyObject
         tree.matching_arrays(item(directions, std::ssize(tangents)).get(), "tangents"));
   }
   JvpScope scope;
-  DifferentiatedCall traced("jvp", primals, [&](size_t tree, size_t leaf, const Array& primal) {
-    return scope.add_argument(primal, tangents[tree][leaf]);
-  });
+  DifferentiatedCall traced("jvp", primals, false,
+                            [&](size_t tree, size_t leaf, const Array& primal) {
+                              return scope.add_argument(primal, tangents[tree][leaf]);
+                            });
   Ref result = traced.run(function, traced.stand_ins(), nullptr);
   const Ref aux = split_off_aux("jvp", scope, has_aux, result);
   const Tree outputs("jvp", result.get());
@@ -167,11 +168,11 @@ void bind_differentiation(PyObject* module) {
                         {slot(Py_tp_call, call_pullback), slot(Py_tp_traverse, traverse_pullback)},
                         Py_TPFLAGS_HAVE_GC);
   const Scope scope(module);
-  scope.def("_grad(fun, argnums, has_aux, args, kwargs, /)",
+  scope.def("_grad(fun, argnums, bare, has_aux, args, kwargs, /)",
             "The loss, the auxiliary data and a tuple of gradients.",
-            [](const Callable& function, Dims argnums, bool has_aux, const Tuple& arguments,
-               const Keywords& keywords) -> Tuple {
-              ForwardPass pass("grad", function.get(), argnums, has_aux, arguments.get(),
+            [](const Callable& function, Dims argnums, bool bare, bool has_aux,
+               const Tuple& arguments, const Keywords& keywords) -> Tuple {
+              ForwardPass pass("grad", function.get(), argnums, bare, has_aux, arguments.get(),
                                keywords.get());
               const Array loss = pass.scope.add_loss(to_loss(pass.result.get()));
               return {pack(wrap(loss), pass.aux,
@@ -181,7 +182,8 @@ void bind_differentiation(PyObject* module) {
             [](const Callable& function, bool has_aux, const Tuple& arguments) -> Tuple {
               Shape all;
               for (Py_ssize_t i = 0; i < tuple_size(arguments.get()); ++i) all.push_back(i);
-              ForwardPass pass("vjp", function.get(), all, has_aux, arguments.get(), nullptr);
+              ForwardPass pass("vjp", function.get(), all, all.size() == 1, has_aux,
+                               arguments.get(), nullptr);
               Tree outputs("vjp", pass.result.get());
               const Ref output = outputs.rebuild(pass.add_outputs(outputs));
               return {pack(output,
@@ -194,7 +196,7 @@ void bind_differentiation(PyObject* module) {
       "The Jacobian and the auxiliary data.",
       [](const Callable& function, Dims argnums, bool bare, bool has_aux, const Tuple& arguments,
          const Keywords& keywords) -> Tuple {
-        ForwardPass pass("jacobian", function.get(), argnums, has_aux, arguments.get(),
+        ForwardPass pass("jacobian", function.get(), argnums, bare, has_aux, arguments.get(),
                          keywords.get());
         const Tree outputs("jacobian", pass.result.get());
         std::vector<Ref> rows;

@@ -3,8 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "binding/array/scalars.h"
+#include "binding/array/object.h"
 #include "binding/compile/notes.h"
+#include "binding/held_in_modules.h"
 #include "binding/ragged/ragged.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/holders.h"
@@ -67,6 +68,8 @@ class Tree::Flattener {
     if (std::ranges::any_of(fixed_, is_seen)) start_again(root);
   }
 
+  bool has_met_scalar = false;  // in a Module
+
  private:
   void start_again(PyObject* root) {
     earlier_nodes_.push_back(std::exchange(nodes_, {}));
@@ -124,7 +127,7 @@ class Tree::Flattener {
 
   // Inside a Module, `constant` stands for whatever needs no node.
   Kind kind_of_array(PyObject* array, Place place) {
-    make_parameter(array);
+    has_met_scalar |= is_scalar(array);
     if (!is_inexact(array_in(array).dtype()) && tree_.which_ < Leaves::all_arrays) {
       tree_.has_other_state_ = true;
       return Kind::constant;
@@ -234,6 +237,14 @@ Tree::Tree(const char* operation, PyObject* root, Leaves which)
   nodes_.reserve(16);
   leaves_.reserve(16);
   leaf_nodes_.reserve(16);
+  Flattener first(*this);
+  first.run(root);
+  if (!first.has_met_scalar) return;
+  // It was put in a container that a Module held already.
+  for (const Ref& module : modules()) with_scalars_replaced(attributes_of(module.get()).get());
+  nodes_.clear();
+  leaves_.clear();
+  leaf_nodes_.clear();
   Flattener(*this).run(root);
 }
 

@@ -2,9 +2,8 @@
 
 #include <structmember.h>
 
-#include "binding/array/scalars.h"
 #include "binding/binder.h"
-#include "binding/weak_in_modules.h"
+#include "binding/held_in_modules.h"
 #include "core/storage.h"
 
 namespace jiffy::python {
@@ -36,9 +35,7 @@ int set_attribute(PyObject* self, PyObject* name, PyObject* value) {
                            "change would be lost. Update a buffer in place, or return the value");
     }
     if (value == nullptr) return PyObject_GenericSetAttr(self, name, nullptr);
-    const Ref stored = with_weak_arrays_settled(value);
-    make_parameters(stored.get());
-    return PyObject_GenericSetAttr(self, name, stored.get());
+    return PyObject_GenericSetAttr(self, name, as_held_by_module(value).get());
   });
 }
 

@@ -1,4 +1,4 @@
-#include "binding/weak_in_modules.h"
+#include "binding/held_in_modules.h"
 
 #include <algorithm>
 #include <cstring>
@@ -13,6 +13,7 @@
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "transforms/compile/recording.h"
 
 namespace jiffy::python {
 namespace {
@@ -59,7 +60,6 @@ Ref watch_for_death(PyObject* object) {
 
 // For whole storages, traced or not.
 bool have_same_bytes(Array a, Array b) {
-  note_read("storing a weak array in a Module");
   for (Array* x : {&a, &b}) {
     while (is_traced(*x)) *x = Array(trace_of(*x)->value);
   }
@@ -74,6 +74,7 @@ Ref settled_array(PyObject* object) {
   // If either has been written since, the old copy is not what is being assigned.
   Twin outdated;
   Twin& twin = twins()[source.block()];
+  if (twin.copy.defined()) note_read("storing a weak array in a Module");
   if (!twin.copy.defined() || !have_same_bytes(twin.copy, fresh))
     outdated = std::exchange(twin, {source, fresh, {}, {}});
   std::erase_if(twin.watchers, [&](const Ref& watcher) {
@@ -91,11 +92,82 @@ Ref settled_array(PyObject* object) {
   return known != twin.views.end() ? *known : twin.views.emplace_back(wrap_array(view));
 }
 
+// Weak references to a scalar, and to the 0-d array that Modules hold in its place.
+struct ScalarTwin {
+  Ref watcher;
+  Ref copy;
+  size_t recorded_ops;  // how many there were when the copy was made
+};
+
+// What `compile` has recorded of the running call so far.
+const compiler::Listing* current_listing() {
+  const auto* recording = dynamic_cast<const compiler::Recording*>(thread_state.observer);
+  return recording != nullptr ? &recording->listing : nullptr;
+}
+
+// A write that changes nothing in the recorded call may do so in a replay.
+bool may_be_written_in_replay(const ScalarTwin& twin) {
+  const compiler::Listing* listing = current_listing();
+  bool is_written = false;
+  for (size_t i = twin.recorded_ops; listing != nullptr && i < listing->instructions.size(); ++i) {
+    listing->instructions[i].for_each_update([&](int number) {
+      const compiler::Buffer& buffer = listing->buffers[number];
+      is_written |= !buffer.is_external() && buffer.shape.empty();
+    });
+  }
+  return is_written;
+}
+
+auto& scalar_twins() {
+  static auto* const table = new std::unordered_map<void*, ScalarTwin>;
+  return *table;
+}
+
+PyObject* forget_scalar(PyObject* address, PyObject* /*reference*/) {
+  scalar_twins().erase(PyLong_AsVoidPtr(address));
+  Py_RETURN_NONE;
+}
+
+// Whether the copy still stands for the scalar. A transform or a recording takes none that is
+// older than itself, since it could not write to that one, or know that nothing else had.
+bool can_be_tied(const ScalarTwin& twin, const Array& copy, const Array& scalar, DType dtype) {
+  const uint64_t epoch = storage_of(copy).epoch;
+  if (is_observed() && epoch < thread_state.observer->level()) return false;
+  if (thread_state.innermost != nullptr && epoch < thread_state.innermost->level) return false;
+  if (is_weak(copy.dtype()) && !is_weak(dtype)) return false;
+  if (may_be_written_in_replay(twin)) note_read("storing a scalar in a Module again");
+  return have_same_bytes(copy, astype(scalar, copy.dtype(), false));
+}
+
+Ref array_for_scalar(PyObject* object, DType dtype) {
+  if (const auto known = scalar_twins().find(object); known != scalar_twins().end()) {
+    const ScalarTwin twin = known->second;
+    Ref copy = call(twin.copy.get(), pack().get());
+    if (is_array(copy.get()) && can_be_tied(twin, array_in(copy.get()), array_in(object), dtype))
+      return copy;
+  }
+  static PyMethodDef method = {"forget_scalar", forget_scalar, METH_O, nullptr};
+  const Ref forget =
+      Ref::steal(PyCFunction_New(&method, Ref::steal(PyLong_FromVoidPtr(object)).get()));
+  Ref copy = wrap_array(astype(array_in(object), dtype));
+  const compiler::Listing* listing = current_listing();
+  ScalarTwin twin{Ref::steal(PyWeakref_NewRef(object, forget.get())),
+                  Ref::steal(PyWeakref_NewRef(copy.get(), nullptr)),
+                  listing != nullptr ? listing->instructions.size() : 0};
+  scalar_twins().insert_or_assign(object, std::move(twin));
+  return copy;
+}
+
 class Settler {
  public:
+  explicit Settler(bool narrows) : narrows_(narrows) {}
+
   Ref visit(PyObject* object) {
-    if (is_array(object))
-      return is_weak(array_in(object).dtype()) ? settled_array(object) : Ref::borrow(object);
+    if (is_array(object)) {
+      const DType dtype = array_in(object).dtype();
+      if (is_scalar(object)) return array_for_scalar(object, narrows_ ? settled(dtype) : dtype);
+      return narrows_ && is_weak(dtype) ? settled_array(object) : Ref::borrow(object);
+    }
     const bool is_container = PyTuple_Check(object) || PyList_Check(object) ||
                               PyDict_Check(object) || (!is_module(object) && is_dataclass(object));
     if (!is_container) return Ref::borrow(object);
@@ -156,11 +228,14 @@ class Settler {
     }
   }
 
+  bool narrows_;
   std::unordered_map<PyObject*, Seen> seen_;  // Containers may repeat, or form cycles.
 };
 
 }  // namespace
 
-Ref with_weak_arrays_settled(PyObject* value) { return Settler().visit(value); }
+Ref as_held_by_module(PyObject* value) { return Settler(true).visit(value); }
+
+Ref with_scalars_replaced(PyObject* value) { return Settler(false).visit(value); }
 
 }  // namespace jiffy::python
