@@ -27,14 +27,11 @@ def _float_for(operation: str, dtype: _core.DType, parameters: Sequence[object])
     """The dtype to hold parameters in. Of 64 bits, only those of plain numbers are rounded."""
     if dtype in _COMPLEX:
         raise TypeError(f"{operation}: the parameters must be real, got {dtype}")
-    if dtype in _FLOATS and not _is_weak(dtype):
+    is_weak = dtype == _core.float64 and dtype is not _core.float64
+    if dtype in _FLOATS and not is_weak:
         return dtype
     is_wide = dtype.itemsize == 8 and any(hasattr(x, "dtype") for x in parameters)
     return _core._result_type(dtype, 1.0) if is_wide else _core.float32
-
-
-def _is_weak(dtype: _core.DType) -> bool:
-    return dtype == _core.float64 and dtype is not _core.float64
 
 
 def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
@@ -229,10 +226,7 @@ class Normal:
         self, operation: str, sample_shape: Sequence[int], rng: _core.Generator | None
     ) -> _core.Array:
         size = _size(operation, sample_shape, self.loc.shape)
-        dtype = self.loc.dtype
-        if self.loc.weak_type:
-            noise = _generator(operation, rng).standard_normal(size)
-            return self.loc + self.scale * noise.astype(_core._result_type(self.loc))
+        dtype = _core.float32 if self.loc.weak_type else self.loc.dtype
         if dtype is _core.float32 or dtype is _core.float64:
             return self.loc + self.scale * _generator(operation, rng).standard_normal(size, dtype)
         noise = _generator(operation, rng).standard_normal(size)

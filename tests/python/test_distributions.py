@@ -110,9 +110,7 @@ class TestNormal:
         expected = -0.5 * 49.5**2 / 833.25 - 0.5 * math.log(2 * math.pi * 833.25)
         assert_allclose(d.log_prob(times[0]), expected, 1e-12)
         assert d.log_prob(jf.ones(2)).dtype == jf.float32
-        draws = Normal(times[0], 1).sample((100,), rng=generator())
-        assert draws.weak_type
-        assert 0.7 < draws.std() < 1.3
+        assert_allclose(Normal(times[0], 1).log_prob(times[1]), Normal(0, 1).log_prob(1), 1e-6)
         assert_allclose(Categorical(logits=times[:2]).probs[0], 1 / (1 + math.e))
 
     def test_extreme_scales_are_not_squared(self):

@@ -73,6 +73,8 @@ def floating(dtype):
 
 
 def generated(dtype):
+    if dtype in ("int64", "uint64"):
+        return WEAK
     return "float32" if floating(dtype) is WEAK else dtype
 
 
