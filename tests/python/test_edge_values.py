@@ -76,7 +76,8 @@ def test_logarithmic_samples_follow_their_ends(space):
         (1, jf.float32),
         (1j, jf.complex64),
         (jf.sqrt(2), jf.float32),
-        (jf.array(1), jf.float32),
+        (jf.array(1), jf.float64),
+        (jf.array(1, jf.int32), jf.float32),
         (jf.ones((), jf.float64), jf.float64),
     ]:
         assert space(start, 2, 3).dtype == dtype
