@@ -173,14 +173,12 @@ def test_what_the_function_does_to_a_helper_is_kept():
     def loss(m):
         m.helper.calls += 1
         m.helper.last = m
-        m.helper.held[m.helper.calls] = "seen"
         vars(m.helper).pop("spare", None)
         return m()
 
     for _ in range(2):
         jf.grad(loss)(model)
-    held = {"model": model, 1: "seen", 2: "seen"}
-    assert vars(model.helper) == {"held": held, "calls": 2, "last": model}
+    assert vars(model.helper) == {"held": {"model": model}, "calls": 2, "last": model}
 
 
 def test_a_replay_notices_a_change_to_a_helper():
@@ -188,19 +186,6 @@ def test_a_replay_notices_a_change_to_a_helper():
     slope = jf.compile(jf.grad(lambda m: m.helper.scale * m.helper.held()), strict=True)
     for model.helper.scale in (2.0, 5.0):
         assert [slope(model).w.item() for _ in range(5)] == [model.helper.scale] * 5
-
-
-def test_a_change_under_two_names_is_refused():
-    model = Model(Plain)
-    model.helper.calls = 0
-
-    def loss(m):
-        m.helper.calls += 1
-        model.helper.calls += 1
-        return m()
-
-    with pytest.raises(jf.TransformError, match="two names"):
-        jf.grad(loss)(model)
 
 
 def test_an_unrelated_object_is_shared_and_its_modules_are_constants():

@@ -6,7 +6,7 @@ from compiled_calls import is_replayed
 from test_optimizers import each_optimizer, state_of
 
 import jiffy as jf
-from jiffy import distributed, optim
+from jiffy import distributed, nn, optim
 
 
 def new_model():
@@ -79,14 +79,16 @@ KEEPING = {
     "scale": lambda g: jf.tree.map(lambda x: x / -4, g),
     "cast": lambda g: jf.tree.map(lambda x: x.astype(jf.bfloat16), g),
     "view": lambda g: jf.tree.map(lambda x: x.T, g),
-    "sum": lambda g: jf.tree.map(jf.add, g, unused()),
+    "sum": lambda g: jf.tree.map(jf.add, g, jf.tree.map(jf.negative, g)),
+    "mask": lambda g: jf.tree.map(jf.multiply, g, jf.tree.map(jf.ones_like, new_model())),
+    "sum_from_zeros": lambda g: jf.tree.map(jf.add, jf.tree.map(jf.zeros_like, new_model()), g),
     "average": distributed.average,
     "rows": per_row,
     "scale_in_place": in_place(lambda x, _: x.__imul__(0.5)),
     "sum_in_place": in_place(lambda x, name: x.__iadd__(unused()[name])),
 }
 ENDING = {
-    "sum": lambda g: jf.tree.map(jf.add, g, true_zeros()),
+    "sum": lambda g: jf.tree.map(jf.add, g, jf.grad(lambda m: 0 * m["head"].sum())(new_model())),
     "noise": lambda g: jf.tree.map(lambda x: x + 1, g),
     "sum_in_place": in_place(lambda x, name: x.__iadd__(true_zeros()[name])),
     "fill": in_place(lambda x, _: x.fill(0)),
@@ -107,6 +109,17 @@ def test_a_true_zero_stays_a_gradient(change):
 @pytest.mark.parametrize("change", ENDING.values(), ids=ENDING)
 def test_what_makes_it_a_gradient(change):
     assert counts(change(unused()))
+
+
+def test_a_module_tells_a_true_zero_from_the_start_of_a_sum():
+    net = nn.Linear(1, 1)
+    net.bias.fill(1)
+    opt = optim.SGD(net, lr=0.5, weight_decay=1)
+    grads = jf.grad(lambda m: m.weight.sum())(net)
+    opt.step(jf.tree.map(jf.add, jf.tree.map(jf.zeros_like, net), grads))
+    assert net.bias.tolist() == [1]
+    opt.step(jf.tree.map(jf.add, jf.grad(lambda m: 0 * m(jf.ones(1)).sum())(net), grads))
+    assert net.bias.tolist() == [0.5]
 
 
 def test_a_write_through_numpy_makes_it_a_gradient():

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <span>
 
+#include "binding/trees/holders.h"
+#include "binding/trees/stand_in.h"
+
 namespace jiffy::python {
 
 bool is_dataclass(PyObject* object) {
@@ -37,6 +40,11 @@ Ref all_values(PyObject* dataclass) {
   if (const Ref more = find_attribute(dataclass, name))
     check(PyDict_Update(values.get(), more.get()));
   return values;
+}
+
+Ref attributes_of(PyObject* object) {
+  if (stood_for(object) != nullptr) return stored_attributes(object);
+  return Ref::steal(PyObject_GenericGetDict(object, nullptr));
 }
 
 bool have_same_items(const Ref& a, const Ref& b) {

@@ -16,10 +16,8 @@ Ref field_values(PyObject* dataclass);
 /// The same with all its attributes, which may be more than its fields.
 Ref all_values(PyObject* dataclass);
 
-/// An object's own `__dict__`.
-inline Ref attributes_of(PyObject* object) {
-  return Ref::steal(PyObject_GenericGetDict(object, nullptr));
-}
+/// An object's own `__dict__`, or for a stand-in a new dict of what it shows.
+Ref attributes_of(PyObject* object);
 
 /// None of the reference if there is no such key.
 inline Ref find_item(PyObject* dict, PyObject* key) {

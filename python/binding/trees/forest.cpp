@@ -44,11 +44,10 @@ StandIns::StandIns(const Forest& forest, const Replace& replace) {
   });
   for (const auto& redirector : copies_.redirectors) {
     for (const Redirector::Copy& pair : redirector->mutable_copies()) {
-      if (is_module(pair.copy.get())) {
+      // What an outer transform refuses of a Module, it refuses of one that shares its state.
+      if (is_module(pair.original.get()) && module_in(pair.original.get()).is_stand_in)
         copies_.modules.push_back(pair.copy);
-      } else {
-        helpers_.emplace_back(*redirector, pair);
-      }
+      helpers_.emplace_back(*redirector, pair);
     }
   }
   mark_modules(true);
@@ -67,7 +66,7 @@ void StandIns::settle_changes() const {
           "the change would be lost. Update a buffer in place, or return the value");
     }
   }
-  for (const LentCopy& helper : helpers_) helper.carry_changes_over();
+  for (const LentCopy& helper : helpers_) helper.settle();
 }
 
 void StandIns::mark_modules(bool is_stand_in) {

@@ -43,8 +43,8 @@ class StandIns {
 
   PyObject* tuple() const { return tuple_.get(); }
 
-  /// Carries changes to helper objects over to the originals, and refuses any other
-  /// change that would be lost with the copies, as rebinding a Module's attribute is refused.
+  /// Refuses a change that the copies and the originals do not share, as rebinding a Module's
+  /// attribute is refused.
   void settle_changes() const;
 
   /// False if a helper object may still lead to the originals.

@@ -6,6 +6,7 @@
 #include "binding/trees/entries.h"
 #include "binding/trees/forest.h"
 #include "binding/trees/module_object.h"
+#include "binding/trees/stand_in.h"
 #include "binding/unused_leaves.h"
 #include "jiffy/jiffy.h"
 
@@ -87,11 +88,21 @@ Ref map_leaves(PyObject* function, PyObject* root, PyObject* rest) {
   for (Py_ssize_t i = 0; i < tuple_size(rest); ++i) {
     columns.push_back(tree.matching_leaves(item(rest, i).get(), "trees", Tree::Match::exact));
   }
+  // Zeros without the mark are a true gradient in a Module that `grad` made, or beside a leaf that
+  // has the mark. Elsewhere they may be a mask or the start of a sum.
+  std::vector<bool> are_gradients;
+  const auto is_gradient = [&](Py_ssize_t column) -> bool {
+    for (Py_ssize_t i = std::ssize(are_gradients); i <= column; ++i) {
+      are_gradients.push_back(
+          std::ranges::any_of(columns[i], is_marked_leaf, &Ref::get) ||
+          (i == 0 ? tree.is_gradient() : Tree("tree.map", item(rest, i - 1).get()).is_gradient()));
+    }
+    return are_gradients[column];
+  };
   std::vector<Ref> results(tree.leaves().size());
   for (size_t leaf = 0; leaf < results.size(); ++leaf) {
-    results[leaf] = call_on_leaves(function, make_tuple(std::ssize(columns), [&](Py_ssize_t i) {
-                                               return columns[i][leaf];
-                                             }).get());
+    const Ref row = make_tuple(std::ssize(columns), [&](Py_ssize_t i) { return columns[i][leaf]; });
+    results[leaf] = call_on_leaves(function, row.get(), is_gradient);
   }
   // A gradient has no buffers or helpers of its own, so those of a model after it are taken.
   for (Py_ssize_t i = 0; i < tuple_size(rest) && tree.is_gradient(); ++i) {
@@ -119,7 +130,7 @@ std::vector<Ref> modules_in(PyObject* root) {
 
 // `deepcopy` leaves functions and weak references as they are.
 void repoint_deep_copies(PyObject* originals, PyObject* twins) {
-  Redirector redirector(Redirector::everywhere, true);
+  Redirector redirector(Redirector::everywhere, Redirector::Purpose::copy);
   std::vector<Ref> modules;
   for (Py_ssize_t i = 0; i < tuple_size(originals); ++i) {
     const Ref twin = item(twins, i);
@@ -187,6 +198,12 @@ void bind_trees(PyObject* module) {
       });
   scope.def("_unwrap(layer, /)", "The Module or bound method inside wrappers, or else the object.",
             [](const Any& layer) -> Any { return {unwrap_layer(layer.get())}; });
+  scope.def("_detached(stand_in, /)", "An instance of a helper's own class, with what it shows.",
+            [](const Any& stand_in) -> Any {
+              if (stood_for(stand_in.get()) == nullptr)
+                fail<TypeError>("expected a stand-in, got ", type_name(stand_in.get()));
+              return {duplicate(stand_in.get(), Holder::instance)};
+            });
   scope.def("_repoint_deep_copies(originals, copies, /)",
             "Makes the closures in copied Modules refer to the copies.",
             [](const Tuple& originals, const Tuple& twins) {

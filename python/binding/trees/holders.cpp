@@ -1,10 +1,13 @@
 #include "binding/trees/holders.h"
 
+#include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
 #include "binding/trees/objects.h"
+#include "binding/trees/stand_in.h"
 
 #include <structmember.h>  // after Python.h
 
@@ -41,6 +44,17 @@ PyObject* referent_of(PyObject* weak_reference) {
   return referent != Py_None && Py_REFCNT(referent) > 0 ? referent : nullptr;
 }
 
+// The wrappers that are written in Python. Their module is imported with the package.
+bool is_wrapper_class(PyTypeObject* type) {
+  static std::array<PyObject*, 3> classes = {};
+  if (classes.back() == nullptr) {
+    std::ranges::transform(
+        std::array{"custom_vjp", "_TransformedLayer", "_Uncompiled"}, classes.begin(),
+        [](const char* name) { return import_attribute("jiffy._transforms", name).release(); });
+  }
+  return std::ranges::count(classes, reinterpret_cast<PyObject*>(type)) > 0;
+}
+
 // The attribute that holds what a wrapper calls, or null for any other object.
 PyObject* wrapped_name(PyObject* object) {
   static PyObject* const func = intern("func");
@@ -48,9 +62,7 @@ PyObject* wrapped_name(PyObject* object) {
   if (Py_TYPE(object)->tp_call == nullptr) return nullptr;
   const std::string_view type = type_name(object);
   if (type == "functools.partial") return func;
-  const bool is_ours = type == "jiffy._core._Compiled" || type == "custom_vjp" ||
-                       type == "_TransformedLayer" || type == "_Uncompiled";
-  return is_ours ? wrapped : nullptr;
+  return type == "jiffy._core._Compiled" || is_wrapper_class(Py_TYPE(object)) ? wrapped : nullptr;
 }
 
 }  // namespace
@@ -92,6 +104,10 @@ bool for_each_held(PyObject* object, Holder holder, const std::function<bool(PyO
   }
   if (holder == Holder::compiled)  // Its recordings hold whatever they have read.
     return visit_any(find_attribute(object, wrapped_name(object)).get());
+  if (holder == Holder::instance && stood_for(object) != nullptr) {
+    const Ref shown = stored_attributes(object);
+    return for_each_held(shown.get(), Holder::collection, visit);
+  }
   if (PyWeakref_Check(object) && !visit_any(referent_of(object))) return false;
   if (holder == Holder::weak_reference || Py_TYPE(object)->tp_traverse == nullptr) return true;
   using Visit = decltype(visit_any);
@@ -122,12 +138,28 @@ Ref unwrap_layer(PyObject* object) {
 }
 
 Ref stored_attributes(PyObject* object) {
+  if (PyObject* original = stood_for(object)) {
+    Ref shown = stored_attributes(original);
+    PyObject* name = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t cursor = 0; PyDict_Next(shown.get(), &cursor, &name, &value) != 0;)
+      check(PyDict_SetItem(shown.get(), name, shown_by(object, name, value)));
+    return shown;
+  }
   const bool has_dict = Py_TYPE(object)->tp_dictoffset != 0;
   Ref stored = Ref::steal(has_dict ? PyDict_Copy(attributes_of(object).get()) : PyDict_New());
   for_each_slot(object, [&](const char* name, PyObject* value) {
     if (value != nullptr) check(PyDict_SetItemString(stored.get(), name, value));
   });
   return stored;
+}
+
+Ref slot_names(PyObject* object) {
+  Ref names = Ref::steal(PyList_New(0));
+  for_each_slot(object, [&](const char* name, PyObject* /*value*/) {
+    check(PyList_Append(names.get(), Ref::steal(PyUnicode_InternFromString(name)).get()));
+  });
+  return names;
 }
 
 void store_attribute(PyObject* object, PyObject* name, PyObject* value) {
@@ -147,7 +179,7 @@ Ref duplicate(PyObject* object, Holder holder) {
   if (PyList_CheckExact(object)) return Ref::steal(PySequence_List(object));
   if (PyDict_CheckExact(object)) return Ref::steal(PyDict_Copy(object));
   if (holder == Holder::collection) return shallow_copy(object);
-  PyTypeObject* type = Py_TYPE(object);
+  PyTypeObject* type = plain_type(object);
   Ref copy = Ref::steal(is_module(object) ? allocate_module(type) : type->tp_alloc(type, 0));
   const Ref stored = stored_attributes(object);
   PyObject* name = nullptr;

@@ -36,13 +36,16 @@ bool carries_values(PyObject* object);
 /// `functools.partial`. Anything else comes back as it is.
 Ref unwrap_layer(PyObject* object);
 
-/// A new dict of what an object's `__dict__` and `__slots__` hold.
+/// A new dict of what an object's `__dict__` and `__slots__` hold, or of what a stand-in shows.
 Ref stored_attributes(PyObject* object);
 
-/// Sets one of those, or with null deletes it, and calls none of the class's code.
+/// A new list of the names in its classes' `__slots__`.
+Ref slot_names(PyObject* object);
+
+/// Sets one of those attributes, or with null deletes it, and calls none of the class's code.
 void store_attribute(PyObject* object, PyObject* name, PyObject* value);
 
-/// Another `instance` or `collection` with the same contents.
+/// Another `instance` or `collection` with the same contents. It is never a stand-in.
 Ref duplicate(PyObject* object, Holder holder);
 
 }  // namespace jiffy::python

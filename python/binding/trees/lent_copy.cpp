@@ -1,87 +1,96 @@
 #include "binding/trees/lent_copy.h"
 
 #include "binding/trees/entries.h"
-#include "core/thread_state.h"
+#include "binding/trees/objects.h"
+#include "binding/trees/stand_in.h"
 
 namespace jiffy::python {
 namespace {
 
-Ref items_of(PyObject* object, Holder holder) {
-  if (holder == Holder::cell && PyCell_GET(object) != nullptr)
-    return pack(Ref::borrow(PyCell_GET(object)));
-  if (holder != Holder::collection) return pack();
-  if (!PyDict_Check(object)) return Ref::steal(PySequence_Tuple(object));
-  const Ref pairs = Ref::steal(PyMapping_Items(object));
-  return make_tuple(2 * PyList_GET_SIZE(pairs.get()),
-                    [&](Py_ssize_t i) { return item(PyList_GET_ITEM(pairs.get(), i / 2), i % 2); });
+// A tuple of all that an object holds, with the keys and values of dicts in turn.
+Ref state_of(PyObject* object, Holder holder) {
+  const Ref state = Ref::steal(PyList_New(0));
+  const auto add = [&](PyObject* part) { check(PyList_Append(state.get(), part)); };
+  const auto add_entries = [&](PyObject* dict) {
+    PyObject* key = nullptr;
+    PyObject* value = nullptr;
+    for (Py_ssize_t cursor = 0; PyDict_Next(dict, &cursor, &key, &value) != 0;) {
+      add(key);
+      add(value);
+    }
+  };
+  if (holder == Holder::cell) {
+    if (PyCell_GET(object) != nullptr) add(PyCell_GET(object));
+  } else if (PyDict_Check(object)) {
+    add_entries(object);
+  } else if (holder == Holder::collection) {
+    check(PyList_SetSlice(state.get(), 0, 0, object));
+  }
+  add_entries(stored_attributes(object).get());
+  return Ref::steal(PyList_AsTuple(state.get()));
 }
 
-void refill(PyObject* object, const Ref& items) {
-  const Py_ssize_t size = tuple_size(items.get());
-  PyObject* const* first = PySequence_Fast_ITEMS(items.get());
-  if (PyCell_Check(object)) {
-    check(PyCell_Set(object, size > 0 ? *first : nullptr));
-    return;
+// Whether a defaultdict's value is still what a lookup would make.
+bool is_default(PyObject* dict, PyObject* value) {
+  static PyObject* const name = intern("default_factory");
+  const Ref factory = find_attribute(dict, name);
+  if (!factory || factory.get() == Py_None) return false;
+  const Ref fresh = call(factory.get(), pack().get());
+  const Holder holder = holder_of(value);
+  if (holder != Holder::collection && holder != Holder::instance)
+    return is_same_value(value, fresh.get());
+  return Py_TYPE(value) == Py_TYPE(fresh.get()) &&
+         have_same_items(state_of(value, holder), state_of(fresh.get(), holder));
+}
+
+// The entries that mere lookups have added to a defaultdict are no change.
+bool has_changed(PyObject* object, Holder holder, const Ref& first) {
+  const Ref now = state_of(object, holder);
+  Py_ssize_t size = size_of(now);
+  while (PyDict_Check(object) && size > size_of(first) &&
+         is_default(object, PyTuple_GET_ITEM(now.get(), size - 1))) {
+    size -= 2;
   }
-  Ref::steal(PyObject_CallMethod(object, "clear", nullptr));
-  if (PyDict_Check(object)) {
-    for (Py_ssize_t i = 0; i < size; i += 2)
-      check(PyObject_SetItem(object, first[i], first[i + 1]));
-  } else {
-    Ref::steal(
-        PyObject_CallMethod(object, PySet_Check(object) ? "update" : "extend", "(O)", items.get()));
-  }
+  return !have_same_items(Ref::steal(PyTuple_GetSlice(now.get(), 0, size)), first);
 }
 
 }  // namespace
 
-LentCopy::State::State(PyObject* object, Holder holder)
-    : attributes(stored_attributes(object)), items(items_of(object, holder)) {}
-
 LentCopy::LentCopy(const Redirector& redirector, const Redirector::Copy& pair)
-    : redirector_(redirector),
-      pair_(pair),
-      first_of_copy_(pair.copy.get(), pair.holder),
-      first_of_original_(pair.original.get(), pair.holder) {}
-
-void LentCopy::carry_changes_over() const {
-  const State now(pair_.copy.get(), pair_.holder);
-  carry_attributes_over(now);
-  carry_items_over(now);
-}
-
-void LentCopy::before_change(bool original_has_changed) const {
-  const char* type = type_name(pair_.original.get());
-  if (original_has_changed) {
-    fail<TransformError>("cannot change a ", type,
-                         " under two names inside a transform: it refers to the model, so the "
-                         "function's argument has a copy of it. Use one of the names");
+    : redirector_(redirector), pair_(pair) {
+  if (PyObject* original = stood_for(pair.copy.get())) {
+    first_of_original_ = stored_attributes(original);
+    return;
   }
-  if (is_observed()) thread_state.observer->refuse(join({"it changes a ", type, " in a Module"}));
+  first_of_original_ = state_of(pair.original.get(), pair.holder);
+  first_of_copy_ = state_of(pair.copy.get(), pair.holder);
 }
 
-void LentCopy::carry_attributes_over(const State& now) const {
+void LentCopy::settle() const {
+  if (!first_of_copy_) return restore_originals();
   PyObject* original = pair_.original.get();
-  const auto differ = [](const Ref& a, const Ref& b, PyObject* name) {
-    return find_item(a.get(), name).get() != find_item(b.get(), name).get();
-  };
-  const Ref names = Ref::steal(PyNumber_Or(first_of_copy_.attributes.get(), now.attributes.get()));
+  if (!has_changed(original, pair_.holder, first_of_original_) &&
+      !has_changed(pair_.copy.get(), pair_.holder, first_of_copy_)) {
+    return;
+  }
+  fail<TransformError>(
+      "cannot change a ", PyCell_Check(original) ? "closure's variable" : type_name(original),
+      " that leads back to the model inside a transform: the function's argument has a copy of it, "
+      "and the two would disagree. Keep what changes in a plain object, or in a list or dict that "
+      "does not hold the model");
+}
+
+// After `self.last = layer`, the helper must not go on holding a layer of tracers.
+void LentCopy::restore_originals() const {
+  PyObject* original = stood_for(pair_.copy.get());
+  const Ref now = stored_attributes(original);
   PyObject* name = nullptr;
-  for (Py_ssize_t cursor = 0; PyDict_Next(names.get(), &cursor, &name, nullptr) != 0;) {
-    if (!differ(now.attributes, first_of_copy_.attributes, name)) continue;
-    before_change(differ(stored_attributes(original), first_of_original_.attributes, name));
-    store_attribute(original, name,
-                    redirector_.original_of(find_item(now.attributes.get(), name).get()));
+  PyObject* value = nullptr;
+  for (Py_ssize_t cursor = 0; PyDict_Next(now.get(), &cursor, &name, &value) != 0;) {
+    if (find_item(first_of_original_.get(), name).get() == value) continue;
+    if (PyObject* before = redirector_.original_of(value); before != value)
+      store_attribute(original, name, before);
   }
-}
-
-void LentCopy::carry_items_over(const State& now) const {
-  if (have_same_items(now.items, first_of_copy_.items)) return;
-  PyObject* original = pair_.original.get();
-  before_change(!have_same_items(items_of(original, pair_.holder), first_of_original_.items));
-  refill(original, make_tuple(tuple_size(now.items.get()), [&](Py_ssize_t i) {
-           return Ref::borrow(redirector_.original_of(PyTuple_GET_ITEM(now.items.get(), i)));
-         }));
 }
 
 }  // namespace jiffy::python

@@ -1,4 +1,4 @@
-// A helper object's copy that a transform's function may change, as if it were the original.
+// What a transform's function has in place of a helper object, and changes to either of the two.
 #pragma once
 
 #include "binding/trees/redirector.h"
@@ -10,26 +10,17 @@ class LentCopy {
   /// Both must outlive it.
   LentCopy(const Redirector& redirector, const Redirector::Copy& pair);
 
-  /// Makes to the original the changes that have been made to the copy. Refuses if both have
-  /// changed in one place, since neither change has seen the other.
-  void carry_changes_over() const;
+  /// For when the function has returned. A stand-in shares its original's state, but any other
+  /// copy does not, so this refuses a change to one of those or to its original.
+  void settle() const;
 
  private:
-  struct State {
-    State(PyObject* object, Holder holder);
-
-    Ref attributes;  // a dict
-    Ref items;       // a tuple, with a dict's keys and values in turn
-  };
-
-  void carry_attributes_over(const State& now) const;
-  void carry_items_over(const State& now) const;
-  void before_change(bool original_has_changed) const;
+  void restore_originals() const;
 
   const Redirector& redirector_;
   const Redirector::Copy& pair_;
-  State first_of_copy_;
-  State first_of_original_;
+  Ref first_of_original_;
+  Ref first_of_copy_;  // none for a stand-in
 };
 
 }  // namespace jiffy::python

@@ -1,9 +1,11 @@
 // Putting a tree together again, with other leaves.
 #include "binding/array/scalars.h"
 #include "binding/compile/notes.h"
+#include "binding/held_in_modules.h"
 #include "binding/ragged/ragged.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
+#include "binding/trees/stand_in.h"
 #include "binding/trees/tree.h"
 #include "jiffy/jiffy.h"
 
@@ -20,7 +22,7 @@ Array constant_zero(DType dtype) {
 
 class Tree::Builder {
  public:
-  enum class Purpose { stand_in, gradient, copy };
+  using Purpose = Redirector::Purpose;
 
   // Leaves and Modules exist from the start, so that anything can refer to them.
   Builder(const Tree& tree, std::span<const Ref> leaves, Purpose purpose, Copies* copies = nullptr)
@@ -28,10 +30,13 @@ class Tree::Builder {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const Node& node = nodes_[i];
       if (node.kind == Kind::leaf) {
-        built_[i] = leaves[node.reference];
-        if (node.is_in_module) make_parameter(built_[i].get());
+        const Ref& leaf = leaves[node.reference];
+        // A scalar that has no other name needs no copy.
+        if (node.is_in_module && Py_REFCNT(leaf.get()) == 1) make_parameter(leaf.get());
+        built_[i] =
+            node.is_in_module && is_scalar(leaf.get()) ? with_scalars_replaced(leaf.get()) : leaf;
       } else if (node.kind == Kind::module) {
-        built_[i] = Ref::steal(allocate_module(Py_TYPE(node.object.get())));
+        built_[i] = Ref::steal(allocate_module(plain_type(node.object.get())));
       }
     }
   }
@@ -92,7 +97,7 @@ class Tree::Builder {
   // One serves the whole tree, so each object is searched and copied once.
   Redirector& redirector() {
     if (redirector_) return *redirector_;
-    redirector_ = std::make_unique<Redirector>(reach, purpose_ == Purpose::copy);
+    redirector_ = std::make_unique<Redirector>(reach, purpose_);
     for (size_t i = 0; i < nodes_.size(); ++i) {
       PyObject* original = nodes_[i].object.get();
       if (built_[i] && (nodes_[i].kind != Kind::leaf || is_array(original)))
@@ -212,7 +217,7 @@ std::vector<Ref> Tree::wrap_all(std::span<const Array> arrays) const {
 }
 
 Ref Tree::rebuild(std::span<const Ref> leaves, Copies* copies) const {
-  using enum Builder::Purpose;
+  using enum Redirector::Purpose;
   return Builder(*this, leaves, copies != nullptr ? stand_in : copy, copies).run();
 }
 

@@ -5,6 +5,7 @@
 #include "binding/stack_room.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/objects.h"
+#include "binding/trees/stand_in.h"
 #include "core/storage.h"
 
 namespace jiffy::python {
@@ -138,7 +139,7 @@ Ref Redirector::copy(Known& known) {
     }
     case Holder::compiled: {
       const Ref function = redirected("__wrapped__");
-      if (compiles_) {
+      if (purpose_ == Purpose::copy) {
         return call(import_attribute("jiffy._closures", "compile_like").get(),
                     pack(known.object, function).get());
       }
@@ -166,6 +167,10 @@ Ref Redirector::copy_mutable(Known& known, Holder holder) {
     const Ref state = pack(redirected("func"), redirected("args"), redirected("keywords"),
                            redirected("__dict__"));
     call(attribute(known.replacement.get(), "__setstate__").get(), pack(state).get());
+  } else if (purpose_ == Purpose::stand_in && holder == Holder::instance &&
+             !carries_values(object)) {
+    known.replacement = make_stand_in(object);
+    redirect_stand_in(known.replacement.get(), [&](PyObject* value) { return (*this)(value); });
   } else {
     known.replacement = duplicate(object, holder);
     // A class's `__copy__` may give the object itself, which must not change.

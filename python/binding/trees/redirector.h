@@ -23,8 +23,10 @@ class Redirector {
   static constexpr Reach far{4096, 1024, 256};
   static constexpr Reach everywhere{INT64_MAX, INT64_MAX, INT64_MAX};
 
-  /// A copy that lives for one call would never replay, so it need not `compile`.
-  Redirector(Reach reach, bool compiles) : reach_(reach), compiles_(compiles) {}
+  /// What the copies are for. Only those in a `copy` may replay, so the others need not `compile`.
+  enum class Purpose { stand_in, gradient, copy };
+
+  Redirector(Reach reach, Purpose purpose) : reach_(reach), purpose_(purpose) {}
 
   /// The first replacement of an object stands. The search stops at one that is its own.
   void replace(PyObject* original, PyObject* replacement);
@@ -70,7 +72,7 @@ class Redirector {
   void repoint_dict(PyObject* dict);
 
   Reach reach_;
-  bool compiles_;
+  Purpose purpose_;
   bool is_sure_ = true;
   std::unordered_map<PyObject*, Known> known_;
   std::unordered_set<const void*> storages_;  // of the arrays that are replaced

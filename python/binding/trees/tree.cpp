@@ -6,6 +6,7 @@
 #include "binding/ragged/ragged.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
+#include "binding/trees/stand_in.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {
@@ -23,6 +24,13 @@ std::string Tree::path_of(int node) const {
   return last.parent == 0 ? step : path_of(last.parent) + "." + step;
 }
 
+PyObject* Tree::outermost_module(size_t leaf) const {
+  if (!is_in_module(leaf)) return nullptr;
+  int node = nodes_[0].kind == Kind::module ? 0 : leaf_nodes_[leaf];
+  while (nodes_[node].is_in_module) node = nodes_[node].parent;
+  return nodes_[node].object.get();
+}
+
 Array Tree::leaf_as_array(PyObject* leaf, int node, bool convert) const {
   if (is_array(leaf)) return array_in(leaf);
   PyObject* counterpart = nodes_[node].object.get();
@@ -32,7 +40,11 @@ Array Tree::leaf_as_array(PyObject* leaf, int node, bool convert) const {
   }
   if (!convert || !is_array_like(leaf)) {
     fail<TypeError>(operation_, ": expected ", convert ? "an array or a number" : "a Jiffy array",
-                    " at ", path_of(node), ", got ", type_name(leaf));
+                    " at ", path_of(node), ", got ", type_name(leaf),
+                    unwrap_layer(leaf).get() != leaf
+                        ? ". Pass the Module itself: a compiled or transformed layer counts as one "
+                          "only as an attribute of another Module"
+                        : "");
   }
   return to_array(leaf, {.python_float = weak_float64});
 }
@@ -56,7 +68,7 @@ bool Tree::has_structure_of(const Tree& other) const {
     if (a.kind != b.kind || a.end != b.end || a.reference != b.reference ||
         a.position != b.position)
       return false;
-    if (a.entries && (Py_TYPE(a.object.get()) != Py_TYPE(b.object.get()) ||
+    if (a.entries && (plain_type(a.object.get()) != plain_type(b.object.get()) ||
                       size_of(a.entries) != size_of(b.entries)))
       return false;
     return a.key && b.key ? check(PyObject_RichCompareBool(a.key.get(), b.key.get(), Py_EQ)) != 0

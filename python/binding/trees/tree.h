@@ -39,6 +39,9 @@ class Tree {
 
   bool is_in_module(size_t leaf) const { return nodes_[leaf_nodes_[leaf]].is_in_module; }
 
+  /// The outermost Module that a leaf is in, or null.
+  PyObject* outermost_module(size_t leaf) const;
+
   /// Whether its Modules hold arrays that are no leaves, or containers that are not rebuilt.
   bool has_other_state() const { return has_other_state_; }
 
