@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from jiffy import _core
+from jiffy._entries import entries_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Mapping
+    from collections.abc import Callable, Collection, Container, Iterable, Mapping
     from typing import Any, TypeAlias
 
     # See Part in src/ops/training/optimizers.h.
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _VELOCITY, _COUNT, _MASTER = 2, 3, 4
 _EMPTY: State = (None,) * 5
+_MOST_PLANS = 16
 
 
 def _joined(name: str, path: str) -> str:
@@ -34,6 +36,22 @@ def wrapped_paths(tree: Any) -> dict[str, Any]:
     """The Modules and arrays inside compiled or mapped layers, which format 1 did not reach."""
     outside = {id(x) for _, x in _core._first_paths(tree, wrapped=False)}
     return {path: x for path, x in _core._first_paths(tree) if id(x) not in outside}
+
+
+def _array_at(value: Any, path: str) -> Any:
+    """What a path leads to through any wrappers and aliases, or None if that is no array."""
+    if not path:
+        return value if isinstance(value, _core.Array) else None
+    value = _core._unwrap(value)
+    entries = entries_of(value)
+    if entries is None:
+        entries = [(0, value.__self__)] if hasattr(value, "__func__") else []
+    for key, entry in entries:
+        if f"{path}.".startswith(f"{key}."):
+            found = _array_at(entry, path[len(f"{key}.") :])
+            if found is not None:
+                return found
+    return None
 
 
 def entries_from_trees(trees: list[Any], steps: _core.Array) -> list[Entry]:
@@ -63,21 +81,23 @@ class ParameterStates:
         self.centered = centered
         self.momentum = momentum  # now, or at any time before
         self.entries: list[Entry] = []
-        # What a step needs: each trainable parameter with its state. None if that is not known.
-        self.trained: tuple[tuple[Any, State], ...] | None = None
+        # What a step needs is each trainable parameter with its state. There is one such plan for
+        # each recent choice of frozen parts, so that going back to one changes nothing here.
+        self.plans: tuple[tuple[tuple[Any, State], ...], ...] = ()
         self._names = _core._part_names(method)
         self._removed: dict[int, tuple[object, State]] = {}  # by id, while the parameter lives
 
     def gain_momentum(self) -> None:
         if not self.momentum:
-            self.momentum, self.trained = True, None
+            self.momentum, self.plans = True, ()
 
     def prepare_step(self) -> None:
         """Gives each trainable parameter the state that it lacks."""
         trainable = [leaf for _, leaf, _ in _core._named_parameters(self.method, self.model, False)]
         self._keep([entry for entry, _ in self._match({id(leaf) for leaf in trainable})])
         states = {id(leaf): state for _, leaf, _, state in self.entries}
-        self.trained = tuple((leaf, states.get(id(leaf), _EMPTY)) for leaf in trainable)
+        plan = tuple((leaf, states.get(id(leaf), _EMPTY)) for leaf in trainable)
+        self.plans = (plan, *self.plans[: _MOST_PLANS - 1])
 
     def arrays(self) -> dict[str, _core.Array]:
         """By name, for the parameters that have been updated."""
@@ -95,6 +115,19 @@ class ParameterStates:
     def possible_names(self) -> list[str]:
         leaves = _core._named_parameters(self.method, self.model, True)
         return [_joined(name, path) for path, _, _ in leaves for name in self._names]
+
+    def current_names(self, names: Collection[str]) -> dict[str, str]:
+        """New names for the moments that format 1 kept under a compiled alias of their layer."""
+        if any(map(self.is_count, names)):
+            return {}
+        parts = {name: name.partition(".") for name in names}
+        moved = self._current_paths(path for _, _, path in parts.values())
+        renamed = {
+            name: _joined(part, moved[path])
+            for name, (part, _, path) in parts.items()
+            if path in moved
+        }
+        return {old: new for old, new in renamed.items() if new not in names}
 
     def missing_counts(self, found: Mapping[str, _core.Array]) -> dict[str, _core.Array]:
         """What a state of format 1 lacks, or nothing for a later one."""
@@ -150,6 +183,13 @@ class ParameterStates:
 
         return targets, finish
 
+    def _current_paths(self, paths: Iterable[str]) -> dict[str, str]:
+        """For those that are a parameter's second name: its first."""
+        leaves = _core._named_parameters(self.method, self.model, True)
+        first = {id(leaf): path for path, leaf, _ in leaves}
+        found = {path: id(_array_at(self.model, path)) for path in {*paths} - {*first.values()}}
+        return {path: first[key] for path, key in found.items() if key in first}
+
     def _match(self, needy: Container[int] = ()) -> list[tuple[Entry, _core.Array]]:
         """An entry for each float array that the model has now. It changes nothing."""
         leaves = _core._named_parameters(self.method, self.model, True)
@@ -159,6 +199,8 @@ class ParameterStates:
         known = {key: state for key, (_, state) in self._removed.copy().items()}
         known |= {id(leaf): state for _, leaf, _, state in self.entries}
         vacated = {entry[0]: entry for entry in self.entries if id(entry[1]) not in present}
+        if migrated := [path for path, leaf, _, _ in self.entries if leaf is None]:
+            vacated |= {new: vacated[old] for old, new in self._current_paths(migrated).items()}
         matched = []
         for path, leaf, parameter in leaves:
             owner, state = owners.get(id(leaf)), known.get(id(leaf))
@@ -175,9 +217,12 @@ class ParameterStates:
 
     def _keep(self, entries: list[Entry]) -> None:
         entries = [entry for entry in entries if any(x is not None for x in entry[3])]
-        before, after = ({(id(e[1]), id(e[3])) for e in side} for side in (self.entries, entries))
-        if before != after:
-            self.trained = None
+        before, after = (
+            [(e[0], *map(id, e[1:])) for e in side] for side in (self.entries, entries)
+        )
+        if before == after:
+            return
+        self.plans = ()
         paths_and_owners = {(path, id(owner)) for path, _, owner, _ in entries}
         present = {id(entry[1]) for entry in entries}
         for path, leaf, owner, state in self.entries:

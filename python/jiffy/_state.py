@@ -106,7 +106,7 @@ class Slots:
 
     def restore(self, found: Mapping[str, _core.Array], problems: Iterable[str] = ()) -> None:
         """Raises, and changes nothing, if `found` does not fit or there are other `problems`."""
-        found = {**found, **self._missing_counts(found)}
+        found = self._migrated(found)
         finish = self.expect(found)
         if problems := [*problems, *self._compare(found)] or self._bad_values(found):
             lines = "".join(f"\n  {problem}" for problem in problems)
@@ -121,12 +121,15 @@ class Slots:
             if resumes or rng is not random._default:
                 rng._restore(*found[name].tolist())
 
-    def _missing_counts(self, found: Mapping[str, _core.Array]) -> dict[str, _core.Array]:
-        counts: dict[str, _core.Array] = {}
+    def _migrated(self, stored: Mapping[str, _core.Array]) -> dict[str, _core.Array]:
+        """Gives the optimisers' entries of format 1 the names and the counts of format 2."""
+        found = dict(stored)
         for path, opt in self.optimizers.items():
+            for old, new in opt._states.current_names(_inside(path, found)).items():
+                found[_joined(path, new)] = found.pop(_joined(path, old))
             own = {rest: found[name] for rest, name in _inside(path, found).items()}
-            counts |= {_joined(path, k): x for k, x in opt._states.missing_counts(own).items()}
-        return counts
+            found |= {_joined(path, k): x for k, x in opt._states.missing_counts(own).items()}
+        return found
 
     def _compare(self, found: Mapping[str, _core.Array]) -> list[str]:
         ours = self.values()

@@ -74,6 +74,8 @@ class Optimizer:
 
         if not hasattr(self, "_method"):
             raise TypeError("Optimizer is only a base class; use SGD, RMSprop, Adam or AdamW")
+        if isinstance(_core._unwrap(model), _core._ModuleBase):
+            model = _core._unwrap(model)
         self._options = _core._pack_options(self._method, 0, *options)
         _core._named_parameters(self._method, model, False)  # It checks them.
         if not _core._named_parameters(self._method, model, True):
@@ -171,9 +173,9 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _try_step(self, grads: Any) -> bool:
-        """Does nothing if the model's parameters are not those of the last step."""
+        """Does nothing if the model's parameters are not those of a recent step."""
         return _core._take_step(
-            self._method, self._model, grads, self._states.trained, self._options, self._steps
+            self._method, self._model, grads, self._states.plans, self._options, self._steps
         )
 
     def _set_options(self, first: int, *values: _Number) -> None:

@@ -74,6 +74,24 @@ class Wrapping(nn.Module):
             x[...] = value
 
 
+class Aliasing(nn.Module):
+    """That version named the moments after the compiled aliases, which come first."""
+
+    def __init__(self):
+        body, head = nn.Linear(2, 2), nn.Linear(2, 2)
+        self.fast, self.methods = jf.compile(body), [jf.compile(head.forward)]
+        self.body, self.head = body, head
+        self.register_buffer("shift", jf.ones(2))
+
+    def forward(self, x):
+        return self.head(self.body(x))
+
+
+def aliasing_run():
+    net = Aliasing()
+    return {"net": net, "opt": optim.Adam(net, 0.1), "rng": jf.random.default_rng(3)}
+
+
 def write(path):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in OPTIMIZERS:
@@ -99,6 +117,16 @@ def write(path):
         jf.save_checkpoint(file, run)
         archive.writestr("wrapping.safetensors", file.getvalue())
         archive.writestr("wrapping.pickle", pickle.dumps(run))
+        write_aliasing(archive)
+
+
+def write_aliasing(archive):
+    run, file = aliasing_run(), io.BytesIO()
+    train(run)
+    jf.save_checkpoint(file, run)
+    archive.writestr("aliasing.safetensors", file.getvalue())
+    archive.writestr("aliasing.pickle", pickle.dumps(run))
+    archive.writestr("aliasing.json", json.dumps(train(run)))
 
 
 if __name__ == "__main__":

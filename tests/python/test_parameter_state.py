@@ -295,3 +295,22 @@ class TestHalfPrecision:
         assert move(first) == move(second) != middle
         jf.load_checkpoint(io.BytesIO(start), {"target": second})
         assert move(second) == middle
+
+
+def test_a_step_that_keeps_meeting_new_layers_says_so():
+    net = nn.Sequential(nn.Linear(1, 1))
+    opt = optim.Adam(net)
+    step = jf.compile(lambda: train(net, opt))
+    with pytest.warns(RuntimeWarning, match="optimiser keeps meeting other parameters"):
+        for _ in range(30):
+            net.layers[0] = nn.Linear(1, 1)
+            step()
+
+
+def test_an_optimiser_of_a_compiled_layer():
+    net = nn.Linear(1, 1)
+    before, fast = net.bias.item(), jf.compile(net)
+    optim.SGD(fast, 0.5).step(jf.tree.map(jf.ones_like, net))
+    assert net.bias.item() == pytest.approx(before - 0.5)
+    with pytest.raises(TypeError, match="Pass the Module itself"):
+        jf.grad(lambda nets: nets["a"](jf.ones(1)).sum())({"a": fast})

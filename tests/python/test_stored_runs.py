@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stored_runs import DTYPES, OPTIMIZERS, STEPS, Agent, Wrapping, new_run, train
+from stored_runs import DTYPES, OPTIMIZERS, STEPS, Agent, Wrapping, aliasing_run, new_run, train
 
 import jiffy as jf
 from jiffy import optim
@@ -91,3 +91,10 @@ def test_a_compiled_layer_that_was_not_saved_stays_and_starts_afresh():
         run["opt"].step(jf.tree.map(jf.ones_like, run["net"]))
         found = [x.max().item() for x in run["net"].parameters()]
         assert sorted(found) == pytest.approx([0.8, 0.9, 0.9])
+
+
+def test_moments_that_were_named_after_a_compiled_alias():
+    loaded = aliasing_run()
+    jf.load_checkpoint(io.BytesIO(stored("aliasing.safetensors")), loaded)
+    for run in (loaded, pickle.loads(stored("aliasing.pickle"))):
+        np.testing.assert_allclose(train(run), json.loads(stored("aliasing.json")), atol=1e-5)

@@ -8,6 +8,7 @@
 #include "binding/trees/tree.h"
 #include "core/master_copies.h"
 #include "core/shape.h"
+#include "core/thread_state.h"
 #include "ops/training/optimizers.h"
 
 namespace jiffy::python {
@@ -52,14 +53,14 @@ optim::ParameterState to_state(PyObject* parts) {
   return state;
 }
 
-// Nothing unless `trained` pairs exactly these leaves with their states.
+// Nothing unless `plan` pairs exactly these leaves with their states.
 std::optional<std::vector<optim::ParameterState>> states_of(const std::vector<Ref>& leaves,
-                                                            PyObject* trained) {
-  if (trained == Py_None || tuple_size(trained) != std::ssize(leaves)) return {};
+                                                            PyObject* plan) {
+  if (tuple_size(plan) != std::ssize(leaves)) return {};
   std::vector<optim::ParameterState> states;
   states.reserve(leaves.size());
   for (const Ref& leaf : leaves) {
-    PyObject* pair = PyTuple_GET_ITEM(trained, std::ssize(states));
+    PyObject* pair = PyTuple_GET_ITEM(plan, std::ssize(states));
     if (tuple_size(pair) != 2 || PyTuple_GET_ITEM(pair, 0) != leaf.get()) return {};
     states.push_back(to_state(PyTuple_GET_ITEM(pair, 1)));
   }
@@ -113,23 +114,26 @@ void bind_optimizers(const Scope& scope) {
           return state[part].defined() ? wrap_array(state[part]) : Ref::borrow(Py_None);
         })};
       });
-  scope.def(
-      "_take_step(method, model, grads, trained, options, steps, /)",
-      "See Optimizer.step. `trained` has a pair of each trainable leaf and its state. If it is "
-      "None or out of date, this only checks the gradients, and returns False.",
-      [](int64_t number, const AnyTree& model, const AnyTree& gradients, const AnyTree& trained,
-         const Array& options, const Array& steps) {
-        const optim::Method method = to_method(number);
-        const Tree tree(optim::step_name_of(method), model.get());
-        const std::vector<Array> terms = tree.matching_arrays(gradients.get(), "gradients");
-        const auto states = states_of(tree.leaves(), trained.get());
-        if (states) {
-          optim::take_step(method, tree.arrays(false), terms, {*states, options, steps});
-        } else {
-          optim::check_step(method, tree.arrays(false), terms);
-        }
-        return states.has_value();
-      });
+  scope.def("_take_step(method, model, grads, plans, options, steps, /)",
+            "See Optimizer.step. A plan has a pair of each trainable leaf and its state. If none "
+            "fits the model, this only checks the gradients, and returns False.",
+            [](int64_t number, const AnyTree& model, const AnyTree& gradients, const Tuple& plans,
+               const Array& options, const Array& steps) {
+              const optim::Method method = to_method(number);
+              const Tree tree(optim::step_name_of(method), model.get());
+              const std::vector<Array> terms = tree.matching_arrays(gradients.get(), "gradients");
+              std::optional<std::vector<optim::ParameterState>> states;
+              for (Py_ssize_t i = 0; !states && i < tuple_size(plans.get()); ++i)
+                states = states_of(tree.leaves(), PyTuple_GET_ITEM(plans.get(), i));
+              if (states) {
+                optim::take_step(method, tree.arrays(false), terms, {*states, options, steps});
+              } else {
+                optim::check_step(method, tree.arrays(false), terms);
+                if (is_observed())
+                  thread_state.observer->refuse("its optimiser keeps meeting other parameters");
+              }
+              return states.has_value();
+            });
 }
 
 using ScheduleBox = Box<optim::Schedule>;
