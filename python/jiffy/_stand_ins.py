@@ -122,7 +122,7 @@ def class_for(base: type, *names: str) -> type:
         entries["__eq__"] = lambda a, b: _original(a) is _original(b) or NotImplemented
         entries["__hash__"] = lambda self: hash(_original(self))
     # These make `type(self)(...)` and `type(self).count += 1` act on the helper's own class.
-    hooks = {
+    hooks: dict[str, object] = {
         "__call__": lambda _, /, *args, **kwargs: base(*args, **kwargs),
         "__setattr__": lambda _, name, value: setattr(base, name, value),
         "__instancecheck__": lambda _, x: isinstance(x, base),
