@@ -194,6 +194,10 @@ SETTLED = {
         "Plain.g = lambda self, x: -x",
     ),
     "method patched on the instance": ("o = nn.ReLU(); f = lambda x: o(x)", "o.forward = jf.tanh"),
+    "forward patched on a callback": (
+        "o = nn.ReLU(); f = lambda x: jf.tree.map(o, x) + next(map(o, [x]))",
+        "o.forward = jf.tanh",
+    ),
     "method patched on a base": (
         "class B:\n def g(self, x): return x\nclass C(B):\n def g(self, x): return super().g(x)\n"
         "f = C().g",

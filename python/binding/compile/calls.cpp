@@ -66,7 +66,7 @@ Depth Calls::read_all(std::span<PyObject* const> objects, Depth depth) {
   for (size_t i = 0; i < objects.size() && depth > Depth::items; ++i) {
     // Jiffy takes a class as a dtype, unless it comes first.
     const bool is_dtype = depth == Depth::operands && i > 0 && PyType_Check(objects[i]);
-    if (!is_dtype && PyCallable_Check(objects[i]) != 0 && !is_module(objects[i]))
+    if (!is_dtype && PyCallable_Check(objects[i]) != 0)
       depth = std::max(depth, call(objects[i], {.is_complete = false}));
   }
   for (PyObject* object : objects) footprint_.read(object, depth);
