@@ -380,7 +380,7 @@ SETTLED = {
     ),
     "scalar that becomes a parameter": (
         "s = jf.ones(2).sum()\ndef f(x):\n t = s; t += 1\n return x * s",
-        "Net().s = s",
+        "jf.grad(lambda p: p[0])([s])",
     ),
 }
 

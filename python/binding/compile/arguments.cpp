@@ -49,10 +49,7 @@ Array convert_numpy(PyObject* object) {
 bool is_record(PyObject* object) {
   static PyObject* const name = intern("__dataclass_fields__");
   PyTypeObject* type = Py_TYPE(object);
-  if (!is_dataclass(object) || is_module(object) ||
-      type->tp_richcompare == PyBaseObject_Type.tp_richcompare) {
-    return false;
-  }
+  if (!is_dataclass(object) || is_module(object)) return false;
   PyObject* fields = _PyType_Lookup(type, name);
   PyObject* attributes = instance_dict(object);
   PyObject* key = nullptr;
