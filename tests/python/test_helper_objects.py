@@ -286,6 +286,14 @@ class TestOuterName:
         with pytest.raises(jf.TransformError, match="Model"):
             jf.grad(lambda a, _: a(critic.w).sum(), (0, 1))(actor, critic)
 
+    def test_each_module_in_a_container_counts_by_itself(self):
+        nets = {"actor": nn.Linear(1, 1), "critic": Model(), "gain": jf.ones(())}
+        critic = nets["critic"]
+        with pytest.raises(jf.TransformError, match="uses the Model"):
+            jf.grad(lambda n: n["actor"](critic.w).sum() * n["gain"])(nets)
+        assert jf.grad(lambda n: n["critic"]() * critic())(nets)["critic"].w.tolist() == [3]
+        assert jf.grad(lambda n, c: n["gain"] * c())(nets, critic)["gain"] == 3
+
     def test_a_function_may_use_neither(self):
         net, other = Model(), Model()
         assert jf.grad(lambda _: other() * net.w.size)(net).w.tolist() == [0]

@@ -297,6 +297,23 @@ class TestHalfPrecision:
         assert move(second) == middle
 
 
+@pytest.mark.parametrize("period", [1, 2, 5])
+def test_a_compiled_step_follows_a_schedule_of_freezing(period):
+    def run(compile):
+        net = Two()
+        opt = optim.Adam(net, 0.01)
+        step = compile(lambda: train(net, opt))
+        for i in range(40 * period):
+            if i % period == 0:
+                (net.freeze if i // period % 2 else net.unfreeze)("body")
+            step()
+        return step, jf.concat([net.body, net.head])
+
+    step, found = run(lambda f: jf.compile(f, strict=True))
+    assert is_replayed(step)
+    np.testing.assert_allclose(found, run(lambda f: f)[1], 1e-5)
+
+
 def test_a_step_that_keeps_meeting_new_layers_says_so():
     net = nn.Sequential(nn.Linear(1, 1))
     opt = optim.Adam(net)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 #include "binding/array/conversion.h"
 #include "binding/compile/natures.h"
@@ -63,17 +64,52 @@ bool is_same_tuple(PyObject* a, PyObject* b) {
          is_plain_value(a) && std::ranges::equal(items_in(a), items_in(b), is_same_value);
 }
 
+// Such as those of a Module's frozen parameters.
+bool is_set_of_names(PyObject* value) {
+  if (value == nullptr || !PyFrozenSet_CheckExact(value)) return false;
+  std::vector<PyObject*> names;
+  list_referents(value, names);
+  return std::ranges::all_of(names, [](PyObject* name) { return PyUnicode_CheckExact(name); });
+}
+
+// In the same order too, which a loop over them would see.
+bool are_same_names(PyObject* a, PyObject* b) {
+  if (!is_set_of_names(a) || !is_set_of_names(b)) return false;
+  std::vector<PyObject*> first;
+  std::vector<PyObject*> second;
+  list_referents(a, first);
+  list_referents(b, second);
+  return std::ranges::equal(first, second, is_same_value);
+}
+
+// Whether the keys and values of a Module's attributes differ only in sets of names.
+bool differ_only_in_names(const std::vector<Ref>& before, const std::vector<PyObject*>& now) {
+  const auto others = [](const auto& entries, const auto& get) {
+    std::vector<PyObject*> kept;
+    for (size_t i = 0; i + 1 < entries.size(); i += 2) {
+      if (!is_set_of_names(get(entries[i + 1])))
+        kept.insert(kept.end(), {get(entries[i]), get(entries[i + 1])});
+    }
+    return kept;
+  };
+  return others(before, std::mem_fn(&Ref::get)) == others(now, std::identity());
+}
+
 bool keep_if_same(Ref& kept, PyObject* now) {
   if (kept.get() == now) return true;
-  if (!is_same_value(kept.get(), now) && !is_same_tuple(kept.get(), now)) return false;
+  if (!is_same_value(kept.get(), now) && !is_same_tuple(kept.get(), now) &&
+      !are_same_names(kept.get(), now)) {
+    return false;
+  }
   kept = Ref::borrow(now);
   return true;
 }
 
 // Such as a flag. Numbers are left out, since most of those that change never change back.
 bool is_mode(PyObject* value) {
-  return value != nullptr && (PyBool_Check(value) || value == Py_None || PyUnicode_Check(value) ||
-                              has_word("EnumType", Py_TYPE(Py_TYPE(value))->tp_name));
+  return value != nullptr &&
+         (PyBool_Check(value) || value == Py_None || PyUnicode_Check(value) ||
+          is_set_of_names(value) || has_word("EnumType", Py_TYPE(Py_TYPE(value))->tp_name));
 }
 
 }  // namespace
@@ -175,6 +211,8 @@ compiler::Context::Change Guards::change() const {
   const auto is_switch = [](const Ref& before, PyObject* now) {
     return before.get() == now || ((!before || is_mode(before.get())) && is_mode(now));
   };
+  const bool freezes = guard.kind == Kind::branches && PyDict_Check(guard.holder.get()) &&
+                       differ_only_in_names(guard.values, many_values(guard));
   const bool switches = is_single
                             ? is_switch(guard.values[0], single_value(guard))
                             : guard.kind == Kind::contents &&
@@ -182,7 +220,7 @@ compiler::Context::Change Guards::change() const {
   const std::string what = describe(guard.holder.get(), guard.name);
   return {{join({is_single ? "" : "something in ", what, " changes between calls"}),
            guard.file ? text_of(guard.file.get()) : "", guard.line},
-          switches};
+          switches || freezes};
 }
 
 int Guards::traverse(visitproc visit, void* arg) const {

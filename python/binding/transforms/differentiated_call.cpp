@@ -81,7 +81,7 @@ void check_no_way_back(const char* operation, const Tree& original, PyObject* st
 }
 
 // A Module that is passed again, as another argument, is a constant there on purpose.
-bool is_passed_again(const Tree& tree, PyObject* arguments, PyObject* keywords) {
+bool is_passed_again(PyObject* object, PyObject* arguments, PyObject* keywords) {
   std::vector<Ref> given;
   for (Py_ssize_t i = 0; i < tuple_size(arguments); ++i) given.push_back(item(arguments, i));
   PyObject* value = nullptr;
@@ -89,14 +89,7 @@ bool is_passed_again(const Tree& tree, PyObject* arguments, PyObject* keywords) 
        keywords != nullptr && PyDict_Next(keywords, &cursor, nullptr, &value) != 0;) {
     given.push_back(Ref::borrow(value));
   }
-  return std::ranges::count(given, tree.root(), &Ref::get) > 0;
-}
-
-bool has_parameters(const Tree& tree) {
-  for (size_t leaf = 0; leaf < tree.leaves().size(); ++leaf) {
-    if (tree.is_in_module(leaf)) return true;
-  }
-  return false;
+  return std::ranges::count(given, object, &Ref::get) > 0;
 }
 
 }  // namespace
@@ -105,15 +98,18 @@ DifferentiatedCall::DifferentiatedCall(const char* operation, const Forest& prim
                                        bool is_sequence, const Trace& trace)
     : operation_(operation),
       primals_(primals),
-      stand_ins_(primals, [&, is_watched = false](size_t argument, size_t leaf) mutable {
+      stand_ins_(primals, [&](size_t argument, size_t leaf) {
         const Tree& tree = primals.trees()[argument];
         PyObject* object = tree.leaves()[leaf].get();
         if (is_sequence || !tree.is_leaf()) make_parameter(object);
         Array tracer = trace(argument, leaf, float_leaf(operation, tree, leaf));
-        if (leaf == 0) is_watched = has_parameters(tree);
-        if (is_watched) tripwire_.add_tracer(static_cast<int>(argument), tracer);
-        if (tree.is_in_module(leaf))
-          tripwire_.add_original(static_cast<int>(argument), array_in(object));
+        if (PyObject* module = tree.outermost_module(leaf)) {
+          const Watched part{argument, module};
+          if (watched_.empty() || watched_.back() != part) watched_.push_back(part);
+          const int key = static_cast<int>(watched_.size()) - 1;
+          tripwire_.add_tracer(key, tracer);
+          tripwire_.add_original(key, array_in(object));
+        }
         // The function goes on seeing such an argument as a scalar, at this call and at later ones.
         return tree.wrap_leaf(leaf, std::move(tracer),
                               is_sequence && tree.is_leaf() ? Py_None : nullptr);
@@ -139,14 +135,19 @@ void DifferentiatedCall::note_returned(PyObject* result) {
 }
 
 void DifferentiatedCall::check_uses(PyObject* arguments, PyObject* keywords) const {
-  for (int i = 0; i < std::ssize(primals_.trees()); ++i) {
+  for (int i = 0; i < std::ssize(watched_); ++i) {
     const Tripwire::Uses uses = tripwire_.uses(i);
     if (!uses.original) continue;
-    const Tree& tree = primals_.trees()[i];
-    if (!stand_ins_.is_sure()) check_no_way_back(operation_, tree, item(stand_ins(), i).get());
-    if (uses.tracer || is_passed_again(tree, arguments, keywords)) continue;
+    const auto [argument, module] = watched_[i];
+    const Tree& tree = primals_.trees()[argument];
+    if (!stand_ins_.is_sure())
+      check_no_way_back(operation_, tree, PyTuple_GET_ITEM(stand_ins(), argument));
+    if (uses.tracer || is_passed_again(tree.root(), arguments, keywords) ||
+        is_passed_again(module, arguments, keywords)) {
+      continue;
+    }
     fail<TransformError>(
-        operation_, ": the function uses the ", type_name(tree.modules()[0].get()),
+        operation_, ": the function uses the ", type_name(module),
         " that is being differentiated only under a name from outside, where it is a constant, so "
         "the derivative would be zero. Use the function's own argument, as in `lambda m: m(x)`");
   }

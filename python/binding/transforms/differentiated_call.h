@@ -24,11 +24,14 @@ class DifferentiatedCall {
   Ref run(PyObject* function, PyObject* arguments, PyObject* keywords);
 
  private:
+  using Watched = std::pair<size_t, PyObject*>;  // an argument, and an outermost Module in it
+
   void note_returned(PyObject* result);
   void check_uses(PyObject* arguments, PyObject* keywords) const;
 
   const char* operation_;
   const Forest& primals_;
+  std::vector<Watched> watched_;  // The tripwire's arguments are positions in this.
   Tripwire tripwire_;
   StandIns stand_ins_;
 };
