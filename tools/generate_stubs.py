@@ -130,6 +130,7 @@ SLOTS = {
     "_Rate": [],
     "_Compiled": [
         "__wrapped__: Callable[..., Any]",
+        "_strict: builtins.bool",
         "def __call__(self, *args: Any, **kwargs: Any) -> Any: ...",
         "def __get__(self, instance: object, owner: type[Any] | None = None, /) -> Self: ...",
     ],

@@ -22,7 +22,8 @@ namespace detail {
 // See core/handles.h.
 enum class HandleEvent : uint8_t { takes, gives_up, ends };
 extern constinit std::atomic<int> watched_storages;
-[[gnu::cold]] void report_handle(const Array* handle, const Block* block, HandleEvent event) noexcept;
+[[gnu::cold]] void report_handle(const Array* handle, const Block* block,
+                                 HandleEvent event) noexcept;
 [[gnu::cold]] void report_swap(const Array* a, const Block* in_a, const Array* b,
                                const Block* in_b) noexcept;
 
@@ -90,7 +91,9 @@ class Array {
   }
 
   // For the library's own use. Takes over one reference.
-  explicit Array(detail::Block* block) noexcept : block_(block) { report(detail::HandleEvent::takes); }
+  explicit Array(detail::Block* block) noexcept : block_(block) {
+    report(detail::HandleEvent::takes);
+  }
   detail::Block* block() const { return block_; }
 
  private:

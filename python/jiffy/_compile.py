@@ -7,16 +7,21 @@ import sys
 from jiffy import _core
 
 TYPE_CHECKING = False
+if not TYPE_CHECKING:  # Importing `typing` would take longer than all the rest of `import jiffy`.
+
+    def overload(signature):
+        return signature
+
+
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, overload
 
-    @overload
-    def compile(fun: Callable[..., Any], *, strict: bool = False) -> _core._Compiled: ...
-    @overload
-    def compile(*, strict: bool) -> Callable[[Callable[..., Any]], _core._Compiled]: ...
 
-
+@overload
+def compile(fun: Callable[..., Any], *, strict: bool = False) -> _core._Compiled: ...
+@overload
+def compile(*, strict: bool) -> Callable[[Callable[..., Any]], _core._Compiled]: ...
 def compile(fun: Any = None, *, strict: bool = False) -> Any:
     """Makes a function with the same results that, once its signature recurs, runs no Python.
 

@@ -1064,6 +1064,7 @@ class _Compiled:
     """A function that jiffy.compile has wrapped."""
 
     __wrapped__: Callable[..., Any]
+    _strict: builtins.bool
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type[Any] | None = None, /) -> Self: ...
     def explain(self, /) -> None:
@@ -3535,12 +3536,16 @@ def _first_paths(module: Any, /, wrapped: builtins.bool = True) -> tuple[tuple[s
 def _unwrap(layer: Any, /) -> Any:
     """The Module or bound method inside wrappers, or else the object."""
 
+def _detached(stand_in: Any, /) -> Any:
+    """An instance of a helper's own class, with what it shows."""
+
 def _repoint_deep_copies(originals: tuple[Any, ...], copies: tuple[Any, ...], /) -> None:
     """Makes the closures in copied Modules refer to the copies."""
 
 def _grad(
     fun: Callable[..., Any],
     argnums: _Shape,
+    bare: builtins.bool,
     has_aux: builtins.bool,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
@@ -3681,13 +3686,13 @@ def _take_step(
     method: SupportsIndex,
     model: Any,
     grads: Any,
-    trained: Any,
+    plans: tuple[Any, ...],
     options: _ArrayLike,
     steps: _ArrayLike,
     /,
 ) -> builtins.bool:
-    """See Optimizer.step. `trained` has a pair of each trainable leaf and its state. If it is
-    None or out of date, this only checks the gradients, and returns False."""
+    """See Optimizer.step. A plan has a pair of each trainable leaf and its state. If none fits
+    the model, this only checks the gradients, and returns False."""
 
 def _rate_at(schedule: _Rate, step: _ArrayLike, /) -> Array:
     """Evaluates a schedule."""

@@ -144,9 +144,10 @@ def matrix_rank(
     tol: _ArrayLike | None = None,
     hermitian: builtins.bool = False,
     *,
-    rtol: _ArrayLike | str | None = "auto",
+    rtol: _ArrayLike | None = None,
 ) -> Array:
-    """How many singular values exceed tol, or rtol times the largest. rtol is as for pinv."""
+    """How many singular values exceed tol, or rtol times the largest. By default rtol is the
+    longer side times the dtype's epsilon."""
 
 def matrix_power(x: _ArrayLike, /, n: SupportsIndex) -> Array:
     """x multiplied by itself n times. A negative n inverts it."""

@@ -17,8 +17,8 @@ TEST(Weak, PromotionIsALattice) {
     for (const DType b : all) {
       EXPECT_TRUE(identical(promote_types(a, b), promote_types(b, a)));
       for (const DType c : all) {
-        EXPECT_TRUE(identical(promote_types(promote_types(a, b), c),
-                              promote_types(a, promote_types(b, c))))
+        EXPECT_TRUE(
+            identical(promote_types(promote_types(a, b), c), promote_types(a, promote_types(b, c))))
             << name_of(a) << " " << name_of(b) << " " << name_of(c);
       }
     }

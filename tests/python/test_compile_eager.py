@@ -177,9 +177,9 @@ def test_work_handed_to_another_thread_is_not_frozen():
         (lambda: lambda x: x * (time.time() > 0), "calls `time.time`"),
         (lambda: lambda x: x * (np.random.rand() < 2), "calls `.*rand`"),
         (
-            lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2),
+            lambda r=np.random.default_rng(0): lambda x: x * (r.uniform() < 2),  # noqa: B008
             "uses `r`",
-        ),  # noqa: B008
+        ),
         (lambda n=np.ones(2): lambda x: x * n.mean(), "NumPy reads the elements of `n`"),  # noqa: B008
     ],
 )

@@ -128,6 +128,7 @@ jf.nn.Module.load_state_dict(jf.nn.Linear(3, 2), dict(weight=floats(2, 3), bias=
 jf.nn.Module.freeze(jf.nn.Linear(3, 2), ['weight'])
 jf.nn.Sequential.__setitem__(network(), 0, total)
 jf.Array.__torch_function__(total, (), (), None)
+jf.nn.Module.__deepcopy__(network(), {})
 jf.nn.Sequential.extend(network(), [total])
 jf.nn.RoPE(2)
 jf.nn.glu(floats(3, 4))

@@ -34,7 +34,7 @@ OTHERS_WORK = re.compile(r"^spoiling |__array_ufunc__.*looped\(")
 MAY_CHANGE_ARGUMENTS = re.compile(
     r"under_|Vandal|assigned\(|restored\(|(grad|\.map)\((network|looped_module)\("
 )
-KEEPS_ARGUMENTS = re.compile(r"Sequential\.(append|extend|insert)")
+KEEPS_ARGUMENTS = re.compile(r"Sequential\.(append|extend|insert)|Module\.__deepcopy__")
 # A sanitizer's `new` ends the process where the usual one throws `bad_alloc`.
 REFUSED_NEW = re.compile(r"Sanitizer: (allocation-size-too-big|out.of.memory|allocator is)")
 
