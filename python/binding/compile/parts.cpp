@@ -20,11 +20,23 @@ constexpr PyObject* PyFunctionObject::*function_fields[] = {
     &PyFunctionObject::func_closure,  &PyFunctionObject::func_doc,
     &PyFunctionObject::func_module,   &PyFunctionObject::func_dict};
 
+void set_instance_dict(PyObject* object, PyObject* dict) {
+#ifdef Py_TPFLAGS_INLINE_VALUES
+  // In Python 3.13.0 the function below leaves the attributes that lie in the instance in force.
+  static PyObject* const name = intern("__dict__");
+  if (PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_INLINE_VALUES) != 0) {
+    check(PyObject_GenericSetAttr(object, name, dict));
+    return;
+  }
+#endif
+  check(PyObject_GenericSetDict(object, dict, nullptr));
+}
+
 // Returns the parts that are left.
 std::span<PyObject* const> fill_attributes(PyObject* object, std::span<PyObject* const> parts) {
   PyObject* const* next = parts.data();
   for_each_slot(object, [&](PyObject** slot) { Py_XSETREF(*slot, Py_XNewRef(*next++)); });
-  if (has_instance_dict(Py_TYPE(object))) check(PyObject_GenericSetDict(object, *next++, nullptr));
+  if (has_instance_dict(Py_TYPE(object))) set_instance_dict(object, *next++);
   if (is_module(object)) module_in(object).is_gradient = *next++ == Py_True;
   return parts.subspan(next - parts.data());
 }
