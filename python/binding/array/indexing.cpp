@@ -1,4 +1,6 @@
 // Subscripts, iteration, and the indexing functions.
+#include <algorithm>
+
 #include "binding/exchange/foreign.h"
 #include "binding/exchange/meanings.h"
 #include "binding/functions/arranging.h"
@@ -17,13 +19,7 @@ int64_t to_position(PyObject* object) {
   return position;
 }
 
-std::optional<int64_t> to_bound(PyObject* object) {
-  if (object == Py_None) return {};
-  if (PyLong_CheckExact(object)) {
-    int overflow = 0;
-    const int64_t bound = PyLong_AsLongAndOverflow(object, &overflow);
-    return overflow == 0 ? bound : overflow * INT64_MAX;
-  }
+int64_t to_any_bound(PyObject* object) {
   if (is_numpy_array(object)) {
     refuse_lost_meaning(object);
     note_read("a slice");
@@ -31,6 +27,14 @@ std::optional<int64_t> to_bound(PyObject* object) {
   const Py_ssize_t bound = PyNumber_AsSsize_t(object, nullptr);  // clipped if huge
   if (bound == -1 && PyErr_Occurred() != nullptr) throw PythonError();
   return bound;
+}
+
+[[gnu::always_inline]] inline std::optional<int64_t> to_bound(PyObject* object) {
+  if (object == Py_None) return {};
+  if (!PyLong_CheckExact(object)) return to_any_bound(object);
+  int overflow = 0;
+  const int64_t bound = PyLong_AsLongAndOverflow(object, &overflow);
+  return overflow == 0 ? bound : overflow * INT64_MAX;
 }
 
 // An empty list has no dtype of its own, and indexes as integers.
@@ -96,8 +100,10 @@ PyObject* get_item(PyObject* self, PyObject* key) {
       Array picked = index(array_in(self), entries);
       if (picked.ndim() != 0 && !is_scalar(self)) [[likely]]
         return wrap_array(std::move(picked));
-      Ref result = wrap_derived(self, std::move(picked));
-      if (has_ellipsis(key)) role_of(result.get()) = Role::array;
+      const bool is_copy = !is_scalar(self) && &storage_of(picked) != &storage_of(array_in(self));
+      Ref result = is_copy ? wrap(std::move(picked)) : wrap_derived(self, std::move(picked));
+      const auto is_ellipsis = [](const Index& x) { return std::holds_alternative<Ellipsis>(x); };
+      if (std::ranges::any_of(entries, is_ellipsis)) role_of(result.get()) = Role::array;
       return result;
     });
   });

@@ -57,15 +57,21 @@ using Source = Typed<"_ArrayLike">;
 // Even with no axes it is an array, and not a scalar.
 ArrayResult asked_for(Array x) { return {wrap_array(std::move(x))}; }
 
-ArrayResult converted(const Source& source, MaybeDType dtype, std::optional<bool> copy) {
+ArrayResult converted_array(const Source& source, MaybeDType dtype, std::optional<bool> copy) {
   if (is_scalar(source.get())) {
     if (copy == false) fail<ValueError>("asarray: cannot make an array of a scalar without a copy");
-    copy = true;
+    return asked_for(to_array(source.get(), {dtype, true}));
   }
-  if (is_array(source.get()) && !dtype && copy != true) return {source.object};
+  if (!dtype && copy != true) return {source.object};
   Array result = to_array(source.get(), {dtype, copy});
-  const bool is_same = is_array(source.get()) && array_in(source.get()).block() == result.block();
+  const bool is_same = array_in(source.get()).block() == result.block();
   return {is_same ? source.object : wrap_array(std::move(result))};
+}
+
+[[gnu::always_inline]] inline ArrayResult converted(const Source& source, MaybeDType dtype,
+                                                    std::optional<bool> copy) {
+  return is_array(source.get()) ? converted_array(source, dtype, copy)
+                                : asked_for(to_array(source.get(), {dtype, copy}));
 }
 
 ArrayResult with_axes(ArrayResult result, int64_t ndim) {

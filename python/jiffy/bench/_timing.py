@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 WARM_UP_CALLS = 4
-"""`jf.compile` runs a signature's first call eagerly, records the next two, and then replays."""
+"""`jf.compile` runs a signature's first call eagerly, audits one, records one, and then replays."""
 
 _LONGEST_WHOLE_RUN_SECONDS = 1
 _LONG_CALL_SECONDS = 0.08  # Filling 32 MiB of cache from memory takes about 2 ms.

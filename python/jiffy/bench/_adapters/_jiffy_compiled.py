@@ -31,7 +31,7 @@ def _per_example_gradients(weights: list[Any]) -> PerExampleGradients:
     return dataclasses.replace(eager, compute=jf.compile(eager.compute))
 
 
-# It can turn compiling off, or make each call run twice.
+# It can turn compiling off.
 _setting = os.environ.get("JIFFY_COMPILE")
 
 ADAPTER = dataclasses.replace(
