@@ -211,6 +211,16 @@ def test_second_derivatives_of_values(is_turned, outer, mode):
             outer(mode(loss))(a)
 
 
+@each_outer_mode
+def test_a_slope_that_is_zero_by_chance_does_not_hide_a_tie(outer):
+    for seed in range(200):
+        basis = turn(3, seed)
+        with refused():
+            outer(reverse(lambda a: ((linalg.svdvals(a) - 1) ** 2).sum()))(
+                jf.array(basis * [1, 1, 2] @ basis.T)
+            )
+
+
 @each_mode
 @each_outer_mode
 def test_second_derivatives_at_a_singular_value_of_zero(outer, mode):

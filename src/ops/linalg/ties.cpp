@@ -59,7 +59,9 @@ class TiesOp final : public Op {
     // epsilon times the two values over their gap. Larger matrices have closer values, and more
     // terms to outweigh that one.
     const double epsilon = epsilon_of(static_cast<DType>(call.params[2]));
-    const double of_pair = is_exact ? 0 : std::max(std::sqrt(epsilon) / n, 4 * epsilon);
+    // Values that the program saw as equal may part in their last bits when found with vectors.
+    const double of_pair =
+        is_exact ? 16 * epsilon_of(dtype_of<T>) : std::max(std::sqrt(epsilon) / n, 4 * epsilon);
     // Rounding the elements parts equal values by a fraction of their reach. LAPACK may mix all the
     // rows besides, and then its error is an epsilon or so of the largest value. At gaps down to 3
     // of those, float32 gradients of whitening were within 2e-3 of float64's.

@@ -8,7 +8,7 @@ namespace jiffy::linalg {
 /// Bool arrays with an element for each value.
 struct Ties {
   Array near;   // Rounding would spoil the derivative of its vector.
-  Array exact;  // It equals another. Such a value is also in `near`.
+  Array exact;  // It equals another, but for its last bits. Such a value is also in `near`.
 };
 
 /// What a value of 0 is tied with, besides other zeros.
