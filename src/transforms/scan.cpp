@@ -61,8 +61,7 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
   if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
     Fence fence(
         "with length 0 scan runs the function once on zeros, to find its outputs' shapes, and so "
-        "it "
-        "may not write to an array made before. Skip the call, or put the array in the carry",
+        "it may not write to an array made before. Skip the call, or put the array in the carry",
         nullptr);
     for (size_t i = 0; i < inputs.size(); ++i) {
       slices[i] = zeros(inputs[i].shape().slice(1, inputs[i].ndim()), inputs[i].dtype());

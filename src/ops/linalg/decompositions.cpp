@@ -133,9 +133,8 @@ class SingularValueOp final : public Decomposition {
   constexpr SingularValueOp()
       : Decomposition("svd", {kernels::linalg::svd, 1, true, 0},
                       "the derivative needs singular vectors of values that are 0, equal, or too "
-                      "close for the dtype, "
-                      "and those have none. Slice out the vectors that you need, separate the "
-                      "values, or compute in float64") {}
+                      "close for the dtype, and those have none. Slice out the vectors that you "
+                      "need, separate the values, or compute in float64") {}
 
  private:
   Layout layout(const Array& x, int64_t options) const override {

@@ -49,7 +49,7 @@ Array in_double(const Array& x) { return astype(x, promote_types(x.dtype(), floa
 Array polyval(const Array& coefficients, const Operand& x) {
   if (coefficients.ndim() == 0) fail<TypeError>("polyval: the coefficients must be a sequence");
   DType dtype = result_type(coefficients, x);
-  if (!x.is_array() && is_integer(dtype) && dtype != uint64) dtype = int64;
+  if (!x.is_array()) dtype = with_scalar_as_array(dtype, x.dtype());
   const DType wide = computed_as(dtype);
   const Array terms = astype(coefficients, wide, false);
   const Array at = array_of("polyval", x, wide);
