@@ -13,6 +13,7 @@
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "ops/training/unused.h"
 #include "transforms/compile/recording.h"
 
 namespace jiffy::python {
@@ -149,7 +150,7 @@ Ref array_for_scalar(PyObject* object, DType dtype) {
   static PyMethodDef method = {"forget_scalar", forget_scalar, METH_O, nullptr};
   const Ref forget =
       Ref::steal(PyCFunction_New(&method, Ref::steal(PyLong_FromVoidPtr(object)).get()));
-  Ref copy = wrap_array(astype(array_in(object), dtype));
+  Ref copy = wrap_array(copy_with_mark(array_in(object), dtype));
   const compiler::Listing* listing = current_listing();
   ScalarTwin twin{Ref::steal(PyWeakref_NewRef(object, forget.get())),
                   Ref::steal(PyWeakref_NewRef(copy.get(), nullptr)),

@@ -23,15 +23,11 @@ _FLOATS = frozenset((_core.float32, _core.float64, _core.float16, _core.bfloat16
 _COMPLEX = (_core.complex64, _core.complex128)
 
 
-def _float_for(operation: str, dtype: _core.DType, parameters: Sequence[object]) -> _core.DType:
-    """The dtype to hold parameters in. Of 64 bits, only those of plain numbers are rounded."""
+def _float_for(operation: str, dtype: _core.DType) -> _core.DType:
+    """The dtype to hold parameters in, which is weak unless one is a float array."""
     if dtype in _COMPLEX:
         raise TypeError(f"{operation}: the parameters must be real, got {dtype}")
-    is_weak = dtype == _core.float64 and dtype is not _core.float64
-    if dtype in _FLOATS and not is_weak:
-        return dtype
-    is_wide = dtype.itemsize == 8 and any(hasattr(x, "dtype") for x in parameters)
-    return _core._result_type(dtype, 1.0) if is_wide else _core.float32
+    return dtype if dtype in _FLOATS else _core._result_type(1.0)
 
 
 def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
@@ -45,7 +41,8 @@ def _rows(name: str, values: _core._ArrayLike) -> _core.Array:
         )
     if rows.dtype in _FLOATS:
         return rows
-    return rows.astype(_float_for("Categorical", rows.dtype, (values,)))
+    dtype = _float_for("Categorical", rows.dtype)
+    return rows.astype(dtype if hasattr(values, "dtype") else _core.float32)
 
 
 def _generator(operation: str, rng: _core.Generator | None) -> _core.Generator:
@@ -176,10 +173,8 @@ class Normal:
 
     def __init__(self, loc: _core._ArrayLike, scale: _core._ArrayLike) -> None:
         # Numbers stay numbers until the dtype is known, so that 0.1 beside float64 is exact.
-        given = (loc, scale)
         loc, scale = _operand(loc), _operand(scale)
-        dtype = _core._result_type(loc, scale)
-        dtype = _float_for("Normal", dtype, given)
+        dtype = _float_for("Normal", _core._result_type(loc, scale))
         loc, scale = _core.asarray(loc, dtype), _core.asarray(scale, dtype)
         _core._check_normal(loc, scale)
         self.loc, self.scale = _core.broadcast_arrays(loc, scale)

@@ -101,7 +101,11 @@ class TestNormal:
         assert_array_equal(slopes(Normal.sample), [0, 0])
 
     def test_numbers_adopt_the_dtype(self):
-        assert Normal(0, 1).loc.dtype == Normal([0, 1], 0.5).scale.dtype == jf.float32
+        assert Normal(0, 1).loc.weak_type
+        assert Normal([0, 1], 0.5).sample().dtype == jf.float32
+        assert Normal(0, 1).log_prob(jf.ones(1)).dtype == jf.float32
+        time = jf.array(1_700_000_022, jf.float64)
+        assert Normal(1_700_000_020.0, 1).log_prob(time) == Normal(0, 1).log_prob(2)
         assert Normal(np.zeros(1), 0.1).scale.tolist() == [0.1]
 
     def test_64_bits_are_kept_until_they_meet_a_float_array(self):

@@ -15,6 +15,8 @@ WRAPPERS = {
     "vmap with options": lambda layer: jf.vmap(layer, (0,), 0, randomness="same"),
     "nested": lambda layer: jf.compile(jf.vmap(jf.compile(layer))),
     "partial": functools.partial,
+    "__call__": lambda layer: layer.__call__,
+    "mapped __call__": lambda layer: jf.vmap(layer.__call__),
     "mask": lambda layer: functools.partial(jf.mask(layer), length=3),
 }
 each_wrapper = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)

@@ -130,6 +130,14 @@ def test_bad_settings(make, message):
         make(jf.ones(2))
 
 
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_the_norm_of_float64_gradients_stays_in_range(scale):
+    grads = [jf.array([3 * scale], jf.float64), jf.array([4 * scale], jf.float64), jf.zeros(1)]
+    clipped, norm = optim.clip_grad_norm(grads, 1)
+    np.testing.assert_allclose(norm, 5 * scale)
+    np.testing.assert_allclose(clipped[0], min(0.6, 3 * scale))
+
+
 def test_clip_grad_value():
     grads = {"a": jf.asarray([-3, 0.5, math.inf, math.nan]), "b": jf.asarray(7, jf.float16)}
     clipped = optim.clip_grad_value(grads, 2)

@@ -122,6 +122,27 @@ def test_a_module_tells_a_true_zero_from_the_start_of_a_sum():
     assert net.bias.tolist() == [0.5]
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, jf.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("extra", [None, [64], jf.arange(2)], ids=["bare", "list", "integers"])
+@pytest.mark.parametrize("holder", ["module", "dict"])
+def test_a_parameter_without_axes_keeps_it(holder, extra, wrap):
+    net = nn.Linear(1, 1)
+    net.gain, net.extra = jf.ones(()), extra
+    model = net if holder == "module" else {"net": net, "gain": jf.ones(())}
+    opt = optim.SGD(model, lr=0.5, weight_decay=1)
+
+    @wrap
+    def gradients():
+        grads = jf.grad(lambda m: (m if holder == "module" else m["net"]).weight.sum())(model)
+        return optim.clip_grad_norm(jf.tree.map(lambda g: g / 2, grads), 1)[0]
+
+    for _ in range(6):
+        opt.step(gradients())
+    assert [x.item() for x in jf.tree.leaves(model) if x.ndim == 0] == [1] * (
+        1 + (holder == "dict")
+    )
+
+
 def test_a_write_through_numpy_makes_it_a_gradient():
     grads = unused()
     np.asarray(grads["head"])[1] = 2

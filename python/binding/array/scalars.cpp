@@ -6,6 +6,7 @@
 #include "binding/binder.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "ops/training/unused.h"
 
 namespace jiffy::python {
 namespace {
@@ -20,7 +21,7 @@ Ref wrap_like(PyObject* model, Array array) {
   const bool models_array = is_array(model) && array_in(model).ndim() == 0 && !is_scalar(model);
   if (array.ndim() != 0 || models_array) return wrap_array(std::move(array));
   const bool is_view = &storage_of(array) != array.block() || storage_of(array).foreign != nullptr;
-  return wrap(is_view ? copy(array) : std::move(array));
+  return wrap(is_view ? copy_with_mark(array, array.dtype()) : std::move(array));
 }
 
 Ref wrap_derived(PyObject* source, Array result) {

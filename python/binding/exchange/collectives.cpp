@@ -182,10 +182,7 @@ std::vector<Array> average(std::vector<Array> arrays, int64_t ranks) {
     (dtype_of_mean(x) == float64 ? wide : narrow).push_back(&x);
   }
   if (ranks == 1) {
-    for (Array& x : arrays) {
-      const UnusedSources source({&x, 1});
-      x = source.pass_to(astype(x, dtype_of_mean(x)));
-    }
+    for (Array& x : arrays) x = copy_with_mark(x, dtype_of_mean(x));
     return arrays;
   }
   const int64_t hash = hash_of(arrays);

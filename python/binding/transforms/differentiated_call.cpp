@@ -60,8 +60,8 @@ class WayBack {
   std::unordered_set<PyObject*> seen_;
 };
 
-void check_no_way_back(const char* operation, const Tree& original, PyObject* stand_in) {
-  const std::vector<Ref> modules = Tree(operation, stand_in).modules();
+void check_no_way_back(const char* operation, const Tree& original, PyObject* stand_ins) {
+  const std::vector<Ref> modules = Tree(operation, stand_ins).modules();
   WayBack search(original);
   for (const Ref& module : modules) search.pass_over(module.get());
   for (const Ref& module : modules) {
@@ -140,8 +140,7 @@ void DifferentiatedCall::check_uses(PyObject* arguments, PyObject* keywords) con
     if (!uses.original) continue;
     const auto [argument, module] = watched_[i];
     const Tree& tree = primals_.trees()[argument];
-    if (!stand_ins_.is_sure())
-      check_no_way_back(operation_, tree, PyTuple_GET_ITEM(stand_ins(), argument));
+    if (!stand_ins_.is_sure()) check_no_way_back(operation_, tree, stand_ins());
     if (uses.tracer || is_passed_again(tree.root(), arguments, keywords) ||
         is_passed_again(module, arguments, keywords)) {
       continue;

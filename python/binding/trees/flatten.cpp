@@ -153,8 +153,7 @@ class Tree::Flattener {
     const Ref layer = unwrap_layer(object);
     if (layer.get() == object) return false;
     if (!enters_wrappers_) {
-      const bool is_bound = PyMethod_Check(layer.get());
-      wrapped_.push_back(is_bound ? Ref::borrow(PyMethod_GET_SELF(layer.get())) : layer);
+      wrapped_.push_back(module_behind(layer.get()));
       return false;
     }
     const size_t self = nodes_.size();

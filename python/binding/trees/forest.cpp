@@ -36,12 +36,12 @@ int Forest::traverse(visitproc visit, void* arg) const {
 }
 
 StandIns::StandIns(const Forest& forest, const Replace& replace) {
-  tuple_ = make_tuple(std::ssize(forest.trees()), [&](Py_ssize_t i) {
-    const Tree& tree = forest.trees()[i];
-    std::vector<Ref> leaves(tree.leaves().size());
-    for (size_t leaf = 0; leaf < leaves.size(); ++leaf) leaves[leaf] = replace(i, leaf);
-    return tree.rebuild(leaves, &copies_);
-  });
+  std::vector<std::vector<Ref>> leaves(forest.trees().size());
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    leaves[i].resize(forest.trees()[i].leaves().size());
+    for (size_t leaf = 0; leaf < leaves[i].size(); ++leaf) leaves[i][leaf] = replace(i, leaf);
+  }
+  tuple_ = Tree::rebuild_together(forest.trees(), leaves, copies_);
   for (const auto& redirector : copies_.redirectors) {
     for (const Redirector::Copy& pair : redirector->mutable_copies()) {
       // What an outer transform refuses of a Module, it refuses of one that shares its state.

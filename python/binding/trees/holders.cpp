@@ -59,9 +59,11 @@ bool is_wrapper_class(PyTypeObject* type) {
 PyObject* wrapped_name(PyObject* object) {
   static PyObject* const func = intern("func");
   static PyObject* const wrapped = intern("__wrapped__");
+  static PyObject* const self = intern("__self__");
   if (Py_TYPE(object)->tp_call == nullptr) return nullptr;
   const std::string_view type = type_name(object);
   if (type == "functools.partial") return func;
+  if (type == "method-wrapper") return self;  // as `layer.__call__` is
   return type == "jiffy._core._Compiled" || is_wrapper_class(Py_TYPE(object)) ? wrapped : nullptr;
 }
 
@@ -135,6 +137,12 @@ Ref unwrap_layer(PyObject* object) {
     inner = find_attribute(layer, name);
   }
   return Ref::borrow(object);
+}
+
+Ref module_behind(PyObject* object) {
+  const Ref layer = unwrap_layer(object);
+  PyObject* owner = PyMethod_Check(layer.get()) ? PyMethod_GET_SELF(layer.get()) : layer.get();
+  return is_module(owner) ? Ref::borrow(owner) : Ref();
 }
 
 Ref stored_attributes(PyObject* object) {

@@ -36,6 +36,9 @@ bool carries_values(PyObject* object);
 /// `functools.partial`. Anything else comes back as it is.
 Ref unwrap_layer(PyObject* object);
 
+/// The Module that `unwrap_layer` finds, or whose method it finds. None if there is neither.
+Ref module_behind(PyObject* object);
+
 /// A new dict of what an object's `__dict__` and `__slots__` hold, or of what a stand-in shows.
 Ref stored_attributes(PyObject* object);
 

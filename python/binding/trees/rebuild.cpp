@@ -48,6 +48,7 @@ class Tree::Builder {
   }
 
   Redirector::Reach reach = Redirector::near;
+  std::span<const Builder> neighbours;
 
  private:
   Ref build(int self) {
@@ -103,7 +104,17 @@ class Tree::Builder {
       if (built_[i] && (nodes_[i].kind != Kind::leaf || is_array(original)))
         redirector_->replace(original, built_[i].get());
     }
+    for (const Builder& other : neighbours) other.offer_modules(*redirector_);
     return *redirector_;
+  }
+
+  // With their parameters. Any other array is data, which a helper may well hold a name for.
+  void offer_modules(Redirector& redirector) const {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const Node& node = nodes_[i];
+      if (node.kind == Kind::module || (node.kind == Kind::leaf && node.is_in_module))
+        redirector.replace(node.object.get(), built_[i].get());
+    }
   }
 
   // A gradient's helpers stay the model's: its own would tie its memory up in a cycle.
@@ -216,9 +227,20 @@ std::vector<Ref> Tree::wrap_all(std::span<const Array> arrays) const {
   return objects;
 }
 
-Ref Tree::rebuild(std::span<const Ref> leaves, Copies* copies) const {
-  using enum Redirector::Purpose;
-  return Builder(*this, leaves, copies != nullptr ? stand_in : copy, copies).run();
+Ref Tree::rebuild(std::span<const Ref> leaves) const {
+  return Builder(*this, leaves, Builder::Purpose::copy).run();
+}
+
+Ref Tree::rebuild_together(std::span<const Tree> trees, std::span<const std::vector<Ref>> leaves,
+                           Copies& copies) {
+  std::vector<Builder> builders;
+  builders.reserve(trees.size());
+  for (size_t i = 0; i < trees.size(); ++i)
+    builders.emplace_back(trees[i], leaves[i], Builder::Purpose::stand_in, &copies);
+  return make_tuple(std::ssize(builders), [&](Py_ssize_t i) {
+    builders[i].neighbours = builders;
+    return builders[i].run();
+  });
 }
 
 Ref Tree::rebuild(std::span<const Array> leaves) const { return rebuild(wrap_all(leaves)); }

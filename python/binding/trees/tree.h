@@ -60,7 +60,8 @@ class Tree {
   /// A 0-d one is a scalar as `model` is, which is by default the leaf.
   Ref wrap_leaf(size_t leaf, Array array, PyObject* model = nullptr) const;
 
-  /// The leaves of another tree of the same structure, in this one's order.
+  /// The leaves of another tree of the same structure, in this one's order. Where a gradient has
+  /// several arrays for one that is shared here, it is their sum.
   std::vector<Ref> matching_leaves(PyObject* other, const char* other_name, Match match) const;
   std::vector<Array> matching_arrays(PyObject* other, const char* other_name) const;
   std::vector<Array> as_arrays(std::span<const Ref> matching) const;
@@ -86,8 +87,13 @@ class Tree {
   };
 
   /// A tree of the same structure with other leaves.
-  Ref rebuild(std::span<const Ref> leaves, Copies* copies = nullptr) const;
+  Ref rebuild(std::span<const Ref> leaves) const;
   Ref rebuild(std::span<const Array> leaves) const;
+
+  /// A tuple of such trees, for a transform's function. The helpers in each lead to the new Modules
+  /// of all.
+  static Ref rebuild_together(std::span<const Tree> trees, std::span<const std::vector<Ref>> leaves,
+                              Copies& copies);
 
   /// The same, with copies of all its Modules' other arrays and of their lists and dicts.
   Ref rebuild_apart(std::span<const Ref> leaves) const;

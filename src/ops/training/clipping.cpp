@@ -28,14 +28,20 @@ ClippedGradients clip_grad_norm(std::span<const Array> gradients, double max_nor
   }
   // In float64, since the exploding gradients that need clipping overflow when squared in float32.
   Array squares = zeros({}, float64);
+  Arrays norms;  // of those that have no wider dtype
   DType dtype = float32;
   for (const Array& gradient : gradients) {
     check_gradient("clip_grad_norm", gradient);
     dtype = promote_types(dtype, strong_dtype_of(gradient.dtype()));
     const Array flat = reshape(astype(gradient, float64, false), {-1});
-    squares = squares + matmul(flat, flat);
+    if (gradient.dtype() == float64) {
+      norms.push_back(linalg::vector_norm(flat));
+    } else {
+      squares = squares + matmul(flat, flat);
+    }
   }
-  const Array norm = sqrt(squares);
+  norms.push_back(sqrt(squares));
+  const Array norm = norms.size() == 1 ? norms[0] : linalg::vector_norm(stack(norms));
   const Array scale = astype(minimum(max_norm / (norm + 1e-6), 1), dtype);
   ClippedGradients clipped{{}, astype(norm, dtype)};
   clipped.gradients.reserve(gradients.size());

@@ -81,6 +81,11 @@ Array UnusedSources::pass_to(Array result) const {
   return result;
 }
 
+Array copy_with_mark(const Array& x, DType dtype) {
+  const UnusedSources source({&x, 1});
+  return source.pass_to(astype(x, dtype));
+}
+
 void update_marked(const ElementwiseOp& op, const Operand& x, const Operand& y, const Array& out) {
   Block& storage = storage_of(out);
   const bool keeps = keeps_mark(op, x, y, out);

@@ -42,6 +42,9 @@ class UnusedSources {
   uint64_t start_ = 0;
 };
 
+/// `astype`, for a copy that takes the place of `x`.
+Array copy_with_mark(const Array& x, DType dtype);
+
 /// Runs `op(x, y, &out)` on a marked `out`. Scaling it, or adding another unused gradient, keeps
 /// the mark, and any other write ends it.
 void update_marked(const ElementwiseOp& op, const Operand& x, const Operand& y, const Array& out);
