@@ -72,7 +72,8 @@ _ACTIONS = [
     ("everything", (3, 2), "MATCH_CLASS"),
     ("function", (1,), "MAKE_FUNCTION"),
     ("import", (2,), "IMPORT_NAME"),
-    ("return", (1,), "RETURN_VALUE YIELD_VALUE"),
+    ("return", (1,), "RETURN_VALUE"),
+    ("yield", (1,), "YIELD_VALUE"),
     ("return", (), "RETURN_CONST"),
 ]
 _SIMPLE = {name: (action, depths) for action, depths, names in _ACTIONS for name in names.split()}
@@ -143,6 +144,18 @@ def stack_depths(at: dict[int, dis.Instruction], handlers: Any, flags: int) -> d
     return depths
 
 
+def _runs_users_code(handler: Any, handlers: Any, at: dict[int, dis.Instruction]) -> bool:
+    """The interpreter's own handlers tidy up, as after a comprehension, and then raise again."""
+    seen = set()
+    while handler is not None and handler not in seen:
+        if at[handler.target].opname == "PUSH_EXC_INFO":
+            return True
+        seen.add(handler)
+        target = handler.target
+        handler = next((outer for outer in handlers if outer.start <= target < outer.end), None)
+    return False
+
+
 def _familiarity(file: str) -> int:
     """0 for Jiffy's code, 1 for other libraries', and 2 for the user's."""
     if file.startswith(os.path.dirname(__file__) + os.sep):
@@ -185,7 +198,7 @@ def decode(code: CodeType, file: str) -> tuple[tuple[Step | None, ...], bytes, i
 
     handled = bytearray(len(steps))
     for handler in handlers:
-        if at[handler.target].opname == "PUSH_EXC_INFO":  # The others are the interpreter's own.
+        if _runs_users_code(handler, handlers, at):
             handled[handler.start // 2 : handler.end // 2] = b"\1" * (
                 (handler.end - handler.start) // 2
             )

@@ -28,12 +28,19 @@ Table& table() {
 const int fork_handler = pthread_atfork(
     [] { table().mutex.lock(); }, [] { table().mutex.unlock(); }, [] { table().mutex.unlock(); });
 
+// A recorded call must update the same master as a plain one.
+Block& owner_of(const Array& x) {
+  Block& storage = storage_of(x);
+  const Array* original = storage.foreign != nullptr ? storage.foreign->original() : nullptr;
+  return original != nullptr ? storage_of(*original) : storage;
+}
+
 }  // namespace
 
 Array find_master(const Array& x) {
-  if (!storage_of(x).has_master) return {};
+  if (!owner_of(x).has_master) return {};
   const std::lock_guard lock(table().mutex);
-  for (auto [at, end] = table().masters.equal_range(&storage_of(x)); at != end; ++at) {
+  for (auto [at, end] = table().masters.equal_range(&owner_of(x)); at != end; ++at) {
     const auto& [data, strides, values] = at->second;
     if (data == bytes_of(x) && values.shape() == x.shape() && x.strides() == strides) return values;
   }
@@ -42,8 +49,8 @@ Array find_master(const Array& x) {
 
 void attach_master(const Array& x, Array master) {
   const std::lock_guard lock(table().mutex);
-  table().masters.emplace(&storage_of(x), Master{bytes_of(x), x.strides(), std::move(master)});
-  storage_of(x).has_master = true;
+  table().masters.emplace(&owner_of(x), Master{bytes_of(x), x.strides(), std::move(master)});
+  owner_of(x).has_master = true;
 }
 
 // A master is float32, and so has none of its own to drop while the lock is held.

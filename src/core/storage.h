@@ -18,6 +18,9 @@ class ForeignMemory : public pool::Pooled {
  public:
   virtual ~ForeignMemory() = default;
 
+  /// The array that this memory's storage stands in for, if it does.
+  virtual const Array* original() const { return nullptr; }
+
   ForeignMemory* next_to_free = nullptr;
 };
 

@@ -2,6 +2,9 @@
 
 import collections
 import copy
+import dataclasses
+import gc
+import itertools
 import pickle
 import random
 import re
@@ -319,3 +322,39 @@ def test_calls_at_a_debuggers_prompt_record_nothing():
     for settings["k"] in [4] * 5 + [5] * 5:
         assert compiled(jf.ones(())).item() == settings["k"]
     assert is_replayed(compiled)
+
+
+def test_a_new_object_at_each_call_is_seldom_audited_and_is_reported():
+    audits = []
+
+    def f(batch):
+        audits.append(not gc.isenabled())
+        return -batch.x
+
+    compiled, x = jf.compile(f), jf.ones(2)
+    with pytest.warns(RuntimeWarning, match="its arguments keep changing"):
+        for _ in range(1500):
+            compiled(types.SimpleNamespace(x=x))
+    assert sum(audits) < 50
+
+
+def test_a_ufunc_of_a_python_function_is_called_each_time():
+    count = np.frompyfunc(itertools.count().__next__, 0, 1)
+    compiled = jf.compile(lambda x: x * count())
+    assert [compiled(jf.ones(())).item() for _ in range(6)] == [*range(6)]
+
+
+def test_the_hash_of_a_record_that_is_its_id():
+    record = dataclasses.make_dataclass("Record", ["weight"], eq=False)
+    compiled = jf.compile(lambda x, r: x + hash(r))
+    for each in [record(1) for _ in range(6)]:
+        assert compiled(jf.zeros((), jf.int64), each).item() == hash(each)
+
+
+def test_a_half_precision_average_that_is_an_argument_loses_no_update():
+    def run(wrap):
+        average, goal = jf.ones(1, jf.bfloat16), jf.full(1, 2, jf.bfloat16)
+        update = wrap(lambda target, source: optim.polyak(target, source, 0.001))
+        return [(update(average, goal), average.item()) for _ in range(8)]
+
+    assert run(jf.compile) == run(lambda f: f)

@@ -260,3 +260,13 @@ def test_a_store_that_the_interpreter_has_specialised_is_noticed(make, warm):
             assert compiled(jf.ones(())).item() == value - 1
         put(value)
         assert compiled(jf.ones(())).item() == value
+
+
+def test_the_attributes_that_make_an_object_an_array_or_a_dtype():
+    frame, arrays = types.SimpleNamespace(), [np.ones(1, "f4"), np.full(1, 2, "f8")]
+    as_array = jf.compile(lambda: jf.asarray(frame) * 1)
+    as_dtype = jf.compile(lambda: jf.ones(1) * np.dtype(frame).itemsize)
+    for x in arrays:
+        frame.__array_interface__, frame.dtype = x.__array_interface__, x.dtype
+        for _ in range(6):
+            assert (as_array().item(), as_dtype().item()) == (x.item(), x.itemsize)

@@ -314,11 +314,23 @@ def test_a_compiled_step_follows_a_schedule_of_freezing(period):
     np.testing.assert_allclose(found, run(lambda f: f)[1], 1e-5)
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_freezing_each_layer_in_turn_is_replayed(count):
+    net = nn.Sequential(*(nn.Linear(1, 1) for _ in range(count)))
+    opt = optim.Adam(net)
+    step = jf.compile(lambda: opt.step(jf.grad(lambda m: m(jf.ones(1)).sum())(net)), strict=True)
+    for i in range(60):
+        net.unfreeze()
+        net[i % count].freeze()
+        step()
+    assert is_replayed(step)
+
+
 def test_a_step_that_keeps_meeting_new_layers_says_so():
     net = nn.Sequential(nn.Linear(1, 1))
     opt = optim.Adam(net)
     step = jf.compile(lambda: train(net, opt))
-    with pytest.warns(RuntimeWarning, match="optimiser keeps meeting other parameters"):
+    with pytest.warns(RuntimeWarning, match="keeps meeting new parameters"):
         for _ in range(30):
             net.layers[0] = nn.Linear(1, 1)
             step()

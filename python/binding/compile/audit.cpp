@@ -79,6 +79,7 @@ void Audit::stop() {
 
 void Audit::finish() {
   if (is_running_op_) refuse(compiler::caught_error);
+  if (!paused_in_handlers_.empty()) refuse("it leaves a generator inside a `try` or `with`");
   stop();
   attempt([&] { footprint.settle_copies(); });
   if (!refusal) refusal = footprint.lasting_write();
@@ -93,6 +94,11 @@ void Audit::refuse(std::string reason) {
   // The observer stays, since an op that is under way expects it.
   if (hook_) hook_->stop();
   if (std::exchange(was_collecting_, false)) PyGC_Enable();
+}
+
+// Jiffy's handlers only reword.
+bool Audit::Code::has_handler_at(PyFrameObject* frame) const {
+  return familiarity != 0 && PyBytes_AS_STRING(is_handled.get())[position_in(frame)] != 0;
 }
 
 const Audit::Code& Audit::code_of(PyFrameObject* frame) {
@@ -138,11 +144,12 @@ void Audit::starting(const Call& call, const Array& out, bool in_place) {
   for (int i = 0; i < call.inputs.size(); ++i) has_written_ |= call.op.updates_input(i);
   if (!has_written_ || !call.op.may_fail(out.dtype())) return;
   attempt([&] {
+    bool is_handled = !paused_in_handlers_.empty();
     for_each_frame([&](PyFrameObject* frame, const Code& code) {
-      const bool is_handled = PyBytes_AS_STRING(code.is_handled.get())[position_in(frame)] != 0;
-      if (!is_handled || code.familiarity == 0) return false;  // Jiffy's handlers only reword.
-      throw Refusal(join({"a `try` or `with` surrounds an op that can fail (", call.op.name, ")"}));
+      return is_handled |= code.has_handler_at(frame);
     });
+    if (is_handled)
+      throw Refusal(join({"a `try` or `with` surrounds an op that can fail (", call.op.name, ")"}));
     if (const compiler::Reason write = footprint.lasting_write()) refusal = write;
   });
 }
@@ -176,6 +183,7 @@ void Audit::step(PyFrameObject* frame) {
   if (++steps_ > max_steps) throw Refusal("it runs more than 10 million instructions of Python");
   footprint.settle_copies();
   const Code& code = code_of(frame);
+  if (!paused_in_handlers_.empty()) paused_in_handlers_.erase(frame);
   PyObject* step = PyTuple_GET_ITEM(code.steps.get(), position_in(frame));
   if (step == Py_None) return;
   PyObject* function = function_of(frame);
@@ -243,6 +251,9 @@ Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail
     footprint.read_field(first, contents_of(first), detail);
   } else if (action == "return") {
     if (first != nullptr) give_back(frame, first);
+  } else if (action == "yield") {
+    if (code_of(frame).has_handler_at(frame)) paused_in_handlers_.insert(frame);
+    give_back(frame, first);
   } else if (action == "truth" || action == "length") {
     footprint.read_size(first, action == "truth" ? Guard::Kind::emptiness : Guard::Kind::length);
   } else if (action == "function") {

@@ -41,6 +41,8 @@ class Audit final : public Observer, public Listener {
  private:
   // What `_bytecode.decode` says of a code object.
   struct Code {
+    bool has_handler_at(PyFrameObject* frame) const;
+
     Ref object;
     Ref steps;
     Ref is_handled;
@@ -65,8 +67,9 @@ class Audit final : public Observer, public Listener {
   std::optional<InstructionHook> hook_;
   Ref decode_;
   std::unordered_map<PyObject*, Code> codes_;
-  std::unordered_set<PyObject*> made_functions_;       // by their code
-  std::unordered_map<PyFrameObject*, Depth> awaited_;  // how each frame's C code reads a result
+  std::unordered_set<PyObject*> made_functions_;           // by their code
+  std::unordered_map<PyFrameObject*, Depth> awaited_;      // how each frame's C code reads a result
+  std::unordered_set<PyFrameObject*> paused_in_handlers_;  // generators, whose closing runs code
   PyObject* last_function_ = nullptr;
   int64_t steps_ = 0;
   bool was_collecting_ = false;

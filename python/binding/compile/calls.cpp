@@ -189,6 +189,9 @@ Depth Calls::construct(PyTypeObject* type, const CallArguments& arguments) {
   auto* base = reinterpret_cast<PyObject*>(native_base(type));
   footprint_.glance(reinterpret_cast<PyObject*>(type));
   footprint_.mark_made(type);
+  // In a cycle, it would end after the audit.
+  if (is_python_class(type) && type->tp_finalize != nullptr)
+    throw Refusal(join({"it makes a ", type->tp_name, ", which has a `__del__`"}));
   if (PyExceptionClass_Check(base)) return Depth::none;
   if (base == reinterpret_cast<PyObject*>(&PyType_Type) && arguments.values.size() > 1)
     throw Refusal("it defines a class");
@@ -307,6 +310,12 @@ Depth Calls::apply(Effect effect, PyObject* callable, const CallArguments& argum
       if (footprint_.is_given(values[0]) && !is_in_module("copy"))
         throw Refusal("it takes the id of an argument");
       return Depth::none;
+    case Effect::hashes:
+      if (count > 0 && footprint_.is_given(values[0]) &&
+          Py_TYPE(values[0])->tp_hash == PyBaseObject_Type.tp_hash) {
+        throw Refusal("it takes the id of an argument, by `hash`");
+      }
+      return read_all(values, Depth::values);
     case Effect::stores:
     case Effect::extends:
     case Effect::updates:

@@ -22,11 +22,12 @@ constexpr Row builtin_functions[] = {
     {Effect::length, "len"},
     {Effect::items, "iter next"},
     {Effect::values,
-     "abs all any ascii bin chr divmod format hash hex max min oct ord pow repr round sorted sum"},
+     "abs all any ascii bin chr divmod format hex max min oct ord pow repr round sorted sum"},
     {Effect::get_attribute, "getattr hasattr"},
     {Effect::set_attribute, "setattr"},
     {Effect::vars, "vars"},
     {Effect::identity, "id"},
+    {Effect::hashes, "hash"},
 };
 
 constexpr Row operator_functions[] = {

@@ -30,6 +30,7 @@ enum class Effect : uint8_t {
   attributes,  // reads all the first one's, but does not look into them
   vars,
   identity,
+  hashes,
   instance_check,  // depends on which classes are registered with abstract ones
   seeds,           // is pure unless the first is None
   stores,          // These four change the first, and read the rest as `blind` does,

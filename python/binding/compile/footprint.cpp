@@ -329,6 +329,20 @@ void Footprint::read_attributes(PyObject* object, std::vector<PyObject*>& found)
   }
 }
 
+// The attributes by which Jiffy and NumPy take any object for an array or a dtype.
+void Footprint::read_protocols(PyObject* object, std::vector<PyObject*>& inside) {
+  static PyObject* const interface = intern("__array_interface__");
+  static PyObject* const names[] = {interface, intern("__array__"), intern("__dlpack__"),
+                                    intern("dtype")};
+  if (is_module(object) || PyType_Check(object) || PyFunction_Check(object)) return;
+  PyObject* own = read_instance_dict(object);
+  for (PyObject* name : names) {
+    PyObject* inherited = read_class_attribute(Py_TYPE(object), name);
+    PyObject* value = own != nullptr ? read_entry(own, name) : nullptr;
+    if (name == interface) inside.insert(inside.end(), {inherited, value});
+  }
+}
+
 void Footprint::read_one(PyObject* object, Depth depth, std::vector<PyObject*>& inside) {
   const Nature nature = touch(object);
   if (nature == Nature::numpy && depth != Depth::operands)
@@ -341,6 +355,7 @@ void Footprint::read_one(PyObject* object, Depth depth, std::vector<PyObject*>& 
   const bool is_builtin_class =
       PyType_Check(object) && !can_change(reinterpret_cast<PyTypeObject*>(object));
   if (is_builtin_class) return;
+  if (nature == Nature::object && depth > Depth::items) read_protocols(object, inside);
   if (depth == Depth::everything && (PyType_Check(object) || PyModule_Check(object)))
     throw Refusal(join({"C code reads the attributes of ", describe_fully(object)}));
   // These two show their attributes when they are printed or compared.

@@ -111,6 +111,7 @@ class Footprint {
   void read_memory(PyObject* numpy_array);
   void read_class(PyTypeObject* type);
   void read_contents(PyObject* container, Guard::Kind kind = Guard::Kind::contents);
+  void read_protocols(PyObject* object, std::vector<PyObject*>& inside);
   void read_one(PyObject* object, Depth depth, std::vector<PyObject*>& inside);
   void write(Guard place, PyObject* value);
 

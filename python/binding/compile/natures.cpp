@@ -45,6 +45,12 @@ traverseproc python_class_traverse() {
   return traverse;
 }
 
+// As one from `frompyfunc` does, which NumPy names so.
+bool calls_python(PyObject* ufunc) {
+  static PyObject* const name = intern("__name__");
+  return text_of(Ref::steal(PyObject_GetAttr(ufunc, name)).get()).ends_with("(vectorized)");
+}
+
 bool is_plain_atom(PyObject* object) {
   return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyUnicode_CheckExact(object) ||
          object == Py_None || PyBool_Check(object);
@@ -78,6 +84,7 @@ Nature nature_of(PyObject* object) {
   if (PyList_Check(object)) return Nature::list;
   if (PyType_Check(object) || PyExceptionInstance_Check(object)) return Nature::object;
   const std::string_view name = native_base(Py_TYPE(object))->tp_name;
+  if (name == "numpy.ufunc" && calls_python(object)) return Nature::unknown;
   for (const auto& [nature, names] : natures) {
     if (has_word(names, name)) return nature;
   }

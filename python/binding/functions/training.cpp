@@ -10,6 +10,7 @@
 #include "core/shape.h"
 #include "core/thread_state.h"
 #include "ops/training/optimizers.h"
+#include "transforms/compile/recording.h"
 
 namespace jiffy::python {
 namespace {
@@ -129,8 +130,7 @@ void bind_optimizers(const Scope& scope) {
                 optim::take_step(method, tree.arrays(false), terms, {*states, options, steps});
               } else {
                 optim::check_step(method, tree.arrays(false), terms);
-                if (is_observed())
-                  thread_state.observer->refuse("its optimiser keeps meeting other parameters");
+                if (is_observed()) thread_state.observer->refuse(compiler::new_optimizer_state);
               }
               return states.has_value();
             });

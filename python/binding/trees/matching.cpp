@@ -147,7 +147,7 @@ class Tree::Matcher {
   std::vector<Ref> leaves_;
   std::vector<std::pair<int, Ref>> repeats_;  // a node, and what a gradient has where it recurs
   std::set<std::pair<int, PyObject*>> noted_;
-  std::set<std::pair<int, PyObject*>> added_;  // by leaf
+  std::set<std::pair<int, PyObject*>> added_;   // by leaf
   std::unordered_map<PyObject*, int> modules_;  // their nodes, found on first need
   bool is_adding_ = false;
 };

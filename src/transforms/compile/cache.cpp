@@ -16,8 +16,9 @@ namespace {
 constexpr size_t max_entries = 64;
 constexpr size_t max_variants = 8;
 
-// Recording costs several eager calls. So a full cache admits one newcomer in this many, and a
-// signature whose state keeps changing waits longer each time, up to this many calls.
+// Recording costs several eager calls. So a cache that is full, or whose entries keep being
+// abandoned, admits one newcomer in this many. A signature whose state keeps changing waits longer
+// each time, up to this many calls.
 constexpr uint32_t admission_odds = 64;
 constexpr int64_t longest_wait = 4096;
 
@@ -174,7 +175,9 @@ class Cache::Entry {
     variants.erase(variants.begin() + static_cast<ptrdiff_t>(position));
     const Reason& refusal = variant->context->refusal;
     // A call that sets something up is refused once. Two in a row mean a counter or the like.
-    const bool is_restless = std::exchange(was_refused_, bool(refusal)) && refusal;
+    // An optimiser, though, sets up each choice of frozen parts in turn.
+    const bool is_suspect = refusal && refusal.text != new_optimizer_state;
+    const bool is_restless = std::exchange(was_refused_, is_suspect) && is_suspect;
     const int64_t cost = refusal ? replays_to_pay_off / 2 : replays_to_pay_off;
     const int64_t unpaid = std::max<int64_t>(cost - variant->replays, 0);
     debt_ += unpaid;
@@ -218,8 +221,10 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
       pair[pair[0] == 0 ? 0 : pair[1] == 0 ? 1 : coin_ >> 31] = hash;
       return nullptr;
     }
-    if (entries_.size() == max_entries) {
-      if (++turned_away_ % admission_odds != 0) return nullptr;
+    const bool is_full = entries_.size() == max_entries;
+    const bool is_wary = abandoned_.load(std::memory_order_relaxed) >= programs_on_credit;
+    if ((is_full || is_wary) && ++turned_away_ % admission_odds != 0) return nullptr;
+    if (is_full) {
       evicted = std::move(entries_.back());
       entries_.pop_back();
     }
@@ -242,6 +247,7 @@ void Cache::drop_abandoned() {
     if (is_abandoned) dropped.push_back(entry);
     return is_abandoned;
   });
+  abandoned_.fetch_add(std::ssize(dropped), std::memory_order_relaxed);
 }
 
 // For a reason that lies in this call alone.
@@ -270,6 +276,7 @@ bool Cache::call(const Signature& signature, std::span<const Array> arguments, C
       drop_abandoned();
       return true;
     case Entry::Outcome::recorded:
+      abandoned_.store(0, std::memory_order_relaxed);
       return true;
     case Entry::Outcome::overlaps:
       return pass("it writes to arrays that overlap", caller);

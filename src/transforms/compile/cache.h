@@ -144,6 +144,7 @@ class Cache {
   uint32_t coin_ = 0;
   uint32_t turned_away_ = 0;
   std::atomic<int64_t> calls_passed_{0};  // since the last replay
+  std::atomic<int64_t> abandoned_{0};     // entries, since the last recording
 };
 
 }  // namespace jiffy::compiler

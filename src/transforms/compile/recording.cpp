@@ -20,6 +20,7 @@ constexpr int64_t max_folded_bytes = int64_t{1} << 20;
 struct HeldArray final : ForeignMemory {
   explicit HeldArray(Array held) : array(std::move(held)) { begin_export(array); }
   ~HeldArray() override { end_export(array); }
+  const Array* original() const override { return &array; }
   Array array;
 };
 

@@ -9,6 +9,7 @@
 namespace jiffy::compiler {
 
 inline constexpr auto caught_error = "it catches an error that an op raises";
+inline constexpr auto new_optimizer_state = "its optimiser is new, or keeps meeting new parameters";
 
 /// Observes this thread while it lives.
 class Recording final : public Observer {
