@@ -38,9 +38,10 @@ Block& owner_of(const Array& x) {
 }  // namespace
 
 Array find_master(const Array& x) {
-  if (!owner_of(x).has_master) return {};
+  const Block& owner = owner_of(x);
+  if (!owner.has_master) return {};
   const std::lock_guard lock(table().mutex);
-  for (auto [at, end] = table().masters.equal_range(&owner_of(x)); at != end; ++at) {
+  for (auto [at, end] = table().masters.equal_range(&owner); at != end; ++at) {
     const auto& [data, strides, values] = at->second;
     if (data == bytes_of(x) && values.shape() == x.shape() && x.strides() == strides) return values;
   }
@@ -48,9 +49,10 @@ Array find_master(const Array& x) {
 }
 
 void attach_master(const Array& x, Array master) {
+  Block& owner = owner_of(x);
   const std::lock_guard lock(table().mutex);
-  table().masters.emplace(&owner_of(x), Master{bytes_of(x), x.strides(), std::move(master)});
-  owner_of(x).has_master = true;
+  table().masters.emplace(&owner, Master{bytes_of(x), x.strides(), std::move(master)});
+  owner.has_master = true;
 }
 
 // A master is float32, and so has none of its own to drop while the lock is held.

@@ -67,6 +67,12 @@ PyObject* wrapped_name(PyObject* object) {
   return type == "jiffy._core._Compiled" || is_wrapper_class(Py_TYPE(object)) ? wrapped : nullptr;
 }
 
+// The Module that it is, or whose method it is. Null if there is neither.
+PyObject* module_of(PyObject* layer) {
+  PyObject* owner = PyMethod_Check(layer) ? PyMethod_GET_SELF(layer) : layer;
+  return is_module(owner) ? owner : nullptr;
+}
+
 }  // namespace
 
 Holder holder_of(PyObject* object) {
@@ -131,7 +137,7 @@ Ref unwrap_layer(PyObject* object) {
   Ref inner = Ref::borrow(object);
   for (int depth = 0; inner && depth < deepest; ++depth) {
     PyObject* layer = inner.get();
-    if (is_module(PyMethod_Check(layer) ? PyMethod_GET_SELF(layer) : layer)) return inner;
+    if (module_of(layer) != nullptr) return inner;
     PyObject* name = wrapped_name(layer);
     if (name == nullptr) break;
     inner = find_attribute(layer, name);
@@ -139,11 +145,7 @@ Ref unwrap_layer(PyObject* object) {
   return Ref::borrow(object);
 }
 
-Ref module_behind(PyObject* object) {
-  const Ref layer = unwrap_layer(object);
-  PyObject* owner = PyMethod_Check(layer.get()) ? PyMethod_GET_SELF(layer.get()) : layer.get();
-  return is_module(owner) ? Ref::borrow(owner) : Ref();
-}
+Ref module_behind(PyObject* object) { return Ref::borrow(module_of(unwrap_layer(object).get())); }
 
 Ref stored_attributes(PyObject* object) {
   if (PyObject* original = stood_for(object)) {
