@@ -2931,7 +2931,7 @@ def roll(x: _ArrayLike, /, shift: _Shape, axis: _Shape | None = None) -> Array:
 def roll(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 @overload
 def unstack(x: _ArrayLike, /, *, axis: SupportsIndex = 0) -> tuple[Array, ...]:
-    """The entries along an axis, as views. Those of a vector are 0-d copies."""
+    """The entries along an axis, as views. Those of a vector are scalars."""
 
 @overload
 def unstack(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...

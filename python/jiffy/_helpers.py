@@ -45,7 +45,7 @@ def ndindex(*shape: _Shape) -> Iterator[tuple[int, ...]]:
 
 
 def ndenumerate(arr: _ArrayLike) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Every index into an array, in row-major order, with its element as a 0-d array."""
+    """Every index into an array, in row-major order, with its element as a scalar."""
     x = _core.asarray(arr)
     return ((index, x[index]) for index in ndindex(x.shape))
 

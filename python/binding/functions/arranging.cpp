@@ -116,7 +116,7 @@ ListOfArrays parts_of(const char* operation, const Array& x, const IntegersLike&
 
 void bind_splitting(const Scope& scope) {
   scope.def("unstack(x, /, *, axis=0)",
-            "The entries along an axis, as views. Those of a vector are 0-d copies.",
+            "The entries along an axis, as views. Those of a vector are scalars.",
             [](const Array& x, int64_t axis) { return unstack(x, axis); });
   scope.def("split(x, /, indices_or_sections, axis=0)",
             "Views of a number of equal parts along an axis, or of the parts before, between and "
