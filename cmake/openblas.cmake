@@ -1,4 +1,4 @@
-# LAPACK is loaded at run time, by src/kernels/scalar/lapack_library.cpp. A C++ program uses the
+# LAPACK is loaded at run time, by src/backend/cpu/lapack/library.cpp. A C++ program uses the
 # system's. The Python package gets its own copy of the OpenBLAS in scipy-openblas32.
 
 if(NOT JIFFY_BUILD_PYTHON)
@@ -22,6 +22,6 @@ install(DIRECTORY ${openblas_dir} DESTINATION jiffy USE_SOURCE_PERMISSIONS COMPO
 # For the C++ tests, and for an extension that is used without being installed. A wheel must not
 # look in a folder of the machine that built it.
 if(NOT SKBUILD OR SKBUILD_STATE STREQUAL "editable")
-  set_property(SOURCE src/kernels/scalar/lapack_library.cpp APPEND PROPERTY
+  set_property(SOURCE src/backend/cpu/lapack/library.cpp APPEND PROPERTY
                COMPILE_DEFINITIONS JIFFY_BUILT_OPENBLAS="${openblas_library}")
 endif()

@@ -6,5 +6,8 @@ add_link_options(-fsanitize=${JIFFY_SANITIZE})
 # A pool would hide a use after free. The standard containers check their bounds.
 add_compile_definitions(JIFFY_NO_POOLS _GLIBCXX_ASSERTIONS)
 
+# Each call is held to its primitive's shape rule.
+add_compile_definitions(JIFFY_CHECKS_SHAPE_RULES)
+
 # Line numbers for the reports, and no more optimisation than keeps the tests quick.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")

@@ -1,4 +1,7 @@
-"""Checks that each layer of the C++ includes only itself and the layers below it.
+"""Checks the layers of the C++.
+
+Each includes only itself and the layers before it, that a back end's
+headers are its own, and that nothing before the back ends touches an element.
 
 docs/architecture.md describes the layers. Each violation is printed as `file:line: reason`.
 """
@@ -9,7 +12,18 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["core", "kernels", "ops", "transforms", "ragged", "io", "binding"]
+LAYERS = [
+    "core",
+    "primitives",
+    "ops",
+    "transforms",
+    "ragged",
+    "compiler",
+    "backend",
+    "io",
+    "binding",
+]
+WITHOUT_ELEMENTS = LAYERS[1 : LAYERS.index("backend")]
 
 # A public header belongs to the layer that defines what it declares. Those in detail/ are core.
 PUBLIC_HEADERS = {
@@ -26,6 +40,11 @@ PUBLIC_HEADERS = {
 PUBLIC = Path("include/jiffy")
 BINDING = Path("python/binding")
 ARRAY_HEADERS = {PUBLIC / "array.h", PUBLIC / "detail/block.h"}
+KERNELS = Path("src/backend/cpu/kernels")
+# The ways to an element: two headers, and an array's own pointer. The explicit transfers use them.
+ELEMENT_HEADERS = {Path("src/core/elements.h"), Path("src/core/parallel.h")}
+ELEMENT_POINTER = re.compile(r"(->|\.)(mutable_)?data<|(block\(\)->|storage_of\(.*\)\.)data\b")
+TRANSFERS = {Path("src/ops/transfers.h"), Path("src/ops/transfers.cpp")}
 PYTHON_HEADER = re.compile(r"(.*/)?(Python|structmember)\.h|(numpy|nanobind|pybind11)/.*")
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<opening>["<])(?P<name>[^">]+)')
 
@@ -39,6 +58,10 @@ def layer_of(path: Path) -> str | None:
         owners = (layer for layer, names in PUBLIC_HEADERS.items() if path.stem in names.split())
         return next(owners, None)
     return path.parts[1] if path.parts[0] == "src" and path.parts[1] in LAYERS[:-1] else None
+
+
+def may_touch_elements(path: Path) -> bool:
+    return layer_of(path) not in WITHOUT_ELEMENTS or path in TRANSFERS
 
 
 class Tree:
@@ -87,9 +110,18 @@ class Tree:
         if source.is_relative_to(PUBLIC) and not target.is_relative_to(PUBLIC):
             return f"a public header may not include {target}, which is not installed"
         other = layer_of(target)
-        if other is not None and LAYERS.index(other) > LAYERS.index(layer):
+        # The rules of the transforms are written in ops.
+        is_rule = layer == "primitives" and other == "ops" and source.suffix == ".cpp"
+        if other is not None and LAYERS.index(other) > LAYERS.index(layer) and not is_rule:
             return f"the layer {layer} may not include {name}, of the layer {other}"
-        if layer == "kernels" and other == "core" and self.reached_from(target) & ARRAY_HEADERS:
+        if other == "backend" and source.parts[:3] != target.parts[:3]:
+            return f"only that back end may include {name}"
+        if target in ELEMENT_HEADERS and not may_touch_elements(source):
+            return f"the layer {layer} touches no element, so it may not include {name}"
+        if layer == "core" and source.suffix == ".h" and target in ELEMENT_HEADERS:
+            return f"a header of the core would pass {name} on to every layer"
+        enters_kernels = source.is_relative_to(KERNELS) and not target.is_relative_to(KERNELS)
+        if enters_kernels and self.reached_from(target) & ARRAY_HEADERS:
             return f"kernels know no Array, and {name} brings it in"
         return None
 
@@ -102,6 +134,11 @@ class Tree:
             for number, name, is_quoted in includes:
                 if reason := self.objection(source, layer, name, is_quoted):
                     yield f"{source}:{number}: {reason}"
+            if may_touch_elements(source):
+                continue
+            for number, line in enumerate((self.root / source).read_text("utf-8").splitlines(), 1):
+                if ELEMENT_POINTER.search(line):
+                    yield f"{source}:{number}: the layer {layer} may not take an element's address"
 
 
 def main() -> None:

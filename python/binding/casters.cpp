@@ -142,7 +142,7 @@ Caster<Dims>::Caster(const Argument& argument) {
   }
 }
 
-void Caster<Device>::check_is_cpu(const Argument& argument) {
+void Caster<DeviceArgument>::check_is_cpu(const Argument& argument) {
   const std::string device = text_of(argument.object());
   if (device != "cpu") {
     fail<ValueError>(argument.function, ": the only device is 'cpu', got '", device, "'");

@@ -65,7 +65,7 @@ struct Out {
 };
 
 /// A `device` parameter, which must name the CPU.
-struct Device {};
+struct DeviceArgument {};
 
 /// An `order` parameter for a new array, which must allow row-major order.
 struct RowMajor {};
@@ -212,13 +212,13 @@ struct Caster<Out> {
 };
 
 template <>
-struct Caster<Device> {
+struct Caster<DeviceArgument> {
   static constexpr Annotation annotation{"str", true};
   explicit Caster(const Argument& argument) {
     if (argument.object() != Py_None) check_is_cpu(argument);
   }
   static void check_is_cpu(const Argument& argument);
-  static Device get() { return {}; }
+  static DeviceArgument get() { return {}; }
 };
 
 template <>

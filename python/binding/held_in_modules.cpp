@@ -10,6 +10,7 @@
 #include "binding/stack_room.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"

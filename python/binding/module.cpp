@@ -64,6 +64,7 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Runtime", bind_runtime},
     {"Runtime", bind_profile},
     {"Runtime", bind_probes},
+    {"Runtime", bind_devices},
 };
 
 Ref create_module() {

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <thread>
 
+#include "backend/cpu/kernels/table.h"
 #include "binding/binder.h"
 #include "binding/subjects.h"
 #include "core/scratch.h"
-#include "kernels/table.h"
 
 namespace jiffy::python {
 namespace {

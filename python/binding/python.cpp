@@ -8,9 +8,9 @@
 
 #include "binding/stack_room.h"
 #include "core/exhaustion.h"
+#include "core/gil.h"
 #include "core/interrupt.h"
 #include "core/profiler.h"
-#include "core/threads.h"
 #include "ragged/row_batch.h"
 
 namespace jiffy::python {
@@ -225,12 +225,12 @@ void bind_interpreter(PyObject* module) {
                     PyExc_RuntimeError);
   prepare_to_throw();
   set_interrupt_check([] { check(PyErr_CheckSignals()); });
-  set_host_lock({[]() -> void* { return PyEval_SaveThread(); },
-                 [](void* state) {
-                   UnwindBarrier barrier;
-                   PyEval_RestoreThread(static_cast<PyThreadState*>(state));
-                   barrier.pass();
-                 }});
+  set_gil({[]() -> void* { return PyEval_SaveThread(); },
+           [](void* state) {
+             UnwindBarrier barrier;
+             PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+             barrier.pass();
+           }});
 }
 
 }  // namespace jiffy::python

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "binding/python.h"
+#include "core/device.h"
 #include "jiffy/indexing.h"
 #include "jiffy/printing.h"
 
@@ -44,6 +45,7 @@ void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
 void bind_profile(PyObject* module);
 void bind_probes(PyObject* module);
+void bind_devices(PyObject* module);
 
 // Array's slots, which must be set before the type is made ready.
 void set_operator_slots(PyTypeObject& type, PyNumberMethods& number);
@@ -52,6 +54,8 @@ void set_printing_slots(PyTypeObject& type);
 
 /// What stands between a subscript's brackets.
 std::vector<Index> to_entries(PyObject* key);
+
+Device device_named(const char* operation, const std::string& name);
 
 const PrintOptions& print_options();
 

@@ -3774,3 +3774,10 @@ def _probe_memory(
 
 def _probe_multiply_adds(dtype: _DTypeLike, threads: SupportsIndex, count: SupportsIndex, /) -> int:
     """The multiply-adds a second of threads that each make `count`, in registers."""
+
+def _add_backend(factory: Any, /) -> str:
+    """Adds a device and returns its name. `factory` is a capsule named 'jiffy.backend' of a
+    `Backend* (Backend* host)`."""
+
+def _to_device(x: _ArrayLike, device: str, /) -> Array:
+    """`x` if it is on the device, and otherwise a copy there."""

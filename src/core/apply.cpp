@@ -1,6 +1,9 @@
-#include "core/op.h"
+// The path of every call: to a transform, or else to a back end.
+#include <algorithm>
+
+#include "core/backend.h"
+#include "core/gil.h"
 #include "core/profiler.h"
-#include "core/threads.h"
 #include "core/transform.h"
 #include "core/tripwire.h"
 #include "core/watcher.h"
@@ -8,44 +11,53 @@
 namespace jiffy {
 namespace {
 
-// No op has work worth unlocking for on arrays as small as this, so it need not be asked.
+// No call has work worth unlocking for on arrays as small as this, so it need not be asked.
 constexpr int64_t plainly_small = int64_t{1} << 12;
 
 // What one look at a call's arrays shows.
 struct Survey {
-  explicit Survey(const Call& call) {
+  explicit Survey(const Call& call) : flags(call.device == Device::host ? 0 : Block::off_host) {
     for (int i = 0; i < call.inputs.size(); ++i) add(call, call.inputs[i]);
   }
 
   [[gnu::always_inline]] void add(const Call& call, const Array& x) {
     sizes |= x.size();
+    flags |= x.block()->flags;
     if (const Trace* trace = trace_of(x); trace != nullptr && trace->transform.get() != innermost) {
       Transform* transform = trace->transform.get();
-      transform->check_usable(call.op.name);
+      transform->check_usable(call.primitive.name);
       if (innermost == nullptr || transform->level > innermost->level) innermost = transform;
     }
   }
 
+  bool is_on_host() const { return (flags & Block::off_host) == 0; }
+
   Transform* innermost = nullptr;
   int64_t sizes = 0;  // or-ed together
+  uint8_t flags;      // likewise
 };
 
-[[gnu::noinline]] void execute_any_size(const Call& call, const Array& out) {
-  if (out.size() == 0 && !call.op.runs_when_empty()) return;
-  const HostLockScope scope(call.op.work(call, out) >= work_worth_unlocking);
-  call.op.run(call, out);
+bool has_work(const Call& call, Outputs outputs) {
+  return std::ranges::any_of(outputs, &Array::size) || call.primitive.runs_when_empty();
 }
 
-// The wait to get the host's lock back is no part of the kernel.
-void execute_profiled(const Call& call, const Array& out) {
-  const bool runs = out.size() != 0 || call.op.runs_when_empty();
-  const HostLockScope scope(runs && call.op.work(call, out) >= work_worth_unlocking);
+[[gnu::noinline]] void execute_anywhere(const Call& call, Outputs outputs) {
+  if (!has_work(call, outputs)) return;
+  const GilScope scope(work_of(call, outputs) >= work_worth_unlocking);
+  run(call, outputs);
+}
+
+// The wait to get the GIL back is no part of the kernel.
+void execute_profiled(const Call& call, Outputs outputs) {
+  const bool runs = has_work(call, outputs);
+  const GilScope scope(runs && work_of(call, outputs) >= work_worth_unlocking);
   profiler::time_kernel(
       [&] {
-        if (runs) call.op.run(call, out);
+        if (runs) run(call, outputs);
       },
       [&] {
-        profiler::Work work{call.op.name, out.dtype(), out.shape()};
+        profiler::Work work{call.primitive.name, outputs[0].dtype(), outputs[0].shape()};
+        for (const Array& out : outputs.subspan(1)) work.bytes += out.size() * out.itemsize();
         for (int i = 0; i < call.inputs.size(); ++i) work.add_input(call.inputs[i].shape());
         return work;
       });
@@ -55,59 +67,85 @@ void tell_tripwires(const Call& call) {
   for (int i = 0; i < call.inputs.size(); ++i) Tripwire::note_read(call.inputs[i]);
 }
 
-// Hands a call to a transform while a tripwire is armed. There is a `target` if it is in place.
-[[gnu::noinline]] Array apply_past_tripwires(Transform& transform, const Call& call,
-                                             const Array* target) {
+template <class HandOver>
+[[gnu::noinline]] auto past_tripwires(const Call& call, const HandOver& hand_over) {
   tell_tripwires(call);
   const Tripwire::Mute mute;
-  if (target == nullptr) return transform.apply(call);
-  transform.apply_in_place(call, *target);
-  return {};
+  return hand_over();
 }
 
-[[gnu::noinline]] void execute_hooked(const Call& call, const Array& out, bool in_place) {
+// Gives a call to its transform.
+template <class HandOver>
+[[gnu::always_inline]] inline auto transformed(const Call& call, const HandOver& hand_over) {
+  return thread_state.tripwire == nullptr ? hand_over() : past_tripwires(call, hand_over);
+}
+
+[[gnu::noinline]] void execute_hooked(const Call& call, Outputs outputs, bool in_place) {
   if (thread_state.tripwire != nullptr) tell_tripwires(call);
   Observer* observer = thread_state.observer;
-  if (observer != nullptr) observer->starting(call, out, in_place);
-  (is_profiled() ? execute_profiled : execute_any_size)(call, out);
+  if (observer != nullptr) observer->starting(call, outputs, in_place);
+  (is_profiled() ? execute_profiled : execute_anywhere)(call, outputs);
   if (observer != nullptr) observer->finished();
 }
 
-[[gnu::always_inline]] inline void execute(const Call& call, const Survey& survey, const Array& out,
+[[gnu::always_inline]] inline void execute(const Call& call, const Survey& survey, Outputs outputs,
                                            bool in_place) {
-  if (is_hooked()) return execute_hooked(call, out, in_place);
-  if (out.size() == 0 || (survey.sizes | out.size()) >= plainly_small) {
-    return execute_any_size(call, out);
+  if (is_hooked()) return execute_hooked(call, outputs, in_place);
+  int64_t sizes = 0;
+  for (const Array& out : outputs) sizes |= out.size();
+  if (sizes == 0 || (survey.sizes | sizes) >= plainly_small || !survey.is_on_host()) {
+    return execute_anywhere(call, outputs);
   }
-  call.op.run(call, out);
+  host_backend.run(call, outputs);
+}
+
+// A build with sanitizers holds every call that the tests make to its primitive's shape rule.
+void check_shape_rule([[maybe_unused]] const Call& call) {
+#ifdef JIFFY_CHECKS_SHAPE_RULES
+  const ArrayType type = call.primitive.infer(call, 0);
+  if (type.dtype != call.dtype || call.shape != type.shape) {
+    fail<Error>(call.primitive.name, ": the call's result is ", call.dtype, call.shape,
+                ", but the shape rule gives ", type.dtype, type.shape);
+  }
+#endif
 }
 
 }  // namespace
 
-int64_t Op::work(const Call& call, const Array& out) const {
-  int64_t largest = out.size();
-  for (int i = 0; i < call.inputs.size(); ++i) largest = std::max(largest, call.inputs[i].size());
-  return largest;
-}
-
 Array apply(const Call& call) {
+  check_shape_rule(call);
   const Survey survey(call);
   const bool is_plain = survey.innermost == nullptr;
-  Array out = is_plain ? allocate(call.op.name, call.dtype, call.shape)
-              : thread_state.tripwire == nullptr
-                  ? survey.innermost->apply(call)
-                  : apply_past_tripwires(*survey.innermost, call, nullptr);
-  if (is_plain) execute(call, survey, out, false);
+  Array out = !is_plain ? transformed(call, [&] { return survey.innermost->apply(call); })
+              : survey.is_on_host()
+                  ? allocate(call.primitive.name, call.dtype, call.shape)
+                  : allocate_on(result_device(call), call.primitive.name, call.dtype, call.shape);
+  if (is_plain) execute(call, survey, {&out, 1}, false);
   return out;
 }
 
 void apply_in_place(const Call& call, const Array& target) {
   Survey survey(call);
   survey.add(call, target);
-  before_write(call.op.name, target);
-  if (survey.innermost == nullptr) return execute(call, survey, target, true);
-  if (thread_state.tripwire == nullptr) return survey.innermost->apply_in_place(call, target);
-  apply_past_tripwires(*survey.innermost, call, &target);
+  if (!survey.is_on_host()) result_device(call, &target);
+  before_write(call.primitive.name, target);
+  if (survey.innermost == nullptr) return execute(call, survey, {&target, 1}, true);
+  transformed(call, [&] { survey.innermost->apply_in_place(call, target); });
+}
+
+Results apply_all(const Call& call) {
+  const Survey survey(call);
+  if (survey.innermost != nullptr) {
+    return transformed(call, [&] { return survey.innermost->apply_all(call); });
+  }
+  const Device device = survey.is_on_host() ? Device::host : result_device(call);
+  Results results;
+  for (int j = 0, count = call.primitive.result_count(call); j < count; ++j) {
+    const ArrayType type = call.primitive.infer(call, j);
+    results.push_back(allocate_on(device, call.primitive.name, type.dtype, type.shape));
+  }
+  execute(call, survey, results, false);
+  return results;
 }
 
 }  // namespace jiffy

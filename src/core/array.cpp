@@ -1,5 +1,7 @@
 #include "jiffy/array.h"
 
+#include "core/backend.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
@@ -13,7 +15,10 @@ Scalar Array::item() const {
   }
   if (is_traced(*this)) return concrete("item", *this).item();
   note_read("item");
-  return load_scalar(dtype(), bytes_of(*this));
+  if (is_on_host(*this)) return load_scalar(dtype(), bytes_of(*this));
+  alignas(8) std::byte element[max_itemsize];
+  backend_of(device_of(*this)).download(element, bytes_of(*this), static_cast<size_t>(itemsize()));
+  return load_scalar(dtype(), element);
 }
 
 void Array::refuse_item(const Scalar& value, DType dtype) {

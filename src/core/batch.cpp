@@ -21,7 +21,12 @@ Array Batch::expanded(int i) const {
 }
 
 Array Batch::apply(std::span<const Array> arrays, Params params) const {
-  return jiffy::apply({row.op, Inputs::list_of(arrays), row.dtype, shape(), params});
+  return jiffy::apply(
+      {row.primitive, Inputs::list_of(arrays), row.dtype, shape(), params, row.device});
+}
+
+Results Batch::apply_all(std::span<const Array> arrays, Params params) const {
+  return jiffy::apply_all({row.primitive, Inputs::list_of(arrays), bool_, {}, params, row.device});
 }
 
 }  // namespace jiffy

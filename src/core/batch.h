@@ -1,7 +1,7 @@
 // What a batching rule is given.
 #pragma once
 
-#include "core/op.h"
+#include "core/primitive.h"
 
 namespace jiffy {
 
@@ -25,8 +25,9 @@ struct Batch {
   /// An input with a batch axis, along which an unbatched one is repeated.
   Array expanded(int i) const;
 
-  /// Applies the same op to the whole batch.
+  /// Applies the same primitive to the whole batch.
   Array apply(std::span<const Array> arrays, Params params) const;
+  Results apply_all(std::span<const Array> arrays, Params params) const;
 };
 
 }  // namespace jiffy

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/elements.h"
 #include "core/thread_state.h"
 
 namespace jiffy {

@@ -1,6 +1,7 @@
 // Keeping a function that may have to start again from changing what was there before it.
 #pragma once
 
+#include "core/elements.h"
 #include "core/generator_state.h"
 #include "core/storage.h"
 

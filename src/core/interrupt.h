@@ -8,7 +8,7 @@ namespace jiffy {
 /// `check` throws if the host wants the work to end. It is called with the host's lock held.
 void set_interrupt_check(void (*check)()) noexcept;
 
-/// Asks the host, which may run any code of its own. So it belongs between ops, never in `Op::run`.
+/// Asks the host, which may run any code of its own. So it belongs between ops, never in a plan.
 void check_interrupt();
 
 /// For a loop whose steps are too short to ask at each.

@@ -1,4 +1,5 @@
 #include "core/master_copies.h"
+#include "core/elements.h"
 
 #include <pthread.h>
 

@@ -43,12 +43,12 @@ void time_kernel(const Kernel& kernel, const Describe& describe) {
 /// Runs the kernel of a short cut round `apply`, timing it if need be. False, having done nothing,
 /// if something must see the op. Switched off, it is the one test that an observer needs anyway.
 template <class Kernel, class Describe>
-[[gnu::always_inline]] inline bool try_short_cut(const Kernel& kernel, const Describe& describe) {
+[[gnu::always_inline]] inline bool try_fast_kernel(const Kernel& kernel, const Describe& describe) {
   if (!is_hooked()) [[likely]] {
     kernel();
     return true;
   }
-  if (bars_short_cuts()) return false;
+  if (bars_fast_paths()) return false;
   time_kernel(kernel, describe);
   return true;
 }

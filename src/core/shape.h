@@ -13,6 +13,12 @@ using AxisMask = uint64_t;
 
 constexpr bool contains(AxisMask mask, int axis) { return ((mask >> axis) & 1) != 0; }
 
+/// For an `a` that is not negative. The sum is unsigned, since a broadcast axis may be as long as
+/// int64 allows.
+constexpr int64_t divide_up(int64_t a, int64_t b) {
+  return static_cast<int64_t>((static_cast<uint64_t>(a) + b - 1) / b);
+}
+
 /// For shapes that an array already has, which cannot overflow.
 constexpr int64_t element_count(Dims shape) {
   int64_t count = 1;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/backend.h"
+#include "core/elements.h"
 #include "core/master_copies.h"
 #include "core/transform.h"
 
@@ -32,6 +34,10 @@ namespace {
     detail::release(block->storage);
   } else {
     delete block->trace;
+    if ((block->flags & Block::owns_device_memory) != 0) {
+      backend_of(Device{block->device})
+          .release(block->data, static_cast<size_t>(block->size * itemsize_of(block->dtype)));
+    }
     if (block->has_master) drop_masters(*block);
     if (block->foreign != nullptr) release_foreign(block->foreign);
   }
@@ -42,7 +48,7 @@ namespace {
 
 void detail::destroy(Block* block) noexcept {
   if (block->storage != block || block->trace != nullptr || block->foreign != nullptr ||
-      block->has_master) {
+      block->has_master || (block->flags & Block::owns_device_memory) != 0) {
     return destroy_with_references(block);
   }
   pool::release(block, block->size_class);
@@ -66,6 +72,7 @@ Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, boo
   block->size_class = size_class;
   block->ndim = static_cast<uint8_t>(shape.size());
   set_geometry(block, shape, strides, writable && base.is_writable());
+  block->flags |= base.block()->flags & Block::off_host;
   block->data = bytes_of(base) + (block->size == 0 ? 0 : offset * base.itemsize());
   block->storage = &storage_of(base);
   detail::retain(block->storage);
@@ -82,11 +89,12 @@ Array make_reshaped_view(const Array& base, Dims shape) {
 }
 
 Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writable,
-                   std::unique_ptr<ForeignMemory> owner) {
+                   std::unique_ptr<ForeignMemory> owner, Device device) {
   checked_element_count("asarray", shape, dtype);
   Array result(new_storage(dtype, shape, 0));
   Block* block = result.block();
   set_geometry(block, shape, strides, writable);
+  set_device(*block, device);
   if (has_repeats(result)) block->flags &= ~Block::writable;
   if (block->size != 0) block->data = static_cast<std::byte*>(data);
   block->foreign = owner.release();
@@ -104,7 +112,7 @@ Shape contiguous_strides(Dims shape) {
 }
 
 AddressRange address_range(const Array& x) {
-  const auto first = reinterpret_cast<uintptr_t>(bytes_of(x));
+  const auto first = address_of(x);
   AddressRange range{first, first + x.itemsize()};
   for (int i = 0; i < x.ndim(); ++i) {
     const int64_t reach = (x.shape()[i] - 1) * x.strides()[i] * x.itemsize();

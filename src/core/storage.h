@@ -6,6 +6,7 @@
 #include <memory>
 #include <new>
 
+#include "core/device.h"
 #include "core/pool.h"
 #include "core/shape.h"
 #include "jiffy/array.h"
@@ -39,12 +40,13 @@ extern constinit std::atomic<uint64_t> current_epoch;
 
 inline Block& storage_of(const Array& x) { return *x.block()->storage; }
 
-/// The first element's address, unchecked. Meaningless in a tracer, except as an offset.
-inline std::byte* bytes_of(const Array& x) { return x.block()->data; }
+/// The first element's address on its device, as a number to compare.
+inline uintptr_t address_of(const Array& x) { return reinterpret_cast<uintptr_t>(x.block()->data); }
 
-template <class T>
-T* elements_of(const Array& x) {
-  return reinterpret_cast<T*>(bytes_of(x));
+/// For a new storage.
+inline void set_device(Block& storage, Device device) {
+  storage.device = static_cast<uint8_t>(device);
+  if (device != Device::host) storage.flags |= Block::off_host;
 }
 
 /// The array that is the whole of `x`'s storage.
@@ -130,7 +132,7 @@ Array make_reshaped_view(const Array& base, Dims shape);
 
 /// An array over memory that `owner` keeps alive. Strides count elements.
 Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writable,
-                   std::unique_ptr<ForeignMemory> owner);
+                   std::unique_ptr<ForeignMemory> owner, Device device = Device::host);
 
 Shape contiguous_strides(Dims shape);
 
@@ -153,7 +155,7 @@ inline bool may_overlap(const Array& a, const Array& b) {
 
 /// Whether two arrays are the same elements in the same arrangement.
 inline bool same_elements(const Array& a, const Array& b) {
-  return a.block() == b.block() || (bytes_of(a) == bytes_of(b) && a.dtype() == b.dtype() &&
+  return a.block() == b.block() || (address_of(a) == address_of(b) && a.dtype() == b.dtype() &&
                                     a.shape() == b.shape() && a.strides() == b.strides());
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "core/op.h"
+#include "core/primitive.h"
 
 namespace jiffy {
 
@@ -19,7 +19,7 @@ class Timeline;
 class Observer {
  public:
   /// Bracket the running of a call. There is no `finished` if it throws.
-  virtual void starting(const Call& call, const Array& out, bool in_place) = 0;
+  virtual void starting(const Call& call, Outputs outputs, bool in_place) = 0;
   virtual void finished() = 0;
 
   /// An array was made without an op.
@@ -58,8 +58,8 @@ void unlink_scope(Scope*& innermost, const Scope* scope, Scope* Scope::*outer) n
 
 inline bool is_observed() { return thread_state.observer != nullptr; }
 
-/// Short cuts that go round `apply` must be skipped while this holds.
-inline bool bars_short_cuts() { return is_observed() || thread_state.tripwire != nullptr; }
+/// Fast paths, which go round `apply`, must be skipped while this holds.
+inline bool bars_fast_paths() { return is_observed() || thread_state.tripwire != nullptr; }
 
 /// Every kernel must be timed while this holds (`core/profiler.h`).
 inline bool is_profiled() { return thread_state.timeline != nullptr; }
@@ -68,7 +68,7 @@ inline bool is_profiled() { return thread_state.timeline != nullptr; }
 inline bool is_hooked() { return thread_state.is_hooked; }
 
 /// Must follow a change of the observer, the tripwire or the timeline.
-inline void update_hooks() { thread_state.is_hooked = bars_short_cuts() || is_profiled(); }
+inline void update_hooks() { thread_state.is_hooked = bars_fast_paths() || is_profiled(); }
 
 /// Returns the one before.
 inline Observer* set_observer(Observer* observer) {

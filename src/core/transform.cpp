@@ -1,5 +1,6 @@
 #include "core/transform.h"
 
+#include "core/elements.h"
 #include "core/tripwire.h"
 
 namespace jiffy {
@@ -44,6 +45,7 @@ Array make_tracer(std::unique_ptr<Trace> trace, int batch_axes) {
     set_geometry(block, shape, value.strides().slice(batch_axes, value.ndim()),
                  value.is_writable());
   }
+  set_device(*block, device_of(value));
   block->data = bytes_of(value);
   block->trace = trace.release();
   return tracer;
@@ -78,6 +80,10 @@ void check_usable(const char* operation, const Array& x) {
 
 void before_export(const char* operation, const Array& x) {
   note_read(operation);
+  if (!is_on_host(x)) {
+    fail<ValueError>(operation, ": the array is on ", name_of(device_of(x)),
+                     ". Copy it to the host first");
+  }
   if (!is_traced(x)) return;
   concrete(operation, x);
   fail<TransformError>(operation, ": this array is being traced by ", trace_of(x)->transform->name,

@@ -28,6 +28,7 @@ class Transform : public std::enable_shared_from_this<Transform> {
   /// apply ordinary ops, so that no transform knows of another.
   virtual Array apply(const Call& call) = 0;
   virtual void apply_in_place(const Call& call, const Array& target) = 0;
+  virtual Results apply_all(const Call& call) = 0;
   virtual std::vector<Array> apply_custom(const CustomVjp& custom,
                                           const std::vector<Array>& inputs) = 0;
 
@@ -94,6 +95,12 @@ using detail::Trace;
 inline Trace* trace_of(const Array& x) { return storage_of(x).trace; }
 inline bool is_traced(const Array& x) { return trace_of(x) != nullptr; }
 
+/// What a fast path asks of an array: that it is no tracer, is on the host and is contiguous.
+inline bool is_plain_and_dense(const Array& x) {
+  return (x.block()->flags & (Block::contiguous | Block::off_host)) == Block::contiguous &&
+         !is_traced(x);
+}
+
 inline bool Transform::owns(const Array& x) const {
   return is_traced(x) && trace_of(x)->transform.get() == this;
 }
@@ -103,7 +110,7 @@ Array make_tracer(std::unique_ptr<Trace> trace, int batch_axes = 0);
 
 /// How far into its storage an array starts, in elements.
 inline int64_t storage_offset(const Array& x) {
-  return (bytes_of(x) - storage_of(x).data) / x.itemsize();
+  return (x.block()->data - storage_of(x).data) / x.itemsize();
 }
 
 /// The part of `whole` that `view` is of its own storage.
@@ -119,6 +126,7 @@ Array inspect(const char* operation, Array x);
 void check_usable(const char* operation, const Array& x);
 
 /// Must precede handing `x`'s elements to the program in a way that would silently lose a gradient.
+/// It also throws if they are not on the host.
 void before_export(const char* operation, const Array& x);
 
 }  // namespace jiffy

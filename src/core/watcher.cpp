@@ -1,7 +1,7 @@
 #include "core/watcher.h"
 
+#include "core/gil.h"
 #include "core/spin.h"
-#include "core/threads.h"
 
 namespace jiffy {
 namespace {
@@ -48,7 +48,7 @@ void Watcher::unlink(Block& storage) noexcept {
 
 void Watcher::notify(Block& storage, const Array* target) {
   // A thread that took the host's lock meanwhile could wait for ours, and we for its.
-  const HostLockScope keep_host_lock(false);
+  const GilScope keep_host_lock(false);
   const WatchersLock lock(storage);
   for (Watcher* watcher = storage.watchers.load(std::memory_order_relaxed); watcher != nullptr;
        watcher = watcher->next_) {

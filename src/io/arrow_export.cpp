@@ -2,10 +2,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "core/transform.h"
 #include "core/watcher.h"
 #include "io/arrow.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace arrow_io {

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "core/elements.h"
 #include "core/thread_state.h"
 #include "io/arrow.h"
 #include "jiffy/manipulation.h"

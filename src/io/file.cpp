@@ -8,8 +8,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/elements.h"
+#include "core/parallel.h"
 #include "core/storage.h"
-#include "core/threads.h"
 #include "jiffy/creation.h"
 
 namespace jiffy {

@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "ops/strided.h"
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 
 namespace jiffy::io {
 

@@ -8,7 +8,7 @@
 #include <climits>
 #include <cstdio>
 
-#include "core/threads.h"
+#include "core/gil.h"
 #include "io/file.h"
 
 namespace jiffy::io {
@@ -104,7 +104,7 @@ void replace_file(const std::string& path, const std::function<void(int)>& write
   Draft draft(target, exists ? 0600 : 0666);
   if (exists) copy_permissions(old, draft.descriptor());
   write(draft.descriptor());
-  const HostLockScope unlocked(true);  // Replacing a large file takes a while.
+  const GilScope unlocked(true);  // Replacing a large file takes a while.
   draft.publish();
 }
 

@@ -2,8 +2,9 @@
 
 #include <cstring>
 
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "core/thread_state.h"
-#include "ops/strided.h"
 
 namespace jiffy::io {
 namespace {

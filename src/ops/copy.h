@@ -5,17 +5,6 @@
 
 namespace jiffy {
 
-class Op;
-
-/// The op behind `copy` and `astype`.
-const Op& copy_op();
-
-/// Whether an op does nothing but copy and convert, as far as values go.
-bool is_copy(const Op& op);
-
-/// A 0-d array. `operation` names the caller if the value does not fit.
-Array scalar_array(const char* operation, const Scalar& value, DType dtype);
-
 /// `value` as an array that broadcasts to `shape`, for writing into an array of `dtype`. As in
 /// NumPy, it may have extra leading axes of length 1. A new array is kept in `spare`.
 const Array& value_to_write(const char* operation, const Operand& value, Dims shape, DType dtype,

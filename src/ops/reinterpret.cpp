@@ -1,5 +1,6 @@
 #include "ops/reinterpret.h"
 
+#include "core/elements.h"
 #include "core/transform.h"
 #include "core/watcher.h"
 

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <ostream>
 
+#include "backend/cpu/strided.h"
 #include "core/transform.h"
 #include "jiffy/ragged.h"
 #include "jiffy/ragged_elementwise.h"
 #include "jiffy/rows.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
-#include "ops/strided.h"
 #include "ragged/operands.h"
 
 namespace jiffy {

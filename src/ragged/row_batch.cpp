@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "backend/cpu/strided.h"
 #include "core/profiler.h"
 #include "jiffy/ragged.h"
 #include "jiffy/ragged_elementwise.h"
 #include "jiffy/rows.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

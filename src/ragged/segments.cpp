@@ -2,21 +2,20 @@
 
 #include <cstring>
 
+#include "backend/cpu/bytes.h"
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/lanes.h"
 #include "core/batch.h"
-#include "core/bytes.h"
 #include "core/element.h"
+#include "core/op.h"
 #include "jiffy/ragged.h"
 #include "jiffy/ragged_elementwise.h"
 #include "jiffy/rows.h"
 #include "jiffy/transforms.h"
-#include "kernels/table.h"
 #include "ops/api.h"
-#include "ops/reduction/lanes.h"
 
 namespace jiffy {
 namespace {
-
-using kernels::Reduction;
 
 // Calls `body(row, start, length)` for each segment. Threads get about equal numbers of elements.
 template <class Body>
@@ -67,7 +66,7 @@ class SegmentOp : public Op {
 
 class SegmentReduction final : public SegmentOp {
  public:
-  constexpr SegmentReduction(const char* name, Reduction kind) : SegmentOp(name), kind_(kind) {}
+  constexpr SegmentReduction(const char* name, ReductionKind kind) : SegmentOp(name), kind_(kind) {}
 
   void run(const Call& call, const Array& out) const override {
     Array spare;
@@ -82,7 +81,7 @@ class SegmentReduction final : public SegmentOp {
     });
   }
 
-  bool is_linear() const override { return kind_ == Reduction::sum; }
+  bool is_linear() const override { return kind_ == ReductionKind::sum; }
   Reads reads(int /*i*/) const override { return is_linear() ? reads_y : reads_xy | reads_output; }
 
   void pull_back(Backward& call, const Array& g) const override {
@@ -100,7 +99,7 @@ class SegmentReduction final : public SegmentOp {
     return where(winners, terms / segment_broadcast(segment_sum(winners, at.y()), at.y()), 0);
   }
 
-  Reduction kind_;
+  ReductionKind kind_;
 };
 
 class SegmentBroadcast final : public SegmentOp {
@@ -136,7 +135,7 @@ class SegmentCumsum final : public SegmentOp {
       if (length == 0) return;
       const int64_t skipped = start * width * out.itemsize();
       scan_lanes(
-          Reduction::cumulative_sum,
+          ReductionKind::cumulative_sum,
           Lanes::contiguous(bytes_of(is_ready ? x : out) + skipped, out.dtype(), 1, length, width),
           bytes_of(out) + skipped);
     });
@@ -258,11 +257,11 @@ class Permutation final : public SegmentOp {
 };
 
 constexpr Permutation permutation_op;
-constexpr SegmentReduction sum_op("segment_sum", Reduction::sum);
-constexpr SegmentReduction max_op("segment_max", Reduction::max);
-constexpr SegmentReduction min_op("segment_min", Reduction::min);
-constexpr SegmentReduction argmax_op("segment_argmax", Reduction::argmax);
-constexpr SegmentReduction argmin_op("segment_argmin", Reduction::argmin);
+constexpr SegmentReduction sum_op("segment_sum", ReductionKind::sum);
+constexpr SegmentReduction max_op("segment_max", ReductionKind::max);
+constexpr SegmentReduction min_op("segment_min", ReductionKind::min);
+constexpr SegmentReduction argmax_op("segment_argmax", ReductionKind::argmax);
+constexpr SegmentReduction argmin_op("segment_argmin", ReductionKind::argmin);
 constexpr SegmentBroadcast broadcast_op;
 constexpr SegmentCumsum cumsum_op;
 
@@ -273,12 +272,12 @@ Array like_input(const Array& result, const Array& x) {
 
 }  // namespace
 
-Array segment_reduce(Reduction kind, const Array& values, const Array& offsets) {
-  const SegmentReduction& op = kind == Reduction::sum      ? sum_op
-                               : kind == Reduction::max    ? max_op
-                               : kind == Reduction::min    ? min_op
-                               : kind == Reduction::argmax ? argmax_op
-                                                           : argmin_op;
+Array segment_reduce(ReductionKind kind, const Array& values, const Array& offsets) {
+  const SegmentReduction& op = kind == ReductionKind::sum      ? sum_op
+                               : kind == ReductionKind::max    ? max_op
+                               : kind == ReductionKind::min    ? min_op
+                               : kind == ReductionKind::argmax ? argmax_op
+                                                               : argmin_op;
   const Array result =
       op(values, offsets, offsets.size() - 1, reduced_dtype(kind, computed_as(values.dtype())));
   return locates(kind) ? result : like_input(result, values);
@@ -297,7 +296,7 @@ Array segment_dot(const Array& values, const Array& per_row, const Array& offset
 }
 
 Array segment_cumsum(const Array& values, const Array& offsets) {
-  const DType dtype = reduced_dtype(Reduction::cumulative_sum, computed_as(values.dtype()));
+  const DType dtype = reduced_dtype(ReductionKind::cumulative_sum, computed_as(values.dtype()));
   return like_input(cumsum_op(values, offsets, values.shape()[0], dtype), values);
 }
 

@@ -4,9 +4,11 @@
 
 #include <span>
 
+#include "backend/cpu/kernels/reduce.h"
+#include "core/elements.h"
 #include "core/storage.h"
 #include "jiffy/creation.h"
-#include "kernels/reduce.h"
+#include "ops/transfers.h"
 
 namespace jiffy {
 
@@ -21,7 +23,7 @@ inline int64_t length_at(Bounds bounds, int64_t row) { return bounds[row + 1] - 
 /// An int64 vector of the `count` numbers that `fill(int64_t* first)` writes.
 template <class Fill>
 Array integers_from(int64_t count, const Fill& fill) {
-  Array result = empty({count}, int64);
+  Array result = staging_array("empty", int64, {count});
   fill(elements_of<int64_t>(result));
   return result;
 }
@@ -52,10 +54,10 @@ Array positions_from(const Array& offsets, const Position& position) {
 }
 
 /// `kind` is sum, max, min, argmax or argmin. An empty segment gives 0.
-Array segment_reduce(kernels::Reduction kind, const Array& values, const Array& offsets);
+Array segment_reduce(ReductionKind kind, const Array& values, const Array& offsets);
 
 inline Array segment_sum(const Array& values, const Array& offsets) {
-  return segment_reduce(kernels::Reduction::sum, values, offsets);
+  return segment_reduce(ReductionKind::sum, values, offsets);
 }
 
 /// Repeats each entry of `per_row` along its segment: the transpose of the sum.

@@ -8,8 +8,10 @@
 #include "core/transform.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/creation.h"
 #include "ops/products/matmul_op.h"
 #include "ops/training/unused.h"
+#include "ops/transfers.h"
 #include "transforms/custom_vjp.h"
 #include "transforms/read_log.h"
 #include "transforms/tape.h"
@@ -86,7 +88,7 @@ class Cotangent {
   // The sum as a contiguous array that may be written.
   const Array& owned(const Slot& slot) {
     if (is_zero()) {
-      sum_ = zeros(slot.shape, working_dtype(slot));
+      sum_ = zeros(slot.shape, working_dtype(slot), slot.device);
     } else if (!owned_ && !is_exclusive(sum_)) {
       sum_ = copy(sum_);
     }
@@ -116,7 +118,7 @@ struct Postponed {
     const Dims x = node.inputs[0].shape;
     const Dims y = node.inputs[1].shape;
     return x.size() <= 2 && y.size() == 2 && element_count(y) > 0 &&
-           element_count(x) + element_count(node.result.shape) <= 2 * element_count(y);
+           element_count(x) + element_count(node.result().shape) <= 2 * element_count(y);
   }
 
   bool is_for(const Use& use) const {
@@ -143,29 +145,29 @@ class Sweep final : public Backward {
 
   void visit(const Tape::Node& node) {
     if (node.custom != nullptr) return visit(*node.custom);
-    Cotangent& cotangent = of(*node.result.slot);
+    if (node.form == Tape::Form::several_results) return visit_several(node);
+    Cotangent& cotangent = of(*node.result().slot);
     if (cotangent.is_zero()) return;
-    settle(*node.result.slot);
+    settle(*node.result().slot);
     node_ = &node;
     widened_.clear();
-    is_postponing_ = node.inputs.size() == 2 && node.inputs[1].slot != nullptr && !node.in_place &&
-                     !of(*node.inputs[1].slot).is_zero() && is_matmul(*node.op) &&
+    const bool writes = node.form == Tape::Form::write;
+    is_postponing_ = node.inputs.size() == 2 && node.inputs[1].slot != nullptr && !writes &&
+                     !of(*node.inputs[1].slot).is_zero() && is_matmul(*node.primitive) &&
                      Postponed::is_worthwhile(node);
     if (is_postponing_) return postpone(node, cotangent.take());
-    node.op->pull_back(
-        *this, node.in_place ? cotangent.part(node.result, node.result.shape) : cotangent.take());
+    node.primitive->pull_back(
+        *this, writes ? cotangent.part(node.result(), node.result().shape) : cotangent.take());
   }
 
   void visit(const Tape::CustomCall& call) {
-    const auto is_reached = [&](const Use& use) {
-      return use.slot != nullptr && !of(*use.slot).is_zero();
-    };
-    if (std::none_of(call.outputs.begin(), call.outputs.end(), is_reached)) return;
+    if (!is_any_reached(call.outputs)) return;
     Arrays cotangents;
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       const Use& use = call.outputs[i];
+      const auto [dtype, device] = call.output_kinds[i];
       cotangents.push_back(use.slot != nullptr ? finish(*use.slot)
-                                               : zeros(use.shape, call.output_dtypes[i]));
+                                               : zeros(use.shape, dtype, device));
     }
     Arrays residuals;
     for (const Snapshot* residual : call.residuals) residuals.push_back(residual->value());
@@ -198,6 +200,8 @@ class Sweep final : public Backward {
       term = astype(term, promote_types(term.dtype(), dtype), false);
     term = sum_to_shape(std::move(term), distinct_shape(use));
     if (!identical(term.dtype(), dtype)) term = astype(term, dtype);
+    // A scalar on the host may have met arrays on another device, or be their cotangent.
+    if (device_of(term) != use.slot->device) term = to_device(term, use.slot->device);
     Cotangent& cotangent = of(*use.slot);
     if (use.strides == nullptr) return cotangent.add(std::move(term));
     if (const std::optional<Shape> order = order_in_storage(use)) {
@@ -215,7 +219,7 @@ class Sweep final : public Backward {
     return node_->inputs[i].slot != nullptr && !(is_postponing_ && i == 1);
   }
   const Array& input(int i) const override { return saved(node_->inputs[i]); }
-  const Array& output() const override { return saved(node_->result); }
+  const Array& result(int j) const override { return saved(node_->results[j]); }
 
   void add(int i, Array cotangent) override {
     reads_.note(node_->inputs[i]);
@@ -228,7 +232,7 @@ class Sweep final : public Backward {
     update(of(*use.slot).part(use, use.shape));
   }
 
-  Array elements_read() const override { return reads_.mask(*node_->result.slot); }
+  Array elements_read(int j) const override { return reads_.mask(*node_->results[j].slot); }
 
   void check_elements_read(int i, std::function<void(const Array&)> check) override {
     reads_.check_later(*node_->inputs[i].slot, std::move(check));
@@ -239,9 +243,28 @@ class Sweep final : public Backward {
  private:
   Cotangent& of(const Slot& slot) { return cotangents_[slot.index]; }
 
+  bool is_reached(const Use& use) { return use.slot != nullptr && !of(*use.slot).is_zero(); }
+
+  bool is_any_reached(std::span<const Use> uses) {
+    return std::ranges::any_of(uses, [&](const Use& use) { return is_reached(use); });
+  }
+
+  void visit_several(const Tape::Node& node) {
+    if (!is_any_reached(node.results)) return;
+    Results cotangents;
+    for (const Use& result : node.results) {
+      if (is_reached(result)) settle(*result.slot);
+      cotangents.push_back(is_reached(result) ? of(*result.slot).take() : Array());
+    }
+    node_ = &node;
+    widened_.clear();
+    is_postponing_ = false;
+    node.primitive->pull_back_all(*this, cotangents);
+  }
+
   // The matrix has a term already, so its cotangent is never taken for zero meanwhile.
   void postpone(const Tape::Node& node, Array cotangent) {
-    if (wants(0)) node.op->pull_back(*this, cotangent);
+    if (wants(0)) node.primitive->pull_back(*this, cotangent);
     const Use& matrix = node.inputs[1];
     reads_.note(matrix);
     const auto found = postponed_.find(matrix.slot->index);
@@ -274,7 +297,8 @@ class Sweep final : public Backward {
 
   const Array& saved(const Use& use) const {
     if (use.value == nullptr) {
-      fail<Error>(node_->op->name, ": its derivative reads a value that `reads` does not name");
+      fail<Error>(node_->primitive->name,
+                  ": its derivative reads a value that `reads` does not name");
     }
     const Array& value = use.value->value();
     if (computed_as(value.dtype()) == value.dtype()) return value;
@@ -304,16 +328,21 @@ int64_t Tape::peak_elements() const {
   std::ranges::for_each(outputs, reach);
   int64_t peak = live;
   for (const Node* node = last_node_; node != nullptr; node = node->previous) {
-    int64_t largest_term = element_count(node->result.shape);
+    int64_t largest_term = 0;
+    for (const Use& result : node->results)
+      largest_term = std::max(largest_term, element_count(result.shape));
     for (const Use& input :
          node->custom != nullptr ? std::span(node->custom->inputs) : node->inputs) {
       reach(input);
       if (input.slot != nullptr) largest_term = std::max(largest_term, element_count(input.shape));
     }
     peak = std::max(peak, live + largest_term);
-    if (node->custom != nullptr || node->in_place || !is_live[node->result.slot->index]) continue;
-    live -= element_count(node->result.shape);
-    if (is_matmul(*node->op)) postponed += element_count(node->result.shape);
+    for (const Use& result : node->results) {
+      if (node->form == Form::write || result.slot == nullptr || !is_live[result.slot->index])
+        continue;
+      live -= element_count(result.shape);
+      if (is_matmul(*node->primitive)) postponed += element_count(result.shape);
+    }
   }
   return peak + std::min(postponed, Postponed::most_elements);
 }
@@ -339,7 +368,7 @@ std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
   InterruptPoll poll;
   for (const Node* node = last_node_; node != nullptr; node = node->previous) {
     sweep.visit(*node);
-    poll.count(16 + element_count(node->result.shape) / 16);
+    poll.count(16 + (node->results.empty() ? 0 : element_count(node->result().shape) / 16));
   }
   sweep.run_checks();
   std::vector<Array> results;

@@ -4,27 +4,28 @@
 
 #include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/creation.h"
 
 namespace jiffy {
 namespace {
 
 struct Doubt {
   Array has_gaps;
-  const Op* requirement;
+  const Primitive* requirement;
 };
 
 class CallPrimals final : public Primals {
  public:
-  CallPrimals(const Call& call, const Array& result, std::vector<Doubt>& doubts)
-      : call_(call), result_(result), doubts_(doubts) {}
+  CallPrimals(const Call& call, Outputs results, std::vector<Doubt>& doubts)
+      : call_(call), results_(results), doubts_(doubts) {}
 
   const Params& params() const override { return call_.params; }
   int input_count() const override { return call_.inputs.size(); }
   Dims input_shape(int i) const override { return call_.inputs[i].shape(); }
   const Array& input(int i) const override { return call_.inputs[i]; }
-  const Array& output() const override { return result_; }
+  const Array& result(int j) const override { return results_[j]; }
 
-  void doubt(const Array& has_gaps, const Op& requirement) const override {
+  void doubt(const Array& has_gaps, const Primitive& requirement) const override {
     const auto same = std::ranges::find(doubts_, &requirement, &Doubt::requirement);
     if (same == doubts_.end()) return doubts_.push_back({has_gaps, &requirement});
     same->has_gaps = same->has_gaps | has_gaps;
@@ -32,7 +33,7 @@ class CallPrimals final : public Primals {
 
  private:
   const Call& call_;
-  const Array& result_;
+  Outputs results_;
   std::vector<Doubt>& doubts_;
 };
 
@@ -66,17 +67,25 @@ class JvpScope::Pusher final : public Transform {
     Array value = jiffy::apply(outer.call());
     if (!outer.is_differentiated() || !is_inexact(value.dtype())) return value;
     Array tangent = push_forward(call, outer, value);
-    // It must be the storage's own, since a later write will change it.
-    if (!identical(tangent.dtype(), value.dtype()) || tangent.shape() != value.shape() ||
-        !is_exclusive(tangent)) {
-      tangent = full(value.shape(), tangent, value.dtype());
+    return traced(std::move(value), std::move(tangent));
+  }
+
+  Results apply_all(const Call& call) override {
+    const Unwrapped outer(*this, call);
+    Results values = jiffy::apply_all(outer.call());
+    if (!outer.is_differentiated()) return values;
+    Results tangents = push_forward_all(call, outer, values);
+    for (int j = 0; j < values.size(); ++j) {
+      if (!is_inexact(values[j].dtype()) || !call.primitive.has_derivative(call.params, j))
+        continue;
+      values[j] = traced(std::move(values[j]), std::move(tangents[j]));
     }
-    return make_tracer(new_trace(std::move(value), std::move(tangent)));
+    return values;
   }
 
   void apply_in_place(const Call& call, const Array& target) override {
     if (!owns(target) && is_inexact(target.dtype())) {
-      adopt(*this, call.op.name, target,
+      adopt(*this, call.primitive.name, target,
             [&](const Array& old) { return new_trace(copy(old), zeros_like(old)); });
     }
     const Unwrapped outer(*this, call);
@@ -85,8 +94,7 @@ class JvpScope::Pusher final : public Transform {
     jiffy::apply_in_place(outer.call(), unwrap(target));
     // Every op that writes is linear in the old contents and the values together.
     const Tangents tangents = linear_inputs(call, outer);
-    jiffy::apply_in_place({call.op, Inputs::list_of(tangents), call.dtype, call.shape, call.params},
-                          tangent_of(target));
+    jiffy::apply_in_place(call.with(Inputs::list_of(tangents)), tangent_of(target));
   }
 
   Arrays apply_custom(const CustomVjp& /*custom*/, const Arrays& /*inputs*/) override {
@@ -103,29 +111,60 @@ class JvpScope::Pusher final : public Transform {
     Tangents inputs;
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Array& x = call.inputs[i];
-      inputs.push_back(!call.op.differentiable(i) ? outer.inputs()[i]
-                       : owns(x)                  ? tangent_of(x)
-                                                  : broadcast_to(zeros({}, x.dtype()), x.shape()));
+      inputs.push_back(!call.primitive.differentiable(i) ? outer.inputs()[i]
+                       : owns(x)                         ? tangent_of(x)
+                                 : broadcast_to(zeros({}, x.dtype(), device_of(x)), x.shape()));
     }
     return inputs;
   }
 
   Array push_forward(const Call& call, const Unwrapped& outer, const Array& value) {
-    if (call.op.is_linear()) {
+    if (call.primitive.is_linear()) {
       const Tangents inputs = linear_inputs(call, outer);
-      return jiffy::apply({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params});
+      return jiffy::apply(call.with(Inputs::list_of(inputs)));
     }
     const Call plain = outer.call();
     Array total;
     for (int i = 0; i < call.inputs.size(); ++i) {
-      if (!call.op.differentiable(i) || !owns(call.inputs[i])) continue;
-      Array term =
-          call.op.push_forward(CallPrimals(plain, value, doubts_), i, tangent_of(call.inputs[i]));
+      if (!call.primitive.differentiable(i) || !owns(call.inputs[i])) continue;
+      Array term = call.primitive.push_forward(CallPrimals(plain, {&value, 1}, doubts_), i,
+                                               tangent_of(call.inputs[i]));
       total = total.defined() ? total + term : std::move(term);
     }
-    return total.size() == value.size() && total.shape() != value.shape()
-               ? reshape(total, value.shape())
-               : std::move(total);
+    return total;
+  }
+
+  Results push_forward_all(const Call& call, const Unwrapped& outer, Outputs values) {
+    if (call.primitive.is_linear()) {
+      const Tangents inputs = linear_inputs(call, outer);
+      return jiffy::apply_all(call.with(Inputs::list_of(inputs)));
+    }
+    const Call plain = outer.call();
+    Results totals;
+    totals.pad_to(static_cast<int>(values.size()), Array());
+    for (int i = 0; i < call.inputs.size(); ++i) {
+      if (!call.primitive.differentiable(i) || !owns(call.inputs[i])) continue;
+      Results terms = call.primitive.push_forward_all(CallPrimals(plain, values, doubts_), i,
+                                                      tangent_of(call.inputs[i]));
+      for (int j = 0; j < terms.size(); ++j) {
+        if (!terms[j].defined()) continue;
+        totals[j] = totals[j].defined() ? totals[j] + terms[j] : std::move(terms[j]);
+      }
+    }
+    return totals;
+  }
+
+  // The tangent must be the storage's own, since a later write will change it.
+  Array traced(Array value, Array tangent) {
+    if (!tangent.defined()) tangent = zeros_like(value);
+    if (tangent.size() == value.size() && tangent.shape() != value.shape()) {
+      tangent = reshape(tangent, value.shape());
+    }
+    if (!identical(tangent.dtype(), value.dtype()) || tangent.shape() != value.shape() ||
+        device_of(tangent) != device_of(value) || !is_exclusive(tangent)) {
+      tangent = full_like(value, tangent);
+    }
+    return make_tracer(new_trace(std::move(value), std::move(tangent)));
   }
 
   std::vector<Doubt> doubts_;

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "jiffy/creation.h"
 #include "ops/copy.h"
+#include "ops/creation.h"
 #include "transforms/tape.h"
 
 namespace jiffy {
@@ -28,8 +28,8 @@ class ReadLog {
   }
 
   Array mask(const Tape::Slot& slot) const {
-    if (latest(slot) == whole) return ones(slot.shape, bool_);
-    Array is_read = zeros(slot.shape, bool_);
+    if (latest(slot) == whole) return ones(slot.shape, bool_, slot.device);
+    Array is_read = zeros(slot.shape, bool_, slot.device);
     for (int i = latest(slot); i != none; i = views_[i].previous) {
       const Tape::Use& use = *views_[i].use;
       if (element_count(use.shape) == 0) continue;

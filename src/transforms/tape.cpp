@@ -1,10 +1,9 @@
 // Recording.
 #include "transforms/tape.h"
 
-#include <cstring>
-
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "ops/transfers.h"
 #include "transforms/tracing.h"
 
 namespace jiffy {
@@ -18,8 +17,7 @@ Snapshot::Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier)
   before_change(nullptr);
   // Shared weights that are used at every step of a loop should not be kept once for each.
   if (earlier != nullptr && !is_observed() && !is_traced(copy_) && !is_traced(earlier->copy_) &&
-      std::memcmp(bytes_of(copy_), bytes_of(earlier->copy_), copy_.size() * copy_.itemsize()) ==
-          0) {
+      is_on_host(copy_) && have_same_bits(copy_, earlier->copy_)) {
     copy_ = earlier->copy_;
   }
 }
@@ -44,7 +42,8 @@ Dims Tape::keep(Dims dims) {
 }
 
 const Tape::Slot* Tape::add_slot(const Array& storage) {
-  return arena_.make<Slot>(slot_count_++, storage.dtype(), keep(storage.shape()));
+  return arena_.make<Slot>(slot_count_++, storage.dtype(), device_of(storage),
+                           keep(storage.shape()));
 }
 
 Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
@@ -58,8 +57,7 @@ Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
 }
 
 const Snapshot* Tape::save(const Array& x) {
-  const Snapshot*& recent =
-      recent_snapshots_[reinterpret_cast<uintptr_t>(bytes_of(x)) % recent_snapshots_.size()];
+  const Snapshot*& recent = recent_snapshots_[address_of(x) % recent_snapshots_.size()];
   const bool is_same = recent != nullptr && &storage_of(recent->watched()) == &storage_of(x) &&
                        same_elements(recent->watched(), x);
   if (!is_same || recent->is_copied()) {
@@ -68,14 +66,17 @@ const Snapshot* Tape::save(const Array& x) {
   return recent;
 }
 
-Tape::Node* Tape::start_node(const Call& call) {
-  const std::span inputs(arena_.allocate<Use>(call.inputs.size()), call.inputs.size());
-  return arena_.make<Node>(nullptr, &call.op, call.params, inputs, Use{}, false, nullptr);
+Tape::Node* Tape::start_node(const Call& call, Form form, int result_count) {
+  const size_t count = call.inputs.size() + result_count;
+  const std::span uses(arena_.allocate<Use>(count), count);
+  return arena_.make<Node>(nullptr, &call.primitive, call.params, uses.first(call.inputs.size()),
+                           uses.last(result_count), form, nullptr);
 }
 
 void Tape::append(CustomCall call) {
   const CustomCall& kept = custom_calls_.emplace_front(std::move(call));
-  append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), Use{}, false, &kept));
+  append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), std::span<Use>(),
+                           Form::several_results, &kept));
 }
 
 }  // namespace jiffy

@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "core/op.h"
+#include "core/primitive.h"
 #include "core/watcher.h"
 #include "jiffy/transforms.h"
 #include "transforms/arena.h"
@@ -43,6 +43,7 @@ class Tape {
   struct Slot {
     int64_t index;
     DType dtype;
+    Device device;
     Dims shape;
   };
 
@@ -61,16 +62,20 @@ class Tape {
     std::vector<const Snapshot*> residuals;
     std::vector<Use> inputs;
     std::vector<Use> outputs;
-    std::vector<DType> output_dtypes;
+    std::vector<std::pair<DType, Device>> output_kinds;
   };
 
+  enum class Form : uint8_t { one_result, write, several_results };
+
   struct Node {
+    const Use& result() const { return results[0]; }
+
     const Node* previous;
-    const Op* op;
+    const Primitive* primitive;
     Params params;
     std::span<Use> inputs;
-    Use result;
-    bool in_place;
+    std::span<Use> results;
+    Form form;
     const CustomCall* custom;  // if set, all that there is to the node
   };
 
@@ -84,7 +89,7 @@ class Tape {
   const Snapshot* save(const Array& x);
 
   /// A node whose uses are still to be filled in. It counts only once it is appended.
-  Node* start_node(const Call& call);
+  Node* start_node(const Call& call, Form form, int result_count);
   void append(Node* node) { node->previous = std::exchange(last_node_, node); }
 
   void append(CustomCall call);

@@ -79,9 +79,9 @@ Unwrapped::Unwrapped(const Transform& transform, const Call& call) : original_(c
     }
     const bool is_whole = x.block() == &storage_of(x);
     inputs_.push_back(is_whole ? &trace_of(x)->value : &(views_[i] = transform.unwrap(x)));
-    if (call.op.differentiable(i)) {
+    if (call.primitive.differentiable(i)) {
       is_differentiated_ = true;
-      reads_ |= call.op.reads(i);
+      reads_ |= call.primitive.reads(i);
     }
   }
 }

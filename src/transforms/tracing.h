@@ -72,9 +72,7 @@ class Unwrapped {
  public:
   Unwrapped(const Transform& transform, const Call& call);
 
-  Call call() const {
-    return {original_.op, inputs_, original_.dtype, original_.shape, original_.params};
-  }
+  Call call() const { return original_.with(inputs_); }
   Inputs inputs() const { return inputs_; }
 
   /// Whether one of those tracers is an input that the op can be differentiated by.

@@ -1,9 +1,11 @@
 #include "transforms/vmap.h"
 
+#include "core/backend.h"
 #include "core/batch.h"
 #include "core/interrupt.h"
 #include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/creation.h"
 #include "ops/training/unused.h"
 #include "transforms/custom_vjp.h"
 
@@ -16,20 +18,26 @@ Array row_view(const Array& x, int64_t row) {
 
 namespace {
 
-// The rule of an op that has none.
-Array loop_over_rows(const Batch& batch) {
-  Array result = empty(batch.shape(), batch.row.dtype);
+// The rule of a primitive that has none. `apply_to_row` gives the results of one row's call.
+template <class Apply>
+Results loop_over_rows(const Batch& batch, const Apply& apply_to_row) {
+  const Call& call = batch.row;
+  Results results;
+  for (int j = 0; j < call.primitive.result_count(call); ++j) {
+    const ArrayType type = call.primitive.infer(call, j);
+    results.push_back(
+        empty(concatenated({batch.size}, type.shape), type.dtype, result_device(call)));
+  }
   for (int64_t row = 0; row < batch.size; ++row) {
     check_interrupt();
     detail::SmallVector<Array, 6> inputs;
     for (int i = 0; i < batch.inputs.size(); ++i) {
       inputs.push_back(batch.batched[i] ? row_view(batch.inputs[i], row) : batch.inputs[i]);
     }
-    const Call& call = batch.row;
-    assign(result, {row},
-           apply({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params}));
+    const Results values = apply_to_row(call.with(Inputs::list_of(inputs)));
+    for (int j = 0; j < results.size(); ++j) assign(results[j], {row}, values[j]);
   }
-  return result;
+  return results;
 }
 
 using Flags = std::vector<bool>;
@@ -174,24 +182,36 @@ class VmapScope::Batcher final : public Transform {
 
   Array apply(const Call& call) override {
     Array rows = with_batch(call, [&](const Batch& batch) {
-      Array result = call.op.batch(batch);
-      return result.defined() ? std::move(result) : loop_over_rows(batch);
+      Array result = call.primitive.batch(batch);
+      if (result.defined()) return result;
+      return loop_over_rows(batch, [](const Call& row) { return Results{jiffy::apply(row)}; })[0];
     });
+    return trace_result(std::move(rows));
+  }
+
+  Results apply_all(const Call& call) override {
+    Results results = with_batch(call, [&](const Batch& batch) {
+      Results all = call.primitive.batch_all(batch);
+      return all.empty() ? loop_over_rows(batch, jiffy::apply_all) : std::move(all);
+    });
+    for (Array& rows : results) rows = trace_result(std::move(rows));
+    return results;
+  }
+
+  Array trace_result(Array rows) {
     return trace_rows(rows.is_contiguous() ? std::move(rows) : copy(rows));
   }
 
   void apply_in_place(const Call& call, const Array& target) override {
     check_apart_from_whole(target);
     if (!owns(target)) {
-      adopt(*this, call.op.name, target, [&](const Array& old) {
+      adopt(*this, call.primitive.name, target, [&](const Array& old) {
         return std::make_unique<Trace>(*this, full(concatenated({size}, old.shape()), old));
       });
     }
     const Override<const char*> writes_rows(fence->write_refusal, nullptr);
-    with_batch(call, [&](const Batch& batch) {
-      call.op.batch_in_place(batch, unwrap(target));
-      return Array();
-    });
+    with_batch(call,
+               [&](const Batch& batch) { call.primitive.batch_in_place(batch, unwrap(target)); });
   }
 
   Arrays apply_custom(const CustomVjp& custom, const Arrays& inputs) override {
@@ -224,18 +244,18 @@ class VmapScope::Batcher final : public Transform {
   }
 
   template <class Rule>
-  [[gnu::noinline]] Array with_rows_of_whole(const Call& call, const Rule& rule) {
+  [[gnu::noinline]] std::invoke_result_t<Rule, const Batch&> with_rows_of_whole(const Call& call,
+                                                                                const Rule& rule) {
     detail::SmallVector<Array, 6> inputs;
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Array& x = call.inputs[i];
       inputs.push_back(is_of_whole(x) ? trace_rows(rows_from_whole(x)) : x);
     }
-    return with_batch({call.op, Inputs::list_of(inputs), call.dtype, call.shape, call.params},
-                      rule);
+    return with_batch(call.with(Inputs::list_of(inputs)), rule);
   }
 
   template <class Rule>
-  Array with_batch(const Call& call, const Rule& rule) {
+  std::invoke_result_t<Rule, const Batch&> with_batch(const Call& call, const Rule& rule) {
     detail::SmallVector<bool, 6> batched;
     int ndim = call.shape.size();
     for (int i = 0; i < call.inputs.size(); ++i) {
@@ -307,9 +327,7 @@ void VmapScope::allow_outside_writes() { fence_.write_refusal = nullptr; }
 int64_t VmapScope::size() const { return batcher_->size; }
 const Transform& VmapScope::transform() const { return *batcher_; }
 
-Array VmapScope::add_result(Array rows) {
-  return batcher_->trace_rows(rows.is_contiguous() ? std::move(rows) : copy(rows));
-}
+Array VmapScope::add_result(Array rows) { return batcher_->trace_result(std::move(rows)); }
 
 Array VmapScope::add_argument(const Array& argument, int64_t axis) {
   check_usable("vmap", argument);

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "core/elements.h"
 #include "values.h"
 
 namespace jiffy {

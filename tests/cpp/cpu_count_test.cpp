@@ -1,5 +1,5 @@
 // CPU quotas, read from a made-up /proc and /sys.
-#include "core/cpu_count.h"
+#include "backend/cpu/cpu_count.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

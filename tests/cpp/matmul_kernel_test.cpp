@@ -15,8 +15,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "backend/cpu/kernels/table.h"
 #include "jiffy/runtime.h"
-#include "kernels/table.h"
 
 namespace jiffy::kernels {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "kernels/table.h"
+#include "backend/cpu/kernels/table.h"
 
 namespace jiffy::kernels {
 namespace {
@@ -35,7 +35,7 @@ void expect_argmax_in_range() {
   action.sa_handler = overwrite_first_element;
   sigaction(SIGSEGV, &action, &previous);
   int64_t place = -1;
-  reduce_kernel(Reduction::argmax, dtype_of<T>)({&place, row, 1, length, 1, length, 1, 1});
+  reduce_kernel(ReductionKind::argmax, dtype_of<T>)({&place, row, 1, length, 1, length, 1, 1});
   sigaction(SIGSEGV, &previous, nullptr);
 
   EXPECT_EQ(row[0], 0);

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "kernels/table.h"
+#include "backend/cpu/kernels/table.h"
 
 namespace jiffy::kernels {
 namespace {

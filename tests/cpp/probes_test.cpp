@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "kernels/table.h"
+#include "backend/cpu/kernels/table.h"
 
 namespace jiffy::kernels {
 namespace {

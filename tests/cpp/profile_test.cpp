@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "core/op.h"
 #include "core/profiler.h"
 #include "values.h"
 

@@ -1,5 +1,5 @@
 // The thread pool, and arrays shared between threads.
-#include "core/threads.h"
+#include "core/parallel.h"
 
 #include <gtest/gtest.h>
 

@@ -16,7 +16,7 @@ class ForeignMemory;
 /// One pooled allocation: this header, the shape, the strides and then, in an array that owns its
 /// elements, the elements. A view is a header alone, and keeps its storage alive.
 struct Block {
-  enum Flags : uint8_t { contiguous = 1, writable = 2 };
+  enum Flags : uint8_t { contiguous = 1, writable = 2, off_host = 4, owns_device_memory = 8 };
 
   std::atomic<uint32_t> references;
   DType dtype;
@@ -34,7 +34,7 @@ struct Block {
   uint64_t epoch;                  // How many transforms had started when it was made.
   std::atomic<uint32_t> exports;   // How many borrowers outside Jiffy can write to it.
   std::atomic<bool> watchers_locked;
-  uint8_t device;           // Always 0, the CPU.
+  uint8_t device;           // 0 is the host (core/device.h).
   bool is_marked = false;   // Set in the gradient of an unused argument (ops/training/unused.h).
   bool has_master = false;  // Set while float32 copies are kept for it (core/master_copies.h).
 

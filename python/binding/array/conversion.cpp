@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/strided.h"
 #include "binding/exchange/foreign.h"
 #include "binding/exchange/sharing.h"
 #include "core/interrupt.h"
@@ -12,9 +13,11 @@
 #include "jiffy/creation.h"
 #include "ops/copy.h"
 #include "ops/reinterpret.h"
-#include "ops/strided.h"
 
 #include "binding/ragged/ragged.h"
+#include "core/elements.h"
+#include "core/gil.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -180,7 +183,7 @@ Array try_list_of_numpy_arrays(PyObject* object, std::optional<DType> dtype) {
   Array result = allocate("asarray", first.dtype(), concatenated({count}, first.shape()));
   const int64_t part_bytes = first.size() * first.itemsize();
   const int64_t grain = 8 * cheap_grain;
-  const HostLockScope unlocked(count * part_bytes > grain);
+  const GilScope unlocked(count * part_bytes > grain);
   parallel_ranges(count * part_bytes, grain, [&](int64_t at, int64_t end) {
     for (int64_t part = at / part_bytes, skip = at % part_bytes; at < end; ++part, skip = 0) {
       const int64_t length = std::min(part_bytes - skip, end - at);
@@ -208,7 +211,7 @@ class NestedReader {
     dtype_ = how.dtype.value_or(dtype_);
     do {
       checked_element_count("asarray", shape_, dtype_);
-      result = empty(shape_, dtype_);
+      result = staging_array("asarray", dtype_, shape_);
       takes_raw_writes_ = true;
     } while (!fill(root, 0, 0));
   }

@@ -109,7 +109,7 @@ void bind_attributes(const Scope& type) {
                 [](const Array& x) { return x.size() * x.itemsize(); });
   type.property("strides", "The step along each axis, in bytes.",
                 [](const Array& x) { return byte_strides(x); });
-  type.property("device", "Always 'cpu'.", [](const Array&) { return "cpu"; });
+  type.property("device", "Always 'cpu'.", [](const Array& x) { return name_of(device_of(x)); });
   type.property("real", "A real array itself, or a read-only copy of the real parts.",
                 [](const ArrayResult& self) {
                   const Array& x = array_in(self.get());

@@ -138,18 +138,19 @@ SourceLine Audit::locate() {
 
 // A replay that fails before it has written anything hands the call to the plain function. After
 // that it must raise, and can neither run a handler nor leave an assignment in place.
-void Audit::starting(const Call& call, const Array& out, bool in_place) {
+void Audit::starting(const Call& call, Outputs outputs, bool in_place) {
   if (std::exchange(is_running_op_, true)) refuse(compiler::caught_error);
   has_written_ |= in_place;
-  for (int i = 0; i < call.inputs.size(); ++i) has_written_ |= call.op.updates_input(i);
-  if (!has_written_ || !call.op.may_fail(out.dtype())) return;
+  for (int i = 0; i < call.inputs.size(); ++i) has_written_ |= call.primitive.updates_input(i);
+  if (!has_written_ || !call.primitive.may_fail(outputs[0].dtype())) return;
   attempt([&] {
     bool is_handled = !paused_in_handlers_.empty();
     for_each_frame([&](PyFrameObject* frame, const Code& code) {
       return is_handled |= code.has_handler_at(frame);
     });
     if (is_handled)
-      throw Refusal(join({"a `try` or `with` surrounds an op that can fail (", call.op.name, ")"}));
+      throw Refusal(
+          join({"a `try` or `with` surrounds an op that can fail (", call.primitive.name, ")"}));
     if (const compiler::Reason write = footprint.lasting_write()) refusal = write;
   });
 }

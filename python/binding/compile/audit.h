@@ -26,7 +26,7 @@ class Audit final : public Observer, public Listener {
   /// Must come just after it.
   void finish();
 
-  void starting(const Call& call, const Array& out, bool in_place) override;
+  void starting(const Call& call, Outputs outputs, bool in_place) override;
   void finished() override { is_running_op_ = false; }
   void made(const Array& /*storage*/) override {}
   void refuse(std::string reason) override;

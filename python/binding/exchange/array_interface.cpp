@@ -2,6 +2,7 @@
 #include "binding/casters.h"
 #include "binding/exchange/foreign.h"
 #include "binding/exchange/sharing.h"
+#include "core/elements.h"
 #include "core/transform.h"
 
 namespace jiffy::python {

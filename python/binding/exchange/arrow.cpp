@@ -2,7 +2,7 @@
 
 #include "binding/exchange/sharing.h"
 #include "binding/ragged/ragged.h"
-#include "core/threads.h"
+#include "core/gil.h"
 #include "io/arrow.h"
 
 namespace jiffy::python {
@@ -65,7 +65,7 @@ std::unique_ptr<ForeignMemory> keep(Owned<ArrowArray> chunk) {
 // The producer may wait for threads of its own that need the interpreter.
 arrow_io::Column read_unlocked(ArrowArrayStream& stream) {
   Owned taken(stream);
-  const HostLockScope unlocked(true);
+  const GilScope unlocked(true);
   return arrow_io::column_of(taken.value);
 }
 

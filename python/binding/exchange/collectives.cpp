@@ -1,12 +1,13 @@
 // Communication is an op that calls back into Python, so a compiled function replays it.
 #include "binding/exchange/collectives.h"
 
+#include "backend/cpu/strided.h"
 #include "binding/trees/tree.h"
+#include "core/op.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
 #include "core/watcher.h"
 #include "jiffy/jiffy.h"
-#include "ops/strided.h"
 #include "ops/training/unused.h"
 
 namespace jiffy::python {

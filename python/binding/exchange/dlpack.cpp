@@ -7,6 +7,7 @@
 #include "binding/exchange/sharing.h"
 #include "binding/exchange/torch.h"
 #include "binding/subjects.h"
+#include "core/elements.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 
@@ -296,7 +297,7 @@ void bind_dlpack(PyObject* module) {
       "from_dlpack(x, /, *, device=None, copy=None)",
       "An array that shares the memory of another library's, or of a DLPack capsule. With "
       "device='cpu', one on another device is copied.",
-      [](const Typed<"object">& x, std::optional<Device> device, std::optional<bool> copy) {
+      [](const Typed<"object">& x, std::optional<DeviceArgument> device, std::optional<bool> copy) {
         return ArrayResult{wrap_array(from_dlpack(x.get(), device.has_value(), copy))};
       });
 }

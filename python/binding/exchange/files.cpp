@@ -5,7 +5,7 @@
 
 #include "binding/binder.h"
 #include "binding/subjects.h"
-#include "core/threads.h"
+#include "core/gil.h"
 #include "io/file.h"
 #include "io/formats.h"
 #include "io/other_formats.h"
@@ -125,7 +125,7 @@ auto read_from(const Input& input, const Read& read) {
                           to_integer(field("position").get()),
                           map_mode_named(text_of(field("mmap_mode").get())));
     auto result = [&] {
-      const HostLockScope unlocked(true);
+      const GilScope unlocked(true);
       return read(source);
     }();
     check(PyObject_SetAttrString(input.get(), "position", to_python(source.position()).get()));
@@ -141,7 +141,7 @@ void write_to(const Output& output, const Write& write) {
   }
   io::FileSink sink("save", static_cast<int>(to_integer(output.get())));
   with_os_errors(nullptr, [&] {
-    const HostLockScope unlocked(true);
+    const GilScope unlocked(true);
     write(sink);
   });
 }

@@ -7,6 +7,7 @@
 #include "binding/exchange/meanings.h"
 #include "binding/exchange/sharing.h"
 #include "binding/exchange/torch.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"

@@ -1,10 +1,12 @@
 // Pickling and copying arrays.
+#include "backend/cpu/strided.h"
 #include "binding/binder.h"
 #include "binding/exchange/sharing.h"
 #include "binding/subjects.h"
+#include "core/elements.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
-#include "ops/strided.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -58,7 +60,7 @@ Array unpickle(DType dtype, Dims shape, PyObject* data) {
   }
   // These two are what came in band. An array over them could be read-only, and would be copied
   // whenever `grad` saved it, for the rest of its life.
-  Array result = empty(shape, dtype);
+  Array result = staging_array("pickle", dtype, shape);
   copy_elements({bytes_of(result), uint8, {size}, {1}},
                 {static_cast<std::byte*>(view.buf), uint8, {size}, {1}});
   return result;

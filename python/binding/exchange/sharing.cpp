@@ -2,9 +2,10 @@
 
 #include <bit>
 
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "core/thread_state.h"
 #include "io/stream.h"
-#include "ops/strided.h"
 
 namespace jiffy::python {
 namespace {

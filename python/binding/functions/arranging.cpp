@@ -6,7 +6,7 @@
 #include "binding/subjects.h"
 #include "jiffy/jiffy.h"
 #include "ops/arranging/support.h"
-#include "ops/reduction/family.h"
+#include "ops/reduction/axes.h"
 
 namespace jiffy::python {
 namespace {

@@ -1,9 +1,10 @@
+#include "backend/cpu/strided.h"
 #include "binding/exchange/foreign.h"
 #include "binding/functions/arranging.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
-#include "ops/strided.h"
 
 namespace jiffy::python {
 namespace {

@@ -3,6 +3,7 @@
 #include "binding/exchange/foreign.h"
 #include "binding/functions/generating.h"
 #include "binding/subjects.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
@@ -145,14 +146,13 @@ void bind_copies(const Scope& scope) {
   scope.def("asarray(obj, /, dtype=None, *, device=None, copy=None, order=None)",
             "An array from numbers, nested sequences or another library's array, whose memory it "
             "shares if it can. Python floats make float32, and ints int64.",
-            [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy, RowMajor) {
-              return converted(source, dtype, copy);
-            });
+            [](const Source& source, MaybeDType dtype, DeviceArgument, std::optional<bool> copy,
+               RowMajor) { return converted(source, dtype, copy); });
   scope.def(
       "array(obj, /, dtype=None, *, device=None, copy=True, ndmin=0, order=None)",
       "Like asarray, but it copies by default, and can add leading axes.",
-      [](const Source& source, MaybeDType dtype, Device, std::optional<bool> copy, int64_t ndmin,
-         RowMajor) { return with_axes(converted(source, dtype, copy), ndmin); });
+      [](const Source& source, MaybeDType dtype, DeviceArgument, std::optional<bool> copy,
+         int64_t ndmin, RowMajor) { return with_axes(converted(source, dtype, copy), ndmin); });
   scope.def("ascontiguousarray(a, dtype=None)",
             "Like asarray, but row-major without gaps, and at least a vector.",
             [](const Source& source, MaybeDType dtype) {
@@ -187,7 +187,7 @@ void bind_copies(const Scope& scope) {
   scope.def_with_method(
       "astype(x, /, dtype, *, copy=True, device=None, order=None)",
       "x converted to `dtype`. With copy=False, x itself if it has that dtype.",
-      [](const Source& x, DType dtype, bool copy, Device, RowMajor) -> ArrayResult {
+      [](const Source& x, DType dtype, bool copy, DeviceArgument, RowMajor) -> ArrayResult {
         if (is_scalar(x.get())) return {wrap(astype(array_in(x.get()), dtype))};
         return converted(x, dtype, copy ? std::optional(true) : std::nullopt);
       });
@@ -206,31 +206,32 @@ void bind_copies(const Scope& scope) {
 
 template <Array (*Function)(Dims, DType)>
 void def_like(const Scope& scope, const char* name, const char* doc) {
-  scope.def(join({name, "(x, /, dtype=None, *, device=None, shape=None, order=None)"}), doc,
-            [](const Array& x, MaybeDType dtype, Device, std::optional<Dims> shape, RowMajor) {
-              return asked_for(Function(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
-            });
+  scope.def(
+      join({name, "(x, /, dtype=None, *, device=None, shape=None, order=None)"}), doc,
+      [](const Array& x, MaybeDType dtype, DeviceArgument, std::optional<Dims> shape, RowMajor) {
+        return asked_for(Function(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
+      });
 }
 
 void bind_filled(const Scope& scope) {
   scope.def("empty(shape, dtype=None, *, device=None, order=None)",
             "An array whose elements are not set.",
-            [](Dims shape, MaybeDType dtype, Device, RowMajor) {
+            [](Dims shape, MaybeDType dtype, DeviceArgument, RowMajor) {
               return asked_for(empty(shape, dtype.value_or(float32)));
             });
   scope.def("zeros(shape, dtype=None, *, device=None, order=None)",
             "An array of zeros, float32 by default.",
-            [](Dims shape, MaybeDType dtype, Device, RowMajor) {
+            [](Dims shape, MaybeDType dtype, DeviceArgument, RowMajor) {
               return asked_for(zeros(shape, dtype.value_or(float32)));
             });
   scope.def("ones(shape, dtype=None, *, device=None, order=None)",
             "An array of ones, float32 by default.",
-            [](Dims shape, MaybeDType dtype, Device, RowMajor) {
+            [](Dims shape, MaybeDType dtype, DeviceArgument, RowMajor) {
               return asked_for(ones(shape, dtype.value_or(float32)));
             });
   scope.def("full(shape, fill_value, dtype=None, *, device=None, order=None)",
             "An array filled with a value.",
-            [](Dims shape, const FillValue& value, MaybeDType dtype, Device, RowMajor) {
+            [](Dims shape, const FillValue& value, MaybeDType dtype, DeviceArgument, RowMajor) {
               return asked_for(value.spread(shape, dtype));
             });
   def_like<empty>(scope, "empty_like", "An unset array with x's shape and dtype.");
@@ -238,7 +239,7 @@ void bind_filled(const Scope& scope) {
   def_like<ones>(scope, "ones_like", "Ones with x's shape and dtype.");
   scope.def("full_like(x, /, fill_value, dtype=None, *, device=None, shape=None, order=None)",
             "A value, with x's shape and dtype.",
-            [](const Array& x, const FillValue& value, MaybeDType dtype, Device,
+            [](const Array& x, const FillValue& value, MaybeDType dtype, DeviceArgument,
                std::optional<Dims> shape, RowMajor) {
               return asked_for(value.spread(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
             });
@@ -248,7 +249,7 @@ void bind_patterns(const Scope& scope) {
   scope.def("arange(start=None, stop=None, step=1, dtype=None, *, device=None)",
             "Steps from `start` up to but excluding `stop`, or from 0 up to a lone argument.",
             [](const std::optional<RangeNumber>& start, const std::optional<RangeNumber>& stop,
-               const RangeNumber& step, MaybeDType dtype, Device) {
+               const RangeNumber& step, MaybeDType dtype, DeviceArgument) {
               if (!start && !stop) fail<TypeError>("arange: missing argument 'stop'");
               const RangeNumber zero;
               const RangeNumber& from = start && stop ? *start : zero;
@@ -263,11 +264,11 @@ void bind_patterns(const Scope& scope) {
             "are arrays.",
             [](const Generating<Operand>& start, const Generating<Operand>& stop, int64_t count,
                bool endpoint, MaybeDType dtype,
-               Device) { return spaced(start, stop, count, endpoint, dtype); });
+               DeviceArgument) { return spaced(start, stop, count, endpoint, dtype); });
   scope.def("eye(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)",
             "A matrix with ones on diagonal `k`: 0 is the main one, and positive is above it.",
             [](int64_t rows, std::optional<int64_t> columns, const Typed<"SupportsIndex">& k,
-               MaybeDType dtype, Device) {
+               MaybeDType dtype, DeviceArgument) {
               if (is_numpy_array(k.get())) note_read("eye");
               const int64_t diagonal = PyNumber_AsSsize_t(k.get(), nullptr);  // clipped if huge
               if (diagonal == -1 && PyErr_Occurred() != nullptr) throw PythonError();

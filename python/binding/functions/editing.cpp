@@ -6,6 +6,7 @@
 #include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
 #include "ops/arranging/support.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 

@@ -1,10 +1,10 @@
 // The elementwise functions, from the op lists, and matmul.
+#include "backend/cpu/kernels/functions/all.h"
 #include "binding/binder.h"
 #include "binding/subjects.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
-#include "kernels/functions/all.h"
 
 namespace jiffy::python {
 namespace {

@@ -93,7 +93,7 @@ void bind_inspection(PyObject* module) {
       });
   methods.def("to_device(self, device, /, *, stream=None)",
               "The array itself: the only device is 'cpu'.",
-              [](const ArrayResult& self, Device, const Typed<"None">& stream) {
+              [](const ArrayResult& self, DeviceArgument, const Typed<"None">& stream) {
                 if (stream.get() != Py_None) fail<ValueError>("to_device: the CPU has no streams");
                 return self;
               });

@@ -1,11 +1,11 @@
 // jiffy.linalg, but for the products and views that the top level has too.
 #include "jiffy/linalg.h"
 
+#include "backend/cpu/lapack/library.h"
 #include "binding/binder.h"
 #include "binding/subjects.h"
 #include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
-#include "kernels/scalar/lapack_library.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy::python {

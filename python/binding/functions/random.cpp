@@ -2,6 +2,7 @@
 #include "binding/exchange/foreign.h"
 #include "binding/functions/generator.h"
 #include "binding/subjects.h"
+#include "core/elements.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "ops/random/parameters.h"

@@ -1,7 +1,9 @@
 // Diagonals and triangles.
 #include <cstring>
 
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/editing.h"
@@ -10,7 +12,6 @@
 #include "jiffy/reductions.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 

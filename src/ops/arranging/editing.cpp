@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/element.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/storage.h"
 #include "core/transform.h"

@@ -1,7 +1,9 @@
 // Grids of coordinates, and conversion between coordinates and flat positions.
 #include "jiffy/grids.h"
 
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/editing.h"
@@ -10,7 +12,6 @@
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 

@@ -1,9 +1,10 @@
 // concat and stack.
+#include "backend/cpu/bytes.h"
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
-#include "core/bytes.h"
+#include "core/op.h"
 #include "jiffy/manipulation.h"
-#include "kernels/table.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

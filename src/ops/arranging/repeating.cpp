@@ -1,6 +1,7 @@
 // Repeating and rolling.
 #include <algorithm>
 
+#include "core/elements.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
 #include "jiffy/creation.h"

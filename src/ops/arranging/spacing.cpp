@@ -8,7 +8,7 @@
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
-#include "ops/requirement.h"
+#include "primitives/require.h"
 
 namespace jiffy {
 
@@ -17,7 +17,7 @@ using namespace arranging;
 namespace {
 
 constexpr auto zero_complaint = "a geometric sequence cannot start or end at zero";
-constexpr Requirement<> has_no_zero("geomspace", zero_complaint);
+constexpr primitives::Requirement<> has_no_zero("geomspace", zero_complaint);
 
 // Samples are worked out in double precision, along a new first axis.
 class Spacing {

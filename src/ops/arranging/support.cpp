@@ -6,6 +6,7 @@
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "ops/copy.h"
+#include "ops/transfers.h"
 
 namespace jiffy::arranging {
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "core/elements.h"
 #include "core/shape.h"
 #include "jiffy/array.h"
 #include "jiffy/editing.h"

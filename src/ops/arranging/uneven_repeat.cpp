@@ -1,12 +1,13 @@
 // Repeating each entry a number of times of its own, which may be none.
 #include <cstring>
 
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
 #include "core/element.h"
+#include "core/op.h"
 #include "jiffy/creation.h"
 #include "ops/arranging/support.h"
 #include "ops/indexing/gather.h"
-#include "ops/strided.h"
 
 namespace jiffy::arranging {
 namespace {

@@ -9,13 +9,13 @@
 #include <cstring>
 #include <span>
 
+#include "backend/cpu/kernels/convolution.h"
+#include "backend/cpu/kernels/scalar/convolution.h"
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
 #include "core/element.h"
 #include "core/scratch.h"
-#include "kernels/convolution.h"
-#include "kernels/scalar/convolution.h"
-#include "kernels/table.h"
 #include "ops/convolution/zones.h"
-#include "ops/strided.h"
 
 namespace jiffy::convolution {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "backend/cpu/strided.h"
 #include "ops/convolution/convolution.h"
-#include "ops/strided.h"
 
 namespace jiffy::convolution {
 

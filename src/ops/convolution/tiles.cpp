@@ -5,12 +5,13 @@
 // dtype, but most real convolutions are handed to direct.cpp.
 #include <cstring>
 
+#include "backend/cpu/kernels/convolution.h"
+#include "backend/cpu/kernels/scalar/convolution.h"
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "core/scratch.h"
-#include "kernels/convolution.h"
-#include "kernels/scalar/convolution.h"
-#include "kernels/table.h"
 #include "ops/convolution/geometry.h"
-#include "ops/strided.h"
 
 namespace jiffy::convolution {
 namespace {

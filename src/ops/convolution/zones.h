@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/convolution.h"
+#include "backend/cpu/kernels/convolution.h"
 #include "ops/convolution/geometry.h"
 
 namespace jiffy::convolution {

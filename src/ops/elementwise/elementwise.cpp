@@ -1,4 +1,4 @@
-// Turns each elementwise definition into an op and its functions.
+// The elementwise functions that users call.
 #include "ops/elementwise/elementwise.h"
 
 #include <algorithm>
@@ -9,36 +9,18 @@
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
-#include "kernels/functions/all.h"
 #include "ops/copy.h"
-#include "ops/elementwise/family.h"
+#include "ops/elementwise/dispatch.h"
 
 namespace jiffy {
 namespace {
 
-template <class F>
-constexpr ElementwiseOp describe(const char* name, kernels::Elementwise kernel) {
-  ElementwiseOp::Description description{name,     kernel,        F::arity, F::rule,
-                                         F::field, F::on_vectors, {},       {}};
-  // Naming the instantiation for arrays is what compiles a derivative.
-  if constexpr (requires { &F::template by_x<Array, Primals>; }) {
-    description.partials[0] = &F::template by_x<Array, Primals>;
-  }
-  if constexpr (requires { &F::template by_y<Array, Primals>; }) {
-    description.partials[1] = &F::template by_y<Array, Primals>;
-  }
-  if constexpr (requires { &F::template by_z<Array, Primals>; }) {
-    description.partials[2] = &F::template by_z<Array, Primals>;
-  }
-  for (size_t i = 0; i < std::size(F::reads); ++i) description.reads[i] = F::reads[i];
-  return ElementwiseOp(description);
-}
+using Function = ElementwiseFunction;
 
-#define JIFFY_DESCRIBE(name, Definition) \
-  constexpr ElementwiseOp name##_op =    \
-      describe<kernels::baseline::Definition>(#name, kernels::Elementwise::name);
-JIFFY_ELEMENTWISE_OPS(JIFFY_DESCRIBE)
-#undef JIFFY_DESCRIBE
+template <class... Arguments>
+Array call(Function function, const Arguments&... arguments) {
+  return apply_elementwise(primitives::elementwise(function), arguments...);
+}
 
 // A bound beyond an integer dtype's range limits nothing, and so is no error.
 bool binds(const std::optional<Operand>& bound, const Operand& x, double direction) {
@@ -47,11 +29,11 @@ bool binds(const std::optional<Operand>& bound, const Operand& x, double directi
   return fits(bound->scalar(), x.dtype()) || bound->scalar().as<double>() * direction < 0;
 }
 
-const ElementwiseOp& nextafter_for(const Operand& x, const Operand& y) {
+Function nextafter_for(const Operand& x, const Operand& y) {
   const DType dtype = result_type(x, y);
-  return dtype == float16    ? nextafter_float16_op
-         : dtype == bfloat16 ? nextafter_bfloat16_op
-                             : nextafter_op;
+  return dtype == float16    ? Function::nextafter_float16
+         : dtype == bfloat16 ? Function::nextafter_bfloat16
+                             : Function::nextafter;
 }
 
 // Writes a finished result as the family would have: broadcast to `out`.
@@ -62,15 +44,17 @@ void deliver_broadcast(const char* operation, const Array& result, const Array& 
 
 }  // namespace
 
-#define JIFFY_DEFINE(name, Definition)                           \
-  Array name(const Operand& x) { return name##_op(x, nullptr); } \
-  void name(const Operand& x, const Array& out) { name##_op(x, &out); }
+#define JIFFY_DEFINE(name, Definition)                                      \
+  Array name(const Operand& x) { return call(Function::name, x, nullptr); } \
+  void name(const Operand& x, const Array& out) { call(Function::name, x, &out); }
 JIFFY_UNARY_OPS(JIFFY_DEFINE)
 #undef JIFFY_DEFINE
 
-#define JIFFY_DEFINE(name, Definition)                                                \
-  Array name(const Operand& x, const Operand& y) { return name##_op(x, y, nullptr); } \
-  void name(const Operand& x, const Operand& y, const Array& out) { name##_op(x, y, &out); }
+#define JIFFY_DEFINE(name, Definition)                                                           \
+  Array name(const Operand& x, const Operand& y) { return call(Function::name, x, y, nullptr); } \
+  void name(const Operand& x, const Operand& y, const Array& out) {                              \
+    call(Function::name, x, y, &out);                                                            \
+  }
 JIFFY_BINARY_OPS(JIFFY_DEFINE)
 #undef JIFFY_DEFINE
 
@@ -83,7 +67,7 @@ Array pow(const Operand& x, const Operand& y) {
     if (exponent == 0.5) return sqrt(x);
     if (exponent == -1) return reciprocal(x);
   }
-  return pow_op(x, y, nullptr);
+  return call(Function::pow, x, y, nullptr);
 }
 
 // Not in place, because the integer kernel may throw part of the way through.
@@ -91,7 +75,9 @@ void pow(const Operand& x, const Operand& y, const Array& out) {
   deliver_broadcast("pow", pow(x, y), out);
 }
 
-Array nextafter(const Operand& x, const Operand& y) { return nextafter_for(x, y)(x, y, nullptr); }
+Array nextafter(const Operand& x, const Operand& y) {
+  return call(nextafter_for(x, y), x, y, nullptr);
+}
 
 void nextafter(const Operand& x, const Operand& y, const Array& out) {
   deliver_broadcast("nextafter", nextafter(x, y), out);
@@ -99,7 +85,7 @@ void nextafter(const Operand& x, const Operand& y, const Array& out) {
 
 // The complex one is a composite, since it has a derivative and the real one has none.
 Array sign(const Operand& x) {
-  if (!is_complex(x.dtype())) return sign_op(x, nullptr);
+  if (!is_complex(x.dtype())) return call(Function::sign, x, nullptr);
   // Scaled by the larger part, the size neither overflows nor vanishes.
   const Array largest = stop_gradient(maximum(abs(real(x)), abs(imag(x))));
   const Array is_zero = largest == 0;
@@ -116,11 +102,11 @@ Array sign(const Operand& x) {
 
 void sign(const Operand& x, const Array& out) {
   if (is_complex(x.dtype())) return deliver_broadcast("sign", sign(x), out);
-  sign_op(x, &out);
+  call(Function::sign, x, &out);
 }
 
 Array where(const Operand& condition, const Operand& x, const Operand& y) {
-  return where_op(condition, x, y, nullptr);
+  return call(Function::where, condition, x, y, nullptr);
 }
 
 Array clip(const Operand& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
@@ -144,17 +130,21 @@ Array round(const Array& x, int64_t decimals) {
   return astype(where(isinf(scaled), stop_gradient(wide), down(rint(scaled))), x.dtype(), false);
 }
 
-Array huber(const Operand& error, const Operand& delta) { return huber_op(error, delta, nullptr); }
+Array huber(const Operand& error, const Operand& delta) {
+  return call(Function::huber, error, delta, nullptr);
+}
 
-Array through_tanh(const Operand& x, const Operand& y) { return through_tanh_op(x, y, nullptr); }
+Array through_tanh(const Operand& x, const Operand& y) {
+  return call(Function::through_tanh, x, y, nullptr);
+}
 
 Array where_positive(const Operand& x, const Operand& y) {
-  return where_positive_op(x, y, nullptr);
+  return call(Function::where_positive, x, y, nullptr);
 }
 
 void interpolate(const Operand& from, const Operand& to, const Operand& fraction,
                  const Array& out) {
-  interpolate_op(from, to, fraction, &out);
+  call(Function::interpolate, from, to, fraction, &out);
 }
 
 }  // namespace jiffy

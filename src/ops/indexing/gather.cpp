@@ -1,5 +1,6 @@
 #include "ops/indexing/gather.h"
 
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
 #include "core/op.h"
 #include "jiffy/creation.h"
@@ -10,7 +11,6 @@
 #include "ops/indexing/picked_runs.h"
 #include "ops/indexing/take_elements.h"
 #include "ops/indexing/take_rows.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

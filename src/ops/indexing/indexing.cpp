@@ -1,8 +1,10 @@
 // NumPy's indexing: slices and integers make a view, and arrays then gather from it.
 #include <algorithm>
 
-#include "core/bytes.h"
+#include "backend/cpu/bytes.h"
+#include "backend/cpu/strided.h"
 #include "core/element.h"
+#include "core/elements.h"
 #include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/transform.h"
@@ -14,7 +16,6 @@
 #include "ops/copy.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/slicing.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {
@@ -210,10 +211,10 @@ void fill_masked(const Array& x, const Array& mask, const Operand& value) {
 Array index(const Array& x, std::span<const Index> indices) {
   if (const std::byte* element = plain_element(x, indices)) {
     Array result(new_storage(x.dtype(), {}, x.itemsize()));
-    if (profiler::try_short_cut([&] { copy_bytes(bytes_of(result), element, x.itemsize()); },
-                                [&] {
-                                  return profiler::Work{"index", x.dtype(), {}, {x.shape()}};
-                                })) {
+    if (profiler::try_fast_kernel([&] { copy_bytes(bytes_of(result), element, x.itemsize()); },
+                                  [&] {
+                                    return profiler::Work{"index", x.dtype(), {}, {x.shape()}};
+                                  })) {
       return result;
     }
   }
@@ -227,7 +228,7 @@ void assign(const Array& x, std::span<const Index> indices, const Operand& value
   if (std::byte* element = plain_element(x, indices);
       element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x) &&
       thread_state.fence == nullptr &&
-      profiler::try_short_cut(
+      profiler::try_fast_kernel(
           [&] { store_scalar("assignment", value.scalar(), x.dtype(), element); },
           [&] {
             return profiler::Work{"assignment", x.dtype(), {}, {Dims()}};

@@ -3,13 +3,14 @@
 #include <bit>
 #include <cstring>
 
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "core/profiler.h"
 #include "core/scratch.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
-#include "ops/strided.h"
 
 #ifdef __SSE2__
 #include <emmintrin.h>

@@ -3,13 +3,14 @@
 #include <bit>
 #include <optional>
 
-#include "core/bytes.h"
+#include "backend/cpu/bytes.h"
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
 #include "core/element.h"
+#include "core/elements.h"
 #include "core/scratch.h"
-#include "kernels/table.h"
 #include "ops/indexing/take_elements.h"
 #include "ops/indexing/take_rows.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 
@@ -124,7 +125,7 @@ RunKernel copier_for(int64_t itemsize) {
 template <class T>
 void add_long_run(T* sums, const T* terms, int64_t length) {
   const void* operands[] = {sums, terms};
-  kernels::elementwise_loop(kernels::Elementwise::add, dtype_of<T>)(sums, operands, length, 0);
+  kernels::elementwise_loop(ElementwiseFunction::add, dtype_of<T>)(sums, operands, length, 0);
 }
 
 template <class T>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/elements.h"
 #include "core/transform.h"
 #include "jiffy/indexing.h"
 
@@ -41,7 +42,7 @@ struct SlicedAxis {
 }
 
 /// A short cut for one element of a plain array, named by integers. Null for anything else.
-/// It is used through `profiler::try_short_cut`, which stands aside for an observer.
+/// It is used through `profiler::try_fast_kernel`, which stands aside for an observer.
 inline std::byte* plain_element(const Array& x, std::span<const Index> entries) {
   if (std::ssize(entries) != x.ndim() || is_traced(x)) return nullptr;
   int64_t offset = 0;

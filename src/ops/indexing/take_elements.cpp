@@ -3,8 +3,9 @@
 #include <atomic>
 #include <cstring>
 
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "ops/indexing/take_rows.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

@@ -2,8 +2,9 @@
 
 #include <atomic>
 
-#include "core/bytes.h"
-#include "ops/strided.h"
+#include "backend/cpu/bytes.h"
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 
 namespace jiffy {
 namespace {

@@ -1,8 +1,9 @@
 // The family of ops that give a value, found without derivatives, better ones than its steps have.
 #pragma once
 
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
-#include "ops/strided.h"
+#include "core/op.h"
 
 namespace jiffy {
 

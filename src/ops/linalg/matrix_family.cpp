@@ -4,14 +4,15 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/lapack/library.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
-#include "kernels/scalar/lapack_library.h"
-#include "ops/strided.h"
 
 namespace jiffy::linalg {
 namespace {
@@ -185,7 +186,7 @@ void Decomposition::PartOp::require_unused(Backward& call, const Ties& ties,
                                            const Array& cotangent) const {
   whole_.require_determined_(~ties.near | (cotangent == 0));
   if (call.input_count() < 3 || !call.wants(2)) return;
-  call.check_elements_read(2, [this, exact = ties.exact, vectors = call.elements_read(),
+  call.check_elements_read(2, [this, exact = ties.exact, vectors = call.elements_read(0),
                                shape = Shape(call.input_shape(2))](const Array& values) {
     const Array reads_value = any(reshape(values, shape) & reshape(exact, shape), -1);
     whole_.require_determined_(~(reads_value & any(vectors & exact, {-2, -1})));
@@ -198,7 +199,7 @@ void Decomposition::PartOp::pull_back(Backward& call, const Array& cotangent) co
   if (const Ties ties = whole_.undetermined(factors, part); ties.near.defined()) {
     require_unused(call, ties, cotangent);
   }
-  const Array is_read = is_traced(call.x()) ? call.elements_read() : Array();
+  const Array is_read = is_traced(call.x()) ? call.elements_read(0) : Array();
   call.add(0, conjugated(whole_.gradient(factors, part, conjugated(cotangent), is_read)));
 }
 

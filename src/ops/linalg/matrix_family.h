@@ -4,11 +4,11 @@
 // conjugate transposes, as textbooks have them. Conjugating before and after makes a pullback.
 #pragma once
 
+#include "backend/cpu/kernels/scalar/linalg.h"
 #include "core/op.h"
-#include "kernels/scalar/linalg.h"
 #include "ops/linalg/matrices.h"
 #include "ops/linalg/ties.h"
-#include "ops/requirement.h"
+#include "primitives/require.h"
 
 namespace jiffy::linalg {
 
@@ -165,7 +165,7 @@ class Decomposition : public MatrixOp {
 
   Factors decompose(const Array& x, int64_t options, DType precision) const;
 
-  Requirement<LinAlgError> require_determined_;
+  primitives::Requirement<LinAlgError> require_determined_;
   PartOp inner_part_;
   PartOp shown_part_;
 };

@@ -25,7 +25,7 @@ void check_matrix_order(const char* operation, Order order) {
   }
 }
 
-constexpr Requirement<LinAlgError> require_full_rank(
+constexpr primitives::Requirement<LinAlgError> require_full_rank(
     "matrix_norm",
     "the nuclear norm has no second derivative at a singular value of 0. Use a matrix of full "
     "rank");

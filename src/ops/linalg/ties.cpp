@@ -5,11 +5,12 @@
 #include <limits>
 #include <vector>
 
+#include "backend/cpu/kernels/scalar/linalg.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "jiffy/elementwise.h"
-#include "kernels/scalar/linalg.h"
 #include "ops/linalg/matrices.h"
-#include "ops/strided.h"
 
 namespace jiffy::linalg {
 namespace {

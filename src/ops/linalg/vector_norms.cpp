@@ -9,12 +9,13 @@
 #include <cmath>
 #include <limits>
 
+#include "backend/cpu/lanes.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "core/transform.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
-#include "ops/reduction/family.h"
-#include "ops/reduction/lanes.h"
+#include "ops/reduction/axes.h"
 #include "ops/statistics/moments.h"
 
 namespace jiffy {
@@ -74,8 +75,8 @@ class ZeroLanes {
       rows_ = x;
       parts_ *= lanes->length;
     } else if (!are_few) {
-      rows_ = extreme(kernels::Reduction::max, x, axes, count);
-      least_ = extreme(kernels::Reduction::min, x, axes, count);
+      rows_ = extreme(ReductionKind::max, x, axes, count);
+      least_ = extreme(ReductionKind::min, x, axes, count);
     }
   }
 
@@ -93,7 +94,7 @@ class ZeroLanes {
     return any << 1 == 0;  // whatever the signs
   }
 
-  static Array extreme(kernels::Reduction kind, const Array& x, AxisMask axes, int64_t count) {
+  static Array extreme(ReductionKind kind, const Array& x, AxisMask axes, int64_t count) {
     Array result = allocate("vector_norm", chained_as(x.dtype()), {count});
     reduce_any_layout(kind, result.dtype(), x, axes, result);
     return result;
@@ -185,8 +186,8 @@ class NormOp final : public Op {
 
   void pull_back(Backward& call, const Array& cotangent) const override {
     const Array& x = call.x();
-    const Array g = with_reduced_axes(divided(cotangent, call), call);
-    const Array norms = with_reduced_axes(as_divisors(call), call);
+    const Array g = with_reduced_axes(divided(cotangent, call), call, call.params()[0]);
+    const Array norms = with_reduced_axes(as_divisors(call), call, call.params()[0]);
     if (order_of(call.params()) != 2 || is_complex(x.dtype()) || is_traced(x) || is_traced(g)) {
       return call.add(0, slopes(call, norms) * g);
     }
@@ -197,8 +198,10 @@ class NormOp final : public Op {
   }
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
-    const Array terms = slopes(at, with_reduced_axes(as_divisors(at), at)) * tangent;
-    const Array total = sum(is_complex(terms.dtype()) ? real(terms) : terms, reduced_axes(at));
+    const Array terms =
+        slopes(at, with_reduced_axes(as_divisors(at), at, at.params()[0])) * tangent;
+    const Array total =
+        sum(is_complex(terms.dtype()) ? real(terms) : terms, Axes(list_axes(at.params()[0])));
     return divided(reshape(total, at.output().shape()), at);
   }
 

@@ -1,8 +1,9 @@
 // What sets and statistics need of sorting and searching.
 #pragma once
 
+#include "backend/cpu/kernels/scalar/sort_keys.h"
+#include "core/elements.h"
 #include "core/storage.h"
-#include "kernels/scalar/sort_keys.h"
 
 namespace jiffy {
 

@@ -1,14 +1,16 @@
 // searchsorted, digitize and isin: looking values up in a sorted vector.
+#include "backend/cpu/kernels/scalar/search.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/sets.h"
 #include "jiffy/sorting.h"
-#include "kernels/scalar/search.h"
 #include "ops/copy.h"
 #include "ops/ordering/ordering.h"
-#include "ops/strided.h"
+#include "ops/transfers.h"
 
 namespace jiffy {
 namespace {

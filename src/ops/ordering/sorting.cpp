@@ -1,14 +1,15 @@
 // sort, partition, topk and their relatives.
 #include "jiffy/sorting.h"
 
+#include "backend/cpu/kernels/scalar/sort_rows.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "jiffy/creation.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
-#include "kernels/scalar/sort_rows.h"
 #include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "core/elements.h"
 #include "core/interrupt.h"
 #include "core/promotion.h"
 #include "core/transform.h"

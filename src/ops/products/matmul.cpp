@@ -1,15 +1,15 @@
 // The matrix product.
 #include <cstring>
 
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
 #include "core/element.h"
 #include "core/op.h"
 #include "jiffy/creation.h"
 #include "jiffy/linear_algebra.h"
 #include "jiffy/manipulation.h"
-#include "kernels/table.h"
 #include "ops/products/matmul_op.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {
@@ -188,7 +188,7 @@ template <class... Reason>
 
 }  // namespace
 
-bool is_matmul(const Op& op) { return &op == &matmul_op; }
+bool is_matmul(const Primitive& op) { return &op == &matmul_op; }
 
 Array matmul(const Array& x, const Array& y) {
   if (x.ndim() == 0 || y.ndim() == 0) refuse(x, y, "use * for a scalar");

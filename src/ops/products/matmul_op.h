@@ -5,6 +5,6 @@
 
 namespace jiffy {
 
-bool is_matmul(const Op& op);
+bool is_matmul(const Primitive& op);
 
 }  // namespace jiffy

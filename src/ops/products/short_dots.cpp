@@ -1,9 +1,10 @@
 // Many dot products of a few terms each, where calling a kernel for each would be most of the cost.
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
 #include "ops/products/contraction.h"
-#include "ops/strided.h"
 
 namespace jiffy::products {
 namespace {

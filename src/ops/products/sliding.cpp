@@ -1,15 +1,15 @@
 // convolve and correlate: dot products of one vector with windows that slide along another.
 #include <cstring>
 
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
 #include "core/element.h"
 #include "core/op.h"
 #include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/products.h"
-#include "kernels/table.h"
 #include "ops/operands.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "core/batch.h"
 #include "core/element.h"
+#include "core/op.h"
 #include "core/scratch.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"

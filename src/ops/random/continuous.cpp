@@ -13,10 +13,8 @@
 namespace jiffy::random {
 namespace {
 
-using kernels::Elementwise;
-
 template <class T>
-void map(Elementwise function, T* to, const void* from, int64_t count) {
+void map(ElementwiseFunction function, T* to, const void* from, int64_t count) {
   kernels::elementwise_loop(function, dtype_of<T>)(to, &from, count, 0);
 }
 
@@ -57,11 +55,11 @@ void sample_normal(void* out, const uint32_t* words, int64_t count, const Params
     radii[i] = positive_fraction<T>(words, 2 * i);
     sines[i] = (unit_interval<T>(words, 2 * i + 1) * 2 - 1) * std::numbers::pi_v<T>;
   }
-  map(Elementwise::log, radii, radii, pairs);
+  map(ElementwiseFunction::log, radii, radii, pairs);
   for (int64_t i = 0; i < pairs; ++i) radii[i] *= -2;
-  map(Elementwise::sqrt, radii, radii, pairs);
-  map(Elementwise::cos, cosines, sines, pairs);
-  map(Elementwise::sin, sines, sines, pairs);
+  map(ElementwiseFunction::sqrt, radii, radii, pairs);
+  map(ElementwiseFunction::cos, cosines, sines, pairs);
+  map(ElementwiseFunction::sin, sines, sines, pairs);
   for (int64_t i = 0; i < count; ++i) {
     static_cast<T*>(out)[i] = radii[i / 2] * (i % 2 == 0 ? cosines : sines)[i / 2];
   }
@@ -71,7 +69,7 @@ void sample_normal(void* out, const uint32_t* words, int64_t count, const Params
 using Quantiles = void (*)(double* x, int64_t count);
 
 void exponential_quantiles(double* x, int64_t count) {
-  map(Elementwise::log, x, x, count);
+  map(ElementwiseFunction::log, x, x, count);
   for (int64_t i = 0; i < count; ++i) x[i] = -x[i];
 }
 
@@ -82,19 +80,19 @@ void gumbel_quantiles(double* x, int64_t count) {
 
 void logistic_quantiles(double* x, int64_t count) {
   for (int64_t i = 0; i < count; ++i) x[i] /= 1 - x[i];
-  map(Elementwise::log, x, x, count);
+  map(ElementwiseFunction::log, x, x, count);
 }
 
 void laplace_quantiles(double* x, int64_t count) {
   double tails[tile_blocks * words_per_block];
   for (int64_t i = 0; i < count; ++i) tails[i] = 1 - std::abs(2 * x[i] - 1);
-  map(Elementwise::log, tails, tails, count);
+  map(ElementwiseFunction::log, tails, tails, count);
   for (int64_t i = 0; i < count; ++i) x[i] = std::copysign(tails[i], x[i] - 0.5);
 }
 
 void cauchy_quantiles(double* x, int64_t count) {
   for (int64_t i = 0; i < count; ++i) x[i] = (x[i] - 0.5) * std::numbers::pi;
-  map(Elementwise::tan, x, x, count);
+  map(ElementwiseFunction::tan, x, x, count);
 }
 
 // In float64 for either dtype, since a float32 fraction is too coarse near 1 to make a tail.

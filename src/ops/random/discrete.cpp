@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/element.h"
+#include "core/elements.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/batch.h"
+#include "core/op.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"

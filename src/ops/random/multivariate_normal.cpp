@@ -1,5 +1,7 @@
 // The multivariate normal.
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
@@ -9,7 +11,6 @@
 #include "jiffy/random.h"
 #include "jiffy/reductions.h"
 #include "ops/random/parameters.h"
-#include "ops/strided.h"
 
 namespace jiffy::random {
 namespace {

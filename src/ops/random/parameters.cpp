@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "jiffy/creation.h"
 #include "ops/arranging/support.h"
-#include "ops/strided.h"
 
 namespace jiffy::random {
 namespace {

@@ -9,11 +9,13 @@
 
 #include "core/batch.h"
 #include "core/fence.h"
-#include "core/threads.h"
+#include "core/op.h"
+#include "core/parallel.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "jiffy/random.h"
 #include "ops/random/ticketed.h"
+#include "ops/transfers.h"
 
 namespace jiffy::random {
 namespace {
@@ -51,9 +53,9 @@ State& exposed(const Array& array, const char* operation) {
 }
 
 Array new_state(std::optional<uint64_t> seed, uint64_t position) {
-  Array array = zeros({sizeof(State) / sizeof(uint64_t)}, uint64);
-  (new (bytes_of(array)) State)->start(seed, position);
-  return array;
+  State state;
+  state.start(seed, position);
+  return upload("random", &state, uint64, {sizeof(State) / sizeof(uint64_t)}, Device::host);
 }
 
 // The running transforms whose rows draw separately, innermost first, and how many each has.

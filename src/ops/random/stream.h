@@ -7,8 +7,8 @@
 
 #include <cstdint>
 
+#include "backend/cpu/kernels/table.h"
 #include "core/op.h"
-#include "kernels/table.h"
 
 namespace jiffy::random {
 

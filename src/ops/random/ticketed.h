@@ -5,8 +5,9 @@
 #include <concepts>
 #include <utility>
 
+#include "backend/cpu/strided.h"
+#include "core/op.h"
 #include "ops/random/stream.h"
-#include "ops/strided.h"
 
 namespace jiffy::random {
 

@@ -1,7 +1,9 @@
 // softmax, log_softmax and logsumexp.
 #include <cmath>
 
+#include "backend/cpu/lanes.h"
 #include "core/batch.h"
+#include "core/op.h"
 #include "core/promotion.h"
 #include "core/scratch.h"
 #include "jiffy/creation.h"
@@ -9,14 +11,12 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "ops/log_of_total.h"
-#include "ops/reduction/family.h"
-#include "ops/reduction/lanes.h"
+#include "ops/reduction/axes.h"
 #include "ops/statistics/moments.h"
 
 namespace jiffy {
 namespace {
 
-using kernels::Reduction;
 using kernels::Softmax;
 using Stage = kernels::SoftmaxProblem::Stage;
 
@@ -75,15 +75,15 @@ class SoftmaxOp final : public Op {
   Reads reads(int /*i*/) const override { return reduces() ? reads_x : reads_output; }
 
   void pull_back(Backward& call, const Array& g) const override {
-    const Axes axes = reduced_axes(call);
-    if (reduces()) return call.add(0, with_reduced_axes(g, call) * weights(call));
+    const Axes axes = Axes(list_axes(call.params()[0]));
+    if (reduces()) return call.add(0, with_reduced_axes(g, call, call.params()[0]) * weights(call));
     const Array& y = call.output();
     call.add(0, kind_ == Softmax::softmax ? y * (g - sum(g * y, axes, true))
                                           : g - exp(y) * sum(g, axes, true));
   }
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
-    const Axes axes = reduced_axes(at);
+    const Axes axes = Axes(list_axes(at.params()[0]));
     if (reduces()) return sum(weights(at) * tangent, axes);
     const Array& y = at.output();
     return kind_ == Softmax::softmax ? y * (tangent - sum(tangent * y, axes, true))
@@ -135,14 +135,14 @@ class SoftmaxOp final : public Op {
     const Scratch maxima(in.outer * in.inner * itemsize);
     const Scratch totals(in.outer * in.inner * itemsize);
     const Scratch partial(in.outer * blocks.pieces() * in.inner * itemsize);
-    reduce_lanes(Reduction::max, in.dtype, in, maxima.as<std::byte>());
+    reduce_lanes(ReductionKind::max, in.dtype, in, maxima.as<std::byte>());
     blocks.for_each([&](const auto& block) {
       kernel({kind_, problem_of(block), Stage::exponentials,
               maxima.as<std::byte>() + lane_of(block),
               partial.as<std::byte>() + block.result * itemsize});
     });
     reduce_lanes(
-        Reduction::sum, in.dtype,
+        ReductionKind::sum, in.dtype,
         Lanes::contiguous(partial.as<std::byte>(), in.dtype, in.outer, blocks.pieces(), in.inner),
         totals.as<std::byte>());
     blocks.for_each([&](const auto& block) {

@@ -8,17 +8,18 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/linalg/matrices.h"
-#include "ops/reduction/family.h"
-#include "ops/requirement.h"
+#include "ops/reduction/axes.h"
 #include "ops/statistics/moments.h"
+#include "primitives/require.h"
 
 namespace jiffy {
 namespace {
 
-constexpr Requirement<ZeroWeights> average_has_weight("average", "the weights sum to zero");
-constexpr Requirement<ZeroWeights> cov_has_weight("cov", "the weights sum to zero");
-constexpr Requirement<> is_not_negative("cov", "a weight is negative");
-constexpr Requirement<TypeError> is_whole("cov", "fweights must be whole numbers");
+constexpr primitives::Requirement<ZeroWeights> average_has_weight("average",
+                                                                  "the weights sum to zero");
+constexpr primitives::Requirement<ZeroWeights> cov_has_weight("cov", "the weights sum to zero");
+constexpr primitives::Requirement<> is_not_negative("cov", "a weight is negative");
+constexpr primitives::Requirement<TypeError> is_whole("cov", "fweights must be whole numbers");
 
 // A view of weights that were given for some axes, with length 1 along the others.
 Array aligned_weights(const Array& x, const Axes& axes, const Array& weights) {

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numbers>
 
+#include "backend/cpu/strided.h"
 #include "core/element.h"
 #include "core/op.h"
 #include "core/promotion.h"
@@ -15,7 +16,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/ordering/ordering.h"
-#include "ops/requirement.h"
+#include "primitives/require.h"
 
 namespace jiffy {
 namespace {
@@ -90,10 +91,11 @@ void check_weights(const char* operation, const Array& x, const std::optional<Ar
   }
 }
 
-constexpr Requirement<> has_no_negative("bincount", "the array has a negative element");
-constexpr Requirement<> has_finite_range("histogram", "the range is not finite");
-constexpr Requirement<> has_ascending_range("histogram", "the range must not end below its start");
-constexpr Requirement<> has_wide_bins(
+constexpr primitives::Requirement<> has_no_negative("bincount", "the array has a negative element");
+constexpr primitives::Requirement<> has_finite_range("histogram", "the range is not finite");
+constexpr primitives::Requirement<> has_ascending_range("histogram",
+                                                        "the range must not end below its start");
+constexpr primitives::Requirement<> has_wide_bins(
     "histogram", "too many bins for this range in this dtype; use fewer, or float64");
 
 // The two ends, as float64 vectors of one element.

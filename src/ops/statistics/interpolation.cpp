@@ -1,8 +1,11 @@
 // Piecewise linear interpolation.
 #include <cmath>
 
+#include "backend/cpu/kernels/scalar/search.h"
+#include "backend/cpu/strided.h"
 #include "core/batch.h"
 #include "core/element.h"
+#include "core/op.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
@@ -10,10 +13,8 @@
 #include "jiffy/manipulation.h"
 #include "jiffy/sorting.h"
 #include "jiffy/statistics.h"
-#include "kernels/scalar/search.h"
 #include "ops/copy.h"
 #include "ops/ordering/ordering.h"
-#include "ops/strided.h"
 
 namespace jiffy {
 namespace {

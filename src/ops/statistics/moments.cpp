@@ -8,7 +8,7 @@
 #include "jiffy/linear_algebra.h"
 #include "jiffy/reductions.h"
 #include "ops/linalg/vector_norms.h"
-#include "ops/reduction/family.h"
+#include "ops/reduction/axes.h"
 #include "ops/statistics/moments.h"
 
 namespace jiffy {

@@ -8,9 +8,9 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/linalg/vector_norms.h"
-#include "ops/reduction/family.h"
-#include "ops/requirement.h"
+#include "ops/reduction/axes.h"
 #include "ops/statistics/moments.h"
+#include "primitives/require.h"
 
 namespace jiffy {
 namespace {
@@ -65,7 +65,7 @@ struct Extreme {
 
   Array (*reduce)(const Array&, const Axes&, bool);
   double loser;
-  Requirement<> has_a_number;
+  primitives::Requirement<> has_a_number;
 };
 
 constexpr auto only_nan = "a slice holds nothing but NaN";

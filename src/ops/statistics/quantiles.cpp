@@ -10,8 +10,8 @@
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
 #include "ops/ordering/ordering.h"
-#include "ops/reduction/family.h"
-#include "ops/requirement.h"
+#include "ops/reduction/axes.h"
+#include "primitives/require.h"
 
 namespace jiffy {
 namespace {
@@ -158,7 +158,7 @@ struct QuantileFunction {
     return samples.result(blend(lower, upper, position - rank), q.shape(), dtype);
   }
 
-  Requirement<> is_in_range;
+  primitives::Requirement<> is_in_range;
   double whole;
   bool skips_nan;
 };

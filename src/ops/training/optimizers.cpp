@@ -5,10 +5,12 @@
 #include <cstring>
 
 #include "core/element.h"
+#include "core/op.h"
 #include "core/watcher.h"
 #include "ops/api.h"
 #include "ops/training/unused.h"
 #include "ops/training/updating.h"
+#include "ops/transfers.h"
 
 namespace jiffy::optim {
 namespace {
@@ -179,7 +181,7 @@ Array pack_options(Method method, std::span<const double, option_count> options)
     fail<ValueError>("SGD: nesterov needs a momentum and no dampening, got ", options[1], " and ",
                      options[2]);
   }
-  Array packed = empty({option_count}, float64);
+  Array packed = staging_array("empty", float64, {option_count});
   std::memcpy(bytes_of(packed), options.data(), options.size_bytes());
   return packed;
 }

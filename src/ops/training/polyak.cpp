@@ -3,6 +3,7 @@
 
 #include "core/element.h"
 #include "core/master_copies.h"
+#include "core/op.h"
 #include "core/thread_state.h"
 #include "ops/api.h"
 #include "ops/elementwise/elementwise.h"

@@ -5,7 +5,7 @@
 #include "core/thread_state.h"
 #include "core/transform.h"
 #include "ops/api.h"
-#include "ops/elementwise/family.h"
+#include "ops/elementwise/dispatch.h"
 
 namespace jiffy {
 namespace {
@@ -19,8 +19,8 @@ void note_mark_read(const Array& x) {
 
 bool is_marked_operand(const Operand& x) { return x.is_array() && is_marked(x.array()); }
 
-bool keeps_mark(const ElementwiseOp& op, const Operand& x, const Operand& y, const Array& out) {
-  using kernels::Elementwise;
+bool keeps_mark(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                const Array& out) {
   const auto is_out = [&](const Operand& z) {
     return z.is_array() && same_elements(z.array(), out);
   };
@@ -31,13 +31,13 @@ bool keeps_mark(const ElementwiseOp& op, const Operand& x, const Operand& y, con
     return is_traced(z.array()) || storage_of(z.array()).size == z.array().size() ||
            is_unused(z.array());
   };
-  switch (op.is.kernel) {
-    case Elementwise::multiply:
+  switch (op.is.function) {
+    case ElementwiseFunction::multiply:
       return is_out(x) || is_out(y);
-    case Elementwise::divide:
+    case ElementwiseFunction::divide:
       return is_out(x);
-    case Elementwise::add:
-    case Elementwise::subtract:
+    case ElementwiseFunction::add:
+    case ElementwiseFunction::subtract:
       return (is_out(x) && adds_nothing(y)) || (is_out(y) && adds_nothing(x));
     default:
       return false;
@@ -86,7 +86,8 @@ Array copy_with_mark(const Array& x, DType dtype) {
   return source.pass_to(astype(x, dtype));
 }
 
-void update_marked(const ElementwiseOp& op, const Operand& x, const Operand& y, const Array& out) {
+void update_marked(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                   const Array& out) {
   Block& storage = storage_of(out);
   const bool keeps = keeps_mark(op, x, y, out);
   // A replay ends the mark of whatever it writes to, unless it made the array itself.
@@ -96,7 +97,7 @@ void update_marked(const ElementwiseOp& op, const Operand& x, const Operand& y, 
   }
   storage.is_marked = false;
   try {
-    op(x, y, &out);
+    apply_elementwise(op, x, y, &out);
   } catch (...) {
     storage.is_marked = true;
     throw;

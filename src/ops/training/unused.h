@@ -12,7 +12,9 @@
 
 namespace jiffy {
 
-class ElementwiseOp;
+namespace primitives {
+class Elementwise;
+}
 
 inline bool is_marked(const Array& x) { return storage_of(x).is_marked; }
 
@@ -47,6 +49,7 @@ Array copy_with_mark(const Array& x, DType dtype);
 
 /// Runs `op(x, y, &out)` on a marked `out`. Scaling it, or adding another unused gradient, keeps
 /// the mark, and any other write ends it.
-void update_marked(const ElementwiseOp& op, const Operand& x, const Operand& y, const Array& out);
+void update_marked(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                   const Array& out);
 
 }  // namespace jiffy

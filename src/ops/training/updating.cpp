@@ -2,12 +2,13 @@
 
 #include <bit>
 
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
 #include "core/element.h"
+#include "core/elements.h"
 #include "core/transform.h"
 #include "core/watcher.h"
-#include "kernels/table.h"
 #include "ops/api.h"
-#include "ops/strided.h"
 
 namespace jiffy::optim {
 namespace {

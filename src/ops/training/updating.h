@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "backend/cpu/kernels/update.h"
 #include "jiffy/array.h"
-#include "kernels/update.h"
 
 namespace jiffy::optim {
 

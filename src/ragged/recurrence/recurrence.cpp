@@ -4,6 +4,7 @@
 
 #include "core/batch.h"
 #include "core/element.h"
+#include "core/op.h"
 #include "core/transform.h"
 #include "jiffy/ragged.h"
 #include "jiffy/ragged_elementwise.h"

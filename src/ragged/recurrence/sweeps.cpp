@@ -6,15 +6,14 @@
 #include <cstring>
 #include <numeric>
 
+#include "backend/cpu/kernels/table.h"
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
+#include "core/parallel.h"
 #include "core/scratch.h"
-#include "core/threads.h"
-#include "kernels/table.h"
-#include "ops/strided.h"
 
 namespace jiffy::recurrence {
 namespace {
-
-using kernels::Elementwise;
 
 // The matrix product reads the weights in place for up to 24 rows, and packs them anew for more.
 constexpr int64_t group_rows = 24;
@@ -68,7 +67,7 @@ class Sweep {
     });
   }
 
-  void map(Elementwise op, T* out, int64_t count, const T* x, const T* y = nullptr) const {
+  void map(ElementwiseFunction op, T* out, int64_t count, const T* x, const T* y = nullptr) const {
     const void* in[] = {x, y};
     kernels::elementwise_loop(op, dtype_)(out, in, count, 0);
   }
@@ -155,36 +154,37 @@ class ForwardSweep : Sweep<T> {
     T* const out = record_ + position * size;
     const int64_t states = state_count(plan_.cell);
     const bool keeps = planes_ > states;
-    const auto activate = [&](Elementwise op, int64_t gate) {
+    const auto activate = [&](ElementwiseFunction op, int64_t gate) {
       T* const to = keeps ? out + (states + gate) * plane_ : terms + gate * size;
       map(op, to, size, terms + gate * size);
       return to;
     };
-    map(Elementwise::add, terms, width_, terms, inputs_[bias_input]);
-    map(Elementwise::add, terms, plan_.cell == Cell::gru ? 2 * size : width_, terms, x);
+    map(ElementwiseFunction::add, terms, width_, terms, inputs_[bias_input]);
+    map(ElementwiseFunction::add, terms, plan_.cell == Cell::gru ? 2 * size : width_, terms, x);
     if (plan_.cell == Cell::lstm) {
-      const T* const i = activate(Elementwise::sigmoid, 0);
-      const T* const f = activate(Elementwise::sigmoid, 1);
-      const T* const g = activate(Elementwise::tanh, 2);
-      const T* const o = activate(Elementwise::sigmoid, 3);
+      const T* const i = activate(ElementwiseFunction::sigmoid, 0);
+      const T* const f = activate(ElementwiseFunction::sigmoid, 1);
+      const T* const g = activate(ElementwiseFunction::tanh, 2);
+      const T* const o = activate(ElementwiseFunction::sigmoid, 3);
       const T* const old_c = before(1, record_ + plane_, row, step);
       T* const c = out + plane_;
 #pragma omp simd
       for (int64_t j = 0; j < size; ++j) c[j] = f[j] * old_c[j] + i[j] * g[j];
-      map(Elementwise::tanh, h, size, c);
-      map(Elementwise::multiply, h, size, h, o);
+      map(ElementwiseFunction::tanh, h, size, c);
+      map(ElementwiseFunction::multiply, h, size, h, o);
     } else if (plan_.cell == Cell::gru) {
-      const T* const r = activate(Elementwise::sigmoid, 0);
-      const T* const z = activate(Elementwise::sigmoid, 1);
+      const T* const r = activate(ElementwiseFunction::sigmoid, 0);
+      const T* const z = activate(ElementwiseFunction::sigmoid, 1);
       T* const term = terms + 2 * size;
       if (keeps) copy(out + 4 * plane_, term);
 #pragma omp simd
       for (int64_t j = 0; j < size; ++j) term[j] = x[2 * size + j] + r[j] * term[j];
-      const T* const n = activate(Elementwise::tanh, 2);
+      const T* const n = activate(ElementwiseFunction::tanh, 2);
 #pragma omp simd
       for (int64_t j = 0; j < size; ++j) h[j] = n[j] + z[j] * (h[j] - n[j]);
     } else {
-      map(plan_.cell == Cell::tanh ? Elementwise::tanh : Elementwise::relu, h, size, terms);
+      map(plan_.cell == Cell::tanh ? ElementwiseFunction::tanh : ElementwiseFunction::relu, h, size,
+          terms);
     }
     copy(out, h);
   }
@@ -233,7 +233,8 @@ class BackwardSweep : Sweep<T> {
       for (int64_t i = 0; i < live; ++i)
         retreat(group[i], step, by_h + i * hidden_, carried + i * hidden_, by_terms + i * width_);
       this->multiply(by_h, by_terms, live, width_, {inputs_[weight_input], hidden_, 1}, hidden_);
-      if (plan_.cell == Cell::gru) map(Elementwise::add, by_h, live * hidden_, by_h, carried);
+      if (plan_.cell == Cell::gru)
+        map(ElementwiseFunction::add, by_h, live * hidden_, by_h, carried);
     }
     for_each_state([&](int64_t state, int64_t row, const T* own) {
       copy(out_ + starts_.state + (state * plan_.rows() + row) * hidden_, own);
@@ -248,11 +249,11 @@ class BackwardSweep : Sweep<T> {
     const auto kept = [&](int64_t plane) { return record_ + plane * plane_ + position * size; };
     const T* const old_h = before(0, record_, row, step);
     T* const by_x = out_ + position * width_;
-    map(Elementwise::add, by_h, size, by_h, given_ + position * size);
+    map(ElementwiseFunction::add, by_h, size, by_h, given_ + position * size);
     if (plan_.cell == Cell::lstm) {
       const T *i = kept(2), *f = kept(3), *g = kept(4), *o = kept(5);
       const T* const old_c = before(1, record_ + plane_, row, step);
-      map(Elementwise::tanh, by_terms, size, kept(1));
+      map(ElementwiseFunction::tanh, by_terms, size, kept(1));
 #pragma omp simd
       for (int64_t j = 0; j < size; ++j) {
         const T squashed = by_terms[j];
@@ -279,7 +280,7 @@ class BackwardSweep : Sweep<T> {
 #pragma omp simd
       for (int64_t j = 0; j < size; ++j) by_terms[j] = by_h[j] * (1 - h[j] * h[j]);
     } else {
-      map(Elementwise::where_positive, by_terms, size, kept(0), by_h);
+      map(ElementwiseFunction::where_positive, by_terms, size, kept(0), by_h);
     }
     std::memcpy(by_x + starts_.hidden_term, by_terms, width_ * sizeof(T));
     copy(out_ + starts_.previous + position * size, old_h);

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/cpu/lanes.h"
 #include "core/scratch.h"
-#include "ops/elementwise/family.h"
-#include "ops/reduction/family.h"
-#include "ops/reduction/lanes.h"
+#include "ops/reduction/axes.h"
+#include "primitives/elementwise.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -49,19 +49,19 @@ bool require_columns(int64_t& columns, int64_t wanted) {
 std::optional<FusedChain::Link> FusedChain::elementwise_link(const Listing& listing,
                                                              const Instruction& instruction,
                                                              Domain& domain) {
-  const auto* op = dynamic_cast<const ElementwiseOp*>(instruction.op);
-  const auto dtype = static_cast<DType>(instruction.params[0]);
+  const auto* op = primitives::as<primitives::Elementwise>(*instruction.op);
+  const auto dtype = instruction.params.as<primitives::ElementwiseParams>().computed;
   if (op == nullptr || op->may_fail(dtype)) return {};
   const int64_t size = instruction.out.size();
   if (domain.size == 0) domain.size = size;
   const bool on_rows = size != domain.size;
   if (on_rows && size * domain.columns != domain.size) return {};
 
-  Link link{.loop = kernels::elementwise_loop(op->is.kernel, dtype), .arity = op->is.arity};
+  Link link{.loop = kernels::elementwise_loop(op->is.function, dtype), .arity = op->is.arity};
   for (int i = 0; i <= link.arity; ++i) {
     const Place& place = i == 0 ? instruction.out : instruction.inputs[i - 1];
     const DType stored = listing.buffers[place.buffer].dtype;
-    if (stored != op->kernel_dtype(dtype, i) || !place.is_contiguous()) return {};
+    if (stored != op->operand_dtype(dtype, i) || !place.is_contiguous()) return {};
     Extent extent = on_rows ? Extent::per_row : Extent::whole;
     if (place.size() == size) {
       // It moves with the output.
@@ -84,11 +84,11 @@ std::optional<FusedChain::Link> FusedChain::elementwise_link(const Listing& list
                         extent};
   }
   if (link.scalars == (1U << link.arity) - 1) return {};
-  if (link.goes_by_rows && !ElementwiseOp::is_worth_rows(size, domain.columns)) return {};
+  if (link.goes_by_rows && !kernels::is_worth_rows(size, domain.columns)) return {};
   const auto is_flat = [](const Operand& x) {
     return x.extent == Extent::whole || x.extent == Extent::single;
   };
-  const std::optional<kernels::ChainCode> code = chain_code(op->is.kernel);
+  const std::optional<kernels::ChainCode> code = chain_code(op->is.function);
   if (code && std::all_of(link.operands, link.operands + link.arity + 1, is_flat)) {
     link.chain = kernels::table.chain[detail::ordinal(dtype)];
     link.code = *code;
@@ -99,23 +99,23 @@ std::optional<FusedChain::Link> FusedChain::elementwise_link(const Listing& list
 std::optional<FusedChain::Link> FusedChain::reduction_link(const Listing& listing,
                                                            const Instruction& instruction,
                                                            Domain& domain) {
-  const auto* op = dynamic_cast<const ReductionOp*>(instruction.op);
-  if (op == nullptr || is_scan(op->kernel())) return {};
+  const auto* op = primitives::as<primitives::Reduction>(*instruction.op);
+  if (op == nullptr || is_scan(op->is.kind)) return {};
   const Place& in = instruction.inputs[0];
   const Place& out = instruction.out;
   if (!in.is_contiguous() || in.size() == 0 || (domain.size != 0 && domain.size != in.size()))
     return {};
   domain.size = in.size();
   // The reduced axes must be the last ones.
-  const auto axes = static_cast<AxisMask>(instruction.params[0]);
+  const auto axes = instruction.params.as<primitives::ReductionParams>().axes;
   const Shape reduced = list_axes(axes);
   if (reduced.empty() || reduced[0] != in.shape.size() - reduced.size()) return {};
   if (!require_columns(domain.columns, in.size() / out.size())) return {};
   const DType from = listing.buffers[in.buffer].dtype;
   const DType to = listing.buffers[out.buffer].dtype;
-  if (from != static_cast<DType>(instruction.params[1])) return {};
+  if (from != instruction.params.as<primitives::ReductionParams>().computed) return {};
   return Link{
-      .reduce = kernels::reduce_kernel(op->kernel(), from),
+      .reduce = kernels::reduce_kernel(op->is.kind, from),
       .arity = 1,
       .operands = {{out.buffer, 0, itemsize_of(to), Extent::per_row},
                    {in.buffer, in.offset * itemsize_of(from), itemsize_of(from), Extent::whole}}};
@@ -226,7 +226,7 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
     if (const int64_t fetched = position * share; prefetches && fetched < count) {
       prefetch(bases, first + count + fetched, std::min(share, count - fetched));
     }
-    std::byte* at[kernels::max_arity + 1] = {};
+    std::byte* at[max_arity + 1] = {};
     for (int i = 0; i <= link.arity; ++i) at[i] = address(link.operands[i]);
     const void* in[] = {at[1], at[2], at[3]};
     if (link.reduce != nullptr) {
@@ -234,7 +234,7 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
     } else if (!link.goes_by_rows) {
       link.loop(at[0], in, link.operands[0].extent == Extent::whole ? count : rows, link.scalars);
     } else {
-      int64_t steps[kernels::max_arity + 1] = {};
+      int64_t steps[max_arity + 1] = {};
       for (int i = 0; i <= link.arity; ++i) {
         const Operand& operand = link.operands[i];
         steps[i] = operand.itemsize * (operand.extent == Extent::whole     ? columns_
@@ -242,7 +242,7 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
                                                                            : 0);
       }
       for (int64_t row = 0; row < rows; ++row) {
-        for (int i = 0; i < kernels::max_arity; ++i) in[i] = at[i + 1] + row * steps[i + 1];
+        for (int i = 0; i < max_arity; ++i) in[i] = at[i + 1] + row * steps[i + 1];
         link.loop(at[0] + row * steps[0], in, columns_, link.scalars);
       }
     }

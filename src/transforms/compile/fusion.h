@@ -8,7 +8,7 @@
 #include <functional>
 #include <optional>
 
-#include "kernels/table.h"
+#include "backend/cpu/kernels/table.h"
 #include "transforms/compile/listing.h"
 
 namespace jiffy::compiler {
@@ -48,7 +48,7 @@ class FusedChain {
     kernels::ElementwiseLoop loop = nullptr;
     kernels::ReduceKernel reduce = nullptr;
     int arity = 0;
-    Operand operands[kernels::max_arity + 1] = {};  // the output, and then the inputs
+    Operand operands[max_arity + 1] = {};  // the output, and then the inputs
     bool makes_output = false;
     bool goes_by_rows = false;
     unsigned scalars = 0;
@@ -68,7 +68,7 @@ class FusedChain {
                                               const Instruction& instruction, Domain& domain);
   static std::optional<Link> reduction_link(const Listing& listing, const Instruction& instruction,
                                             Domain& domain);
-  static std::optional<kernels::ChainCode> chain_code(kernels::Elementwise op);
+  static std::optional<kernels::ChainCode> chain_code(ElementwiseFunction op);
   bool needs_store(size_t link, size_t run_end) const;
   void form_register_runs();
   bool conflicts(const Link& link) const;

@@ -7,10 +7,10 @@ namespace jiffy::compiler {
 
 using kernels::ChainCode;
 
-std::optional<ChainCode> FusedChain::chain_code(kernels::Elementwise op) {
+std::optional<ChainCode> FusedChain::chain_code(ElementwiseFunction op) {
   switch (op) {
-#define JIFFY_CASE(name)           \
-  case kernels::Elementwise::name: \
+#define JIFFY_CASE(name)          \
+  case ElementwiseFunction::name: \
     return ChainCode::name;
     JIFFY_CHAIN_UNARY_OPS(JIFFY_CASE)
     JIFFY_CHAIN_BINARY_OPS(JIFFY_CASE)

@@ -1,4 +1,5 @@
 #include "transforms/compile/listing.h"
+#include "core/elements.h"
 
 #include <cstring>
 

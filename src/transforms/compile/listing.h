@@ -53,7 +53,7 @@ struct Instruction {
            in_place == other.in_place;
   }
 
-  const Op* op;
+  const Primitive* op;
   std::vector<Place> inputs;
   Place out;
   Params params;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "core/backend.h"
+#include "core/elements.h"
+#include "core/gil.h"
 #include "core/scratch.h"
-#include "core/threads.h"
 #include "core/watcher.h"
 #include "ops/training/unused.h"
 
@@ -126,7 +128,7 @@ void Program::make_headers() {
     step.inputs = Inputs::list_of(std::span(step.arrays).first(instruction.inputs.size()));
     const Array& out = step.arrays.back();
     const Call call{*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params};
-    work_ += std::min(instruction.op->work(call, out), work_worth_unlocking);
+    work_ += std::min(host_backend.work(call, {&out, 1}), work_worth_unlocking);
   }
 }
 
@@ -166,8 +168,8 @@ bool Program::accepts(std::span<const Array> arguments) const {
   }
   const Array& out = step.arrays.back();
   if (out.size() == 0 && !instruction.op->runs_when_empty()) return;
-  instruction.op->run({*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params},
-                      out);
+  host_backend.run({*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params},
+                   {&out, 1});
 }
 
 // A chain's inputs are those that it does not make itself, and its direction that of most of its
@@ -219,7 +221,7 @@ bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& resu
   }
   const Step* step = steps_.data();
   try {
-    const HostLockScope scope(work_ >= work_worth_unlocking);
+    const GilScope scope(work_ >= work_worth_unlocking);
     if (is_profiled()) [[unlikely]] {
       run_steps_profiled(step);
     } else {

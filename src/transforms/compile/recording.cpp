@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "backend/cpu/strided.h"
+#include "core/elements.h"
 #include "core/transform.h"
 #include "core/watcher.h"
-#include "ops/strided.h"
 #include "ops/training/unused.h"
 
 namespace jiffy::compiler {
@@ -75,7 +76,9 @@ Place Recording::place_of(const Array& x) {
   return {buffer, storage_offset(x), x.shape(), x.strides()};
 }
 
-void Recording::starting(const Call& call, const Array& out, bool in_place) {
+void Recording::starting(const Call& call, Outputs outputs, bool in_place) {
+  const Array& out = outputs[0];
+  if (outputs.size() != 1 || !is_on_host(out)) refuse("LEGACY");
   if (std::exchange(is_running_op_, true)) refuse(caught_error);
   if (listing.instructions.size() >= max_instructions)
     refuse(join({"it runs more than ", max_instructions, " ops"}));
@@ -89,8 +92,8 @@ void Recording::starting(const Call& call, const Array& out, bool in_place) {
   inputs.reserve(call.inputs.size());
   for (int i = 0; i < call.inputs.size(); ++i) inputs.push_back(place_of(call.inputs[i]));
   if (!in_place) add_buffer(Buffer::Kind::temporary, out);
-  listing.instructions.push_back({&call.op, std::move(inputs), place_of(out), call.params, in_place,
-                                  thread_state.backward_depth > backward_depth_});
+  listing.instructions.push_back({&call.primitive, std::move(inputs), place_of(out), call.params,
+                                  in_place, thread_state.backward_depth > backward_depth_});
 }
 
 void Recording::check_leak(const Array& storage, uint32_t our_references) {

@@ -27,7 +27,7 @@ class Recording final : public Observer {
   /// returns equal ones.
   std::vector<Array> finish(std::vector<Array> results);
 
-  void starting(const Call& call, const Array& out, bool in_place) override;
+  void starting(const Call& call, Outputs outputs, bool in_place) override;
   void finished() override { is_running_op_ = false; }
   void made(const Array& storage) override;
   void refuse(std::string reason) override;

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/copy.h"
+#include "core/elements.h"
+#include "primitives/copy.h"
 #include "transforms/compile/listing.h"
 
 namespace jiffy::compiler {
@@ -52,7 +53,7 @@ void copy_mutable_constants(Listing& listing) {
     const auto whole = [&](int buffer) {
       return Place{buffer, 0, original.shape, contiguous_strides(original.shape)};
     };
-    instructions.push_back({&copy_op(),
+    instructions.push_back({&primitives::copy_p,
                             {whole(static_cast<int>(listing.buffers.size()) - 1)},
                             whole(number),
                             {},
@@ -124,7 +125,7 @@ class Forwarder {
   }
 
   bool skip_copy(const Instruction& instruction, int position) {
-    if (!is_copy(*instruction.op)) return false;
+    if (instruction.op->kind != PrimitiveKind::copy) return false;
     const Place& from = instruction.inputs[0];
     const Place& to = instruction.out;
     const int last_use = std::max(position, usage_.last_use[to.buffer]);
@@ -138,7 +139,7 @@ class Forwarder {
   }
 
   bool reuse(const Instruction& instruction, int position) {
-    std::vector<int64_t> key(instruction.params.begin(), instruction.params.end());
+    std::vector<int64_t> key(instruction.params.words().begin(), instruction.params.words().end());
     const auto add_dims = [&](Dims dims) {
       key.push_back(dims.size());
       key.insert(key.end(), dims.begin(), dims.end());

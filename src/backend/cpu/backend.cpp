@@ -1,0 +1,119 @@
+// The CPU back end. Its memory is the host's, and a call has finished when it returns.
+#include "core/backend.h"
+
+#include <cstring>
+
+#include "backend/cpu/plan_table.h"
+#include "core/op.h"  // LEGACY
+
+namespace jiffy {
+namespace cpu {
+
+// Each file in plans/ has one of these.
+void add_copy_plans(PlanTable& table);
+void add_effect_plans(PlanTable& table);
+void add_elementwise_plans(PlanTable& table);
+void add_reduction_plans(PlanTable& table);
+
+// (softmax, ordering and statistics go here)
+
+// (indexing and arranging go here)
+
+// (products, convolution and linear algebra go here)
+
+// (draws and training go here)
+
+// (segments and recurrence go here)
+
+// (fused regions go here)
+
+namespace {
+
+constinit PlanTable plans;
+
+// Runs before ordinary static constructors, which may already want arrays.
+[[gnu::constructor(101)]] void add_plans() {
+  add_copy_plans(plans);
+  add_effect_plans(plans);
+  add_elementwise_plans(plans);
+  add_reduction_plans(plans);
+
+  // (softmax, ordering and statistics go here)
+
+  // (indexing and arranging go here)
+
+  // (products, convolution and linear algebra go here)
+
+  // (draws and training go here)
+
+  // (segments and recurrence go here)
+
+  // (fused regions go here)
+
+  // LEGACY
+  struct Legacy final : Plan {
+    void run(const Call& call, Outputs outputs) const override {
+      static_cast<const Op&>(call.primitive).run(call, outputs[0]);
+    }
+  };
+  plans[PrimitiveKind::legacy] = {
+      [](const Call& call, Outputs outputs) { Legacy().run(call, outputs); },
+      [](const Call&, Outputs) -> std::unique_ptr<Plan> { return std::make_unique<Legacy>(); },
+      [](const Call& call, Outputs outputs) {
+        return static_cast<const Op&>(call.primitive).work(call, outputs[0]);
+      }};
+}
+
+class CpuBackend final : public Backend {
+ public:
+  const char* name() const override { return "cpu"; }
+
+  std::byte* allocate(size_t bytes) override {
+    return static_cast<std::byte*>(pool::allocate(pool::class_of(bytes)));
+  }
+  void release(std::byte* memory, size_t bytes) noexcept override {
+    pool::release(memory, pool::class_of(bytes));
+  }
+
+  void upload(std::byte* to, const std::byte* host, size_t bytes) override {
+    std::memcpy(to, host, bytes);
+  }
+  void download(std::byte* host, const std::byte* from, size_t bytes) override {
+    std::memcpy(host, from, bytes);
+  }
+
+  bool implements(const Call& call, Outputs /*outputs*/) override {
+    return plans[call.primitive.kind].run != nullptr;
+  }
+  std::unique_ptr<Plan> prepare(const Call& call, Outputs outputs) override {
+    return plans[call.primitive.kind].prepare(call, outputs);
+  }
+  void run(const Call& call, Outputs outputs) override {
+    plans[call.primitive.kind].run(call, outputs);
+  }
+  int64_t work(const Call& call, Outputs outputs) override {
+    return plans[call.primitive.kind].work(call, outputs);
+  }
+};
+
+constinit CpuBackend backend;
+
+}  // namespace
+
+int64_t largest_size(Inputs inputs, Outputs outputs) {
+  int64_t largest = 0;
+  for (const Array& out : outputs) largest = std::max(largest, out.size());
+  for (int i = 0; i < inputs.size(); ++i) largest = std::max(largest, inputs[i].size());
+  return largest;
+}
+
+}  // namespace cpu
+
+constinit Backend& host_backend = cpu::backend;
+
+// LEGACY
+int64_t Op::work(const Call& call, const Array& out) const {
+  return cpu::largest_size(call.inputs, {&out, 1});
+}
+
+}  // namespace jiffy

@@ -1,0 +1,138 @@
+// Exponentials, logarithms and powers. The approximations are in kernels/math.h.
+#pragma once
+
+#include <numbers>
+
+#include "backend/cpu/kernels/functions/function.h"
+#include "backend/cpu/kernels/math.h"
+
+namespace jiffy::kernels::JIFFY_ISA {
+
+struct Exp : VectorFunction<1> {
+  static constexpr auto doc = "The exponential e ** x.";
+  static constexpr Reads reads[] = {reads_output};
+  static constexpr auto on_complex = complex_math::exp;
+  static auto compute(auto x) { return math::exp(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * at.output(); }
+};
+
+struct Exp2 : VectorFunction<1> {
+  static constexpr auto doc = "The power 2 ** x.";
+  static constexpr Reads reads[] = {reads_output};
+  static constexpr auto on_complex = complex_math::exp2;
+  static auto compute(auto x) { return math::exp2(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * (at.output() * std::numbers::ln2); }
+};
+
+struct Expm1 : VectorFunction<1> {
+  static constexpr auto doc = "exp(x) - 1, accurate near zero.";
+  static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::expm1;
+  static auto compute(auto x) { return math::expm1(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * exp(at.x()); }
+};
+
+struct Log : VectorFunction<1> {
+  static constexpr auto doc = "The natural logarithm.";
+  static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log;
+  static auto compute(auto x) { return math::log(x); }
+  static auto by_x(const auto& g, const auto& at) { return g / at.x(); }
+};
+
+struct Log1p : VectorFunction<1> {
+  static constexpr auto doc = "log(1 + x), accurate near zero.";
+  static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log1p;
+  static auto compute(auto x) { return math::log1p(x); }
+  static auto by_x(const auto& g, const auto& at) { return g / (at.x() + 1); }
+};
+
+struct Log2 : VectorFunction<1> {
+  static constexpr auto doc = "The logarithm to base 2.";
+  static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log2;
+  static auto compute(auto x) { return math::log2(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * std::numbers::log2e / at.x(); }
+};
+
+struct Log10 : VectorFunction<1> {
+  static constexpr auto doc = "The logarithm to base 10.";
+  static constexpr Reads reads[] = {reads_x};
+  static constexpr auto on_complex = complex_math::log10;
+  static auto compute(auto x) { return math::log10(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * std::numbers::log10e / at.x(); }
+};
+
+struct LogAddExp : VectorFunction<2> {
+  static constexpr auto doc = "log(exp(x1) + exp(x2)), without overflow.";
+  static constexpr Reads reads[] = {reads_xy, reads_xy};
+  static auto compute(auto x, auto y) { return math::logaddexp(x, y); }
+  static auto weight(const auto& x, const auto& y) {
+    const auto same_infinity = isinf(x) & (x == y);              // whose difference is NaN
+    return sigmoid(where(same_infinity, minimum(x, 0), x - y));  // Two of -inf both weigh 0.
+  }
+  static auto by_x(const auto& g, const auto& at) { return g * weight(at.x(), at.y()); }
+  static auto by_y(const auto& g, const auto& at) { return g * weight(at.y(), at.x()); }
+};
+
+struct Power : Function<2, DTypeRule::numeric> {
+  static constexpr bool on_vectors = true;
+  static constexpr auto on_complex = complex_math::pow;
+  static constexpr Reads reads[] = {reads_xy, reads_x | reads_output};
+  template <Float T>
+  static auto compute(Vector<T> x, Vector<T> y) {
+    return math::pow(x, y);
+  }
+  template <Integer T>
+  static T compute(T x, T y) {
+    if constexpr (std::is_signed_v<T>) {
+      if (y < 0) refuse_negative_power();
+    }
+    auto result = wrapping(T{1});
+    for (auto base = wrapping(x), rest = wrapping(y); rest != 0; rest >>= 1, base *= base) {
+      if ((rest & 1) != 0) result *= base;
+    }
+    return static_cast<T>(result);
+  }
+  // The guards keep 0 * inf out of the slopes of x ** 0 and 0 ** y, which are 0.
+  static auto by_x(const auto& g, const auto& at) {
+    const auto y = astype(at.y(), g.dtype(), false);
+    return g * y * pow(where((at.x() == 0) & (y == 0), 1, at.x()), y - 1);
+  }
+  static auto by_y(const auto& g, const auto& at) {
+    const auto x = astype(at.x(), g.dtype(), false);
+    return g * at.output() * log(where(x == 0, 1, x));
+  }
+};
+
+struct Cbrt : Function<1, DTypeRule::floating> {
+  static constexpr auto doc = "The cube root.";
+  static constexpr Reads reads[] = {reads_output};
+  template <Float T>
+  static T compute(T x) {
+    const double root = __builtin_cbrt(x);
+    if (root == 0 || __builtin_isinf(root)) return x;
+    // The C library's is off by up to 4 ULP. One step of Newton's method removes that.
+    return static_cast<T>(root - (root - x / (root * root)) / 3);
+  }
+  static auto by_x(const auto& g, const auto& at) { return g / (square(at.output()) * 3); }
+};
+
+struct Sigmoid : VectorFunction<1> {
+  static constexpr auto doc = "The logistic function 1 / (1 + exp(-x)).";
+  static constexpr Reads reads[] = {reads_output};
+  static auto compute(auto x) { return math::sigmoid(x); }
+  static auto by_x(const auto& g, const auto& at) { return g * at.output() * (1 - at.output()); }
+};
+
+struct Erf : VectorFunction<1> {
+  static constexpr auto doc = "The error function.";
+  static constexpr Reads reads[] = {reads_x};
+  static auto compute(auto x) { return math::erf(x); }
+  static auto by_x(const auto& g, const auto& at) {
+    return g * (exp(-square(at.x())) * (2 * std::numbers::inv_sqrtpi));
+  }
+};
+
+}  // namespace jiffy::kernels::JIFFY_ISA

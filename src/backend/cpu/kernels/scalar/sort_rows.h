@@ -1,0 +1,47 @@
+// Ordering each row of a contiguous matrix of any dtype. Rows share the thread pool.
+//
+// Every result is defined without reference to an algorithm, so that a faster one changes none.
+#pragma once
+
+#include "backend/cpu/kernels/scalar/sort_keys.h"
+
+namespace jiffy::kernels::order {
+
+/// Neither `count` nor `length` is 0.
+struct Rows {
+  Elements elements() const { return {data, dtype, count * length}; }
+  Rows slice(int64_t first, int64_t end) const {
+    return {elements().at(first * length), dtype, end - first, length};
+  }
+
+  const std::byte* data;
+  DType dtype;
+  int64_t count;
+  int64_t length;
+};
+
+/// In each of them, equal elements keep their order.
+enum class Arrangement : uint8_t {
+  ascending,
+  descending,
+  partition,  // Those below the element of rank k, its equals, and those above, each in their
+              // order.
+  largest,    // Only the k largest, in descending order. NaN is the largest of all.
+};
+
+/// Writes each row's elements, rearranged. Not for `largest`.
+void arrange_values(Rows rows, Arrangement arrangement, int64_t k, std::byte* out);
+
+/// Writes where in its row each of them comes from.
+void arrange_positions(Rows rows, Arrangement arrangement, int64_t k, int64_t* out);
+
+/// Each row is a matrix of `columns` columns, and `positions` has for it a matrix of `width` rows.
+/// Writes the elements at those places, all in range, of their columns.
+void pick_values(Rows rows, int64_t columns, const int64_t* positions, int64_t width,
+                 std::byte* out);
+
+/// Writes the elements that a sort would put at `ranks`, of which each row has `rank_count`, all in
+/// range. For real dtypes. A zero loses its sign.
+void select_values(Rows rows, const int64_t* ranks, int64_t rank_count, std::byte* out);
+
+}  // namespace jiffy::kernels::order

@@ -1,0 +1,125 @@
+// A primitive's parameters: a small struct with named fields, and the form in which calls carry it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "core/shape.h"
+
+namespace jiffy {
+
+/// An aggregate of up to six numbers, bools, enums or arrays of them, whose `names` lists them in
+/// order. A field whose name ends in "axes" is an `AxisMask`.
+template <class T>
+concept ParamStruct = std::is_trivially_copyable_v<T> && requires {
+  T::names.size();
+};
+
+struct NoParams {
+  static constexpr std::array<std::string_view, 0> names = {};
+};
+
+/// Calls `visit` with all the fields. It does not compile if `names` has the wrong length.
+template <ParamStruct T, class Visit>
+[[gnu::always_inline]] inline void visit_fields(const T& params, const Visit& visit) {
+  constexpr size_t count = T::names.size();
+  if constexpr (count == 1) {
+    const auto& [a] = params;
+    visit(a);
+  } else if constexpr (count == 2) {
+    const auto& [a, b] = params;
+    visit(a, b);
+  } else if constexpr (count == 3) {
+    const auto& [a, b, c] = params;
+    visit(a, b, c);
+  } else if constexpr (count == 4) {
+    const auto& [a, b, c, d] = params;
+    visit(a, b, c, d);
+  } else if constexpr (count == 5) {
+    const auto& [a, b, c, d, e] = params;
+    visit(a, b, c, d, e);
+  } else if constexpr (count != 0) {
+    const auto& [a, b, c, d, e, f] = params;
+    visit(a, b, c, d, e, f);
+  }
+}
+
+/// Holds any such struct. Its padding is zero, so equal bits mean equal parameters.
+class Params {
+ public:
+  using Words = std::array<int64_t, 5>;
+
+  Params() = default;
+
+  template <ParamStruct T>
+  [[gnu::always_inline]] Params(const T& params) {
+    static_assert(sizeof(T) <= sizeof(Words));
+    const auto store = [&](const auto& field) {
+      const auto offset =
+          reinterpret_cast<const char*>(&field) - reinterpret_cast<const char*>(&params);
+      std::memcpy(reinterpret_cast<char*>(words_.data()) + offset, &field, sizeof field);
+    };
+    visit_fields(params, [&](const auto&... fields) { (store(fields), ...); });
+  }
+
+  // LEGACY
+  Params(int64_t a, int64_t b = 0, int64_t c = 0) : words_{a, b, c} {}
+  int64_t operator[](int i) const { return words_[i]; }
+  int64_t& operator[](int i) { return words_[i]; }
+
+  template <ParamStruct T>
+  T as() const {
+    T params;
+    std::memcpy(static_cast<void*>(&params), words_.data(), sizeof params);
+    return params;
+  }
+
+  const Words& words() const { return words_; }
+  bool operator==(const Params& other) const = default;
+
+ private:
+  Words words_ = {};
+};
+
+namespace detail {
+
+/// An enum reads as its `name_of`, if it has one.
+template <class T>
+std::string describe_field(std::string_view name, const T& value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return value ? "true" : "false";
+  } else if constexpr (requires { name_of(value); }) {
+    return join({name_of(value)});
+  } else if constexpr (std::is_enum_v<T>) {
+    return join({static_cast<int64_t>(value)});
+  } else if constexpr (std::is_same_v<T, AxisMask>) {
+    return name.ends_with("axes") ? join({list_axes(value)}) : join({value});
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    return join({value});
+  } else {
+    std::string text;
+    for (const auto& item : value) text += (text.empty() ? "" : ", ") + describe_field(name, item);
+    return "(" + text + ")";
+  }
+}
+
+}  // namespace detail
+
+/// As in "axes=(0, 2), computed=float32".
+template <ParamStruct T>
+std::string describe_fields(const T& params) {
+  std::string text;
+  auto name = T::names.begin();
+  const auto add = [&](const auto& field) {
+    text += join({text.empty() ? "" : ", ", *name, "=", detail::describe_field(*name, field)});
+    ++name;
+  };
+  visit_fields(params, [&](const auto&... fields) { (add(fields), ...); });
+  return text;
+}
+
+}  // namespace jiffy

@@ -1,0 +1,15 @@
+// From the operands of an elementwise function to a call of its primitive.
+#pragma once
+
+#include "primitives/elementwise.h"
+
+namespace jiffy {
+
+/// Broadcasts and promotes. If `out` is given it writes there, and returns no array.
+Array apply_elementwise(const primitives::Elementwise& op, const Operand& x, const Array* out);
+Array apply_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                        const Array* out);
+Array apply_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                        const Operand& z, const Array* out);
+
+}  // namespace jiffy

@@ -1,0 +1,55 @@
+#include "ops/transfers.h"
+
+#include <cstring>
+
+#include "core/backend.h"
+#include "core/elements.h"
+#include "core/promotion.h"
+#include "core/transform.h"
+#include "jiffy/creation.h"
+#include "primitives/copy.h"
+
+namespace jiffy {
+
+Array to_device(const Array& x, Device device) {
+  if (device_of(x) == device) return x;
+  const Array dense = x.is_contiguous() ? x : copy(x);
+  return primitives::transfer_p.bind({&dense}, x.dtype(), x.shape(), {device_of(x)}, device);
+}
+
+Array scalar_array(const char* operation, const Scalar& value, DType dtype) {
+  Array result(new_storage(dtype, {}, itemsize_of(dtype)));
+  store_scalar(operation, value, dtype, bytes_of(result));
+  note_made(result);
+  return result;
+}
+
+Array staging_array(const char* operation, DType dtype, Dims shape) {
+  Array result = allocate(operation, dtype, shape);
+  note_made(result);
+  return result;
+}
+
+Array upload(const char* operation, const void* elements, DType dtype, Dims shape, Device device) {
+  Array result = allocate_on(device, operation, dtype, shape);
+  if (result.size() > 0) {
+    backend_of(device).upload(bytes_of(result), static_cast<const std::byte*>(elements),
+                              static_cast<size_t>(result.size() * result.itemsize()));
+  }
+  note_made(result);
+  return result;
+}
+
+Array download(const char* operation, const Array& x, DType dtype) {
+  const Array plain = concrete(operation, x);
+  const bool is_ready = plain.is_contiguous() && plain.dtype() == dtype;
+  return to_device(is_ready ? plain : astype(plain, dtype), Device::host);
+}
+
+bool have_same_bits(const Array& a, const Array& b) {
+  const Array first = to_device(a, Device::host);
+  const Array second = to_device(b, Device::host);
+  return std::memcmp(bytes_of(first), bytes_of(second), a.size() * a.itemsize()) == 0;
+}
+
+}  // namespace jiffy

@@ -1,0 +1,45 @@
+// Every primitive that there is. A back end that implements these runs all of Jiffy.
+//
+// Each entry is a family: a class in this folder, whose header says what it computes. Everything
+// else that users call is made of these, or is a view, which computes nothing.
+#pragma once
+
+#include <cstdint>
+
+namespace jiffy {
+
+enum class PrimitiveKind : uint8_t {
+  legacy,  // LEGACY
+
+  // Making and copying: creation.h, copy.h
+  integer_range,  // arange
+  float_range,    // arange, linspace
+  copy,           // copy, astype, assignment; zeros and full, as copies of one number
+  transfer,       // to another device. The core runs it, so no back end is asked
+
+  // Element by element: elementwise.h
+  elementwise,
+
+  // Along axes: reduction.h
+  reduction,  // sum, max, argmax, cumsum and their kin
+
+  // (softmax, ordering and statistics go here)
+
+  // (indexing and arranging go here)
+
+  // (products, convolution and linear algebra go here)
+
+  // (draws and training go here)
+
+  // (segments and recurrence go here)
+
+  // (fused regions go here)
+
+  // Effects: require.h, host_callback.h
+  require,        // raises unless a condition holds
+  host_callback,  // code outside the library, such as a message between ranks
+
+  count
+};
+
+}  // namespace jiffy
