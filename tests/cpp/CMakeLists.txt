@@ -11,7 +11,7 @@ endif()
 file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(jiffy_tests ${test_sources})
 target_link_libraries(jiffy_tests PRIVATE jiffy::jiffy GTest::gtest)
-target_sources(jiffy_tests PRIVATE main.cpp)
+target_sources(jiffy_tests PRIVATE main.cpp ../device/sealed_device.cpp)
 target_compile_options(jiffy_tests PRIVATE -O1)  # It halves their build time.
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
   target_precompile_headers(jiffy_tests PRIVATE <gtest/gtest.h> <jiffy/jiffy.h>)
