@@ -33,7 +33,8 @@ enum class PrimitiveKind : uint8_t {
 
   // (segments and recurrence go here)
 
-  // (fused regions go here)
+  // Made by the compiler: fused.h
+  fused,  // a group of elementwise calls and row reductions. A back end may decline it
 
   // Effects: require.h, host_callback.h
   require,        // raises unless a condition holds

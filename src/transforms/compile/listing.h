@@ -50,7 +50,7 @@ struct Instruction {
 
   bool operator==(const Instruction& other) const {
     return op == other.op && inputs == other.inputs && out == other.out && params == other.params &&
-           in_place == other.in_place;
+           in_place == other.in_place && further_results == other.further_results;
   }
 
   const Primitive* op;
@@ -59,6 +59,7 @@ struct Instruction {
   Params params;
   bool in_place;
   bool is_backward = false;  // only a label, for the profiler
+  std::vector<Place> further_results = {};
 };
 
 struct Output {

@@ -18,6 +18,7 @@ using Kind = Buffer::Kind;
 template <class Visit>
 void for_each_buffer(const Instruction& instruction, const Visit& visit) {
   visit(instruction.out.buffer);
+  for (const Place& result : instruction.further_results) visit(result.buffer);
   for (const Place& input : instruction.inputs) visit(input.buffer);
 }
 
@@ -88,15 +89,18 @@ void Program::plan_memory() {
     if (step.chain)
       in_tiles = step.chain->finish([&](int buffer) { return last_use[buffer] >= step.end; });
     for (const Instruction& instruction : instructions) {
-      const int made = instruction.out.buffer;
-      if (std::ranges::count(in_tiles, made) != 0) continue;
-      step.bytes += instruction.out.size() * itemsize_of(listing_.buffers[made].dtype);
-      if (instruction.in_place || last_use[made] == for_good) continue;
-      std::vector<int64_t>& places = free_places[room_for(made)];
-      if (places.empty())
-        places.push_back(std::exchange(arena_bytes_, arena_bytes_ + room_for(made)));
-      arena_places_.emplace_back(made, live[made] = places.back());
-      places.pop_back();
+      for (size_t j = 0; j <= instruction.further_results.size(); ++j) {
+        const Place& result = j == 0 ? instruction.out : instruction.further_results[j - 1];
+        const int made = result.buffer;
+        if (std::ranges::count(in_tiles, made) != 0) continue;
+        step.bytes += result.size() * itemsize_of(listing_.buffers[made].dtype);
+        if (instruction.in_place || last_use[made] == for_good) continue;
+        std::vector<int64_t>& places = free_places[room_for(made)];
+        if (places.empty())
+          places.push_back(std::exchange(arena_bytes_, arena_bytes_ + room_for(made)));
+        arena_places_.emplace_back(made, live[made] = places.back());
+        places.pop_back();
+      }
     }
     for (const Instruction& instruction : instructions) {
       for_each_buffer(instruction, [&](int buffer) {
@@ -125,10 +129,12 @@ void Program::make_headers() {
     };
     std::ranges::for_each(instruction.inputs, add_header);
     add_header(instruction.out);
+    std::ranges::for_each(instruction.further_results, add_header);
     step.inputs = Inputs::list_of(std::span(step.arrays).first(instruction.inputs.size()));
-    const Array& out = step.arrays.back();
+    const Outputs outputs = Outputs(step.arrays).subspan(instruction.inputs.size());
+    const Array& out = outputs[0];
     const Call call{*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params};
-    work_ += std::min(host_backend.work(call, {&out, 1}), work_worth_unlocking);
+    work_ += std::min(host_backend.work(call, outputs), work_worth_unlocking);
   }
 }
 
@@ -162,14 +168,18 @@ bool Program::accepts(std::span<const Array> arguments) const {
 [[gnu::always_inline]] inline void Program::run_step(const Step& step) const {
   if (step.chain) return step.chain->run(bases_.data());
   const Instruction& instruction = listing_.instructions[step.first];
+  const size_t count = instruction.inputs.size();
   for (size_t i = 0; i < step.arrays.size(); ++i) {
-    const Place& place = i < instruction.inputs.size() ? instruction.inputs[i] : instruction.out;
+    const Place& place = i < count    ? instruction.inputs[i]
+                         : i == count ? instruction.out
+                                      : instruction.further_results[i - count - 1];
     step.arrays[i].block()->data = bases_[place.buffer] + place.offset * step.arrays[i].itemsize();
   }
-  const Array& out = step.arrays.back();
-  if (out.size() == 0 && !instruction.op->runs_when_empty()) return;
+  const Outputs outputs = Outputs(step.arrays).subspan(count);
+  const Array& out = outputs[0];
+  if (std::ranges::none_of(outputs, &Array::size) && !instruction.op->runs_when_empty()) return;
   host_backend.run({*instruction.op, step.inputs, out.dtype(), out.shape(), instruction.params},
-                   {&out, 1});
+                   outputs);
 }
 
 // A chain's inputs are those that it does not make itself, and its direction that of most of its

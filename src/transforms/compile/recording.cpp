@@ -78,7 +78,7 @@ Place Recording::place_of(const Array& x) {
 
 void Recording::starting(const Call& call, Outputs outputs, bool in_place) {
   const Array& out = outputs[0];
-  if (outputs.size() != 1 || !is_on_host(out)) refuse("LEGACY");
+  if (!is_on_host(out)) refuse("LEGACY");
   if (std::exchange(is_running_op_, true)) refuse(caught_error);
   if (listing.instructions.size() >= max_instructions)
     refuse(join({"it runs more than ", max_instructions, " ops"}));
@@ -94,6 +94,10 @@ void Recording::starting(const Call& call, Outputs outputs, bool in_place) {
   if (!in_place) add_buffer(Buffer::Kind::temporary, out);
   listing.instructions.push_back({&call.primitive, std::move(inputs), place_of(out), call.params,
                                   in_place, thread_state.backward_depth > backward_depth_});
+  for (const Array& result : outputs.subspan(1)) {
+    add_buffer(Buffer::Kind::temporary, result);
+    listing.instructions.back().further_results.push_back(place_of(result));
+  }
 }
 
 void Recording::check_leak(const Array& storage, uint32_t our_references) {

@@ -87,7 +87,7 @@ class Forwarder {
         input.offset += homes_[input.buffer].offset;
         input.buffer = homes_[input.buffer].buffer;
       }
-      bool is_pure = true;
+      bool is_pure = instruction.further_results.empty();
       instruction.for_each_update([&](int) { is_pure = false; });
       const bool is_known =
           is_pure && usage_.is_private_value(instruction.out.buffer) &&
@@ -173,6 +173,7 @@ void remove_dead_work(Listing& listing) {
     bool matters =
         at->op->may_fail(listing.buffers[at->out.buffer].dtype) || is_live[at->out.buffer];
     at->for_each_update([&](int buffer) { matters = matters || is_live[buffer]; });
+    for (const Place& result : at->further_results) matters = matters || is_live[result.buffer];
     if (!matters) continue;
     is_live[at->out.buffer] = true;
     for (const Place& input : at->inputs) is_live[input.buffer] = true;
