@@ -39,6 +39,13 @@ Array upload_from(const char* operation, Dims shape, Device device, const Fill& 
 /// `x` itself. No gradient flows through it, `vmap` refuses it, and `compile` stays eager.
 Array download(const char* operation, const Array& x, DType dtype);
 
+/// The elements of a contiguous array that the library made on the host and that never changes,
+/// such as a Ragged's offsets. Like a shape, they are known, so `compile` is not told of a read.
+template <class T>
+std::span<const T> known_elements(const Array& x) {
+  return {reinterpret_cast<const T*>(x.block()->data), static_cast<size_t>(x.size())};
+}
+
 /// Whether two plain, contiguous arrays of one dtype and size hold the same bits.
 bool have_same_bits(const Array& a, const Array& b);
 

@@ -23,7 +23,14 @@ enum class PrimitiveKind : uint8_t {
   // Along axes: reduction.h
   reduction,  // sum, max, argmax, cumsum and their kin
 
-  // (softmax, ordering and statistics go here)
+  // Normalising, ordering and counting: softmax.h, ordering.h, statistics.h
+  softmax,           // softmax, log_softmax, logsumexp
+  sort,              // sort, argsort, partition, the positions of topk
+  pick,              // the elements at positions that a sort gave
+  order_statistics,  // the elements of given ranks, for medians and quantiles
+  search,            // searchsorted, digitize, isin
+  bincount,          // also histograms
+  interpolation,
 
   // (indexing and arranging go here)
 
@@ -31,7 +38,12 @@ enum class PrimitiveKind : uint8_t {
 
   // (draws and training go here)
 
-  // (segments and recurrence go here)
+  // Ragged rows: segments.h, recurrence.h
+  segment_reduction,    // any reduction or scan, within each segment
+  segment_copy,         // repeats, reverses or permutes entries of the first axis
+  segment_product,      // a matrix times a vector in each segment
+  recurrence,           // one direction of one recurrent layer
+  recurrence_gradient,  // its backward sweep
 
   // Made by the compiler: fused.h
   fused,  // a group of elementwise calls and row reductions. A back end may decline it
