@@ -34,7 +34,21 @@ enum class PrimitiveKind : uint8_t {
 
   // (indexing and arranging go here)
 
-  // (products, convolution and linear algebra go here)
+  // Sums of products: products.h, convolution.h
+  matmul,
+  short_dots,    // many dot products of a few terms each
+  sliding_dots,  // correlate, convolve
+  convolution,   // conv1d, conv2d and their two transposes
+
+  // On each matrix of a stack: linalg.h
+  solve,            // solve, solve_triangular
+  matrix_function,  // inv, cholesky, det, cofactors
+  decomposition,    // qr, svd, eigh, eig, slogdet
+  ties,             // which eigenvalues are too close together to determine their vectors
+
+  // Redoing the rare lanes that left the range of the floats: norm_repair.h
+  norm_repair,
+  norm_gradient_repair,
 
   // (draws and training go here)
 
