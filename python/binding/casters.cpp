@@ -50,7 +50,7 @@ Caster<double>::Caster(const Argument& argument) {
   if (number == nullptr || (number->nb_float == nullptr && number->nb_index == nullptr)) {
     argument.refuse("a number");
   }
-  if (is_array(argument.object())) before_export(argument.function, array_in(argument.object()));
+  if (is_array(argument.object())) before_read(argument.function, array_in(argument.object()));
   if (is_numpy_array(argument.object())) {
     refuse_lost_meaning(argument.object());
     note_read(argument.function);
@@ -76,7 +76,7 @@ Caster<Scalar>::Caster(const Argument& argument) {
     argument.refuse("a number");
   const Array x = to_array(argument.object());
   if (x.ndim() != 0) argument.refuse("a single number");
-  before_export(argument.function, x);
+  before_read(argument.function, x);
   value = x.item();
 }
 

@@ -10,11 +10,11 @@
 #include "binding/stack_room.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
-#include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/training/unused.h"
+#include "ops/transfers.h"
 #include "transforms/compile/recording.h"
 
 namespace jiffy::python {
@@ -65,8 +65,7 @@ bool have_same_bytes(Array a, Array b) {
   for (Array* x : {&a, &b}) {
     while (is_traced(*x)) *x = Array(trace_of(*x)->value);
   }
-  return a.shape() == b.shape() && a.is_contiguous() && b.is_contiguous() &&
-         std::memcmp(bytes_of(a), bytes_of(b), a.size() * a.itemsize()) == 0;
+  return a.shape() == b.shape() && a.is_contiguous() && b.is_contiguous() && have_same_bits(a, b);
 }
 
 Ref settled_array(PyObject* object) {

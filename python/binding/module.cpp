@@ -1,34 +1,9 @@
 // The extension module, jiffy._core.
 #include "binding/binder.h"
 #include "binding/subjects.h"
-#include "jiffy/runtime.h"
 
 namespace jiffy::python {
 namespace {
-
-void bind_runtime(PyObject* module) {
-  const Scope scope(module);
-  scope.def("get_num_threads()", "The most threads that one operation uses.",
-            []() -> int64_t { return get_num_threads(); });
-  scope.def("set_num_threads(count, /)",
-            "Sets the most threads that one operation uses. Results do not depend on it.",
-            [](int64_t count) { set_num_threads(count); });
-  scope.def("instruction_set()", "The kernels in use: 'baseline', 'avx2', 'avx512' or 'neon'.",
-            [] { return instruction_set(); });
-  scope.def(
-      "memory_stats()",
-      "'reserved_bytes', in use or cached, and the 'system_allocations' made so far.",
-      []() -> Typed<"dict[str, int]"> {
-        const MemoryStats stats = memory_stats();
-        return {Ref::steal(
-            Py_BuildValue("{sNsN}", "reserved_bytes", PyLong_FromLongLong(stats.reserved_bytes),
-                          "system_allocations", PyLong_FromLongLong(stats.system_allocations)))};
-      });
-  scope.def(
-      "_definitions()", "Everything that the binder has defined, for the stubs.",
-      []() -> Typed<"tuple[Any, ...]"> { return {list_definitions()}; });
-  check(PyModule_AddStringConstant(module, "__version__", JIFFY_VERSION));
-}
 
 constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Types", bind_interpreter},
@@ -63,7 +38,6 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Transforms", bind_training},
     {"Runtime", bind_runtime},
     {"Runtime", bind_profile},
-    {"Runtime", bind_probes},
     {"Runtime", bind_devices},
 };
 

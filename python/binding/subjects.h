@@ -44,7 +44,7 @@ void bind_scan(PyObject* module);
 void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
 void bind_profile(PyObject* module);
-void bind_probes(PyObject* module);
+void bind_runtime(PyObject* module);
 void bind_devices(PyObject* module);
 
 // Array's slots, which must be set before the type is made ready.

@@ -3752,16 +3752,6 @@ def memory_stats() -> dict[str, int]:
 def _definitions() -> tuple[Any, ...]:
     """Everything that the binder has defined, for the stubs."""
 
-def profile(*, max_events: SupportsIndex = 100000) -> Profile:
-    """A `with` block that times this thread's ops. Afterwards it has the totals for each op and
-    shape, and a trace of the first `max_events` events."""
-
-def _start_profile(max_events: SupportsIndex, /) -> object:
-    """See profile."""
-
-def _stop_profile(running: object, /) -> tuple[Any, ...]:
-    """The rows, the packed events, how many were dropped, Python's time and the profiler's."""
-
 def _probe_memory(
     read: SupportsIndex,
     written: SupportsIndex,
@@ -3774,6 +3764,16 @@ def _probe_memory(
 
 def _probe_multiply_adds(dtype: _DTypeLike, threads: SupportsIndex, count: SupportsIndex, /) -> int:
     """The multiply-adds a second of threads that each make `count`, in registers."""
+
+def profile(*, max_events: SupportsIndex = 100000) -> Profile:
+    """A `with` block that times this thread's ops. Afterwards it has the totals for each op and
+    shape, and a trace of the first `max_events` events."""
+
+def _start_profile(max_events: SupportsIndex, /) -> object:
+    """See profile."""
+
+def _stop_profile(running: object, /) -> tuple[Any, ...]:
+    """The rows, the packed events, how many were dropped, Python's time and the profiler's."""
 
 def _add_backend(factory: Any, /) -> str:
     """Adds a device and returns its name. `factory` is a capsule named 'jiffy.backend' of a

@@ -79,11 +79,15 @@ void check_usable(const char* operation, const Array& x) {
 }
 
 void before_export(const char* operation, const Array& x) {
-  note_read(operation);
+  before_read(operation, x);
   if (!is_on_host(x)) {
     fail<ValueError>(operation, ": the array is on ", name_of(device_of(x)),
                      ". Copy it to the host first");
   }
+}
+
+void before_read(const char* operation, const Array& x) {
+  note_read(operation);
   if (!is_traced(x)) return;
   concrete(operation, x);
   fail<TransformError>(operation, ": this array is being traced by ", trace_of(x)->transform->name,

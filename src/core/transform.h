@@ -126,7 +126,9 @@ Array inspect(const char* operation, Array x);
 void check_usable(const char* operation, const Array& x);
 
 /// Must precede handing `x`'s elements to the program in a way that would silently lose a gradient.
-/// It also throws if they are not on the host.
+void before_read(const char* operation, const Array& x);
+
+/// The same for handing out their address. It also throws if they are not on the host.
 void before_export(const char* operation, const Array& x);
 
 }  // namespace jiffy

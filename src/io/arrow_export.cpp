@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/cpu/strided.h"
 #include "core/elements.h"
 #include "core/transform.h"
 #include "core/watcher.h"
 #include "io/arrow.h"
+#include "ops/transfers.h"
 
 namespace jiffy {
 namespace arrow_io {
@@ -121,10 +121,9 @@ Owned<ArrowSchema> export_schema(const char* operation, const Ragged& x, bool is
 
 Owned<ArrowArray> export_array(const char* operation, const Ragged& x, bool is_large, Lend lend) {
   before_export(operation, x.values());
-  Array spare;
-  Array elements = dense(x.values(), x.dtype(), spare);
+  Array elements = download(operation, x.values(), x.dtype());
   if (x.dtype() == bool_) elements = packed_bits(operation, elements);
-  const Array offsets = is_large ? x.offsets() : dense_copy(x.offsets(), int32);
+  const Array offsets = download(operation, x.offsets(), is_large ? int64 : int32);
   return make_array(x.row_count(), bytes_of(offsets), lend(offsets),
                     entries_array(x.values().shape()[0], x.features(), elements, lend));
 }

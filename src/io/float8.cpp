@@ -1,9 +1,10 @@
 #include "io/float8.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/strided.h"
 #include "core/elements.h"
+#include "core/parallel.h"
 
 namespace jiffy::io {
 

@@ -134,7 +134,7 @@ Array read_npy(Source& source, int64_t max_header) {
 }
 
 void write_npy(Sink& sink, const Array& x) {
-  before_export("save", x);
+  before_read("save", x);
   const bool is_fortran_order = !x.is_contiguous() && transpose(x).is_contiguous();
   std::string header = join({"{'descr': '", describe(x.dtype()), "', 'fortran_order': ",
                              is_fortran_order ? "True" : "False", ", 'shape': ", x.shape(), ", }"});

@@ -221,7 +221,7 @@ void write_safetensors(Sink& sink, const Safetensors& contents) {
     for (size_t i = 0; i < offsets.size(); ++i) {
       const Array& x = contents.arrays[i].second;
       if (x.itemsize() != width) continue;
-      before_export("save_safetensors", x);
+      before_read("save_safetensors", x);
       in_file_order.push_back(&x);
       offsets[i] = end;
       if (__builtin_add_overflow(end, x.size() * width, &end)) {

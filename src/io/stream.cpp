@@ -2,9 +2,10 @@
 
 #include <cstring>
 
-#include "backend/cpu/strided.h"
 #include "core/elements.h"
+#include "core/parallel.h"
 #include "core/thread_state.h"
+#include "ops/transfers.h"
 
 namespace jiffy::io {
 namespace {
@@ -99,8 +100,9 @@ void Sink::write_text(const std::string& text) {
 
 void Sink::write_elements(const Array& x) {
   const int64_t count = x.size() * x.itemsize();
-  if (x.is_contiguous()) return write(bytes_of(x), count);
-  if (count <= piece_bytes) return write(bytes_of(dense_copy(x, x.dtype())), count);
+  if ((x.is_contiguous() && is_on_host(x)) || count <= piece_bytes) {
+    return write(bytes_of(download("save", x, x.dtype())), count);
+  }
   int axis = 0;
   while (x.shape()[axis] == 1) ++axis;
   const int64_t length = x.shape()[axis];

@@ -30,6 +30,18 @@ Array staging_array(const char* operation, DType dtype, Dims shape) {
   return result;
 }
 
+void stage_bytes(const Array& staged, const void* bytes, Dims shape, Dims strides) {
+  if (staged.size() == 0) return;
+  const auto bytes_at = [&](const void* first, Dims steps) {
+    const Array start = wrap_foreign(const_cast<void*>(first), uint8, {}, {}, true,
+                                     std::make_unique<ForeignMemory>());
+    return make_view(start, 0, shape, steps);
+  };
+  const Array from = bytes_at(bytes, strides);
+  const Array to = bytes_at(bytes_of(staged), contiguous_strides(shape));
+  host_backend.run({primitives::copy_p, {&from}, uint8, shape}, {&to, 1});
+}
+
 Array upload(const char* operation, const void* elements, DType dtype, Dims shape, Device device) {
   Array result = allocate_on(device, operation, dtype, shape);
   if (result.size() > 0) {

@@ -19,6 +19,10 @@ Array scalar_array(const char* operation, const Scalar& value, DType dtype);
 /// write so into the result of an op, even of `empty`: a compiled function would not repeat it.
 Array staging_array(const char* operation, DType dtype, Dims shape);
 
+/// Fills such an array from bytes in the host's memory, which need no alignment. The shape and the
+/// strides count bytes.
+void stage_bytes(const Array& staged, const void* bytes, Dims shape, Dims strides);
+
 /// A new array with a copy of `elements`, which are of `dtype` and in row-major order.
 Array upload(const char* operation, const void* elements, DType dtype, Dims shape, Device device);
 

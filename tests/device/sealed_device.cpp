@@ -11,7 +11,7 @@
 
 #include "primitives/catalogue.h"
 
-namespace jiffy::testing {
+namespace jiffy::test_device {
 namespace {
 
 void require(bool holds, const char* subject, const char* complaint) {
@@ -44,10 +44,10 @@ class Memory {
       if (rounded(bytes) > capacity - used_) throw std::bad_alloc();
       spare.push_back(first_ + std::exchange(used_, used_ + rounded(bytes)));
     }
-    std::byte* memory = spare.back();
+    last = spare.back();
     spare.pop_back();
     counts.bytes_in_use += static_cast<int64_t>(bytes);
-    return memory;
+    return last;
   }
 
   void release(std::byte* memory, size_t bytes) {
@@ -61,6 +61,7 @@ class Memory {
   }
 
   DeviceCounts counts = {};
+  std::byte* last = nullptr;
 
  private:
   static constexpr size_t capacity = size_t{1} << 30;
@@ -164,5 +165,6 @@ Backend* bare_backend(Backend* host) {
 }
 
 DeviceCounts* device_counts() { return &memory().counts; }
+const void* last_allocation() { return memory().last; }
 
-}  // namespace jiffy::testing
+}  // namespace jiffy::test_device

@@ -8,7 +8,7 @@
 
 #include "core/backend.h"
 
-namespace jiffy::testing {
+namespace jiffy::test_device {
 
 struct DeviceCounts {
   int64_t calls;  // run, eagerly or from a plan
@@ -28,6 +28,19 @@ extern "C" {
 
 /// For both together.
 [[gnu::visibility("default")]] DeviceCounts* device_counts();
+[[gnu::visibility("default")]] const void* last_allocation();
 }
 
-}  // namespace jiffy::testing
+// For tests that link the library.
+
+inline Device sealed_device() {
+  static const Device device = add_backend(*sealed_backend(&host_backend));
+  return device;
+}
+
+inline Device bare_device() {
+  static const Device device = add_backend(*bare_backend(&host_backend));
+  return device;
+}
+
+}  // namespace jiffy::test_device

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "backend/cpu/strided.h"
 #include "binding/exchange/foreign.h"
 #include "binding/exchange/sharing.h"
 #include "core/interrupt.h"
@@ -17,6 +16,7 @@
 #include "binding/ragged/ragged.h"
 #include "core/elements.h"
 #include "core/gil.h"
+#include "core/parallel.h"
 #include "ops/transfers.h"
 
 namespace jiffy::python {
@@ -144,7 +144,7 @@ void store_float(const Array& x, int64_t offset, double value) {
   }
 }
 
-// A short cut for the commonest case, such as an observation. No array for any other.
+// A fast path for the commonest case, such as an observation. No array for any other.
 Array try_list_of_floats(PyObject* object, DType dtype) {
   if (!is_list_or_tuple(object) || (dtype != float32 && dtype != float64)) return {};
   const int64_t count = PySequence_Fast_GET_SIZE(object);
@@ -159,7 +159,7 @@ Array try_list_of_floats(PyObject* object, DType dtype) {
   return result;
 }
 
-// A short cut for a batch of NumPy arrays, all row-major and of one dtype and shape. It makes no
+// A fast path for a batch of NumPy arrays, all row-major and of one dtype and shape. It makes no
 // array of ours for each, and wakes the threads once for them all.
 Array try_list_of_numpy_arrays(PyObject* object, std::optional<DType> dtype) {
   if (!is_list_or_tuple(object) || PySequence_Fast_GET_SIZE(object) == 0 || is_observed() ||
@@ -380,15 +380,16 @@ Ref to_number(const Scalar& scalar) {
 }
 
 Ref to_bytes(const Array& x) {
-  before_export("tobytes", x);
-  const Array packed = x.is_contiguous() ? x : copy(x);
+  before_read("tobytes", x);
+  const Array packed = download("tobytes", x, x.dtype());
   return Ref::steal(PyBytes_FromStringAndSize(elements_of<char>(packed), x.size() * x.itemsize()));
 }
 
 Ref to_lists(const Array& x) {
-  before_export("tolist", x);
+  before_read("tolist", x);
   InterruptPoll poll;
-  return to_lists(x, 0, bytes_of(x), poll);
+  const Array on_host = to_device(x, Device::host);
+  return to_lists(on_host, 0, bytes_of(on_host), poll);
 }
 
 }  // namespace jiffy::python

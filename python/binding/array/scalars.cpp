@@ -72,7 +72,7 @@ Py_hash_t hash_scalar(PyObject* self) {
       fail<TypeError>("unhashable type: 'jiffy.Array'. Only a scalar hashes; for this array use ",
                       x.ndim() == 0 ? "x.item()" : "tuple(x.tolist()) or x.tobytes()");
     }
-    before_export("hash", x);  // or a cache would answer for a tracer with a constant
+    before_read("hash", x);  // or a cache would answer for a tracer with a constant
     if (is_scalar(self)) role_of(self) = Role::key;
     const Ref number = to_number(x.item());
     // Python hashes NaN by its address, and this one is a temporary.

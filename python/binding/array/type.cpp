@@ -57,7 +57,7 @@ PyObject* to_int(PyObject* self) {
 
 PyObject* to_float(PyObject* self) {
   return guarded([&] {
-    before_export("float", array_in(self));  // or math.exp(x) would silently drop a term
+    before_read("float", array_in(self));  // or math.exp(x) would silently drop a term
     return Ref::steal(PyNumber_Float(to_number(only_element("float", array_in(self))).get()));
   });
 }
@@ -151,7 +151,7 @@ void bind_conversions(const Scope& type) {
   type.def(
       "__complex__(self, /)", "The one element as a complex number.",
       [](const Array& x) -> Typed<"builtins.complex"> {
-        before_export("complex", x);
+        before_read("complex", x);
         const Scalar value = only_element("complex", x);
         return {Ref::steal(PyComplex_FromDoubles(value.as<double>(), value.imag()))};
       });

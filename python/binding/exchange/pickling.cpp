@@ -1,9 +1,7 @@
 // Pickling and copying arrays.
-#include "backend/cpu/strided.h"
 #include "binding/binder.h"
 #include "binding/exchange/sharing.h"
 #include "binding/subjects.h"
-#include "core/elements.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/transfers.h"
@@ -39,8 +37,8 @@ Tuple reduction(const ArrayResult& self, Ref (*to_data)(const Array&)) {
 
 // As plain bytes, since the buffer protocol has no bfloat16.
 Ref to_pickle_buffer(const Array& x) {
-  before_export("pickle", x);
-  const Array packed = x.is_contiguous() ? x : copy(x);
+  before_read("pickle", x);
+  const Array packed = download("pickle", x, x.dtype());
   const Ref bytes = wrap(lend_as(packed, uint8, {x.size() * x.itemsize()}, {1}));
   return Ref::steal(PyPickleBuffer_FromObject(bytes.get()));
 }
@@ -61,8 +59,7 @@ Array unpickle(DType dtype, Dims shape, PyObject* data) {
   // These two are what came in band. An array over them could be read-only, and would be copied
   // whenever `grad` saved it, for the rest of its life.
   Array result = staging_array("pickle", dtype, shape);
-  copy_elements({bytes_of(result), uint8, {size}, {1}},
-                {static_cast<std::byte*>(view.buf), uint8, {size}, {1}});
+  stage_bytes(result, view.buf, {size}, {1});
   return result;
 }
 

@@ -2,10 +2,10 @@
 
 #include <bit>
 
-#include "backend/cpu/strided.h"
 #include "core/elements.h"
 #include "core/thread_state.h"
 #include "io/stream.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -15,13 +15,11 @@ Array copy_foreign(const ForeignElements& elements) {
   note_read("asarray of misaligned or big-endian data");
   Array result = allocate("asarray", elements.dtype, elements.shape);
   const Shape shape = concatenated(elements.shape, {result.itemsize()});
-  const Shape packed = contiguous_strides(shape);
-  Shape strides = packed;
+  Shape strides = contiguous_strides(shape);
   if (elements.byte_strides != nullptr) {
     std::copy_n(elements.byte_strides, result.ndim(), strides.begin());
   }
-  copy_elements({bytes_of(result), uint8, shape, packed},
-                {static_cast<std::byte*>(elements.data), uint8, shape, strides});
+  stage_bytes(result, elements.data, shape, strides);
   if (elements.is_big_endian) io::swap_bytes(result);
   return result;
 }

@@ -89,7 +89,7 @@ def load(
     `max_header_size` limits a .npy header, in bytes. An archive that unpacks to over 1 GiB may
     expand to `max_expansion` times its own size; None lifts the limit.
     """
-    from jiffy._files._streams import open_input
+    from jiffy._files._opening import open_input
 
     if max_expansion is not None and not (
         hasattr(max_expansion, "__float__") and max_expansion > 0
@@ -102,9 +102,9 @@ def load(
         if kind == "safetensors":
             return _core._read_safetensors(source, source.owns_file)[0]
         if kind == "json":
-            from jiffy._files import _shards
+            from jiffy._files import _safetensors
 
-            return _shards.load("load", source)[0]
+            return _safetensors.read_shards("load", source)[0]
         from jiffy._files._npz import NpzFile
 
         return NpzFile(source, max_header_size, max_expansion)

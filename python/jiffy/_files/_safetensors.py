@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from jiffy import _core
-from jiffy._files._streams import open_input, to_array, write_file
+from jiffy._files._opening import open_input
+from jiffy._files._streams import to_array, write_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,11 +45,14 @@ def load(
     operation: str, file: Readable, mmap_mode: MapMode | None = None
 ) -> tuple[dict[str, _core.Array], dict[str, str]]:
     with open_input(operation, file, mmap_mode) as source:
-        if (kind := source.find_format()) != "json":
-            return read(source, kind)
-        from jiffy._files import _shards
+        kind = source.find_format()
+        return read_shards(operation, source) if kind == "json" else read(source, kind)
 
-        return _shards.load(operation, source)
+
+def read_shards(operation: str, index: Input) -> tuple[dict[str, _core.Array], dict[str, str]]:
+    from jiffy._files import _shards
+
+    return _shards.load(operation, index, lambda shard: read(shard, shard.find_format()))
 
 
 def read(source: Input, kind: Format) -> tuple[dict[str, _core.Array], dict[str, str]]:

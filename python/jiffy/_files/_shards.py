@@ -10,11 +10,15 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from jiffy import _core
-from jiffy._files import _safetensors
-from jiffy._files._streams import open_input, read_fully
+from jiffy._files._streams import open_file, read_fully
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeAlias
+
     from jiffy._files._streams import Input
+
+    Contents: TypeAlias = tuple[dict[str, _core.Array], dict[str, str]]  # arrays and metadata
 
 _MAX_INDEX_BYTES = 100_000_000  # as for a header
 _WHOLE_MODEL = "model.safetensors"
@@ -60,15 +64,15 @@ def _shard_paths(source: Input, shards: list[str]) -> list[str]:
     return paths
 
 
-def load(operation: str, source: Input) -> tuple[dict[str, _core.Array], dict[str, str]]:
+def load(operation: str, source: Input, read: Callable[[Input], Contents]) -> Contents:
     """The arrays of all the shards that an index names, and the metadata on which they agree."""
     index = _read_index(source)
     shards = list(dict.fromkeys(index.values()))
     arrays: dict[str, _core.Array] = {}
     notes: dict[str, set[str]] = {}
     for shard, path in zip(shards, _shard_paths(source, shards), strict=True):
-        with open_input(operation, path, source.mmap_mode) as part:
-            found, metadata = _safetensors.read(part, part.find_format())
+        with open_file(operation, path, source.mmap_mode) as part:
+            found, metadata = read(part)
         for name, array in found.items():
             if name in arrays and name not in index:
                 raise ValueError(
@@ -92,7 +96,7 @@ def model_in(operation: str, folder: str) -> str:
     indexes = [name for name in names if re.search(r"\.safetensors\.index.*\.json$", name)]
     label = f"{operation}: {folder!r}"
     if len(indexes) == 1 and _WHOLE_MODEL in files:  # One of the two may be left from an old save.
-        with open_input(operation, os.path.join(folder, indexes[0]), None) as source:
+        with open_file(operation, os.path.join(folder, indexes[0]), None) as source:
             if _WHOLE_MODEL not in _read_index(source).values():
                 indexes.append(_WHOLE_MODEL)
     choices = indexes or files

@@ -131,15 +131,9 @@ def _starts_json_object(start: bytes) -> bool:
     return text.lstrip().startswith("{") and "\0" not in text and len(start) == _SIGNATURE_BYTES
 
 
-def open_input(operation: str, file: Any, mmap_mode: MapMode | None) -> Input:
-    if mmap_mode not in (None, "r", "c", "r+"):
-        raise ValueError(f"{operation}: mmap_mode must be 'r', 'c' or 'r+', got {mmap_mode!r}")
+def open_file(operation: str, file: Any, mmap_mode: MapMode | None) -> Input:
     path = path_of(operation, file, "read")
     if path is not None:
-        if os.path.isdir(path):
-            from jiffy._files._shards import model_in
-
-            path = model_in(operation, path)
         file = io.FileIO(path, "r+" if mmap_mode == "r+" else "r")
     name = getattr(file, "name", None)
     source = Input(f"{operation}: {name!r}" if name and isinstance(name, str) else operation, file)

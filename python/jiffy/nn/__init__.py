@@ -34,6 +34,8 @@ __all__ += list(_FILES)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from jiffy.nn import init
     from jiffy.nn._activations import *  # noqa: F403
     from jiffy.nn._attention import *  # noqa: F403
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from jiffy.nn._pooling import *  # noqa: F403
     from jiffy.nn._recurrent import *  # noqa: F403
     from jiffy.nn._rotary import *  # noqa: F403
+    from jiffy.nn._state import State
+    from jiffy.nn._torch_layout import TorchLayout
     from jiffy.nn._transformer import *  # noqa: F403
 else:
 
@@ -63,6 +67,17 @@ def __dir__() -> list[str]:
     """Includes what has not loaded yet."""
     return [*__all__, *(name for name in globals() if name.startswith("__"))]
 
+
+def _convert_from_torch(state: "State", given: "Any", channels: "Any") -> "TorchLayout":
+    import sys
+
+    from jiffy.nn._torch_layout import TorchLayout
+
+    functions = [getattr(sys.modules[__name__], name) for name in _FILES if name.islower()]
+    return TorchLayout(state, given, channels, functions)
+
+
+Module._convert_from_torch = _convert_from_torch
 
 # Pickles then name the public home, so the files behind it are free to move.
 for _class in (Flatten, Identity, Linear, Module, ReLU, Sequential):

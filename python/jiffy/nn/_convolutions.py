@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jiffy import _core, random
 from jiffy._core import Ragged, asarray, concat
+from jiffy._transforms import vmap
 from jiffy.nn import _checks
 from jiffy.nn._module import Module
 
@@ -127,8 +128,6 @@ class Conv1d(_Convolution):
     def forward(self, x: Any) -> Any:
         x = self._input(x)
         if type(x) is Ragged:
-            from jiffy import vmap
-
             return vmap(self._sequence, out_axes=_core.RAGGED)(x)
         return self._batch(x) if x.ndim == 3 else self._sequence(x)
 

@@ -111,6 +111,9 @@ class Sequential(Module):
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
         self.layers: list[Any] = [_layer(layer) for layer in layers]
 
+    def _torch_steps(self) -> dict[str, str]:
+        return {f"{i}": f"layers.{i}" for i in range(len(vars(self).get("layers", ())))}
+
     def append(self, layer: Callable[[Any], Any]) -> Self:
         """Adds a layer at the end."""
         self.layers.append(_layer(layer))

@@ -6,10 +6,10 @@ from jiffy import _core
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
-    from typing import Any, Literal, Self
+    from collections.abc import Callable, Iterable, Iterator, Mapping
+    from typing import Any, ClassVar, Literal, Self
 
-    from jiffy.nn._state import Mismatch
+    from jiffy.nn._state import Conversion, Mismatch, State
 
 
 class Module(_core._ModuleBase):
@@ -23,6 +23,9 @@ class Module(_core._ModuleBase):
 
     _buffer_names: frozenset[str] = frozenset()
     _fixed_names: frozenset[str] = frozenset()  # the buffers, and the frozen attributes
+
+    # Converting PyTorch's weights takes knowing all the layers, so `jiffy.nn` sets this.
+    _convert_from_torch: ClassVar[Callable[[State, Any, Any], Conversion]]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -155,6 +158,10 @@ class Module(_core._ModuleBase):
     def _settings(self) -> str:
         return ""
 
+    def _torch_steps(self) -> dict[str, str]:
+        """PyTorch's names for what it holds, where they differ, and its own."""
+        return {}
+
     def _uses_rng(self) -> bool:
         """Whether it draws from an attribute `rng` in training mode, if it has one."""
         return True
@@ -187,7 +194,7 @@ def _switch(root: Module, mode: bool, asks_root: bool) -> None:
     if any(type(module).train is not Module.train for module in modules):
         from jiffy.nn._modes import switch
 
-        switch(modules, mode, asks_root)
+        switch(modules, mode, asks_root, Module.train)
     else:
         for module in modules:
             module.training = mode

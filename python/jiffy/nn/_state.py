@@ -7,14 +7,21 @@ from functools import cached_property
 
 from jiffy import _core
 from jiffy._entries import entries_of, listed
-from jiffy.nn._layers import Sequential
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-    from typing import Any
+    from collections.abc import Callable, Mapping
+    from typing import Any, Protocol
 
-    from jiffy.nn._torch_layout import TorchLayout
+    class Conversion(Protocol):
+        """From PyTorch's layout, as `_torch_layout` does it."""
+
+        doubts: set[int]
+
+        def converted(self, x: _core.Array, target: _core.Array) -> _core.Array | None: ...
+        def shape_of(self, target: _core.Array) -> tuple[int, ...]: ...
+        def fits_both(self, target: _core.Array) -> bool: ...
+        def path_to_settle(self, target: _core.Array) -> str: ...
 
 
 class Mismatch(tuple[list[str], list[str]]):
@@ -59,10 +66,9 @@ class State:
 
         for path, part in self.parts.items():
             visit(part, path)
-            if isinstance(part, Sequential):  # PyTorch's paths
-                for position in range(len(vars(part).get("layers", ()))):
-                    ours = f"{path}layers.{position}."
-                    aliases[f"{path}{position}."] = aliases.get(ours, ours)
+            steps = part._torch_steps() if hasattr(type(part), "_torch_steps") else {}
+            for theirs, ours in steps.items():
+                aliases[f"{path}{theirs}."] = aliases.get(f"{path}{ours}.", f"{path}{ours}.")
         return aliases
 
     def find(self, name: object) -> Any:
@@ -146,10 +152,9 @@ class _Reader:
         self.fits_torch_alone = False
 
     @cached_property
-    def torch(self) -> TorchLayout:
-        from jiffy.nn._torch_layout import TorchLayout
-
-        return TorchLayout(self.state, self.given, self.channels)
+    def torch(self) -> Conversion:
+        convert: Callable[..., Conversion] = type(self.state.root)._convert_from_torch
+        return convert(self.state, self.given, self.channels)
 
     def copy(self, name: str, value: Any, target: _core.Array) -> _core.Array | str:
         """A copy, since the value may be a view of an array that loads first, or what is wrong."""

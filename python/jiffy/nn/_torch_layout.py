@@ -10,11 +10,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from jiffy import _core, nn
+from jiffy import _core
 from jiffy._entries import entries_of
 from jiffy.nn import _checks
+from jiffy.nn._activations import GLU, PReLU, glu
 from jiffy.nn._convolutions import _Convolution
-from jiffy.nn._norms import _FeatureNorm
+from jiffy.nn._embedding import Embedding
+from jiffy.nn._layers import Flatten, Linear, Sequential
+from jiffy.nn._module import Module
+from jiffy.nn._multihead import MultiheadAttention
+from jiffy.nn._norms import BatchNorm, _FeatureNorm
 from jiffy.nn._pooling import _Pool
 from jiffy.nn._recurrent import _Recurrent
 
@@ -23,10 +28,6 @@ if TYPE_CHECKING:
 
     from jiffy._core import Array
     from jiffy.nn._state import State
-
-_KEEPING_ORDER = [  # Of the functions that can serve as layers, only glu changes a shape.
-    getattr(nn, name) for name in nn.__all__ if name.islower() and name not in ("glu", "init")
-]
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def _map_of(channels: int) -> _Features:
 
 def _is_stock(layer: Any) -> bool:
     """Whether it is a Module whose forward pass is one of Jiffy's."""
-    return isinstance(layer, nn.Module) and all(
+    return isinstance(layer, Module) and all(
         getattr(getattr(type(layer), name), "__module__", "jiffy").startswith("jiffy")
         for name in ("forward", "__call__")
     )
@@ -76,11 +77,11 @@ def _is_stock(layer: Any) -> bool:
 
 def _keeps_its_features(layer: Any, features: _Features) -> bool:
     """Whether it is a block of Jiffy's, which flattens nothing, and is given no flattened map."""
-    if not _is_stock(layer) or type(layer).forward is nn.Module.forward:
+    if not _is_stock(layer) or type(layer).forward is Module.forward:
         return False
     if features.kind not in ("flat", "mixed"):
         return True
-    heads = [each for each in _core._modules(layer) if isinstance(each, nn.MultiheadAttention)]
+    heads = [each for each in _core._modules(layer) if isinstance(each, MultiheadAttention)]
     return {features.channels_among(each.embed_dim) for each in heads} == {1}
 
 
@@ -88,18 +89,18 @@ def _own_arrays(value: Any) -> Iterator[Array]:
     for _, entry in entries_of(value) or ():
         if isinstance(entry, _core.Array):
             yield entry
-        elif not isinstance(entry, nn.Module):
+        elif not isinstance(entry, Module):
             yield from _own_arrays(entry)
 
 
 def _readers(layer: Any) -> list[Array]:
     """The layer's arrays whose last axes run over the features of its input."""
-    if isinstance(layer, nn.Linear):
+    if isinstance(layer, Linear):
         return [layer.weight]
     if isinstance(layer, _Recurrent):
         names = ("weight_ih", "weight_ih_l0", "weight_ih_l0_reverse")
         return [vars(layer)[name] for name in names if name in vars(layer)]
-    if isinstance(layer, _FeatureNorm | nn.BatchNorm | nn.PReLU):
+    if isinstance(layer, _FeatureNorm | BatchNorm | PReLU):
         return [x for x in _own_arrays(layer) if x.size > 1]
     return []
 
@@ -108,9 +109,15 @@ class TorchLayout:
     """How to reorder PyTorch's arrays for one model. The model's arrays are known by their ids."""
 
     def __init__(
-        self, state: State, given: Mapping[str, Any], channels: Mapping[str, Any] | None
+        self,
+        state: State,
+        given: Mapping[str, Any],
+        channels: Mapping[str, Any] | None,
+        functions: list[Any],
     ) -> None:
         self.state = state
+        # Of the `functions` in jiffy.nn, which can serve as layers, only glu changes a shape.
+        self.keeping_order = [function for function in functions if function is not glu]
         self.given = {  # the values to be loaded
             id(state.arrays[first]): value
             for name, value in given.items()
@@ -163,20 +170,20 @@ class TorchLayout:
     def visit(self, layer: Any, features: _Features) -> _Features:
         """Notes what `layer` needs if it is given `features`, and returns what it gives."""
         layer = _core._unwrap(layer) if isinstance(layer, _core._Compiled) else layer
-        if any(layer is each for each in (*self.open, *_KEEPING_ORDER)):
+        if any(layer is each for each in (*self.open, *self.keeping_order)):
             return features
         self.open.append(layer)
         result = self.stock(layer, features) if _is_stock(layer) else self.custom(layer, features)
         self.open.pop()
         return result
 
-    def stock(self, layer: nn.Module, features: _Features) -> _Features:
+    def stock(self, layer: Module, features: _Features) -> _Features:
         """For Jiffy's own layers."""
-        if isinstance(layer, nn.Sequential):
+        if isinstance(layer, Sequential):
             for each in vars(layer).get("layers", ()):
                 features = self.visit(each, features)
             return features
-        if len(_core._modules(layer)) > 1 or type(layer).forward is nn.Module.forward:
+        if len(_core._modules(layer)) > 1 or type(layer).forward is Module.forward:
             return self.custom(layer, features)
         self.read(layer, features)
         kind, own = features.kind, tuple(_own_arrays(layer))
@@ -184,29 +191,29 @@ class TorchLayout:
             return _map_of(layer.out_channels)
         if isinstance(layer, _Pool) and kind in ("plain", "flat"):
             return _Features("map", sources=features.sources)
-        if isinstance(layer, nn.Linear):
+        if isinstance(layer, Linear):
             if kind in ("plain", "flat") or (kind == "map" and not self.convolves):
                 return _Features(sources=own)
             kind = "map" if kind == "map" else "unknown"  # It may act on each pixel.
             return _Features(kind, frozenset([layer.out_features]), sources=own)
-        if isinstance(layer, nn.Flatten) and kind in ("map", "unknown"):
+        if isinstance(layer, Flatten) and kind in ("map", "unknown"):
             is_whole = kind == "map" and layer.start_dim <= 1 and layer.end_dim == -1
             return replace(features, kind="flat" if is_whole else "mixed")
-        if isinstance(layer, nn.GLU) and kind != "plain":
+        if isinstance(layer, GLU) and kind != "plain":
             halves = frozenset(max(count // 2, 1) for count in features.channels)
             return replace(features, kind="mixed" if kind == "flat" else kind, channels=halves)
-        if isinstance(layer, _Recurrent | nn.Embedding):
+        if isinstance(layer, _Recurrent | Embedding):
             return _Features()
         if features.sources:
             return replace(features, sources=(*features.sources, *_readers(layer)))
-        if isinstance(layer, nn.BatchNorm) and kind in ("plain", "map"):
+        if isinstance(layer, BatchNorm) and kind in ("plain", "map"):
             return _map_of(layer.num_features)
         return features
 
     def custom(self, layer: Any, features: _Features) -> _Features:
         """For code that may give any of its layers the input, or the output of any other."""
         family = _core._modules(layer)
-        linears = [each for each in family if isinstance(each, nn.Linear)]
+        linears = [each for each in family if isinstance(each, Linear)]
         sources = (*features.sources, *(x for each in linears for x in _own_arrays(each)))
         channels = {each.out_channels for each in family if isinstance(each, _Convolution)}
         stacks = [x for x in _own_arrays(layer) if x.ndim in (3, 4)]
@@ -227,7 +234,7 @@ class TorchLayout:
             self.visit_inside(layer, family, given)
         return given
 
-    def may_be_filters(self, x: Array, linears: list[nn.Linear]) -> bool:
+    def may_be_filters(self, x: Array, linears: list[Linear]) -> bool:
         """Whether a Module's own array may be a convolution's weight, by PyTorch's shape for it."""
         if x.shape[:-2] == (1,) and any(each.in_features == x.shape[-1] for each in linears):
             return False  # It is a table of positions.
@@ -290,7 +297,7 @@ class TorchLayout:
                 "model whose order could depend on them"
             )
         name = f"channels[{path!r}]"
-        if isinstance(counts, tuple) and isinstance(target, nn.Linear):
+        if isinstance(counts, tuple) and isinstance(target, Linear):
             counts, outputs = _checks.integers("load_state_dict", name, counts, 2)
             for x in _own_arrays(target):
                 self.interleave(name, x, 0, outputs)

@@ -1,16 +1,18 @@
 // Times the probe kernels for `jiffy bench`, on threads of their own: a limit must not include the
 // pool's costs.
+#include "core/probes.h"
+
 #include <atomic>
 #include <chrono>
 #include <cstring>
 #include <thread>
+#include <vector>
 
 #include "backend/cpu/kernels/table.h"
-#include "binding/binder.h"
-#include "binding/subjects.h"
+#include "core/fail.h"
 #include "core/scratch.h"
 
-namespace jiffy::python {
+namespace jiffy {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -50,6 +52,8 @@ constexpr int64_t most_threads = 1024;
 constexpr int64_t most_work = int64_t{1} << 40;
 
 int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
+
+}  // namespace
 
 double probe_memory(int64_t read, int64_t written, bool streams, int64_t threads, int64_t passes) {
   check_count("read", read, 1, most_work);
@@ -94,20 +98,4 @@ double probe_multiply_adds(DType dtype, int64_t threads, int64_t count) {
   return static_cast<double>(done) / seconds;
 }
 
-}  // namespace
-
-void bind_probes(PyObject* module) {
-  const Scope scope(module);
-  scope.def("_probe_memory(read, written, streams, threads, passes, /)",
-            "The bytes a second of passes that read and write so many, shared among the threads.",
-            [](int64_t read, int64_t written, bool streams, int64_t threads, int64_t passes) {
-              return static_cast<int64_t>(probe_memory(read, written, streams, threads, passes));
-            });
-  scope.def("_probe_multiply_adds(dtype, threads, count, /)",
-            "The multiply-adds a second of threads that each make `count`, in registers.",
-            [](DType dtype, int64_t threads, int64_t count) {
-              return static_cast<int64_t>(probe_multiply_adds(dtype, threads, count));
-            });
-}
-
-}  // namespace jiffy::python
+}  // namespace jiffy
