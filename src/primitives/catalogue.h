@@ -50,7 +50,14 @@ enum class PrimitiveKind : uint8_t {
   norm_repair,
   norm_gradient_repair,
 
-  // (draws and training go here)
+  // Random numbers: random.h
+  advance,      // takes positions in a generator's stream
+  draw,         // every distribution
+  pick,         // positions chosen by weights
+  gamma_slope,  // a gamma variate's derivative by its shape
+
+  // Training: update.h
+  update,  // an optimiser's step on one parameter, or polyak's
 
   // Ragged rows: segments.h, recurrence.h
   segment_reduction,    // any reduction or scan, within each segment
@@ -64,6 +71,7 @@ enum class PrimitiveKind : uint8_t {
 
   // Effects: require.h, host_callback.h
   require,        // raises unless a condition holds
+  require_range,  // raises unless values lie in an interval, and names one that does not
   host_callback,  // code outside the library, such as a message between ranks
 
   count
