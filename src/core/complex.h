@@ -6,7 +6,8 @@
 namespace jiffy {
 
 /// Not `std::complex`, which has no order and calls a library for each product. Everything is
-/// inlined, because every instruction set's kernels see it.
+/// inlined, because every instruction set's kernels see it. Nothing branches on a value, because
+/// the parts may be the compiler's symbols.
 template <class T>
 struct Complex {
   using Part = T;
@@ -29,33 +30,51 @@ struct Complex {
 
   /// Smith's method: dividing through by the divisor's larger part avoids squaring it.
   [[gnu::always_inline]] friend Complex operator/(Complex a, Complex b) {
-    if (b.re == 0 && b.im == 0) return {a.re / T{0}, a.im / T{0}};
-    if (__builtin_fabs(b.re) >= __builtin_fabs(b.im)) {
-      const T ratio = b.im / b.re;
-      const T scale = b.re + b.im * ratio;
-      return {(a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale};
-    }
-    const T ratio = b.re / b.im;
-    const T scale = b.re * ratio + b.im;
-    return {(a.re * ratio + a.im) / scale, (a.im * ratio - a.re) / scale};
+    const auto is_flat = absolute(b.re) >= absolute(b.im);
+    const T ratio = where(is_flat, b.im, b.re) / where(is_flat, b.re, b.im);
+    const T scale = where(is_flat, b.re + b.im * ratio, b.re * ratio + b.im);
+    const T real = where(is_flat, a.re + a.im * ratio, a.re * ratio + a.im);
+    const T imaginary = where(is_flat, a.im - a.re * ratio, a.im * ratio - a.re);
+    const auto by_zero = b.re == 0 && b.im == 0;
+    const T divisor = where(by_zero, T{0}, scale);
+    return {where(by_zero, a.re, real) / divisor, where(by_zero, a.im, imaginary) / divisor};
   }
 
   // By real part and then by imaginary part. A NaN in either makes a number unordered.
-  [[gnu::always_inline]] friend bool operator==(Complex a, Complex b) {
+  [[gnu::always_inline]] friend auto operator==(Complex a, Complex b) {
     return a.re == b.re && a.im == b.im;
   }
-  [[gnu::always_inline]] friend bool operator<(Complex a, Complex b) {
-    return a.re == b.re ? a.im < b.im : a.re < b.re && !__builtin_isunordered(a.im, b.im);
+  [[gnu::always_inline]] friend auto operator!=(Complex a, Complex b) { return !(a == b); }
+  [[gnu::always_inline]] friend auto operator<(Complex a, Complex b) {
+    return where(a.re == b.re, a.im < b.im, a.re < b.re && a.im == a.im && b.im == b.im);
   }
-  [[gnu::always_inline]] friend bool operator>(Complex a, Complex b) { return b < a; }
-  [[gnu::always_inline]] friend bool operator<=(Complex a, Complex b) { return a < b || a == b; }
-  [[gnu::always_inline]] friend bool operator>=(Complex a, Complex b) { return b <= a; }
+  [[gnu::always_inline]] friend auto operator>(Complex a, Complex b) { return b < a; }
+  [[gnu::always_inline]] friend auto operator<=(Complex a, Complex b) { return a < b || a == b; }
+  [[gnu::always_inline]] friend auto operator>=(Complex a, Complex b) { return b <= a; }
 
   T re;
   T im;
+
+ private:
+  template <class Condition, class U>
+  [[gnu::always_inline]] static U where(Condition condition, U a, U b) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return condition ? a : b;
+    } else {
+      return T::Kind::where(condition, a, b);
+    }
+  }
+
+  [[gnu::always_inline]] static T absolute(T x) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return static_cast<T>(__builtin_fabs(x));
+    } else {
+      return T::Kind::absolute(x);
+    }
+  }
 };
 
 template <class T>
-concept ComplexNumber = std::is_same_v<T, Complex<float>> || std::is_same_v<T, Complex<double>>;
+concept ComplexNumber = std::is_same_v<T, Complex<typename T::Part>>;
 
 }  // namespace jiffy

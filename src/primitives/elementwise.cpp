@@ -1,20 +1,19 @@
 // Turns each elementwise definition into a primitive, and gives the family its rules.
 #include "primitives/elementwise.h"
 
-#include "backend/cpu/kernels/functions/all.h"
 #include "core/element.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
 #include "ops/elementwise/elementwise.h"
+#include "primitives/functions/all.h"
 
 namespace jiffy::primitives {
 namespace {
 
 template <class F, class... Types>
 constexpr uint32_t accepted_among() {
-  return ((kernels::baseline::accepts<F, Types> ? 1U << detail::ordinal(dtype_of<Types>) : 0U) |
-          ...);
+  return ((functions::accepts<F, Types> ? 1U << detail::ordinal(dtype_of<Types>) : 0U) | ...);
 }
 
 template <class F>
@@ -41,7 +40,7 @@ constexpr Elementwise describe(const char* name, ElementwiseFunction function) {
 }  // namespace
 
 #define JIFFY_DESCRIBE(name, Definition) \
-  describe<kernels::baseline::Definition>(#name, ElementwiseFunction::name),
+  describe<functions::Definition>(#name, ElementwiseFunction::name),
 constinit const Elementwise elementwise_members[] = {JIFFY_ELEMENTWISE_OPS(JIFFY_DESCRIBE)};
 #undef JIFFY_DESCRIBE
 

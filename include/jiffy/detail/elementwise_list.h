@@ -1,4 +1,4 @@
-// The public elementwise ops: X(function name, definition in src/kernels/functions/).
+// The public elementwise ops: X(function name, definition in src/primitives/functions/).
 // These lists declare the C++ functions and drive the kernel table, the binding and the stubs.
 #pragma once
 

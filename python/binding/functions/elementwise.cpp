@@ -1,10 +1,10 @@
 // The elementwise functions, from the op lists, and matmul.
-#include "backend/cpu/kernels/functions/all.h"
 #include "binding/binder.h"
 #include "binding/subjects.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
+#include "primitives/functions/all.h"
 
 namespace jiffy::python {
 namespace {
@@ -109,7 +109,7 @@ void bind_conveniences(const Scope& scope) {
             });
   const Scope methods(&array_type);
   const auto conjugate = [](const Array& x) { return conj(x); };
-  methods.def("conj(self, /)", kernels::baseline::Conjugate::doc, conjugate, {"conjugate"});
+  methods.def("conj(self, /)", functions::Conjugate::doc, conjugate, {"conjugate"});
 }
 
 }  // namespace
@@ -117,12 +117,12 @@ void bind_conveniences(const Scope& scope) {
 void bind_elementwise(PyObject* module) {
   const Scope scope(module);
 #define JIFFY_BIND(name, Definition) \
-  def_unary<name, name>(scope, #name, kernels::baseline::Definition::doc);
+  def_unary<name, name>(scope, #name, functions::Definition::doc);
   JIFFY_UNARY_OPS(JIFFY_BIND)
   JIFFY_BIND(sign, Sign)
 #undef JIFFY_BIND
 #define JIFFY_BIND(name, Definition) \
-  def_binary<name, name>(scope, #name, kernels::baseline::Definition::doc);
+  def_binary<name, name>(scope, #name, functions::Definition::doc);
   JIFFY_BINARY_OPS(JIFFY_BIND)
   JIFFY_BIND(nextafter, NextAfter)
 #undef JIFFY_BIND

@@ -1,4 +1,4 @@
-// Elementwise ops that are not public. src/kernels/functions/training.h defines them.
+// Elementwise ops that are not public. src/primitives/functions/training.h defines them.
 #pragma once
 
 #include "jiffy/array.h"

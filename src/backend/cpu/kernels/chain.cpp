@@ -1,10 +1,12 @@
 // A small interpreter over vector registers. Each step covers eight vectors, which pays for its
 // dispatch, and the steps between a load and a store touch no memory but their other operand.
 #include "backend/cpu/kernels/install.h"
-#include "backend/cpu/kernels/math.h"
+#include "primitives/functions/math/all.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
+
+namespace math = functions::math;
 
 constexpr int width = 8;
 

@@ -1,12 +1,14 @@
 // Turns each elementwise definition into loops.
 #include <utility>
 
-#include "backend/cpu/kernels/functions/all.h"
 #include "backend/cpu/kernels/install.h"
 #include "backend/cpu/kernels/simd.h"
+#include "primitives/functions/all.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
+
+using namespace functions;
 
 // One input of a loop: contiguous elements, or one value for all positions.
 template <class T, bool IsScalar>
@@ -93,8 +95,10 @@ void install_function(Table::ByDType<ElementwiseLoop>& loops) {
 }  // namespace
 
 void install_elementwise(Table& table) {
-#define JIFFY_INSTALL(name, Definition) \
-  install_function<Definition>(table.elementwise[static_cast<int>(ElementwiseFunction::name)]);
+  table.fuses_multiply_add = math::detail::has_fused_multiply_add;
+#define JIFFY_INSTALL(name, Definition)    \
+  install_function<functions::Definition>( \
+      table.elementwise[static_cast<int>(ElementwiseFunction::name)]);
   JIFFY_ELEMENTWISE_OPS(JIFFY_INSTALL)
 #undef JIFFY_INSTALL
 }

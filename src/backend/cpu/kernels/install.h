@@ -3,9 +3,9 @@
 
 #include <type_traits>
 
-#include "backend/cpu/kernels/isa.h"
 #include "backend/cpu/kernels/table.h"
 #include "core/element.h"
+#include "core/isa.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 

@@ -1,10 +1,13 @@
 // Reductions and arg-reductions along one axis.
-#include "backend/cpu/kernels/functions/logic.h"
 #include "backend/cpu/kernels/install.h"
 #include "backend/cpu/kernels/reduce_rows.h"
+#include "primitives/functions/logic.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
+
+using functions::either, functions::Float, functions::Inexact;
+using functions::Maximum, functions::Minimum;
 
 // Signed totals are kept unsigned too: the bits are the same, and overflow is defined.
 template <class T>

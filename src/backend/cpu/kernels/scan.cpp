@@ -1,11 +1,13 @@
 // Prefix scans along one axis. Each lane is added up in order, as NumPy does it.
-#include "backend/cpu/kernels/functions/function.h"
 #include "backend/cpu/kernels/install.h"
 #include "backend/cpu/kernels/reduce_rows.h"
 #include "backend/cpu/kernels/transpose.h"
+#include "primitives/functions/function.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
+
+using functions::Float, functions::Inexact;
 
 struct Sum {
   static constexpr double none = -0.0;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "backend/cpu/kernels/isa.h"
+#include "core/isa.h"
 
 // xsimd's wide kernels fall back on its narrow ones, which would then be compiled with wide
 // instructions under a shared name. Renaming its namespace keeps each set's copies apart.

@@ -1,12 +1,14 @@
 // softmax, log_softmax and logsumexp: a lane's maximum, its exponentials and their total, and then
 // the results, all while the lane is in the cache.
 #include "backend/cpu/kernels/install.h"
-#include "backend/cpu/kernels/math_exponential.h"
-#include "backend/cpu/kernels/math_logarithm.h"
 #include "backend/cpu/kernels/reduce_rows.h"
+#include "primitives/functions/math/exponential.h"
+#include "primitives/functions/math/logarithm.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
+
+namespace math = functions::math;
 
 using Stage = SoftmaxProblem::Stage;
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "backend/cpu/kernels/isa.h"
+#include "core/isa.h"
 
 namespace jiffy::kernels::JIFFY_ISA::sorting {
 

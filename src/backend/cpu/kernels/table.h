@@ -46,6 +46,7 @@ struct Table {
   using ByDType = Kernel[detail::dtype_count];
 
   ByDType<ElementwiseLoop> elementwise[static_cast<int>(ElementwiseFunction::count)];
+  bool fuses_multiply_add;            // in those. It is all that the sets' results differ by.
   ByDType<ByDType<CopyKernel>> copy;  // [from][to]
   ByDType<ReduceKernel> reduce[static_cast<int>(ReductionKind::count)];
   ByDType<SoftmaxKernel> softmax;

@@ -3,12 +3,14 @@
 
 #include <limits>
 
-#include "backend/cpu/kernels/functions/arithmetic.h"
-#include "backend/cpu/kernels/functions/training.h"
 #include "backend/cpu/kernels/install.h"
+#include "primitives/functions/arithmetic.h"
+#include "primitives/functions/training.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
+
+using functions::Abs, functions::Interpolate, functions::Sqrt;
 
 // The moments of a parameter whose gradient stays zero, as behind a dead ReLU, decay through the
 // subnormals, which are many times slower on some processors. So does the parameter itself, under

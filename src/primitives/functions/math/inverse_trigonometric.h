@@ -3,10 +3,10 @@
 
 #include <numbers>
 
-#include "backend/cpu/kernels/math_coefficients.h"
-#include "backend/cpu/kernels/math_support.h"
+#include "primitives/functions/math/coefficients.h"
+#include "primitives/functions/math/support.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 namespace detail {
 
 /// count * pi / 4 + angle, for a count from 0 to 4.
@@ -98,4 +98,4 @@ JIFFY_MATH_INLINE Vector<T> atan2(Vector<T> y, Vector<T> x) {
   return where(xsimd::isnan(x) | xsimd::isnan(y), not_a_number<T>, xsimd::copysign(result, y));
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

@@ -3,9 +3,9 @@
 
 #include <numbers>
 
-#include "backend/cpu/kernels/math_logarithm.h"
+#include "primitives/functions/math/logarithm.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 namespace detail {
 
 /// log1p(excess), or log(2 x) where `x` is so large that 1 is lost beside its square.
@@ -41,4 +41,4 @@ JIFFY_MATH_INLINE Vector<T> atanh(Vector<T> x) {
   return xsimd::copysign(math::log1p(divide(size + size, T(1) - size)) * T(0.5), x);
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

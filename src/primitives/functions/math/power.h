@@ -1,12 +1,12 @@
 // pow.
 #pragma once
 
-#include "backend/cpu/kernels/math_coefficients.h"
-#include "backend/cpu/kernels/math_exponential.h"
-#include "backend/cpu/kernels/math_logarithm.h"
-#include "backend/cpu/kernels/math_support.h"
+#include "primitives/functions/math/coefficients.h"
+#include "primitives/functions/math/exponential.h"
+#include "primitives/functions/math/logarithm.h"
+#include "primitives/functions/math/support.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 namespace detail {
 
 /// Whether a non-negative number is an integer. Infinity counts as one.
@@ -74,4 +74,4 @@ JIFFY_MATH_INLINE Vector<T> pow(Vector<T> x, Vector<T> y) {
   }
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

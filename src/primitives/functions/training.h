@@ -1,9 +1,9 @@
 // Steps of training that are worth a single pass.
 #pragma once
 
-#include "backend/cpu/kernels/functions/arithmetic.h"
+#include "primitives/functions/arithmetic.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Relu : Function<1, DTypeRule::numeric> {
   static constexpr auto doc = "maximum(x, 0), except that the gradient at 0 is 0.";
@@ -48,4 +48,4 @@ struct Interpolate : Function<3, DTypeRule::floating> {
   static auto by_y(const auto& g, const auto& at) { return g * at.input(2); }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

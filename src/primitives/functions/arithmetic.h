@@ -1,9 +1,9 @@
 // Arithmetic.
 #pragma once
 
-#include "backend/cpu/kernels/functions/function.h"
+#include "primitives/functions/function.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Add : Function<2> {
   static constexpr auto doc = "The sum x1 + x2.";
@@ -246,4 +246,4 @@ struct Lcm : Function<2> {
   }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

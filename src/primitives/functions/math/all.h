@@ -1,4 +1,4 @@
-// Elementary functions of float and double vectors, in `jiffy::kernels::JIFFY_ISA::math`.
+// Elementary functions of float and double vectors, in `jiffy::functions::math`.
 //
 // Every function here
 //   - is within 4 ULP over the whole range, subnormals included (`logaddexp` states an exception);
@@ -13,10 +13,10 @@
 // argument-dependent lookup finds xsimd's too.
 #pragma once
 
-#include "backend/cpu/kernels/math_erf.h"
-#include "backend/cpu/kernels/math_exponential.h"
-#include "backend/cpu/kernels/math_inverse_hyperbolic.h"
-#include "backend/cpu/kernels/math_inverse_trigonometric.h"
-#include "backend/cpu/kernels/math_logarithm.h"
-#include "backend/cpu/kernels/math_power.h"
-#include "backend/cpu/kernels/math_trigonometric.h"
+#include "primitives/functions/math/erf.h"
+#include "primitives/functions/math/exponential.h"
+#include "primitives/functions/math/inverse_hyperbolic.h"
+#include "primitives/functions/math/inverse_trigonometric.h"
+#include "primitives/functions/math/logarithm.h"
+#include "primitives/functions/math/power.h"
+#include "primitives/functions/math/trigonometric.h"

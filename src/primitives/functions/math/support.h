@@ -11,7 +11,11 @@
 // Inlining lets a loop keep a function's constants in registers.
 #define JIFFY_MATH_INLINE [[gnu::always_inline]] inline
 
-namespace jiffy::kernels::JIFFY_ISA::math::detail {
+namespace jiffy::functions::inline JIFFY_ISA {
+using kernels::JIFFY_ISA::lanes, kernels::JIFFY_ISA::Vector;
+}
+
+namespace jiffy::functions::inline JIFFY_ISA::math::detail {
 
 template <class T>
 using Mask = xsimd::batch_bool<T>;
@@ -202,4 +206,4 @@ template <class T, class Function>
   return Vector<T>::load_unaligned(outputs);
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math::detail
+}  // namespace jiffy::functions::inline JIFFY_ISA::math::detail

@@ -20,12 +20,15 @@
 #include <utility>
 
 #include "backend/cpu/kernels/elementwise.h"
-#include "backend/cpu/kernels/isa.h"
 #include "backend/cpu/kernels/scalar/complex.h"
 #include "core/element.h"
+#include "core/isa.h"
 #include "core/reads.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
+
+namespace complex_math = kernels::complex_math;
+using kernels::refuse_negative_power;
 
 template <class T>
 concept Bool = std::same_as<T, bool>;
@@ -101,4 +104,4 @@ auto wrapping(T x) {
   }
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

@@ -1,12 +1,12 @@
-// Exponentials, logarithms and powers. The approximations are in kernels/math.h.
+// Exponentials, logarithms and powers. The approximations are in math/.
 #pragma once
 
 #include <numbers>
 
-#include "backend/cpu/kernels/functions/function.h"
-#include "backend/cpu/kernels/math.h"
+#include "primitives/functions/function.h"
+#include "primitives/functions/math/all.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Exp : VectorFunction<1> {
   static constexpr auto doc = "The exponential e ** x.";
@@ -135,4 +135,4 @@ struct Erf : VectorFunction<1> {
   }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

@@ -1,10 +1,10 @@
-// Circular and hyperbolic functions. The approximations are in kernels/math.h.
+// Circular and hyperbolic functions. The approximations are in math/.
 #pragma once
 
-#include "backend/cpu/kernels/functions/function.h"
-#include "backend/cpu/kernels/math.h"
+#include "primitives/functions/function.h"
+#include "primitives/functions/math/all.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Sin : VectorFunction<1> {
   static constexpr auto doc = "The sine of an angle in radians.";
@@ -132,4 +132,4 @@ struct Atanh : VectorFunction<1> {
   static auto by_x(const auto& g, const auto& at) { return g / ((1 - at.x()) * (1 + at.x())); }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

@@ -3,10 +3,10 @@
 
 #include <numbers>
 
-#include "backend/cpu/kernels/math_coefficients.h"
-#include "backend/cpu/kernels/math_support.h"
+#include "primitives/functions/math/coefficients.h"
+#include "primitives/functions/math/support.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 namespace detail {
 
 /// Larger angles go to libm. Beyond this, the pieces of pi / 2 in `subtract_quarter_turns` would
@@ -105,4 +105,4 @@ JIFFY_MATH_INLINE Vector<T> tan(Vector<T> x) {
   return patch_huge_angles(result, x, [](double huge) { return __builtin_tan(huge); });
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

@@ -1,9 +1,9 @@
 // Rounding, signs and neighbours of floats.
 #pragma once
 
-#include "backend/cpu/kernels/functions/function.h"
+#include "primitives/functions/function.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Floor : Function<1> {
   static constexpr auto doc = "Rounds down to a whole number.";
@@ -68,4 +68,4 @@ struct NextHalfAfter : Function<2> {
   static auto by_x(const auto& g, const auto&) { return g; }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

@@ -1,11 +1,11 @@
 // The error function.
 #pragma once
 
-#include "backend/cpu/kernels/math_coefficients.h"
-#include "backend/cpu/kernels/math_exponential.h"
-#include "backend/cpu/kernels/math_support.h"
+#include "primitives/functions/math/coefficients.h"
+#include "primitives/functions/math/exponential.h"
+#include "primitives/functions/math/support.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 
 template <class T>
 JIFFY_MATH_INLINE Vector<T> erf(Vector<T> x) {
@@ -17,4 +17,4 @@ JIFFY_MATH_INLINE Vector<T> erf(Vector<T> x) {
   return xsimd::copysign(where(a > T(1), outer, inner), x);
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

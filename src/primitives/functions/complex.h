@@ -5,9 +5,9 @@
 // dtype of `g` tells forward mode from reverse.
 #pragma once
 
-#include "backend/cpu/kernels/functions/function.h"
+#include "primitives/functions/function.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct RealPart : Function<1> {
   static constexpr auto doc = "The real part, as a new array.";
@@ -59,4 +59,4 @@ struct MakeComplex : Function<2, DTypeRule::floating> {
   }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA

@@ -3,10 +3,10 @@
 
 #include <numbers>
 
-#include "backend/cpu/kernels/math_coefficients.h"
-#include "backend/cpu/kernels/math_support.h"
+#include "primitives/functions/math/coefficients.h"
+#include "primitives/functions/math/support.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 namespace detail {
 
 /// log(2) in two parts. The high one is short enough for its product with an exponent to be exact.
@@ -158,4 +158,4 @@ JIFFY_MATH_INLINE Vector<T> tanh(Vector<T> x) {
   return xsimd::copysign(divide(growth, growth + T(2)), x);
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

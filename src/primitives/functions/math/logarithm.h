@@ -3,11 +3,11 @@
 
 #include <numbers>
 
-#include "backend/cpu/kernels/math_coefficients.h"
-#include "backend/cpu/kernels/math_exponential.h"
-#include "backend/cpu/kernels/math_support.h"
+#include "primitives/functions/math/coefficients.h"
+#include "primitives/functions/math/exponential.h"
+#include "primitives/functions/math/support.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math {
+namespace jiffy::functions::inline JIFFY_ISA::math {
 namespace detail {
 
 /// x = 2^exponent * (1 + excess), with 1 + excess between sqrt(1/2) and sqrt(2).
@@ -153,4 +153,4 @@ JIFFY_MATH_INLINE Vector<T> logaddexp(Vector<T> x, Vector<T> y) {
   }
 }
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math
+}  // namespace jiffy::functions::inline JIFFY_ISA::math

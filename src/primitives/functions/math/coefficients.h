@@ -8,9 +8,9 @@
 // units of the type's epsilon. The constant term comes first.
 #pragma once
 
-#include "backend/cpu/kernels/isa.h"
+#include "core/isa.h"
 
-namespace jiffy::kernels::JIFFY_ISA::math::detail {
+namespace jiffy::functions::inline JIFFY_ISA::math::detail {
 
 template <class T>
 struct Coefficients;
@@ -118,4 +118,4 @@ struct PowCoefficients {
       0.009618488996322947, 0.0013399931045552666, 0.00015345800179278712};
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA::math::detail
+}  // namespace jiffy::functions::inline JIFFY_ISA::math::detail

@@ -1,9 +1,9 @@
 // Comparisons, logic, bits and selection.
 #pragma once
 
-#include "backend/cpu/kernels/functions/arithmetic.h"
+#include "primitives/functions/arithmetic.h"
 
-namespace jiffy::kernels::JIFFY_ISA {
+namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Equal : Function<2, DTypeRule::comparison> {
   static constexpr auto doc = "Whether x1 == x2.";
@@ -171,4 +171,4 @@ struct Where : Function<3, DTypeRule::selection> {
   static auto by_z(const auto& g, const auto& at) { return where(at.x(), 0, g); }
 };
 
-}  // namespace jiffy::kernels::JIFFY_ISA
+}  // namespace jiffy::functions::inline JIFFY_ISA
