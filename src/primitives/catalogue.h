@@ -32,7 +32,16 @@ enum class PrimitiveKind : uint8_t {
   bincount,          // also histograms
   interpolation,
 
-  // (indexing and arranging go here)
+  // By position: indexing.h
+  gather,       // x[indices], take
+  scatter,      // x[indices] = values, scatter_add
+  bound_index,  // checks, wraps or clips indices
+  nonzero,      // the coordinates of a given number of nonzero elements
+
+  // Arranging: arranging.h
+  concat,    // concat, stack, roll, insert
+  repeat,    // each entry by a count of its own: repeat, compress, delete
+  triangle,  // tril, triu
 
   // Sums of products: products.h, convolution.h
   matmul,
