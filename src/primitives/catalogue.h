@@ -26,7 +26,7 @@ enum class PrimitiveKind : uint8_t {
   // Normalising, ordering and counting: softmax.h, ordering.h, statistics.h
   softmax,           // softmax, log_softmax, logsumexp
   sort,              // sort, argsort, partition, the positions of topk
-  pick,              // the elements at positions that a sort gave
+  take_sorted,       // the elements at positions that a sort gave
   order_statistics,  // the elements of given ranks, for medians and quantiles
   search,            // searchsorted, digitize, isin
   bincount,          // also histograms
