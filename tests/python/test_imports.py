@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -15,18 +16,22 @@ def import_graph(root):
         for path in [*root.rglob("*.pyi"), *root.rglob("*.py")]
     }
 
-    def imported(node):
+    def imported(node, package):
         if isinstance(node, ast.Import):
             return [alias.name for alias in node.names]
         if not isinstance(node, ast.ImportFrom):
             return []
-        assert node.level == 0, "a relative import"
-        inner = [f"{node.module}.{alias.name}" for alias in node.names]
-        return [name if name in files else node.module for name in inner]
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        inner = [f"{module}.{alias.name}" for alias in node.names]
+        return [name if name in files else module for name in inner]
+
+    def imports_of(path):
+        package = ".".join(path.parent.relative_to(root).parts)
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        return {name for node in nodes for name in imported(node, package)}
 
     return {
-        name: {other for node in ast.walk(ast.parse(path.read_bytes())) for other in imported(node)}
-        - {name}
+        name: imports_of(path) - {name}
         for name, path in files.items()
         if path.suffix == ".py"
     }
