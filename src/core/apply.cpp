@@ -31,6 +31,9 @@ struct Survey {
   }
 
   bool is_on_host() const { return (flags & Block::off_host) == 0; }
+  Device device(const Call& call) const {
+    return is_on_host() ? Device::host : result_device(call);
+  }
 
   Transform* innermost = nullptr;
   int64_t sizes = 0;  // or-ed together
@@ -110,18 +113,39 @@ void check_shape_rule([[maybe_unused]] const Call& call) {
 #endif
 }
 
-}  // namespace
-
-Array apply(const Call& call) {
-  check_shape_rule(call);
+[[gnu::noinline]] Array apply_anywhere(const Call& call) {
   const Survey survey(call);
   const bool is_plain = survey.innermost == nullptr;
-  Array out = !is_plain ? transformed(call, [&] { return survey.innermost->apply(call); })
-              : survey.is_on_host()
-                  ? allocate(call.primitive.name, call.dtype, call.shape)
-                  : allocate_on(result_device(call), call.primitive.name, call.dtype, call.shape);
+  Array out = is_plain
+                  ? allocate_on(survey.device(call), call.primitive.name, call.dtype, call.shape)
+                  : transformed(call, [&] { return survey.innermost->apply(call); });
   if (is_plain) execute(call, survey, {&out, 1}, false);
   return out;
+}
+
+[[gnu::always_inline]] inline Array apply_on_host(const Call& call, int64_t input_sizes) {
+  Array out = allocate(call.primitive.name, call.dtype, call.shape);
+  if (out.size() == 0 || (input_sizes | out.size()) >= plainly_small) {
+    execute_anywhere(call, {&out, 1});
+  } else {
+    host_backend.run(call, {&out, 1});
+  }
+  return out;
+}
+
+}  // namespace
+
+// The commonest call is told from all the others by one test.
+Array apply(const Call& call) {
+  check_shape_rule(call);
+  int64_t sizes = 0;
+  uintptr_t unusual = static_cast<uintptr_t>(call.device) | static_cast<uintptr_t>(is_hooked());
+  for (int i = 0; i < call.inputs.size(); ++i) {
+    const Block& input = *call.inputs[i].block();
+    sizes |= input.size;
+    unusual |= reinterpret_cast<uintptr_t>(input.storage->trace) | input.storage->device;
+  }
+  return unusual != 0 ? apply_anywhere(call) : apply_on_host(call, sizes);
 }
 
 void apply_in_place(const Call& call, const Array& target) {
@@ -138,7 +162,7 @@ Results apply_all(const Call& call) {
   if (survey.innermost != nullptr) {
     return transformed(call, [&] { return survey.innermost->apply_all(call); });
   }
-  const Device device = survey.is_on_host() ? Device::host : result_device(call);
+  const Device device = survey.device(call);
   Results results;
   for (int j = 0, count = call.primitive.result_count(call); j < count; ++j) {
     const ArrayType type = call.primitive.infer(call, j);

@@ -77,21 +77,3 @@ constexpr const Elementwise& elementwise(ElementwiseFunction function) {
 }
 
 }  // namespace jiffy::primitives
-
-namespace jiffy::fast_path {
-
-/// For small, plain, contiguous arrays of one dtype and shape, and numbers. Each writes to `out`,
-/// or if that is null makes `result`.
-bool try_elementwise(const primitives::Elementwise& op, const Operand& x, const Array* out,
-                     Array& result);
-bool try_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
-                     const Array* out, Array& result);
-bool try_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
-                     const Operand& z, const Array* out, Array& result);
-
-/// For what those leave to stay short: a call under a profile, or with a weak 0-d array.
-bool try_rarer_elementwise(const primitives::Elementwise& op,
-                           std::span<const Operand* const> operands, const Array* out,
-                           Array& result);
-
-}  // namespace jiffy::fast_path

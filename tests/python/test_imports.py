@@ -30,11 +30,7 @@ def import_graph(root):
         nodes = ast.walk(ast.parse(path.read_bytes()))
         return {name for node in nodes for name in imported(node, package)}
 
-    return {
-        name: imports_of(path) - {name}
-        for name, path in files.items()
-        if path.suffix == ".py"
-    }
+    return {name: imports_of(path) - {name} for name, path in files.items() if path.suffix == ".py"}
 
 
 def test_there_is_no_cycle():

@@ -10,7 +10,6 @@
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "ops/copy.h"
-#include "ops/training/unused.h"
 #include "ops/transfers.h"
 
 namespace jiffy {
@@ -108,9 +107,10 @@ Shape broadcast_shape(const Elementwise& op, Operands operands, const Array* out
   return out->shape();
 }
 
-[[gnu::noinline]] Array general_path(const Elementwise& op, Operands operands, const Array* out) {
+}  // namespace
+
+Array apply_elementwise(const Elementwise& op, Operands operands, const Array* out) {
   Array result;
-  if (fast_path::try_rarer_elementwise(op, operands, out, result)) return result;
   const DType common = operand_dtype(op.is.rule, operands, out);
   const bool compares = op.is.rule == DTypeRule::comparison;
   if (compares && try_exact_comparison(op, operands, common, out, result)) return result;
@@ -152,33 +152,6 @@ Shape broadcast_shape(const Elementwise& op, Operands operands, const Array* out
     apply_in_place(call, *out);
   }
   return {};
-}
-
-}  // namespace
-
-Array apply_elementwise(const Elementwise& op, const Operand& x, const Array* out) {
-  Array result;
-  if (!fast_path::try_elementwise(op, x, out, result)) result = general_path(op, {{&x}}, out);
-  return result;
-}
-
-Array apply_elementwise(const Elementwise& op, const Operand& x, const Operand& y,
-                        const Array* out) {
-  Array result;
-  if (out != nullptr && is_marked(*out)) [[unlikely]] {
-    update_marked(op, x, y, *out);
-  } else if (!fast_path::try_elementwise(op, x, y, out, result)) {
-    result = general_path(op, {{&x, &y}}, out);
-  }
-  return result;
-}
-
-Array apply_elementwise(const Elementwise& op, const Operand& x, const Operand& y, const Operand& z,
-                        const Array* out) {
-  Array result;
-  if (!fast_path::try_elementwise(op, x, y, z, out, result))
-    result = general_path(op, {{&x, &y, &z}}, out);
-  return result;
 }
 
 }  // namespace jiffy

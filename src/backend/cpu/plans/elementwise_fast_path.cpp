@@ -5,9 +5,10 @@
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "core/watcher.h"
-#include "primitives/elementwise.h"
+#include "ops/elementwise/dispatch.h"
+#include "ops/training/unused.h"
 
-namespace jiffy::fast_path {
+namespace jiffy {
 namespace {
 
 using Operands = std::span<const Operand* const>;
@@ -126,30 +127,44 @@ bool try_weak_as_number(const primitives::Elementwise& op, Operands x, const Arr
   return false;
 }
 
+[[gnu::noinline]] Array apply_rarer(const primitives::Elementwise& op, Operands operands,
+                                    const Array* out) {
+  Array result;
+  const bool is_done = is_profiled() ? try_profiled_fast_path(op, operands, out, result)
+                                     : try_weak_as_number(op, operands, out, result);
+  if (!is_done) result = apply_elementwise(op, operands, out);
+  return result;
+}
+
+template <int Arity>
+[[gnu::always_inline]] inline Array dispatch(const primitives::Elementwise& op,
+                                             const Operand* const (&operands)[Arity],
+                                             const Array* out) {
+  Array result;
+  if (!try_fast_path<false>(op, operands, out, result)) result = apply_rarer(op, operands, out);
+  return result;
+}
+
 }  // namespace
 
-bool try_elementwise(const primitives::Elementwise& op, const Operand& x, const Array* out,
-                     Array& result) {
-  return try_fast_path<false>(op, {&x}, out, result);
+Array apply_elementwise(const primitives::Elementwise& op, const Operand& x, const Array* out) {
+  return dispatch(op, {&x}, out);
 }
 
-bool try_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
-                     const Array* out, Array& result) {
+Array apply_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                        const Array* out) {
   // The same call, but these facts let the compiler drop half of the tests from its copy.
-  if (out == nullptr && x.is_array() && y.is_array())
-    return try_fast_path<false>(op, {&x, &y}, nullptr, result);
-  return try_fast_path<false>(op, {&x, &y}, out, result);
+  if (out == nullptr && x.is_array() && y.is_array()) return dispatch(op, {&x, &y}, nullptr);
+  if (out != nullptr && is_marked(*out)) [[unlikely]] {
+    update_marked(op, x, y, *out);
+    return {};
+  }
+  return dispatch(op, {&x, &y}, out);
 }
 
-bool try_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
-                     const Operand& z, const Array* out, Array& result) {
-  return try_fast_path<false>(op, {&x, &y, &z}, out, result);
+Array apply_elementwise(const primitives::Elementwise& op, const Operand& x, const Operand& y,
+                        const Operand& z, const Array* out) {
+  return dispatch(op, {&x, &y, &z}, out);
 }
 
-bool try_rarer_elementwise(const primitives::Elementwise& op, Operands operands, const Array* out,
-                           Array& result) {
-  return is_profiled() ? try_profiled_fast_path(op, operands, out, result)
-                       : try_weak_as_number(op, operands, out, result);
-}
-
-}  // namespace jiffy::fast_path
+}  // namespace jiffy
