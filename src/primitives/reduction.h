@@ -5,6 +5,7 @@
 
 #include "primitives/family.h"
 #include "primitives/reduction_kinds.h"
+#include "primitives/segments.h"
 
 namespace jiffy::primitives {
 
@@ -30,7 +31,7 @@ class Reduction final : public Family<PrimitiveKind::reduction, ReductionParams>
   };
 
   constexpr explicit Reduction(const Description& description)
-      : Family(description.name), is(description) {}
+      : Family(description.name), is(description), in_segments(*this, description.name) {}
 
   ArrayType infer(const Call& call, int j) const override;
   bool differentiable(int /*i*/) const override { return is.derivative != nullptr; }
@@ -41,6 +42,7 @@ class Reduction final : public Family<PrimitiveKind::reduction, ReductionParams>
   Array batch(const Batch& batch) const override;
 
   const Description is;
+  const SegmentReduction in_segments;
 };
 
 extern constinit const Reduction sum_p, sum_of_squares_p, prod_p, max_p, min_p, any_p, all_p,

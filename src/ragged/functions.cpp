@@ -39,8 +39,8 @@ class Segments {
     });
   }
 
-  Array reduce(ReductionKind kind, const Array& x) const {
-    return segment_reduce(kind, x, offsets);
+  Array reduce(const primitives::Reduction& op, const Array& x) const {
+    return segment_reduce(op, x, offsets);
   }
   Array total(const Array& x) const { return segment_sum(x, offsets); }
   Array spread(const Array& x) const { return segment_broadcast(x, offsets); }
@@ -55,13 +55,13 @@ class Segments {
     return reshape(Ragged(detail::Checked(), values, offsets).lengths(), shape);
   }
 
-  Array without_empty(ReductionKind kind, const char* remedy = "") const {
+  Array without_empty(const primitives::Reduction& op, const char* remedy = "") const {
     for (int64_t row = 0; row + 1 < offsets.size(); ++row) {
       if (length_at(bounds_of(offsets), row) > 0) continue;
       fail<ValueError>(operation_, ": cannot reduce ", is_one_ ? "an array" : join({"row ", row}),
                        ", which is empty", remedy);
     }
-    return shaped(reduce(kind, values));
+    return shaped(reduce(op, values));
   }
 
   Array deviations() const {
@@ -76,7 +76,7 @@ class Segments {
 
   // For each segment, a power of two that brings its squares into range. It is 1 if they are.
   Array square_scale(const Array& x) const {
-    const Array largest = reduce(ReductionKind::max, stop_gradient(abs(x)));
+    const Array largest = reduce(primitives::max_p, stop_gradient(abs(x)));
     const bool is_single = largest.dtype() == float32;
     const double limit = is_single ? 0x1p45 : 0x1p480;
     const Array step = full({}, is_single ? 0x1p90 : 0x1p600, largest.dtype());
@@ -86,7 +86,7 @@ class Segments {
   // What to subtract before exponentiating. It cancels out, so it needs no gradient.
   Array shift(const Array& wide) const {
     check_real(operation_, wide.dtype());
-    return reduce(ReductionKind::max, stop_gradient(wide));
+    return reduce(primitives::max_p, stop_gradient(wide));
   }
 
  private:
@@ -99,13 +99,13 @@ class Segments {
   Array offsets;
 };
 
-Array extreme(const char* operation, ReductionKind kind, const Ragged& x, const Axes& axes,
-              bool keepdims, const std::optional<Operand>& initial) {
+Array extreme(const char* operation, const primitives::Reduction& op, const Ragged& x,
+              const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
   const Segments segments(operation, x, axes, keepdims);
-  if (!initial) return segments.without_empty(kind, ". Give an initial value");
+  if (!initial) return segments.without_empty(op, ". Give an initial value");
   const Array first = full({}, *initial, x.dtype());
-  const Array own = segments.reduce(kind, segments.values);
-  const Array both = kind == ReductionKind::max ? maximum(first, own) : minimum(first, own);
+  const Array own = segments.reduce(op, segments.values);
+  const Array both = &op == &primitives::max_p ? maximum(first, own) : minimum(first, own);
   return segments.shaped(where(segments.counts() > 0, both, first));
 }
 
@@ -169,14 +169,13 @@ Array sum(const Ragged& x, const Axes& axes, bool keepdims) {
 
 Array any(const Ragged& x, const Axes& axes, bool keepdims) {
   const Segments segments("any", x, axes, keepdims);
-  return segments.shaped(
-      segments.reduce(ReductionKind::max, astype(segments.values, bool_, false)));
+  return segments.shaped(segments.reduce(primitives::max_p, astype(segments.values, bool_, false)));
 }
 
 Array all(const Ragged& x, const Axes& axes, bool keepdims) {
   const Segments segments("all", x, axes, keepdims);
   return logical_not(
-      segments.shaped(segments.reduce(ReductionKind::max, logical_not(segments.values))));
+      segments.shaped(segments.reduce(primitives::max_p, logical_not(segments.values))));
 }
 
 Array mean(const Ragged& x, const Axes& axes, bool keepdims) {
@@ -200,19 +199,19 @@ Array stddev(const Ragged& x, const Axes& axes, bool keepdims, double correction
 }
 
 Array max(const Ragged& x, const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
-  return extreme("max", ReductionKind::max, x, axes, keepdims, initial);
+  return extreme("max", primitives::max_p, x, axes, keepdims, initial);
 }
 
 Array min(const Ragged& x, const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
-  return extreme("min", ReductionKind::min, x, axes, keepdims, initial);
+  return extreme("min", primitives::min_p, x, axes, keepdims, initial);
 }
 
 Array argmax(const Ragged& x, const Axes& axes, bool keepdims) {
-  return Segments("argmax", x, axes, keepdims).without_empty(ReductionKind::argmax);
+  return Segments("argmax", x, axes, keepdims).without_empty(primitives::argmax_p);
 }
 
 Array argmin(const Ragged& x, const Axes& axes, bool keepdims) {
-  return Segments("argmin", x, axes, keepdims).without_empty(ReductionKind::argmin);
+  return Segments("argmin", x, axes, keepdims).without_empty(primitives::argmin_p);
 }
 
 Array logsumexp(const Ragged& x, const Axes& axes, bool keepdims) {
@@ -247,7 +246,7 @@ Ragged log_softmax(const Ragged& x, int64_t axis) {
 Ragged cumsum(const Ragged& x, int64_t axis) {
   const int along = value_axis("cumsum", x, axis);
   return x.with_values(along > 0 ? cumsum(x.values(), along)
-                                 : segment_cumsum(x.values(), x.offsets()));
+                                 : segment_reduce(primitives::cumsum_p, x.values(), x.offsets()));
 }
 
 Ragged matmul(const Ragged& x, const Array& y) {

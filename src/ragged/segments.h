@@ -1,31 +1,31 @@
 // The ops that ragged data needs beyond the dense ones. They work along the first axis of `values`,
 // in the segments that sound `offsets` mark out.
+//
+// Offsets, and the other integer vectors here, are always on the host, where they can be read like
+// a shape. Each op copies them to its operands' device. Do the same, with `to_device`, before
+// giving one to a dense op such as `take`.
 #pragma once
 
 #include <span>
 
-#include "backend/cpu/kernels/reduce.h"
-#include "core/elements.h"
 #include "core/storage.h"
 #include "jiffy/creation.h"
 #include "ops/transfers.h"
+#include "primitives/reduction.h"
 
 namespace jiffy {
 
 using Bounds = std::span<const int64_t>;
 
-inline Bounds bounds_of(const Array& offsets) {
-  return {elements_of<const int64_t>(offsets), static_cast<size_t>(offsets.size())};
-}
+inline Bounds bounds_of(const Array& offsets) { return known_elements<int64_t>(offsets); }
 
 inline int64_t length_at(Bounds bounds, int64_t row) { return bounds[row + 1] - bounds[row]; }
 
 /// An int64 vector of the `count` numbers that `fill(int64_t* first)` writes.
 template <class Fill>
 Array integers_from(int64_t count, const Fill& fill) {
-  Array result = staging_array("empty", int64, {count});
-  fill(elements_of<int64_t>(result));
-  return result;
+  return upload_from<int64_t>("empty", {count}, Device::host,
+                              [&](std::span<int64_t> numbers) { fill(numbers.data()); });
 }
 
 /// The offsets of rows that have `length(row)` elements.
@@ -53,11 +53,12 @@ Array positions_from(const Array& offsets, const Position& position) {
   });
 }
 
-/// `kind` is sum, max, min, argmax or argmin. An empty segment gives 0.
-Array segment_reduce(ReductionKind kind, const Array& values, const Array& offsets);
+/// Any reduction or scan in each segment, with the dense one's dtype and derivatives, so a new one
+/// needs no code here. An empty segment reduces to the identity, or to 0 if there is none.
+Array segment_reduce(const primitives::Reduction& op, const Array& values, const Array& offsets);
 
 inline Array segment_sum(const Array& values, const Array& offsets) {
-  return segment_reduce(ReductionKind::sum, values, offsets);
+  return segment_reduce(primitives::sum_p, values, offsets);
 }
 
 /// Repeats each entry of `per_row` along its segment: the transpose of the sum.
@@ -68,7 +69,6 @@ Array segment_broadcast(const Array& per_row, const Array& offsets);
 Array segment_weighted_sum(const Array& weights, const Array& values, const Array& offsets);
 Array segment_dot(const Array& values, const Array& per_row, const Array& offsets);
 
-Array segment_cumsum(const Array& values, const Array& offsets);
 Array segment_flip(const Array& values, const Array& offsets);
 
 /// `x[order]`, for a private int64 permutation of its first axis.

@@ -23,7 +23,7 @@ void add_reduction_plans(PlanTable& table);
 
 // (draws and training go here)
 
-// (segments and recurrence go here)
+void add_segment_plans(PlanTable& table);
 
 // (fused regions go here)
 
@@ -46,7 +46,7 @@ constinit PlanTable plans;
 
   // (draws and training go here)
 
-  // (segments and recurrence go here)
+  add_segment_plans(plans);
 
   // (fused regions go here)
 

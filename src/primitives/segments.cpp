@@ -1,0 +1,204 @@
+#include "primitives/segments.h"
+
+#include <vector>
+
+#include "core/element.h"
+#include "jiffy/elementwise.h"
+#include "jiffy/indexing.h"
+#include "jiffy/manipulation.h"
+#include "ops/creation.h"
+#include "ops/transfers.h"
+#include "primitives/reduction.h"
+
+namespace jiffy::primitives {
+namespace {
+
+using Part = SegmentProduct::Part;
+
+Shape with_length(Dims shape, int64_t length) {
+  Shape result = shape;
+  result[0] = length;
+  return result;
+}
+
+// The batch becomes a feature.
+Array batch_as_feature(const Batch& batch) {
+  const Call& row = batch.row;
+  const Array x = moveaxis(batch.inputs[0], {0}, {1});
+  const Shape shape = with_length(x.shape(), row.shape[0]);
+  return moveaxis(apply({row.primitive, {&x, &batch.inputs[1]}, row.dtype, shape, row.params}), {1},
+                  {0});
+}
+
+// Half precision is added up in float32, and rounded once.
+Array total(const Array& x, const Array& offsets) {
+  const DType computed = computed_as(x.dtype());
+  const Array wide = sum_p.in_segments.bind({&x, &offsets}, {computed});
+  return computed == x.dtype() ? wide : astype(wide, x.dtype());
+}
+
+Array spread(const Array& per_row, const Primals& at) {
+  return segment_broadcast_p(per_row, at.y(), at.input_shape(0)[0]);
+}
+
+Array flipped(const Array& x, const Array& offsets) {
+  return segment_flip_p(x, offsets, x.shape()[0]);
+}
+
+bool is_extreme(ReductionKind kind) {
+  return kind == ReductionKind::max || kind == ReductionKind::min;
+}
+
+Array shared_by_winners(const Array& terms, const Primals& at) {
+  const Array winners = (at.x() == spread(at.output(), at)) | isnan(at.x());
+  return where(winners, terms / spread(total(winners, at.y()), at), 0);
+}
+
+// One segment of a call, as a call of the dense primitive that keeps the reduced axis.
+class Segment final : public Primals {
+ public:
+  Segment(const Primals& whole, const Reduction& dense, int64_t row, int64_t start, int64_t end)
+      : whole_(whole),
+        computed_(SegmentReduction::params_of(whole).computed),
+        params_(ReductionParams{1, computed_, true}),
+        shape_(with_length(whole.input_shape(0), end - start)),
+        elements_{start, end},
+        results_(is_scan(dense.is.kind) ? elements_ : Slice{row, row + 1}) {}
+
+  const Params& params() const override { return params_; }
+  int input_count() const override { return 1; }
+  Dims input_shape(int /*i*/) const override { return shape_; }
+
+  // A value is fetched only on demand, since a past call has kept no others.
+  const Array& input(int /*i*/) const override {
+    if (!input_.defined()) input_ = of_input(whole_.x());
+    return input_;
+  }
+  const Array& result(int /*j*/) const override {
+    if (!result_.defined()) result_ = of_result(whole_.output());
+    return result_;
+  }
+
+  Array of_input(const Array& all) const {
+    return astype(index(all, {elements_}), computed_, false);
+  }
+  Array of_result(const Array& all) const { return index(all, {results_}); }
+
+ private:
+  const Primals& whole_;
+  DType computed_;
+  Params params_;
+  Shape shape_;
+  Slice elements_;
+  Slice results_;
+  mutable Array input_;
+  mutable Array result_;
+};
+
+// Joins what `rule` gives for each segment. The call's input is not empty.
+template <class Rule>
+Array segment_by_segment(const Primals& at, const Reduction& dense, const Rule& rule) {
+  const Array offsets = to_device(at.y(), Device::host);
+  const std::span bounds = known_elements<int64_t>(offsets);
+  std::vector<Array> pieces;
+  for (int64_t row = 0; row + 1 < offsets.size(); ++row) {
+    pieces.push_back(rule(Segment(at, dense, row, bounds[row], bounds[row + 1])));
+  }
+  return concat(pieces);
+}
+
+bool has_no_input(const Primals& at) { return element_count(at.input_shape(0)) == 0; }
+
+Array product_for(Part wanted, const Array& x, const Array& y, const Array& offsets) {
+  const SegmentProduct& product = wanted == Part::weights  ? segment_dot_p
+                                  : wanted == Part::values ? segment_outer_p
+                                                           : segment_weighted_sum_p;
+  return product.bind({&x, &y, &offsets});
+}
+
+}  // namespace
+
+ArrayType SegmentReduction::infer(const Call& call, int /*j*/) const {
+  const Dims shape = call.inputs[0].shape();
+  return {reduced_dtype(dense.is.kind, params_of(call).computed),
+          with_length(shape, is_scan(dense.is.kind) ? shape[0] : call.inputs[1].size() - 1)};
+}
+
+bool SegmentReduction::differentiable(int i) const { return i == 0 && dense.differentiable(0); }
+Reads SegmentReduction::reads(int /*i*/) const { return dense.reads(0) | reads_y; }
+bool SegmentReduction::is_linear() const { return dense.is_linear(); }
+Array SegmentReduction::batch(const Batch& batch) const { return batch_as_feature(batch); }
+
+void SegmentReduction::pull_back(Backward& call, const Array& cotangent) const {
+  const ReductionKind kind = dense.is.kind;
+  if (kind == ReductionKind::sum) return call.add(0, spread(cotangent, call));
+  if (is_extreme(kind)) return call.add(0, shared_by_winners(spread(cotangent, call), call));
+  if (kind == ReductionKind::cumulative_sum) {
+    const Array& offsets = call.y();
+    const Array reversed = flipped(cotangent, offsets);
+    return call.add(0, flipped(bind({&reversed, &offsets}, {cotangent.dtype()}), offsets));
+  }
+  if (has_no_input(call)) return;
+  call.add(0, segment_by_segment(call, dense, [&](const Segment& segment) {
+             const Array g = segment.of_result(cotangent);
+             return broadcast_to(has_no_input(segment) ? g : dense.is.derivative(g, segment),
+                                 segment.input_shape(0));
+           }));
+}
+
+Array SegmentReduction::push_forward(const Primals& at, int /*i*/, const Array& tangent) const {
+  if (is_extreme(dense.is.kind)) return total(shared_by_winners(tangent, at), at.y());
+  if (has_no_input(at)) return zeros_like(at.output());
+  return segment_by_segment(at, dense, [&](const Segment& segment) {
+    if (has_no_input(segment)) return zeros_like(segment.output());
+    return reshape(dense.push_forward(segment, 0, segment.of_input(tangent)),
+                   segment.output().shape());
+  });
+}
+
+Array SegmentCopy::operator()(const Array& x, const Array& offsets, int64_t length) const {
+  return bind({&x, &offsets}, x.dtype(), with_length(x.shape(), length));
+}
+
+ArrayType SegmentCopy::infer(const Call& call, int /*j*/) const {
+  const Array& x = call.inputs[0];
+  return {x.dtype(),
+          with_length(x.shape(), (pattern == Pattern::broadcast ? call.shape : x.shape())[0])};
+}
+
+void SegmentCopy::pull_back(Backward& call, const Array& cotangent) const {
+  if (pattern == Pattern::broadcast) return call.add(0, total(cotangent, call.y()));
+  const SegmentCopy& inverse = pattern == Pattern::flip      ? segment_flip_p
+                               : pattern == Pattern::permute ? unpermute_p
+                                                             : permute_p;
+  call.add(0, inverse(cotangent, call.y(), cotangent.shape()[0]));
+}
+
+Array SegmentCopy::batch(const Batch& batch) const { return batch_as_feature(batch); }
+
+ArrayType SegmentProduct::infer(const Call& call, int /*j*/) const {
+  const Array& x = call.inputs[0];
+  const Array& y = call.inputs[1];
+  Shape shape = {result == Part::per_row ? call.inputs[2].size() - 1 : x.shape()[0]};
+  if (result != Part::weights) shape.push_back(y.shape()[1]);
+  return {promote_types(x.dtype(), y.dtype()), shape};
+}
+
+void SegmentProduct::pull_back(Backward& call, const Array& cotangent) const {
+  const auto part_of = [&](int input) {
+    return static_cast<Part>(input < static_cast<int>(result) ? input : input + 1);
+  };
+  const Array& offsets = call.input(2);
+  for (const int i : {0, 1}) {
+    if (!call.wants(i)) continue;
+    const Array& other = call.input(1 - i);
+    call.add(i, result < part_of(1 - i) ? product_for(part_of(i), cotangent, other, offsets)
+                                        : product_for(part_of(i), other, cotangent, offsets));
+  }
+}
+
+Array SegmentProduct::push_forward(const Primals& at, int i, const Array& tangent) const {
+  return bind({i == 0 ? &tangent : &at.x(), i == 0 ? &at.y() : &tangent, &at.input(2)});
+}
+
+}  // namespace jiffy::primitives
