@@ -7,11 +7,11 @@
 #include "binding/exchange/sharing.h"
 #include "core/interrupt.h"
 #include "core/promotion.h"
+#include "core/reinterpret.h"
 #include "core/scratch.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/copy.h"
-#include "ops/reinterpret.h"
 
 #include "binding/ragged/ragged.h"
 #include "core/elements.h"

@@ -9,6 +9,7 @@
 #include "core/shape.h"
 #include "core/thread_state.h"
 #include "jiffy/jiffy.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -118,7 +119,8 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
       if (is_array(value)) return assign(x, entries, array_in(value));
       if (Scalar scalar; to_scalar(value, scalar)) return assign(x, entries, scalar);
       // Numbers in a list go straight to the array's dtype.
-      assign(x, entries, is_numpy_array(value) ? to_array(value) : to_array(value, {x.dtype()}));
+      const Array given = is_numpy_array(value) ? to_array(value) : to_array(value, {x.dtype()});
+      assign(x, entries, to_device(given, device_of(x)));
     });
     return 0;
   });

@@ -1,10 +1,10 @@
-#include "backend/cpu/strided.h"
 #include "binding/exchange/foreign.h"
 #include "binding/functions/arranging.h"
 #include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -28,12 +28,13 @@ Integers::Integers(const char* operation, PyObject* object) {
     lone_ = overflow == 0 ? value : overflow * INT64_MAX;
     return;
   }
-  const Array x = is_literal(object, 2) ? to_array(object) : concrete(operation, to_array(object));
+  const bool is_private = is_literal(object, 2);
+  const Array x = is_private ? to_array(object) : concrete(operation, to_array(object));
   if (is_inexact(x.dtype()) && x.size() > 0) {
     fail<TypeError>(operation, ": expected integers, got dtype ", x.dtype());
   }
   check_integer_count(operation, x.size());
-  copy_ = dense_copy(x, int64);
+  copy_ = to_device(astype(x, int64, !is_private), Device::host);
   are_bools_ = x.dtype() == bool_;
   if (x.dtype() != uint64) return;
   for (int64_t& value : std::span(elements_of<int64_t>(copy_), x.size())) {

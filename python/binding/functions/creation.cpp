@@ -1,13 +1,15 @@
 // Making and copying arrays.
+#include "ops/creation.h"
 #include "binding/binder.h"
 #include "binding/exchange/foreign.h"
 #include "binding/functions/generating.h"
 #include "binding/subjects.h"
-#include "core/elements.h"
 #include "core/promotion.h"
+#include "core/reinterpret.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
-#include "ops/reinterpret.h"
+#include "ops/arranging/support.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 
@@ -18,6 +20,13 @@ struct FillValue {
     if (!dtype && (PyList_Check(object) || PyTuple_Check(object)))
       return full(shape, to_array(object));
     return full(shape, Caster<Operand>(argument).get(), dtype);
+  }
+
+  Array spread_on(Device device, Dims shape, DType dtype) const {
+    const Caster<Operand> caster(argument);
+    const Operand value = caster.get();
+    if (!value.is_array() || is_array(argument.object())) return full(shape, value, dtype, device);
+    return full(shape, to_device(value.array(), device), dtype, device);
   }
 
   Argument argument;
@@ -107,7 +116,7 @@ Array from_bytes(PyObject* buffer, DType dtype, int64_t count, int64_t offset) {
   }
   Array part =
       index(bytes, {Slice{offset, count < 0 ? bytes.size() : offset + count * itemsize_of(dtype)}});
-  if (reinterpret_cast<uintptr_t>(bytes_of(part)) % alignment_of(dtype) != 0) part = copy(part);
+  if (address_of(part) % alignment_of(dtype) != 0) part = copy(part);
   return reinterpreted("frombuffer", part, dtype);
 }
 
@@ -122,17 +131,20 @@ Array spaced(const Operand& start, const Operand& stop, int64_t count, bool endp
     return (x.is_array() ? x.array().item() : x.scalar()).as<double>();
   };
   const DType generated = generated_dtype({start, stop});
+  const Device device = arranging::device_among(std::array{start, stop});
   if (is_number(start) && is_number(stop)) {
-    return linspace(number(start), number(stop), count, dtype.value_or(generated), endpoint);
+    return to_device(
+        linspace(number(start), number(stop), count, dtype.value_or(generated), endpoint), device);
   }
   const DType common = floating(result_type(start, stop));
   const Shape shape = broadcast_shapes(start.shape(), stop.shape());
   const DType wide = promote_types(common, float64);
-  const Array first = full(shape, start, wide);
-  const Array last = full(shape, stop, wide);
+  const Array first = full(shape, start, wide, device);
+  const Array last = full(shape, stop, wide, device);
   Shape column = {count};
   column.pad_to(shape.size() + 1, 1);
-  const Array fraction = reshape(linspace(0, 1, count, float64, endpoint), column);
+  const Array fraction =
+      reshape(to_device(linspace(0, 1, count, float64, endpoint), device), column);
   const Array values =
       where(fraction == 0, first, where(fraction == 1, last, first + fraction * (last - first)));
   const DType by_default = !shape.empty() && !is_weak(common) ? common
@@ -204,12 +216,13 @@ void bind_copies(const Scope& scope) {
       });
 }
 
-template <Array (*Function)(Dims, DType)>
+template <Array (*Function)(Dims, DType, Device)>
 void def_like(const Scope& scope, const char* name, const char* doc) {
   scope.def(
       join({name, "(x, /, dtype=None, *, device=None, shape=None, order=None)"}), doc,
       [](const Array& x, MaybeDType dtype, DeviceArgument, std::optional<Dims> shape, RowMajor) {
-        return asked_for(Function(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
+        return asked_for(
+            Function(shape.value_or(x.shape()), dtype.value_or(x.dtype()), device_of(x)));
       });
 }
 
@@ -241,7 +254,8 @@ void bind_filled(const Scope& scope) {
             "A value, with x's shape and dtype.",
             [](const Array& x, const FillValue& value, MaybeDType dtype, DeviceArgument,
                std::optional<Dims> shape, RowMajor) {
-              return asked_for(value.spread(shape.value_or(x.shape()), dtype.value_or(x.dtype())));
+              return asked_for(value.spread_on(device_of(x), shape.value_or(x.shape()),
+                                               dtype.value_or(x.dtype())));
             });
 }
 

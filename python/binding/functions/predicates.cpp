@@ -68,7 +68,8 @@ void bind_predicates(PyObject* module) {
   scope.def("may_share_memory(a, b, /)", "Whether the two span addresses in common.",
             [](const Array& x, const Array& y) {
               return address_ranges_meet(inspect("may_share_memory", x),
-                                         inspect("may_share_memory", y));
+                                         inspect("may_share_memory", y)) &&
+                     device_of(x) == device_of(y);
             });
 }
 

@@ -17,7 +17,9 @@ void add_reduction_plans(PlanTable& table);
 
 // (softmax, ordering and statistics go here)
 
-// (indexing and arranging go here)
+void add_arranging_plans(PlanTable& table);
+void add_indexing_plans(PlanTable& table);
+void add_nonzero_plans(PlanTable& table);
 
 // (products, convolution and linear algebra go here)
 
@@ -40,7 +42,9 @@ constinit PlanTable plans;
 
   // (softmax, ordering and statistics go here)
 
-  // (indexing and arranging go here)
+  add_arranging_plans(plans);
+  add_indexing_plans(plans);
+  add_nonzero_plans(plans);
 
   // (products, convolution and linear algebra go here)
 

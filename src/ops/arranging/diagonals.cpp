@@ -1,17 +1,15 @@
 // Diagonals and triangles.
-#include <cstring>
+#include <algorithm>
 
-#include "backend/cpu/strided.h"
-#include "core/batch.h"
-#include "core/op.h"
 #include "jiffy/arranging.h"
-#include "jiffy/creation.h"
 #include "jiffy/editing.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
+#include "ops/creation.h"
+#include "primitives/arranging.h"
 
 namespace jiffy {
 
@@ -19,64 +17,20 @@ using namespace arranging;
 
 namespace {
 
-// Its parameter is the column at which the first row changes between kept and zero.
-class TriangleOp final : public Op {
- public:
-  constexpr TriangleOp(const char* name, bool keeps_left) : Op(name), keeps_left_(keeps_left) {}
-
-  Array operator()(const Array& x, int64_t k) const {
-    check_least_ndim(name, x, 1);
-    if (x.ndim() == 1) {
-      checked_element_count(name, {x.size(), x.size()}, x.dtype());
-      return (*this)(broadcast_to(x, {x.size(), x.size()}), k);
-    }
-    k = std::clamp(k, -x.shape()[x.ndim() - 2], x.shape().back());
-    const Dims matrix = x.shape().slice(x.ndim() - 2, x.ndim());
-    // In a tall stack of narrow matrices, calls of memcpy and memset would be most of the cost.
-    if (x.size() > 0 && x.size() / 64 >= element_count(matrix) && matrix[1] * x.itemsize() < 32) {
-      return where((*this)(ones(matrix, bool_), k), x, zeros({}, x.dtype()));
-    }
-    const int64_t boundary = keeps_left_ && k < matrix[1] ? k + 1 : k;
-    return apply({*this, {&x}, x.dtype(), x.shape(), {boundary}});
+Array triangle(const primitives::Triangle& side, const Array& x, int64_t k) {
+  check_least_ndim(side.name, x, 1);
+  if (x.ndim() == 1) {
+    checked_element_count(side.name, {x.size(), x.size()}, x.dtype());
+    return triangle(side, broadcast_to(x, {x.size(), x.size()}), k);
   }
-
-  void run(const Call& call, const Array& out) const override {
-    const Array& x = call.inputs[0];
-    const bool copies_rows = x.is_contiguous();
-    if (!copies_rows) copy_elements(out, x);
-    const int64_t height = out.shape()[out.ndim() - 2];
-    const int64_t width = out.shape().back();
-    const int64_t row_bytes = width * out.itemsize();
-    const int64_t grain = std::max<int64_t>(1, cheap_grain / width);
-    parallel_ranges(out.size() / width, grain, [&](int64_t row, int64_t end) {
-      for (int64_t i = row % height; row < end; ++row, i = i + 1 == height ? 0 : i + 1) {
-        const int64_t left = std::clamp<int64_t>(i + call.params[0], 0, width) * out.itemsize();
-        const int64_t kept = keeps_left_ ? left : row_bytes - left;
-        const int64_t first_kept = row * row_bytes + (keeps_left_ ? 0 : left);
-        if (copies_rows) std::memcpy(bytes_of(out) + first_kept, bytes_of(x) + first_kept, kept);
-        std::memset(bytes_of(out) + row * row_bytes + (keeps_left_ ? left : 0), 0,
-                    row_bytes - kept);
-      }
-    });
+  k = std::clamp(k, -x.shape()[x.ndim() - 2], x.shape().back());
+  const Dims matrix = x.shape().slice(x.ndim() - 2, x.ndim());
+  // In a tall stack of narrow matrices, calls of memcpy and memset would be most of the cost.
+  if (x.size() > 0 && x.size() / 64 >= element_count(matrix) && matrix[1] * x.itemsize() < 32) {
+    return where(triangle(side, ones(matrix, bool_, device_of(x)), k), x, zeros({}, x.dtype()));
   }
-
-  bool differentiable(int /*i*/) const override { return true; }
-  bool is_linear() const override { return true; }
-
-  void pull_back(Backward& call, const Array& cotangent) const override {
-    call.add(0, apply({*this, {&cotangent}, cotangent.dtype(), cotangent.shape(), call.params()}));
-  }
-
-  Array batch(const Batch& batch) const override {
-    return batch.apply({&batch.inputs[0], 1}, batch.row.params);
-  }
-
- private:
-  bool keeps_left_;
-};
-
-constexpr TriangleOp tril_op("tril", true);
-constexpr TriangleOp triu_op("triu", false);
+  return side.bind({&x}, {side.keeps_left && k < matrix[1] ? k + 1 : k});
+}
 
 Array diagonal_view(const char* operation, const Array& x, int64_t offset, int64_t axis1,
                     int64_t axis2, bool writable) {
@@ -104,15 +58,15 @@ Array diagonal_view(const char* operation, const Array& x, int64_t offset, int64
 Array matrix_with_diagonal(const char* operation, const Array& x, int64_t k) {
   const int64_t side = extent_sum(operation, x.size(), std::abs(std::max(k, -INT64_MAX)));
   checked_element_count(operation, {side, side}, x.dtype());
-  Array result = zeros({side, side}, x.dtype());
+  Array result = zeros({side, side}, x.dtype(), device_of(x));
   overwrite(operation, diagonal_view(operation, result, k, 0, 1, true), flattened(x));
   return result;
 }
 
 }  // namespace
 
-Array tril(const Array& x, int64_t k) { return tril_op(x, k); }
-Array triu(const Array& x, int64_t k) { return triu_op(x, k); }
+Array tril(const Array& x, int64_t k) { return triangle(primitives::tril_p, x, k); }
+Array triu(const Array& x, int64_t k) { return triangle(primitives::triu_p, x, k); }
 
 Array tri(int64_t rows, std::optional<int64_t> columns, int64_t k, DType dtype) {
   const Shape shape = {rows, columns.value_or(rows)};
@@ -142,7 +96,7 @@ void fill_diagonal(const Array& x, const Operand& values, bool wrap) {
   check_least_ndim(name, x, 2);
   const Dims shape = x.shape();
   if (x.ndim() == 2 && wrap && shape[0] > shape[1]) {
-    return put(x, arange(0, x.size(), shape[1] + 1), values);
+    return put(x, arange(0, x.size(), shape[1] + 1, int64, device_of(x)), values);
   }
   const int64_t length = std::min(shape[0], shape[1]);
   int64_t step = 0;

@@ -4,7 +4,6 @@
 #include "core/element.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
@@ -12,6 +11,7 @@
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
+#include "ops/creation.h"
 
 namespace jiffy {
 
@@ -95,7 +95,8 @@ class Border {
     const DType wide = promote_types(dtype, float64);
     const Array end = astype(end_value, wide, false);
     const Array step = (astype(entries(-1, 1), wide, false) - end) / width_;
-    const Array steps = along_axis(arange(width_, {}, 1, float64), axis_, padded_.ndim());
+    const Array steps =
+        along_axis(arange(0, width_, 1, float64, device_of(padded_)), axis_, padded_.ndim());
     const Array values = (at_end_ ? flip(steps) : steps) * step + end;
     return is_integer(dtype) ? floor(values) : values;
   }
@@ -140,7 +141,7 @@ Array pad(const Array& x, Dims before, Dims after, const PadOptions& options) {
     shape[axis] = extent_sum("pad", shape[axis], added);
   }
   const bool is_empty = checked_element_count("pad", shape, x.dtype()) == 0;
-  Array result = empty(shape, x.dtype());
+  Array result = empty(shape, x.dtype(), device_of(x));
   if (is_empty) return result;
 
   // The part that has been written grows by an axis at a time.

@@ -1,7 +1,6 @@
 #include "ops/arranging/support.h"
 
 #include "core/promotion.h"
-#include "core/thread_state.h"
 #include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
@@ -70,10 +69,11 @@ Array cycled(const char* operation, const Operand& values, int64_t count, DType 
   return part_of(given > count ? vector : tile(vector, {(count - 1) / given + 1}), 0, 0, count);
 }
 
-Array unset_integers(const char* operation, int64_t count) {
-  Array vector = allocate(operation, int64, {count});
-  note_made(vector);
-  return vector;
+Device device_among(std::span<const Operand> operands) {
+  for (const Operand& operand : operands) {
+    if (operand.is_array() && !is_on_host(operand.array())) return device_of(operand.array());
+  }
+  return Device::host;
 }
 
 void check_least_ndim(const char* operation, const Array& x, int ndim) {

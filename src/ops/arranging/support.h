@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "core/elements.h"
+#include "core/device.h"
 #include "core/shape.h"
+#include "core/storage.h"
 #include "jiffy/array.h"
-#include "jiffy/editing.h"
 
 namespace jiffy::arranging {
 
@@ -56,25 +56,13 @@ Array array_of(const char* operation, const Operand& value, DType dtype);
 /// again when they run out. No array if there are none.
 Array cycled(const char* operation, const Operand& values, int64_t count, DType dtype);
 
-/// An int64 vector for the caller to fill through `elements_of` before any op sees it.
-Array unset_integers(const char* operation, int64_t count);
+/// The first device but the host that one of them is on, or else the host.
+Device device_among(std::span<const Operand> operands);
 
 void check_least_ndim(const char* operation, const Array& x, int ndim);
 
 /// Throws if the sum or product does not fit.
 int64_t extent_sum(const char* operation, int64_t a, int64_t b);
 int64_t extent_product(const char* operation, int64_t a, int64_t b);
-
-/// Each entry along an axis as often as its count says. The counts are contiguous, int64 or bool,
-/// not negative, and add up to `total`. Nothing checks that, so no program may have a name for
-/// them.
-Array repeat_unevenly(const Array& x, int axis, const Array& counts, int64_t total);
-
-/// Integers as int64 positions in [0, size), for `put`. A negative one counts from the end, unless
-/// it is clipped.
-Array positions_to_put(const Array& indices, int64_t size, IndexMode mode);
-
-/// The same for `choose`, to which a negative one is out of range.
-Array positions_to_choose(const Array& indices, int64_t size, IndexMode mode);
 
 }  // namespace jiffy::arranging

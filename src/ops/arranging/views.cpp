@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "core/storage.h"
+#include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
+#include "ops/arranging/support.h"
 
 namespace jiffy {
 namespace {
@@ -177,6 +179,28 @@ Array broadcast_to(const Array& x, Dims shape) {
     strides.push_back(x.shape()[axis] == 1 ? 0 : x.strides()[axis]);
   }
   return make_view(x, 0, shape, strides, false);
+}
+
+Array atleast_1d(const Array& x) { return x.ndim() >= 1 ? x : make_reshaped_view(x, {1}); }
+Array atleast_2d(const Array& x) {
+  return x.ndim() >= 2 ? x : arranging::along_axis(atleast_1d(x), 1, 2);
+}
+Array atleast_3d(const Array& x) { return x.ndim() >= 3 ? x : expand_dims(atleast_2d(x), 2); }
+
+Array rot90(const Array& x, int64_t turns, int64_t axis1, int64_t axis2) {
+  arranging::check_least_ndim("rot90", x, 2);
+  const Axes both = {axis1, axis2};
+  checked_axes("rot90", both, x.ndim());
+  switch (turns & 3) {
+    case 0:
+      return make_view(x, 0, x.shape(), x.strides());
+    case 1:
+      return swapaxes(flip(x, axis2), axis1, axis2);
+    case 2:
+      return flip(x, both);
+    default:
+      return swapaxes(flip(x, axis1), axis1, axis2);
+  }
 }
 
 }  // namespace jiffy

@@ -3,19 +3,30 @@
 
 #include "core/shape.h"
 #include "jiffy/array.h"
+#include "jiffy/editing.h"
 
 namespace jiffy {
 
+namespace primitives {
+class BoundIndex;
+}
+
 /// Integer arrays that index consecutive axes of an array, one axis each. They broadcast together,
-/// and their shape takes the place of those axes.
+/// and their shape takes the place of those axes. Any on the host are moved to the array's device.
 struct Picks {
   detail::SmallVector<Array, 4> indices;
   int first_axis = 0;
   AxisMask named_axes = 0;  // the axes as the user knows them, for error messages
 };
 
+/// Indices or a mask for `x`, on its device if they were on the host. A 0-d array need not move.
+Array moved_beside(const Array& x, const Array& indices);
+
 /// Throws IndexError unless they are integers.
 void check_indices(const char* operation, const Array& indices);
+
+/// The picks of `take`, checked: `indices` along one axis of `x`.
+Picks picks_on_axis(const char* operation, const Array& x, const Array& indices, int64_t axis);
 
 /// The picks of `take_along_axis` from an array of `shape`: `indices` along `axis`, and every
 /// position in turn along the others.
@@ -28,5 +39,9 @@ void scatter(const Array& target, const Picks& picks, const Operand& values);
 
 /// The same, but adds.
 void accumulate(const Array& target, const Picks& picks, const Operand& values);
+
+/// Integers as int64 positions in [0, size).
+Array bounded(const primitives::BoundIndex& bound, const Array& indices, int64_t size,
+              IndexMode mode);
 
 }  // namespace jiffy

@@ -1,9 +1,8 @@
-// Indices without arrays: the arithmetic, and short cuts for ops/indexing/indexing.cpp.
+// Indices without arrays: the arithmetic, and the fast paths of subscripts.cpp.
 #pragma once
 
 #include <algorithm>
 
-#include "core/elements.h"
 #include "core/transform.h"
 #include "jiffy/indexing.h"
 
@@ -41,20 +40,18 @@ struct SlicedAxis {
   return {start * stride, count, count > 1 ? stride * slice.step : stride};
 }
 
-/// A short cut for one element of a plain array, named by integers. Null for anything else.
-/// It is used through `profiler::try_fast_kernel`, which stands aside for an observer.
-inline std::byte* plain_element(const Array& x, std::span<const Index> entries) {
-  if (std::ssize(entries) != x.ndim() || is_traced(x)) return nullptr;
-  int64_t offset = 0;
+/// Whether integers name one element of an array that is no tracer. Its place is added to `offset`.
+inline bool names_plain_element(const Array& x, std::span<const Index> entries, int64_t& offset) {
+  if (std::ssize(entries) != x.ndim() || is_traced(x)) return false;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const int64_t* position = std::get_if<int64_t>(&entries[axis]);
-    if (position == nullptr) return nullptr;
+    if (position == nullptr) return false;
     offset += offset_along(x, axis, *position);
   }
-  return bytes_of(x) + offset * x.itemsize();
+  return true;
 }
 
-/// A short cut for a view of a few axes. No array for anything else, a mistake in the number of
+/// A fast path for a view of a few axes. No array for anything else, a mistake in the number of
 /// entries included.
 inline Array plain_view(const Array& x, std::span<const Index> entries) {
   constexpr int most = 8;

@@ -2,12 +2,11 @@
 #include <algorithm>
 #include <ostream>
 
-#include "core/elements.h"
 #include "core/interrupt.h"
-#include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/printing.h"
 #include "ops/printing/number_text.h"
+#include "ops/transfers.h"
 
 namespace jiffy {
 namespace {
@@ -19,7 +18,7 @@ class Printer {
   Printer(const Array& x, const PrintOptions& options, std::string separator)
       : x_(x), options_(options), separator_(std::move(separator)) {
     std::vector<Scalar> values;
-    collect(0, 0, values);
+    collect(to_device(shown_elements(), Device::host), 0, 0, values);
     words_ = format_elements(values, x.dtype(), options_);
     if (x.ndim() == 0 && x.dtype() == bool_) words_[0] = format_scalar(values[0]);
   }
@@ -33,25 +32,49 @@ class Printer {
   }
 
  private:
+  bool summarises(int axis) const {
+    const int64_t edge = options_.edge_items;
+    return x_.size() > options_.threshold && x_.shape()[axis] - edge > edge;
+  }
+
+  // A view, in which a summarised axis has become two: which end, and where in it. It has no axes
+  // of length 1, and so cannot have too many.
+  Array shown_elements() const {
+    const int64_t edge = options_.edge_items;
+    Shape shape;
+    Shape strides;
+    const auto add_axis = [&](int64_t extent, int64_t stride) {
+      if (extent == 1) return;
+      shape.push_back(extent);
+      strides.push_back(stride);
+    };
+    for (int axis = 0; axis < x_.ndim(); ++axis) {
+      const int64_t extent = x_.shape()[axis];
+      const int64_t stride = x_.strides()[axis];
+      if (summarises(axis) && edge == 0) return make_view(x_, 0, {0}, {1});
+      if (summarises(axis)) add_axis(2, (extent - edge) * stride);
+      add_axis(summarises(axis) ? edge : extent, stride);
+    }
+    return make_view(x_, 0, shape, strides, false);
+  }
+
   std::vector<int64_t> shown(int axis) const {
     const int64_t extent = x_.shape()[axis];
     const int64_t edge = options_.edge_items;
-    const bool summarises = x_.size() > options_.threshold && extent - edge > edge;
+    const bool has_gap = summarises(axis);
     std::vector<int64_t> positions;
-    for (int64_t i = 0; i < (summarises ? edge : extent); ++i) positions.push_back(i);
-    if (!summarises) return positions;
+    for (int64_t i = 0; i < (has_gap ? edge : extent); ++i) positions.push_back(i);
+    if (!has_gap) return positions;
     positions.push_back(gap);
     for (int64_t i = extent - edge; i < extent; ++i) positions.push_back(i);
     return positions;
   }
 
-  void collect(int axis, int64_t offset, std::vector<Scalar>& values) {
+  void collect(const Array& on_host, int axis, int64_t offset, std::vector<Scalar>& values) {
     poll_.count();
-    if (axis == x_.ndim()) {
-      return values.push_back(load_scalar(x_.dtype(), bytes_of(x_) + offset * x_.itemsize()));
-    }
-    for (const int64_t i : shown(axis)) {
-      if (i != gap) collect(axis + 1, offset + i * x_.strides()[axis], values);
+    if (axis == on_host.ndim()) return values.push_back(make_view(on_host, offset, {}, {}).item());
+    for (int64_t i = 0; i < on_host.shape()[axis]; ++i) {
+      collect(on_host, axis + 1, offset + i * on_host.strides()[axis], values);
     }
   }
 

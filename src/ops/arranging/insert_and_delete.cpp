@@ -1,25 +1,21 @@
-// Adding, removing, choosing and replacing entries.
-#include "jiffy/editing.h"
-
+// Copies with entries added or removed along an axis, and the differences between neighbours.
 #include <algorithm>
-
+#include <cstring>
 #include <vector>
 
 #include "core/element.h"
-#include "core/elements.h"
-#include "core/promotion.h"
-#include "core/storage.h"
 #include "core/transform.h"
-#include "jiffy/arranging.h"
-#include "jiffy/creation.h"
+#include "jiffy/editing.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/grids.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
+#include "ops/creation.h"
 #include "ops/indexing/gather.h"
+#include "ops/transfers.h"
+#include "primitives/arranging.h"
 
 namespace jiffy {
 
@@ -65,8 +61,8 @@ Array inserted(const ArrayAndAxis& lanes, Dims positions, const Array& values) {
   Array spare;
   const Array entries =
       broadcast_to(value_to_write("insert", values, shape, x.dtype(), spare), shape);
-  int64_t done = 0;
   if (x.size() == 0 || is_worth_slicing(2 * std::ssize(places), lanes)) {
+    int64_t done = 0;
     ArrayList parts;
     for (const auto& [position, number] : places) {
       parts.push_back(part_of(x, axis, done, position - done));
@@ -76,39 +72,18 @@ Array inserted(const ArrayAndAxis& lanes, Dims positions, const Array& values) {
     parts.push_back(part_of(x, axis, done, lanes.length() - done));
     return concat(parts, axis);
   }
-  const Array sources = unset_integers("insert", lanes.length() + positions.size());
-  auto* next = elements_of<int64_t>(sources);
-  for (const auto& [position, number] : places) {
-    while (done < position) *next++ = done++;
-    *next++ = lanes.length() + number;
-  }
-  while (done < lanes.length()) *next++ = done++;
+  const auto list_sources = [&](std::span<int64_t> sources) {
+    int64_t* next = sources.data();
+    int64_t old = 0;
+    for (const auto& [position, number] : places) {
+      while (old < position) *next++ = old++;
+      *next++ = lanes.length() + number;
+    }
+    while (old < lanes.length()) *next++ = old++;
+  };
+  const Array sources = upload_from<int64_t>("insert", {lanes.length() + positions.size()},
+                                             device_of(x), list_sources);
   return take(concat({x, entries}, axis), sources, axis);
-}
-
-// Counts by the test that `repeat_unevenly` makes, since another library's true may be any byte.
-int64_t count_true(const Array& mask) {
-  const auto* flags = elements_of<const uint8_t>(mask);
-  const int64_t size = mask.size();
-  int64_t count = 0;
-#pragma omp simd reduction(+ : count)
-  for (int64_t i = 0; i < size; ++i) count += flags[i] != 0;
-  return count;
-}
-
-// Writes at positions in row-major order, even where no view shows the elements as a vector.
-void scatter_flat(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
-  const bool is_vector = x.ndim() == 1 || x.is_contiguous();
-  Picks picks{{}, 0, is_vector ? 1 : checked_axes("put", {}, x.ndim())};
-  if (is_vector) {
-    picks.indices.push_back(mode == IndexMode::raise ? indices
-                                                     : positions_to_put(indices, x.size(), mode));
-    return scatter(flattened(x), picks, values);
-  }
-  const Array positions = positions_to_put(indices, x.size(), mode);
-  for (Array& along : unravel_index(positions, x.shape()))
-    picks.indices.push_back(std::move(along));
-  scatter(x, picks, values);
 }
 
 }  // namespace
@@ -147,11 +122,16 @@ Array erase(const Array& x, Dims positions, std::optional<int64_t> axis) {
     parts.push_back(part_of(lanes.array, lanes.axis, done, lanes.length() - done));
     return concat(parts, lanes.axis);
   }
-  const Array is_kept = ones({lanes.length()}, bool_);
-  auto* flags = elements_of<uint8_t>(is_kept);
   int64_t count = lanes.length();
-  for (const int64_t position : positions) count -= std::exchange(flags[checked(position)], 0);
-  return repeat_unevenly(lanes.array, lanes.axis, is_kept, count);
+  const Array is_kept =
+      upload_from<bool>("delete", {count}, device_of(x), [&](std::span<bool> flags) {
+        std::memset(flags.data(), 1, flags.size());
+        int64_t gone = 0;
+        for (const int64_t position : positions)
+          gone += std::exchange(flags[checked(position)], false);
+        count -= gone;
+      });
+  return primitives::repeat_p.bind({&lanes.array, &is_kept}, {lanes.axis, count});
 }
 
 Array compress(const Array& condition, const Array& x, std::optional<int64_t> axis) {
@@ -159,6 +139,7 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
     fail<ValueError>("compress: the condition must be a vector, got shape ", condition.shape());
   }
   const ArrayAndAxis lanes("compress", x, axis);
+  // A private copy, which no other thread can change once it is counted.
   const Array is_kept = copy(astype(concrete("compress", condition), bool_, false));
   const int64_t length = std::min(is_kept.size(), lanes.length());
   if (length < is_kept.size() &&
@@ -166,76 +147,10 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
     fail<IndexError>("compress: the condition holds beyond the end of axis ", lanes.axis,
                      " of shape ", lanes.array.shape());
   }
-  return repeat_unevenly(part_of(lanes.array, lanes.axis, 0, length), lanes.axis,
-                         part_of(is_kept, 0, 0, length), count_true(is_kept));
-}
-
-Array select(std::span<const Array> conditions, std::span<const Operand> choices,
-             const Operand& otherwise) {
-  if (conditions.size() != choices.size() || conditions.empty()) {
-    fail<ValueError>("select: needs as many choices as conditions, and at least one; got ",
-                     choices.size(), " and ", conditions.size());
-  }
-  Shape shape = otherwise.shape();
-  for (size_t i = 0; i < conditions.size(); ++i) {
-    if (conditions[i].dtype() != bool_) {
-      fail<TypeError>("select: condition ", i, " must be bool, not ", conditions[i].dtype());
-    }
-    for (const Dims other : {conditions[i].shape(), choices[i].shape()}) {
-      if (broadcast_with(shape, other)) continue;
-      fail<ValueError>("select: cannot broadcast shapes ", shape, " and ", other);
-    }
-  }
-  detail::SmallVector<Operand, 6> all(choices.data(), choices.data() + choices.size());
-  all.push_back(otherwise);
-  Array result = array_of("select", otherwise, common_dtype(all));
-  for (size_t i = conditions.size(); i-- > 0;) result = where(conditions[i], choices[i], result);
-  return result;
-}
-
-Array choose(const Array& indices, std::span<const Operand> choices, IndexMode mode) {
-  if (choices.empty()) fail<ValueError>("choose: needs at least one choice");
-  const DType dtype = common_dtype(choices);
-  ArrayList arrays;
-  Shape shape = indices.shape();
-  for (const Operand& choice : choices) {
-    if (!broadcast_with(shape, choice.shape())) {
-      fail<ValueError>("choose: cannot broadcast shapes ", shape, " and ", choice.shape());
-    }
-    arrays.push_back(array_of("choose", choice, dtype));
-  }
-  const Array positions = positions_to_choose(indices, arrays.size(), mode);
-  const Array table = stack(broadcast_arrays(arrays));
-  if (table.ndim() == 1) return take(table, positions, 0);
-  // Each element's position in the flat table is a whole number of choices on from the first's.
-  const Dims each = table.shape().slice(1, table.ndim());
-  const int64_t size = element_count(each);
-  return take(flattened(table), positions * size + reshape(arange(size), each), 0);
-}
-
-void put(const Array& x, const Array& indices, const Operand& values, IndexMode mode) {
-  if (!is_integer(indices.dtype())) {
-    fail<TypeError>("put: the indices must be integers, not ", indices.dtype());
-  }
-  if (indices.ndim() == 1 && values.shape() == indices.shape()) {
-    return scatter_flat(x, indices, values, mode);
-  }
-  const Array source = cycled("put", values, indices.size(), x.dtype());
-  if (source.defined()) scatter_flat(x, flattened(indices), source, mode);
-}
-
-void put_along_axis(const Array& x, const Array& indices, const Operand& values,
-                    std::optional<int64_t> axis) {
-  constexpr auto name = "put_along_axis";
-  check_indices(name, indices);
-  const int ndim = axis ? x.ndim() : 1;
-  const int chosen = checked_axis(name, axis.value_or(0), ndim);
-  if (indices.ndim() != ndim) {
-    fail<ValueError>(name, ": indices of shape ", indices.shape(), " must have ", ndim,
-                     " dimensions, for an array of shape ", x.shape());
-  }
-  if (!axis) return scatter_flat(x, indices, values, IndexMode::raise);
-  scatter(x, picks_along_axis(x.shape(), indices, chosen), values);
+  const Array entries = part_of(lanes.array, lanes.axis, 0, length);
+  const Array counts = moved_beside(x, part_of(is_kept, 0, 0, length));
+  return primitives::repeat_p.bind({&entries, &counts},
+                                   {lanes.axis, count_nonzero(is_kept).item<int64_t>()});
 }
 
 Array diff(const Array& x, int64_t order, int64_t axis, const std::optional<Operand>& before,
@@ -259,7 +174,7 @@ Array diff(const Array& x, int64_t order, int64_t axis, const std::optional<Oper
   const DType dtype = result.dtype();
   const int64_t final_length = std::max<int64_t>(result.shape()[along] - order, 0);
   if (final_length == 0 || result.size() == 0) {
-    return zeros(with_extent(result.shape(), along, final_length), dtype);
+    return zeros(with_extent(result.shape(), along, final_length), dtype, device_of(result));
   }
   if (order > 1) result = astype(result, computed_as(dtype), false);
   for (int64_t length = result.shape()[along] - 1; length >= final_length; --length) {

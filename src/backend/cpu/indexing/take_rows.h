@@ -3,7 +3,7 @@
 
 #include "jiffy/array.h"
 
-namespace jiffy {
+namespace jiffy::cpu {
 
 /// About 5 us of picking single elements.
 inline constexpr int64_t element_grain = int64_t{1} << 13;
@@ -34,4 +34,4 @@ inline constexpr int64_t rows_ahead = 4;
 /// indices are int32 or int64. Returns false otherwise, or if an index is out of range.
 bool try_take_rows(const Array& x, const Array& indices, int axis, const Array& out);
 
-}  // namespace jiffy
+}  // namespace jiffy::cpu

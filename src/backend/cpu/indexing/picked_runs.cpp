@@ -1,29 +1,18 @@
-#include "ops/indexing/picked_runs.h"
+#include "backend/cpu/indexing/picked_runs.h"
 
 #include <bit>
 #include <optional>
 
 #include "backend/cpu/bytes.h"
+#include "backend/cpu/indexing/take_elements.h"
+#include "backend/cpu/indexing/take_rows.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/strided.h"
 #include "core/element.h"
 #include "core/elements.h"
 #include "core/scratch.h"
-#include "ops/indexing/take_elements.h"
-#include "ops/indexing/take_rows.h"
 
-namespace jiffy {
-
-Shape broadcast_index_shape(const Inputs& inputs) {
-  Shape shape = inputs[1].shape();
-  for (int i = 2; i < inputs.size(); ++i) {
-    if (!broadcast_with(shape, inputs[i].shape())) {
-      fail<IndexError>("index: cannot broadcast index arrays of shapes ", shape, " and ",
-                       inputs[i].shape());
-    }
-  }
-  return shape;
-}
+namespace jiffy::cpu {
 
 namespace {
 
@@ -61,8 +50,9 @@ class OffsetList {
 
 // Checks every index, and turns them into offsets. They are private from here on, so neither the
 // write itself nor another thread can push one out of range.
-void resolve(const Call& call, const Array& indexed, Dims index_shape, const OffsetList& picked) {
-  const auto first_axis = static_cast<int>(call.params[0]);
+void resolve(const IndexingCall& call, const Array& indexed, Dims index_shape,
+             const OffsetList& picked) {
+  const int first_axis = call.params.first_axis;
   int64_t* offsets = picked.data();
   if (picked.size() >= many_picks &&
       try_find_offsets(indexed, call.inputs, first_axis, index_shape, offsets))
@@ -88,7 +78,7 @@ void resolve(const Call& call, const Array& indexed, Dims index_shape, const Off
         const MessagePart shown =
             wrap == extent ? MessagePart(index) : static_cast<uint64_t>(index);
         fail<IndexError>("index: ", shown, " is out of bounds for axis ",
-                         list_axes(call.params[1])[i - 1], " with size ", extent);
+                         list_axes(call.params.named_axes)[i - 1], " with size ", extent);
       }
       if (!only_checks) offsets[j] = (i == 1 ? 0 : offsets[j]) + position * stride;
     }
@@ -160,8 +150,8 @@ uint64_t scrambled(int64_t offset) { return static_cast<uint64_t>(offset) * 0x9e
 // the last axis is a contiguous run.
 class PickedRuns {
  public:
-  PickedRuns(const Call& call, const Array& indexed, const Array& packed)
-      : PickedRuns(call, indexed, packed, broadcast_index_shape(call.inputs)) {}
+  PickedRuns(const IndexingCall& call, const Array& indexed, const Array& packed)
+      : PickedRuns(call, indexed, packed, primitives::broadcast_index_shape(call.inputs)) {}
 
   void in_any_order(RunKernel kernel) const {
     if (entries() * entry_size_ <= cheap_grain) return move_entries(kernel, 0, entries());
@@ -206,7 +196,8 @@ class PickedRuns {
   }
 
  private:
-  PickedRuns(const Call& call, const Array& indexed, const Array& packed, const Shape& index_shape)
+  PickedRuns(const IndexingCall& call, const Array& indexed, const Array& packed,
+             const Shape& index_shape)
       : indexed_(indexed),
         packed_(bytes_of(packed)),
         itemsize_(indexed.itemsize()),
@@ -215,7 +206,7 @@ class PickedRuns {
     if (indexed.size() == 0 || picked_.size() == 0) return;
     const Dims shape = indexed.shape();
     const Dims strides = indexed.strides();
-    const auto first = static_cast<int>(call.params[0]);
+    const int first = call.params.first_axis;
     const int after = first + call.inputs.size() - 1;
     int end = shape.size();
     while (end > after && (shape[end - 1] == 1 || strides[end - 1] == length_)) {
@@ -330,23 +321,23 @@ class PickedRuns {
 };
 
 // Whether converting both arrays whole beats converting each run: many short runs, few places.
-bool is_worth_widening(const Call& call, const Array& indexed, const Array& packed) {
-  const auto after = static_cast<int>(call.params[0]) + call.inputs.size() - 1;
+bool is_worth_widening(const IndexingCall& call, const Array& indexed, const Array& packed) {
+  const int after = call.params.first_axis + call.inputs.size() - 1;
   const int64_t entry_size = element_count(indexed.shape().slice(after, indexed.ndim()));
   return entry_size < 32 && indexed.size() / 4 <= packed.size();
 }
 
 }  // namespace
 
-void read_picked(const Call& call, const Array& indexed, const Array& packed) {
+void read_picked(const IndexingCall& call, const Array& indexed, const Array& packed) {
   PickedRuns(call, indexed, packed).in_any_order(copier_for<true>(indexed.itemsize()));
 }
 
-void write_picked(const Call& call, const Array& indexed, const Array& packed) {
+void write_picked(const IndexingCall& call, const Array& indexed, const Array& packed) {
   PickedRuns(call, indexed, packed).in_order(copier_for<false>(indexed.itemsize()));
 }
 
-void add_picked(const Call& call, const Array& indexed, const Array& packed) {
+void add_picked(const IndexingCall& call, const Array& indexed, const Array& packed) {
   const RunKernel kernel = visit_dtype(indexed.dtype(), []<class T>() -> RunKernel {
     if constexpr (Half<T>) {
       return nullptr;
@@ -367,4 +358,4 @@ void add_picked(const Call& call, const Array& indexed, const Array& packed) {
   copy_elements(indexed, sums);
 }
 
-}  // namespace jiffy
+}  // namespace jiffy::cpu

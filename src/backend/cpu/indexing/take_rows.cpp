@@ -1,4 +1,4 @@
-#include "ops/indexing/take_rows.h"
+#include "backend/cpu/indexing/take_rows.h"
 
 #include <atomic>
 
@@ -6,7 +6,7 @@
 #include "backend/cpu/strided.h"
 #include "core/elements.h"
 
-namespace jiffy {
+namespace jiffy::cpu {
 namespace {
 
 // `x` as (outer, extent, row), and `out` as (outer, picks, row).
@@ -104,4 +104,4 @@ bool try_take_rows(const Array& x, const Array& indices, int axis, const Array& 
   return in_range;
 }
 
-}  // namespace jiffy
+}  // namespace jiffy::cpu

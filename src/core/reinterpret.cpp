@@ -1,4 +1,4 @@
-#include "ops/reinterpret.h"
+#include "core/reinterpret.h"
 
 #include "core/elements.h"
 #include "core/transform.h"
@@ -21,11 +21,11 @@ class Loan final : public ForeignMemory {
 
 Array reinterpreted(const char* operation, const Array& x, DType dtype) {
   if (identical(dtype, x.dtype())) return make_view(x, 0, x.shape(), x.strides());
-  before_export(operation, x);
+  before_read(operation, x);
   const int64_t size = itemsize_of(dtype);
   Shape shape = x.shape();
   Shape strides = x.strides();
-  bool fits = reinterpret_cast<uintptr_t>(bytes_of(x)) % alignment_of(dtype) == 0 || x.size() == 0;
+  bool fits = address_of(x) % alignment_of(dtype) == 0 || x.size() == 0;
   if (size != x.itemsize()) {
     fits &= x.ndim() > 0;
     for (int axis = 0; axis < x.ndim(); ++axis) {
@@ -42,7 +42,7 @@ Array reinterpreted(const char* operation, const Array& x, DType dtype) {
                      " and strides ", x.strides(), " are not whole, aligned elements of ", dtype);
   }
   return wrap_foreign(bytes_of(x), dtype, shape, strides, x.is_writable(),
-                      std::make_unique<Loan>(x));
+                      std::make_unique<Loan>(x), device_of(x));
 }
 
 }  // namespace jiffy

@@ -1,9 +1,9 @@
 // Many picks by up to three index arrays, each read where it lies, however it is broadcast.
 #pragma once
 
-#include "core/op.h"
+#include "core/call.h"
 
-namespace jiffy {
+namespace jiffy::cpu {
 
 /// With fewer, setting up these loops costs more than it saves.
 inline constexpr int64_t many_picks = 64;
@@ -38,4 +38,4 @@ bool try_add_elements(const Array& x, const Inputs& inputs, const Array& terms);
 bool try_find_offsets(const Array& x, const Inputs& inputs, int first_axis, Dims shape,
                       int64_t* offsets);
 
-}  // namespace jiffy
+}  // namespace jiffy::cpu

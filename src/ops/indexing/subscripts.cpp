@@ -1,14 +1,7 @@
-// NumPy's indexing: slices and integers make a view, and arrays then gather from it.
+// `x[...]` and `x[...] = value`: slices and integers make a view, and arrays then gather from it.
 #include <algorithm>
 
-#include "backend/cpu/bytes.h"
-#include "backend/cpu/strided.h"
-#include "core/element.h"
-#include "core/elements.h"
-#include "core/profiler.h"
-#include "core/promotion.h"
 #include "core/transform.h"
-#include "core/watcher.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
@@ -16,6 +9,7 @@
 #include "ops/copy.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/slicing.h"
+#include "primitives/indexing.h"
 
 namespace jiffy {
 namespace {
@@ -157,16 +151,6 @@ class Selection {
   bool separated_ = false;
 };
 
-Picks along(const char* operation, const Array& x, const Array& indices, int64_t axis) {
-  check_indices(operation, indices);
-  const int first = checked_axis(operation, axis, x.ndim());
-  Picks picks;
-  picks.first_axis = first;
-  picks.named_axes = AxisMask{1} << first;
-  picks.indices.push_back(indices);
-  return picks;
-}
-
 // The mask, if the entries are just one that matches the leading axes.
 const Array* lone_mask(const Array& x, std::span<const Index> entries) {
   const Array* mask = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
@@ -188,18 +172,18 @@ void fill_masked(const Array& x, const Array& mask, const Operand& value) {
       astype(value_to_write("assignment", value, {}, x.dtype(), spare), x.dtype(), false);
   Shape shape = mask.shape();
   shape.pad_to(x.ndim(), 1);
-  overwrite("assignment", x, where(reshape(mask, shape), number, x));
+  overwrite("assignment", x, where(reshape(moved_beside(x, mask), shape), number, x));
 }
 
 [[gnu::noinline]] Array index_in_general(const Array& x, std::span<const Index> entries) {
   const Array* rows = entries.size() == 1 ? std::get_if<Array>(entries.data()) : nullptr;
   if (rows != nullptr && is_integer(rows->dtype()) && x.ndim() > 0) {
-    return gather(x, along("index", x, *rows, 0));  // It needs no view.
+    return gather(x, picks_on_axis("index", x, *rows, 0));  // It needs no view.
   }
   if (const Array* mask = lone_mask(x, entries);
       mask != nullptr && mask->ndim() > 0 && x.is_contiguous()) {
     const Array flat = merged(x, *mask);
-    return gather(flat, along("index", flat, flatnonzero(*mask), 0));
+    return gather(flat, picks_on_axis("index", flat, flatnonzero(*mask), 0));
   }
   const Selection selection(x, entries);
   if (selection.has_picks()) return gather(selection.view(), selection.picks());
@@ -209,14 +193,8 @@ void fill_masked(const Array& x, const Array& mask, const Operand& value) {
 }  // namespace
 
 Array index(const Array& x, std::span<const Index> indices) {
-  if (const std::byte* element = plain_element(x, indices)) {
-    Array result(new_storage(x.dtype(), {}, x.itemsize()));
-    if (profiler::try_fast_kernel([&] { copy_bytes(bytes_of(result), element, x.itemsize()); },
-                                  [&] {
-                                    return profiler::Work{"index", x.dtype(), {}, {x.shape()}};
-                                  })) {
-      return result;
-    }
+  if (int64_t offset = 0; names_plain_element(x, indices, offset)) {
+    if (Array element = fast_path::try_read_element(x, offset); element.defined()) return element;
   }
   Array view = plain_view(x, indices);
   if (!view.defined()) return index_in_general(x, indices);
@@ -224,15 +202,8 @@ Array index(const Array& x, std::span<const Index> indices) {
 }
 
 void assign(const Array& x, std::span<const Index> indices, const Operand& value) {
-  // A watcher or a fence would want to know which part is written.
-  if (std::byte* element = plain_element(x, indices);
-      element != nullptr && !value.is_array() && x.is_writable() && !is_watched(x) &&
-      thread_state.fence == nullptr &&
-      profiler::try_fast_kernel(
-          [&] { store_scalar("assignment", value.scalar(), x.dtype(), element); },
-          [&] {
-            return profiler::Work{"assignment", x.dtype(), {}, {Dims()}};
-          })) {
+  if (int64_t offset = 0; names_plain_element(x, indices, offset) && !value.is_array() &&
+                          fast_path::try_write_element(x, offset, value.scalar())) {
     return;
   }
   if (const Array view = plain_view(x, indices); view.defined()) {
@@ -244,36 +215,11 @@ void assign(const Array& x, std::span<const Index> indices, const Operand& value
   }
   if (mask != nullptr && mask->ndim() > 1 && x.is_contiguous()) {
     const Array flat = merged(x, *mask);
-    return scatter(flat, along("index", flat, flatnonzero(*mask), 0), value);
+    return scatter(flat, picks_on_axis("index", flat, flatnonzero(*mask), 0), value);
   }
   const Selection selection(x, indices);
   if (selection.has_picks()) return scatter(selection.view(), selection.picks(), value);
   overwrite("assignment", selection.view(), value);
-}
-
-Array take(const Array& x, const Array& indices, std::optional<int64_t> axis) {
-  if (!axis) return take(reshape(x, {-1}), indices, 0);
-  return gather(x, along("take", x, indices, *axis));
-}
-
-Array take_along_axis(const Array& x, const Array& indices, int64_t axis) {
-  check_indices("take_along_axis", indices);
-  const int chosen = checked_axis("take_along_axis", axis, x.ndim());
-  if (indices.ndim() != x.ndim()) {
-    fail<ValueError>("take_along_axis: indices of shape ", indices.shape(),
-                     " must have as many dimensions as the array of shape ", x.shape());
-  }
-  return gather(x, picks_along_axis(x.shape(), indices, chosen));
-}
-
-Array scatter_add(const Array& x, const Array& indices, const Operand& values, int64_t axis) {
-  const Picks picks = along("scatter_add", x, indices, axis);
-  const DType dtype = result_type(x, values);
-  // `accumulate` adds half precision up in float32 itself, but rounds other values to it first.
-  const bool is_exact = x.dtype() == dtype && values.is_array() && values.array().dtype() == dtype;
-  const Array result = astype(x, is_exact ? dtype : computed_as(dtype));
-  accumulate(result, picks, values);
-  return astype(result, dtype, false);
 }
 
 }  // namespace jiffy

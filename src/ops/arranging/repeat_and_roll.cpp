@@ -1,13 +1,14 @@
 // Repeating and rolling.
 #include <algorithm>
 
-#include "core/elements.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
-#include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
+#include "ops/creation.h"
+#include "ops/transfers.h"
+#include "primitives/arranging.h"
 
 namespace jiffy {
 
@@ -26,7 +27,9 @@ class Repetition {
   }
 
   Array copy_of(const char* operation, const Array& x, Dims shape) const {
-    if (checked_element_count(operation, shape, x.dtype()) == 0) return zeros(shape, x.dtype());
+    if (checked_element_count(operation, shape, x.dtype()) == 0) {
+      return zeros(shape, x.dtype(), device_of(x));
+    }
     return make_reshaped_view(copy(make_view(x, 0, shape_, strides_, false)), shape);
   }
 
@@ -88,15 +91,21 @@ Array repeat(const Array& x, Dims counts, std::optional<int64_t> axis) {
     fail<ValueError>("repeat: there are ", counts.size(), " counts for axis ", lanes.axis,
                      " of shape ", lanes.array.shape());
   }
-  const Array checked = unset_integers("repeat", counts.size());
-  auto* next = elements_of<int64_t>(checked);
-  uint64_t total = 0;
-  for (const int64_t count : counts) {
-    check_count("repeat", count);
-    total += * next++ = count;
-    if (total > INT64_MAX) fail<ValueError>("repeat: the result is too big");
-  }
-  return repeat_unevenly(lanes.array, lanes.axis, checked, static_cast<int64_t>(total));
+  int64_t total = 0;
+  const auto check_and_copy = [&](std::span<int64_t> checked) {
+    int64_t* next = checked.data();
+    uint64_t sum = 0;
+    for (const int64_t count : counts) {
+      check_count("repeat", count);
+      *next++ = count;
+      sum += count;
+      if (sum > INT64_MAX) fail<ValueError>("repeat: the result is too big");
+    }
+    total = static_cast<int64_t>(sum);
+  };
+  const Array checked =
+      upload_from<int64_t>("repeat", {counts.size()}, device_of(x), check_and_copy);
+  return primitives::repeat_p.bind({&lanes.array, &checked}, {lanes.axis, total});
 }
 
 Array tile(const Array& x, Dims counts) {
@@ -116,7 +125,7 @@ Array tile(const Array& x, Dims counts) {
 
 Array resize(const Array& x, Dims shape) {
   const int64_t count = checked_element_count("resize", shape, x.dtype());
-  if (count == 0 || x.size() == 0) return zeros(shape, x.dtype());
+  if (count == 0 || x.size() == 0) return zeros(shape, x.dtype(), device_of(x));
   const Array once = part_of(flattened(x), 0, 0, std::min(count, x.size()));
   return reshape(part_of(tile(once, {(count - 1) / once.size() + 1}), 0, 0, count), shape);
 }
@@ -142,7 +151,7 @@ Array roll(const Array& x, Dims shifts, std::optional<Dims> axes) {
     const int64_t rest = x.shape()[axis] - totals[axis];
     return concat({part_of(x, axis, rest, totals[axis]), part_of(x, axis, 0, rest)}, axis);
   }
-  Array result = empty(x.shape(), x.dtype());
+  Array result = empty_like(x);
   roll_into(result, x, totals, 0);
   return result;
 }

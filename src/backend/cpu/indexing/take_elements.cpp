@@ -1,13 +1,13 @@
-#include "ops/indexing/take_elements.h"
+#include "backend/cpu/indexing/take_elements.h"
 
 #include <atomic>
 #include <cstring>
 
+#include "backend/cpu/indexing/take_rows.h"
 #include "backend/cpu/strided.h"
 #include "core/elements.h"
-#include "ops/indexing/take_rows.h"
 
-namespace jiffy {
+namespace jiffy::cpu {
 namespace {
 
 constexpr int most_arrays = StridedLoop::max_operands - 1;
@@ -196,4 +196,4 @@ bool try_find_offsets(const Array& x, const Inputs& inputs, int first_axis, Dims
   return walk(x, inputs, first_axis, out, offset_walkers);
 }
 
-}  // namespace jiffy
+}  // namespace jiffy::cpu

@@ -2,12 +2,12 @@
 #include <algorithm>
 
 #include "core/promotion.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/grids.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
+#include "ops/creation.h"
 #include "primitives/require.h"
 
 namespace jiffy {
@@ -24,7 +24,7 @@ class Spacing {
  public:
   Spacing(const char* operation, std::initializer_list<Operand> arguments, int64_t count,
           const SpacingOptions& options)
-      : count_(count), endpoint_(options.endpoint) {
+      : count_(count), endpoint_(options.endpoint), device_(device_among(arguments)) {
     if (count < 0) fail<ValueError>(operation, ": the number of samples is negative: ", count);
     DType common = result_type(arguments.begin()[0], arguments.begin()[1]);
     for (const Operand& argument : arguments) {  // A real number as the base has no say.
@@ -48,8 +48,8 @@ class Spacing {
 
   Array evenly(const Array& start, const Array& stop) const {
     const Array step = (stop - start) / std::max<int64_t>(endpoint_ ? count_ - 1 : count_, 1);
-    return with_ends(along_axis(arange(count_, {}, 1, float64), 0, ndim_) * step + start, start,
-                     stop);
+    return with_ends(along_axis(arange(0, count_, 1, float64, device_), 0, ndim_) * step + start,
+                     start, stop);
   }
 
   Array with_ends(Array samples, const Array& start, const Array& stop) const {
@@ -71,6 +71,7 @@ class Spacing {
 
   int64_t count_;
   bool endpoint_;
+  Device device_;
   DType dtype_;
   DType wide_;
   int ndim_;

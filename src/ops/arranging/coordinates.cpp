@@ -1,80 +1,23 @@
 // Grids of coordinates, and conversion between coordinates and flat positions.
-#include "jiffy/grids.h"
+#include <algorithm>
 
-#include "backend/cpu/strided.h"
-#include "core/batch.h"
-#include "core/op.h"
 #include "jiffy/arranging.h"
-#include "jiffy/creation.h"
 #include "jiffy/editing.h"
 #include "jiffy/elementwise.h"
+#include "jiffy/grids.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
-#include "ops/copy.h"
+#include "ops/creation.h"
+#include "ops/indexing/gather.h"
+#include "ops/transfers.h"
+#include "primitives/indexing.h"
 
 namespace jiffy {
 
 using namespace arranging;
 
 namespace {
-
-// Brings integers into [0, size). It is an op so that the check is made under every transform. The
-// parameters are the size and the mode.
-class BoundOp final : public Op {
- public:
-  // A subscript may count from the end, and is refused with an IndexError.
-  constexpr BoundOp(const char* name, bool takes_subscripts)
-      : Op(name), takes_subscripts_(takes_subscripts) {}
-
-  Array operator()(const Array& given, int64_t size, IndexMode mode) const {
-    if (is_inexact(given.dtype())) {
-      fail<TypeError>(name, ": the indices must be integers, not ", given.dtype());
-    }
-    return apply({*this, {&given}, int64, given.shape(), {size, static_cast<int64_t>(mode)}});
-  }
-
-  void run(const Call& call, const Array& out) const override {
-    Array spare;
-    const auto* given = elements_of<const int64_t>(dense(call.inputs[0], int64, spare));
-    auto* positions = elements_of<int64_t>(out);
-    const auto size = static_cast<uint64_t>(call.params[0]);
-    for (int64_t i = 0, count = out.size(); i < count; ++i) {
-      const int64_t index = given[i];
-      positions[i] = static_cast<uint64_t>(index) < size ? index : brought_in(call, index);
-    }
-  }
-
-  bool may_fail(DType /*result*/) const override { return true; }
-
-  Array batch(const Batch& batch) const override {
-    return batch.apply({&batch.inputs[0], 1}, batch.row.params);
-  }
-
- private:
-  int64_t brought_in(const Call& call, int64_t index) const {
-    const int64_t size = call.params[0];
-    const auto mode = static_cast<IndexMode>(call.params[1]);
-    const bool is_negative = index < 0 && call.inputs[0].dtype() != uint64;
-    const auto magnitude = static_cast<uint64_t>(index);
-    if (size > 0 && mode == IndexMode::clip) return is_negative ? 0 : size - 1;
-    if (size > 0 && mode == IndexMode::wrap) {
-      return is_negative ? size - 1 + (index + 1) % size : static_cast<int64_t>(magnitude % size);
-    }
-    if (takes_subscripts_ && is_negative && index >= -size) return index + size;
-    const std::string message = join({name, ": ", is_negative ? MessagePart(index) : magnitude,
-                                      " is out of bounds for size ", size});
-    if (takes_subscripts_) fail<IndexError>(message);
-    fail<ValueError>(message);
-  }
-
-  bool takes_subscripts_;
-};
-
-constexpr BoundOp put_bound("put", true);
-constexpr BoundOp choose_bound("choose", false);
-constexpr BoundOp unravel_bound("unravel_index", false);
-constexpr BoundOp ravel_bound("ravel_multi_index", false);
 
 int checked_ndim(const char* operation, size_t count) {
   if (count > max_ndim) {
@@ -93,40 +36,36 @@ int64_t count_left_of(int64_t first_step, int64_t rows, int64_t columns) {
 }
 
 std::pair<Array, Array> triangle_indices(const char* operation, int64_t rows, int64_t k,
-                                         int64_t columns, bool lower) {
+                                         int64_t columns, bool lower,
+                                         Device device = Device::host) {
   const int64_t size = checked_element_count(operation, {rows, columns}, int64);
   const int64_t first_step = std::clamp(k, -rows, columns) + (lower ? 1 : 0);
   const int64_t left = count_left_of(first_step, rows, columns);
   const int64_t count = lower ? left : size - left;
-  std::pair result(unset_integers(operation, count), unset_integers(operation, count));
-  auto* row_of = elements_of<int64_t>(result.first);
-  auto* column_of = elements_of<int64_t>(result.second);
-  int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;
-  for (int64_t done = 0; done < count; ++row) {
-    const int64_t step = std::clamp<int64_t>(first_step + row, 0, columns);
-    for (int64_t column = lower ? 0 : step; column < (lower ? step : columns); ++column, ++done) {
-      row_of[done] = row;
-      column_of[done] = column;
-    }
-  }
-  return result;
+  const auto listed = [&](const auto& coordinate) {
+    return upload_from<int64_t>(operation, {count}, device, [&](std::span<int64_t> list) {
+      int64_t* next = list.data();
+      for (int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;
+           next < list.data() + list.size(); ++row) {
+        const int64_t step = std::clamp<int64_t>(first_step + row, 0, columns);
+        const int64_t end = lower ? step : columns;
+        for (int64_t column = lower ? 0 : step; column < end; ++column) {
+          *next++ = coordinate(row, column);
+        }
+      }
+    });
+  };
+  return {listed([](int64_t row, int64_t /*column*/) { return row; }),
+          listed([](int64_t /*row*/, int64_t column) { return column; })};
 }
 
 std::pair<Array, Array> triangle_indices_from(const char* operation, const Array& x, int64_t k,
                                               bool lower) {
   if (x.ndim() != 2) fail<ValueError>(operation, ": needs a matrix, got shape ", x.shape());
-  return triangle_indices(operation, x.shape()[0], k, x.shape()[1], lower);
+  return triangle_indices(operation, x.shape()[0], k, x.shape()[1], lower, device_of(x));
 }
 
 }  // namespace
-
-Array arranging::positions_to_put(const Array& indices, int64_t size, IndexMode mode) {
-  return put_bound(indices, size, mode);
-}
-
-Array arranging::positions_to_choose(const Array& indices, int64_t size, IndexMode mode) {
-  return choose_bound(indices, size, mode);
-}
 
 std::vector<Array> meshgrid(std::span<const Array> vectors, const MeshOptions& options) {
   const int ndim = checked_ndim("meshgrid", vectors.size());
@@ -199,7 +138,7 @@ std::vector<Array> diag_indices_from(const Array& x) {
     if (extent == x.shape()[0]) continue;
     fail<ValueError>("diag_indices_from: all axes must have one length, got shape ", x.shape());
   }
-  return diag_indices(x.shape()[0], x.ndim());
+  return std::vector<Array>(x.ndim(), iota(x.shape()[0], device_of(x)));
 }
 
 std::vector<Array> unravel_index(const Array& positions, Dims shape, bool column_major) {
@@ -207,7 +146,7 @@ std::vector<Array> unravel_index(const Array& positions, Dims shape, bool column
   if (shape.empty() && positions.ndim() > 0) {
     fail<ValueError>("unravel_index: a 0-d shape takes one index, got shape ", positions.shape());
   }
-  Array rest = unravel_bound(positions, size, IndexMode::raise);
+  Array rest = bounded(primitives::unravel_index_p, positions, size, IndexMode::raise);
   std::vector<Array> coordinates(shape.size());
   for (int remaining = shape.size() - 1; remaining >= 0; --remaining) {
     const int axis = column_major ? shape.size() - 1 - remaining : remaining;
@@ -234,7 +173,7 @@ Array ravel_multi_index(std::span<const Array> coordinates, Dims shape,
   for (int i = 0; i < shape.size(); ++i) {
     const int axis = column_major ? shape.size() - 1 - i : i;
     const IndexMode mode = modes.empty() ? IndexMode::raise : modes[modes.size() == 1 ? 0 : axis];
-    Array along = ravel_bound(coordinates[axis], shape[axis], mode);
+    Array along = bounded(primitives::ravel_index_p, coordinates[axis], shape[axis], mode);
     positions = i == 0 ? std::move(along) : positions * shape[axis] + along;
   }
   return positions;
