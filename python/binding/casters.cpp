@@ -4,6 +4,7 @@
 #include "binding/exchange/meanings.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
+#include "ops/indexing/gather.h"
 
 namespace jiffy::python {
 namespace {
@@ -18,16 +19,26 @@ std::string subject_of(const Argument& argument) {
                   type_name(value));
 }
 
+// A list or another library's array goes to the device that the call's arrays are on.
+Array beside_the_others(const Argument& argument, Array converted) {
+  for (PyObject* other : argument.all) {
+    if (other != nullptr && is_array(other) && !is_on_host(array_in(other))) [[unlikely]] {
+      return moved_beside(array_in(other), converted);
+    }
+  }
+  return converted;
+}
+
 }  // namespace
 
 void Argument::refuse(const char* expected) const { refuse_value(*this, object(), expected); }
 
 Array Argument::converted(PyObject* value) const {
-  if (is_numpy_array(value)) return to_array(value);
+  if (is_numpy_array(value)) return beside_the_others(*this, to_array(value));
   if (!is_array_like(value) && (PySequence_Check(value) == 0 || PyUnicode_Check(value))) {
     refuse_value(*this, value, "an array, a number or a sequence of them");
   }
-  return to_array(value, {.python_float = weak_float64});
+  return beside_the_others(*this, to_array(value, {.python_float = weak_float64}));
 }
 
 int64_t integer_argument(const Argument& argument, PyObject* value, const char* expected) {

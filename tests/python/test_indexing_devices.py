@@ -155,6 +155,8 @@ def test_functions_take_indices_from_either_device(function, device):
         lambda x: jf.tril(jf.tile(x[0, :2, :2], (64, 1, 1))),
         lambda x: jf.pad(x, 2, "linear_ramp", end_values=(1, 2)),
         lambda x: jf.full_like(x, [1, 2, 3, 4, 5]),
+        lambda x: jf.append(x, [[[1] * 5] * 4], 0) * np.arange(5),
+        lambda x: jf.asarray([[1, x[0, 0, 1]], x[1, 1, :2], [2, 3]]),
         lambda x: jf.linspace(x[0, 0], 9, 4),
         lambda x: jf.linspace(x[0, 0, 1], 9, 4),
         lambda x: x[:, 1:].view(jf.uint32) + 1,

@@ -278,9 +278,11 @@ class NestedReader {
                    bytes_of(result) + offset * result.itemsize());
     } else {  // An ordinary write, so a tracer's gradient follows it in.
       poll_.count(element_count(rest) / 16);
+      if (value.is_array() && is_on_host(result))
+        result = to_device(result, device_of(value.array()));
       const Dims strides = result.strides().slice(depth, result.ndim());
-      overwrite("asarray", make_view(result, offset, rest, strides), value);
-      takes_raw_writes_ = !is_traced(result) && !is_observed();
+      overwrite("asarray", make_view(result, offset, value.shape(), strides), value);
+      takes_raw_writes_ = is_plain_and_dense(result) && !is_observed();
     }
     return true;
   }
@@ -289,7 +291,8 @@ class NestedReader {
   Shape shape_;
   DType dtype_;
   InterruptPoll poll_;
-  bool takes_raw_writes_ = true;  // until a transform or a recording knows of the result
+  bool takes_raw_writes_ =
+      true;  // until a transform or a recording knows of the result, or it moves
 };
 
 template <class T>

@@ -23,10 +23,7 @@ struct FillValue {
   }
 
   Array spread_on(Device device, Dims shape, DType dtype) const {
-    const Caster<Operand> caster(argument);
-    const Operand value = caster.get();
-    if (!value.is_array() || is_array(argument.object())) return full(shape, value, dtype, device);
-    return full(shape, to_device(value.array(), device), dtype, device);
+    return full(shape, Caster<Operand>(argument).get(), dtype, device);
   }
 
   Argument argument;

@@ -6,6 +6,7 @@
 #include "core/promotion.h"
 #include "core/shape.h"
 #include "jiffy/jiffy.h"
+#include "ops/creation.h"
 
 namespace jiffy::python {
 namespace {
@@ -128,7 +129,8 @@ void def_standard_scan(const Scope& scope, const char* doc) {
         if (include_initial) {
           Shape first = result.shape();
           first[checked_axis(Name.characters, axis.value_or(0), result.ndim())] = 1;
-          result = concat({full(first, Identity, result.dtype()), result}, axis.value_or(0));
+          const Array initial = full(first, Identity, result.dtype(), device_of(result));
+          result = concat({initial, result}, axis.value_or(0));
         }
         return result_in(Name.characters, std::move(result), out);
       });
