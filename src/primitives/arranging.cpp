@@ -11,8 +11,8 @@ ArrayType Concat::infer(const Call& call, int /*j*/) const {
   const Array& first = call.inputs[0];
   ArrayType type{first.dtype(), first.shape()};
   auto& [dtype, shape] = type;
-  int64_t length = 0;
-  for (int i = 0; i < call.inputs.size(); ++i) {
+  int64_t length = shape[axis];
+  for (int i = 1; i < call.inputs.size(); ++i) {
     const Array& part = call.inputs[i];
     if (part.ndim() == first.ndim()) shape[axis] = part.shape()[axis];
     if (part.shape() != Dims(shape)) {

@@ -124,9 +124,8 @@ inline constexpr Nonzero nonzero_p("nonzero");
 /// As in `primitives/copy.h`. None of these is given a tracer.
 namespace jiffy::fast_path {
 
-/// A copy of the element `offset` elements from the first, or no array.
-Array try_read_element(const Array& x, int64_t offset);
-
+/// Each takes the element `offset` elements from the first.
+Array try_read_element(const Array& x, int64_t offset);  // a copy, or no array
 bool try_write_element(const Array& x, int64_t offset, const Scalar& value);
 
 /// Counts and finds in one reading of `x`, at any size. `coordinates` has a place for each axis, or

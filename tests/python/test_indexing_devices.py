@@ -174,6 +174,12 @@ class TestNonzero:
         for x in (flags.view(bool), -flags.astype("float32")):
             check(lambda x: (jf.nonzero(x), jf.flatnonzero(x.T)), jf.asarray(x), device=device)
 
+    @pytest.mark.parametrize("length", [9, 900])
+    def test_compress_counts_any_true_byte_once(self, length):
+        flags = np.random.default_rng(2).choice([0, 1, 2, 128], length).astype("uint8")
+        condition, x = to("sealed", (jf.asarray(flags.view(bool)), jf.arange(length)))
+        assert_same_bits(to("cpu", jf.compress(condition, x)), np.flatnonzero(flags))
+
     def test_only_the_count_is_read_back(self):
         x, mask = to("sealed", (cube(), MASK))
         before = counts().downloads, counts().uploads

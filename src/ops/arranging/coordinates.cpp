@@ -42,21 +42,23 @@ std::pair<Array, Array> triangle_indices(const char* operation, int64_t rows, in
   const int64_t first_step = std::clamp(k, -rows, columns) + (lower ? 1 : 0);
   const int64_t left = count_left_of(first_step, rows, columns);
   const int64_t count = lower ? left : size - left;
-  const auto listed = [&](const auto& coordinate) {
-    return upload_from<int64_t>(operation, {count}, device, [&](std::span<int64_t> list) {
-      int64_t* next = list.data();
-      for (int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;
-           next < list.data() + list.size(); ++row) {
-        const int64_t step = std::clamp<int64_t>(first_step + row, 0, columns);
-        const int64_t end = lower ? step : columns;
-        for (int64_t column = lower ? 0 : step; column < end; ++column) {
-          *next++ = coordinate(row, column);
-        }
+  const auto list = [=](int64_t* row_of, int64_t* column_of) {
+    int64_t row = lower ? std::max<int64_t>(1 - first_step, 0) : 0;
+    for (int64_t done = 0; done < count; ++row) {
+      const int64_t step = std::clamp<int64_t>(first_step + row, 0, columns);
+      const int64_t end = lower ? step : columns;
+      for (int64_t column = lower ? 0 : step; column < end; ++column, ++done) {
+        row_of[done] = row;
+        column_of[done] = column;
       }
-    });
+    }
   };
-  return {listed([](int64_t row, int64_t /*column*/) { return row; }),
-          listed([](int64_t /*row*/, int64_t column) { return column; })};
+  std::pair<Array, Array> result;
+  result.first = upload_from<int64_t>(operation, {count}, device, [&](std::span<int64_t> row_of) {
+    result.second = upload_from<int64_t>(
+        operation, {count}, device, [&](auto column_of) { list(row_of.data(), column_of.data()); });
+  });
+  return result;
 }
 
 std::pair<Array, Array> triangle_indices_from(const char* operation, const Array& x, int64_t k,

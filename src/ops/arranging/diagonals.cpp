@@ -29,7 +29,7 @@ Array triangle(const primitives::Triangle& side, const Array& x, int64_t k) {
   if (x.size() > 0 && x.size() / 64 >= element_count(matrix) && matrix[1] * x.itemsize() < 32) {
     return where(triangle(side, ones(matrix, bool_, device_of(x)), k), x, zeros({}, x.dtype()));
   }
-  return side.bind({&x}, {side.keeps_left && k < matrix[1] ? k + 1 : k});
+  return side.bind({&x}, x.dtype(), x.shape(), {side.keeps_left && k < matrix[1] ? k + 1 : k});
 }
 
 Array diagonal_view(const char* operation, const Array& x, int64_t offset, int64_t axis1,

@@ -86,6 +86,15 @@ Array inserted(const ArrayAndAxis& lanes, Dims positions, const Array& values) {
   return take(concat({x, entries}, axis), sources, axis);
 }
 
+int64_t count_true(const Array& flags) {
+  // A reduction takes about as long to start as this many take to count.
+  if (flags.size() > 128) return count_nonzero(flags).item<int64_t>();
+  const Downloaded<bool> few("compress", flags);
+  // As bytes, since another library's true may be any but 0.
+  return few.size() -
+         std::ranges::count(std::as_bytes(std::span(few.begin(), few.end())), std::byte{0});
+}
+
 }  // namespace
 
 Array append(const Array& x, const Operand& values, std::optional<int64_t> axis) {
@@ -149,8 +158,7 @@ Array compress(const Array& condition, const Array& x, std::optional<int64_t> ax
   }
   const Array entries = part_of(lanes.array, lanes.axis, 0, length);
   const Array counts = moved_beside(x, part_of(is_kept, 0, 0, length));
-  return primitives::repeat_p.bind({&entries, &counts},
-                                   {lanes.axis, count_nonzero(is_kept).item<int64_t>()});
+  return primitives::repeat_p.bind({&entries, &counts}, {lanes.axis, count_true(is_kept)});
 }
 
 Array diff(const Array& x, int64_t order, int64_t axis, const std::optional<Operand>& before,

@@ -14,9 +14,10 @@ namespace {
 
 // `coordinates` has a place for each axis, or just one for positions in the flattened array.
 void find_nonzero(const Array& x, std::span<Array> coordinates) {
-  const Array plain = concrete("nonzero", x);
-  if (fast_path::try_nonzero(plain, coordinates)) return;
-  Array flags = astype(plain, bool_, false);
+  if (is_traced(x)) return find_nonzero(concrete("nonzero", x), coordinates);
+  if (fast_path::try_nonzero(x, coordinates)) return;
+  note_read("nonzero");
+  Array flags = astype(x, bool_, false);
   if (coordinates.size() == 1) flags = arranging::flattened(flags);
   const auto count = count_nonzero(flags).item<int64_t>();
   std::ranges::copy(primitives::nonzero_p.bind_all({&flags}, {count}), coordinates.begin());

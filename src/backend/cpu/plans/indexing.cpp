@@ -77,6 +77,30 @@ class BoundIndexPlan {
   }
 };
 
+[[gnu::always_inline]] inline Array read_element(const Array& x, int64_t offset) {
+  const int64_t bytes = x.itemsize();
+  Array result(new_storage(x.dtype(), {}, max_itemsize));  // Its size class is then a constant.
+  copy_bytes(bytes_of(result), bytes_of(x) + offset * bytes, bytes);
+  return result;
+}
+
+// These two are apart so that the usual case sets up nothing for them.
+[[gnu::noinline]] Array read_element_hooked(const Array& x, int64_t offset) {
+  Array result;
+  profiler::try_fast_kernel([&] { result = read_element(x, offset); },
+                            [&] {
+                              return profiler::Work{"index", x.dtype(), {}, {x.shape()}};
+                            });
+  return result;
+}
+
+[[gnu::noinline]] bool write_element_hooked(DType dtype, std::byte* element, const Scalar& value) {
+  return profiler::try_fast_kernel([&] { store_scalar("assignment", value, dtype, element); },
+                                   [&] {
+                                     return profiler::Work{"assignment", dtype, {}, {Dims()}};
+                                   });
+}
+
 }  // namespace
 
 void add_indexing_plans(PlanTable& table) {
@@ -89,14 +113,7 @@ void add_indexing_plans(PlanTable& table) {
 
 Array fast_path::try_read_element(const Array& x, int64_t offset) {
   if (!is_on_host(x)) return {};
-  const int64_t bytes = x.itemsize();
-  const std::byte* element = bytes_of(x) + offset * bytes;
-  Array result(new_storage(x.dtype(), {}, bytes));
-  const auto describe = [&] { return profiler::Work{"index", x.dtype(), {}, {x.shape()}}; };
-  if (!profiler::try_fast_kernel([&] { copy_bytes(bytes_of(result), element, bytes); }, describe)) {
-    return {};
-  }
-  return result;
+  return is_hooked() ? cpu::read_element_hooked(x, offset) : cpu::read_element(x, offset);
 }
 
 bool fast_path::try_write_element(const Array& x, int64_t offset, const Scalar& value) {
@@ -105,9 +122,9 @@ bool fast_path::try_write_element(const Array& x, int64_t offset, const Scalar& 
     return false;
   }
   std::byte* element = bytes_of(x) + offset * x.itemsize();
-  const auto describe = [&] { return profiler::Work{"assignment", x.dtype(), {}, {Dims()}}; };
-  return profiler::try_fast_kernel([&] { store_scalar("assignment", value, x.dtype(), element); },
-                                   describe);
+  if (is_hooked()) return cpu::write_element_hooked(x.dtype(), element, value);
+  store_scalar("assignment", value, x.dtype(), element);
+  return true;
 }
 
 }  // namespace jiffy
