@@ -6,6 +6,8 @@
 #include "jiffy/editing.h"
 #include "jiffy/jiffy.h"
 #include "jiffy/products.h"
+#include "primitives/indexing.h"
+#include "values.h"
 
 namespace jiffy {
 namespace {
@@ -34,6 +36,17 @@ TEST(Arranging, ProductsAgree) {
   EXPECT_EQ(einsum("ij,ij", {x, x}).item<int64_t>(), 55);
   EXPECT_EQ(to_string(vecdot(x, x)), "[ 5 50]");
   EXPECT_THROW(einsum("ij,jk", {x, x}), ValueError);
+}
+
+// As when another thread changes a mask after it was counted.
+TEST(Nonzero, AStaleCountStillGivesCoordinatesInRange) {
+  const Array mask = reshape(array({false, true, false, true, false, true}), {2, 3});
+  const Results fewer = primitives::nonzero_p.bind_all({&mask}, {2});
+  EXPECT_EQ(values_of(fewer[0]), (Values{0, 1}));
+  EXPECT_EQ(values_of(fewer[1]), (Values{1, 0}));
+  const Results more = primitives::nonzero_p.bind_all({&mask}, {5});
+  EXPECT_EQ(values_of(more[0]), (Values{0, 1, 1, 0, 0}));
+  EXPECT_EQ(values_of(more[1]), (Values{1, 0, 2, 0, 0}));
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 """Subscripts, writes, `nonzero` and printing on a second device, which the op table leaves out."""
 
-import threading
-
 import numpy as np
 import pytest
 from devices import DEVICES, counts, to
@@ -185,26 +183,6 @@ class TestNonzero:
         before = counts().downloads, counts().uploads
         x[mask]
         assert (counts().downloads, counts().uploads) == (before[0] + 1, before[1])
-
-    @pytest.mark.threaded
-    def test_a_mask_that_changes_after_it_is_counted_is_harmless(self):
-        mask = to("sealed", jf.zeros((400, 500), bool))
-        done = threading.Event()
-
-        def flip():
-            while not done.is_set():
-                for rows in (slice(None), slice(399, None), slice(200, None)):
-                    mask[rows] = ~mask[399, 0]
-
-        flipper = threading.Thread(target=flip)
-        flipper.start()
-        try:
-            for _ in range(40):
-                found = to("cpu", jf.argwhere(mask))
-                assert ((found >= 0) & (found < jf.asarray(mask.shape))).all()
-        finally:
-            done.set()
-            flipper.join()
 
 
 class TestPrinting:
