@@ -9,9 +9,9 @@
 #include "jiffy/transforms.h"
 #include "ops/api.h"
 #include "ops/creation.h"
-#include "ops/products/matmul_op.h"
 #include "ops/training/unused.h"
 #include "ops/transfers.h"
+#include "primitives/catalogue.h"
 #include "transforms/custom_vjp.h"
 #include "transforms/read_log.h"
 #include "transforms/tape.h"
@@ -153,7 +153,8 @@ class Sweep final : public Backward {
     widened_.clear();
     const bool writes = node.form == Tape::Form::write;
     is_postponing_ = node.inputs.size() == 2 && node.inputs[1].slot != nullptr && !writes &&
-                     !of(*node.inputs[1].slot).is_zero() && is_matmul(*node.primitive) &&
+                     !of(*node.inputs[1].slot).is_zero() &&
+                     node.primitive->kind == PrimitiveKind::matmul &&
                      Postponed::is_worthwhile(node);
     if (is_postponing_) return postpone(node, cotangent.take());
     node.primitive->pull_back(
@@ -341,7 +342,7 @@ int64_t Tape::peak_elements() const {
       if (node->form == Form::write || result.slot == nullptr || !is_live[result.slot->index])
         continue;
       live -= element_count(result.shape);
-      if (is_matmul(*node->primitive)) postponed += element_count(result.shape);
+      if (node->primitive->kind == PrimitiveKind::matmul) postponed += element_count(result.shape);
     }
   }
   return peak + std::min(postponed, Postponed::most_elements);

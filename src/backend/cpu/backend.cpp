@@ -21,7 +21,7 @@ void add_arranging_plans(PlanTable& table);
 void add_indexing_plans(PlanTable& table);
 void add_nonzero_plans(PlanTable& table);
 
-// (products, convolution and linear algebra go here)
+void add_product_plans(PlanTable& table);
 
 // (draws and training go here)
 
@@ -46,7 +46,7 @@ constinit PlanTable plans;
   add_indexing_plans(plans);
   add_nonzero_plans(plans);
 
-  // (products, convolution and linear algebra go here)
+  add_product_plans(plans);
 
   // (draws and training go here)
 

@@ -5,11 +5,12 @@
 
 #include "core/element.h"
 #include "core/storage.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linear_algebra.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "ops/creation.h"
+#include "primitives/products.h"
 
 namespace jiffy::products {
 namespace {
@@ -201,9 +202,9 @@ class Contraction {
       const bool runs_across = (x.set & y.set & kept & set_of(Dims(x.labels).back())) != 0;
       const bool has_short_rows = rows.empty() && !runs_across && k < least_row_for_kernel;
       if ((is_short || has_short_rows) && is_floating(x.array.dtype())) {
-        return {
-            short_dots(with_one_inner_axis(x, order, inner), with_one_inner_axis(y, order, inner)),
-            order, kept};
+        const Array left = with_one_inner_axis(x, order, inner);
+        const Array right = with_one_inner_axis(y, order, inner);
+        return {primitives::short_dots_p.bind({&left, &right}), order, kept};
       }
       if (is_short || (rows.empty() && runs_across)) {
         Term all{x.array * arranged(y, x.labels), x.labels, x.set};
@@ -263,9 +264,11 @@ Array contract(const char* operation, std::span<const Labelled> operands, Dims o
   const LabelSet used = find_extents(operation, operands, extents);
   DType dtype = operands[0].array.dtype();
   bool has_terms = true;
+  Device device = Device::host;
   for (const Labelled& operand : operands) {
     dtype = promote_types(dtype, operand.array.dtype());
     has_terms &= operand.array.size() > 0;
+    if (!is_on_host(operand.array)) device = device_of(operand.array);
   }
   Shape shape;
   for (const int64_t label : output) shape.push_back(extents[label]);
@@ -273,7 +276,7 @@ Array contract(const char* operation, std::span<const Labelled> operands, Dims o
   if (operands.size() == 1 && used == set_of_all(output)) {
     return arranged(operands[0].array, operands[0].labels, output);
   }
-  if (!has_terms) return zeros(shape, dtype);
+  if (!has_terms) return zeros(shape, dtype, device);
   const Array result = Contraction(extents, output).run(operands, computed_as(dtype));
   // A sum over axes of length 1 has computed nothing.
   const bool is_view = &storage_of(result) == &storage_of(operands[0].array);

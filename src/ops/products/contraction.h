@@ -25,8 +25,4 @@ struct Labelled {
 /// distinct, and each is on some operand. A lone operand with nothing to sum gives a view.
 Array contract(const char* operation, std::span<const Labelled> operands, Dims output);
 
-/// Dot products along the last axis, which is short and not empty. The operands are both float32 or
-/// both float64, and their other axes broadcast.
-Array short_dots(const Array& x, const Array& y);
-
 }  // namespace jiffy::products

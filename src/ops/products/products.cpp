@@ -1,10 +1,11 @@
-// NumPy's named products.
+// matmul, and NumPy's other named products.
 #include "jiffy/products.h"
 
 #include <algorithm>
 
 #include "core/element.h"
 #include "core/storage.h"
+#include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linear_algebra.h"
@@ -12,6 +13,7 @@
 #include "ops/arranging/support.h"
 #include "ops/operands.h"
 #include "ops/products/contraction.h"
+#include "primitives/products.h"
 
 namespace jiffy {
 
@@ -24,10 +26,20 @@ namespace {
 constexpr int64_t summed_label = max_ndim;
 constexpr int64_t free_label = max_ndim + 1;
 
+bool is_column_major(const Array& x) {
+  return x.ndim() >= 2 && !x.is_contiguous() && x.strides()[x.ndim() - 2] == 1;
+}
+
+template <class... Reason>
+[[noreturn]] void refuse(const char* operation, const Array& x, const Array& y,
+                         const Reason&... reason) {
+  fail<ValueError>(operation, ": cannot multiply shapes ", x.shape(), " and ", y.shape(), ": ",
+                   reason...);
+}
+
 void check_lengths(const char* operation, const Array& x, int x_axis, const Array& y, int y_axis) {
   if (x.shape()[x_axis] == y.shape()[y_axis]) return;
-  fail<ValueError>(operation, ": cannot multiply shapes ", x.shape(), " and ", y.shape(), ": ",
-                   x.shape()[x_axis], " != ", y.shape()[y_axis]);
+  refuse(operation, x, y, x.shape()[x_axis], " != ", y.shape()[y_axis]);
 }
 
 // Labels for `count` axes that broadcast, and so are numbered from the last.
@@ -95,7 +107,45 @@ Array scaled(const char* operation, const Operand& x, const Operand& y) {
   return multiply(array_beside(operation, x, y), array_beside(operation, y, x));
 }
 
+Array checked_vector(const char* operation, const Array& x) {
+  if (x.ndim() > 1 || x.size() == 0) {
+    fail<ValueError>(operation, ": needs vectors that are not empty, got shape ", x.shape());
+  }
+  return atleast_1d(x);
+}
+
+// Where `same` cannot be centred, `leans_late` drops the odd element at the start.
+Array convolution(const Array& x, const Array& y, Overlap overlap, bool leans_late) {
+  if (x.size() < y.size()) return convolution(y, x, overlap, leans_late);
+  const int64_t reach = y.size() - 1;
+  if (overlap == Overlap::valid)
+    return primitives::sliding_dots_p(x, flip(y), {0, x.size() - reach});
+  if (overlap == Overlap::same) {
+    return primitives::sliding_dots_p(x, flip(y),
+                                      {-((reach + (leans_late ? 0 : 1)) / 2), x.size()});
+  }
+  if (x.size() > INT64_MAX - reach) fail<ValueError>("convolve: the result is too big");
+  return primitives::sliding_dots_p(x, flip(y), {-reach, x.size() + reach});
+}
+
 }  // namespace
+
+Array matmul(const Array& x, const Array& y) {
+  if (x.ndim() == 0 || y.ndim() == 0) refuse("matmul", x, y, "use * for a scalar");
+  check_lengths("matmul", x, x.ndim() - 1, y, std::max(y.ndim() - 2, 0));
+  if (x.ndim() > 2 && y.ndim() > 2) {
+    Shape stack = stack_of(x.shape());
+    if (!broadcast_with(stack, stack_of(y.shape()))) {
+      refuse("matmul", x, y, "the leading axes do not broadcast");
+    }
+  }
+  if (!identical(x.dtype(), y.dtype())) {
+    const DType dtype = promote_types(x.dtype(), y.dtype());
+    const DType wide = computed_as(dtype);
+    return astype(matmul(astype(x, wide, false), astype(y, wide, false)), dtype, false);
+  }
+  return primitives::matmul_p.bind({&x, &y}, {is_column_major(x), is_column_major(y)});
+}
 
 Array dot(const Operand& x, const Operand& y) {
   if (x.shape().empty() || y.shape().empty()) return scaled("dot", x, y);
@@ -204,6 +254,16 @@ Array cross(const Array& x, const Array& y, int64_t x_axis, int64_t y_axis, int6
   const int along = checked_axis("cross", result_axis, shape.size() + 1);
   const auto area = [&](int i, int j) { return a[i] * b[j] - a[j] * b[i]; };
   return astype(stack({area(1, 2), area(2, 0), area(0, 1)}, along), dtype, false);
+}
+
+Array convolve(const Array& x, const Array& y, Overlap overlap) {
+  return convolution(checked_vector("convolve", x), checked_vector("convolve", y), overlap, false);
+}
+
+Array correlate(const Array& x, const Array& y, Overlap overlap) {
+  const Array pattern = checked_vector("correlate", y);
+  return convolution(checked_vector("correlate", x), flip(conjugated(pattern)), overlap,
+                     x.size() < y.size());
 }
 
 }  // namespace jiffy
