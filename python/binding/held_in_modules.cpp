@@ -10,12 +10,12 @@
 #include "binding/stack_room.h"
 #include "binding/trees/entries.h"
 #include "binding/trees/module_object.h"
+#include "compiler/recording.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/training/unused.h"
 #include "ops/transfers.h"
-#include "transforms/compile/recording.h"
 
 namespace jiffy::python {
 namespace {
@@ -97,26 +97,17 @@ Ref settled_array(PyObject* object) {
 struct ScalarTwin {
   Ref watcher;
   Ref copy;
-  size_t recorded_ops;  // how many there were when the copy was made
+  int64_t earlier_writes;  // `recorded_scalar_writes` when the copy was made
 };
 
-// What `compile` has recorded of the running call so far.
-const compiler::Listing* current_listing() {
+int64_t recorded_scalar_writes() {
   const auto* recording = dynamic_cast<const compiler::Recording*>(thread_state.observer);
-  return recording != nullptr ? &recording->listing : nullptr;
+  return recording != nullptr ? recording->scalar_writes() : 0;
 }
 
 // A write that changes nothing in the recorded call may do so in a replay.
 bool may_be_written_in_replay(const ScalarTwin& twin) {
-  const compiler::Listing* listing = current_listing();
-  bool is_written = false;
-  for (size_t i = twin.recorded_ops; listing != nullptr && i < listing->instructions.size(); ++i) {
-    listing->instructions[i].for_each_update([&](int number) {
-      const compiler::Buffer& buffer = listing->buffers[number];
-      is_written |= !buffer.is_external() && buffer.shape.empty();
-    });
-  }
-  return is_written;
+  return recorded_scalar_writes() > twin.earlier_writes;
 }
 
 auto& scalar_twins() {
@@ -151,10 +142,8 @@ Ref array_for_scalar(PyObject* object, DType dtype) {
   const Ref forget =
       Ref::steal(PyCFunction_New(&method, Ref::steal(PyLong_FromVoidPtr(object)).get()));
   Ref copy = wrap_array(copy_with_mark(array_in(object), dtype));
-  const compiler::Listing* listing = current_listing();
   ScalarTwin twin{Ref::steal(PyWeakref_NewRef(object, forget.get())),
-                  Ref::steal(PyWeakref_NewRef(copy.get(), nullptr)),
-                  listing != nullptr ? listing->instructions.size() : 0};
+                  Ref::steal(PyWeakref_NewRef(copy.get(), nullptr)), recorded_scalar_writes()};
   scalar_twins().insert_or_assign(object, std::move(twin));
   return copy;
 }

@@ -40,10 +40,6 @@ struct Survey {
   uint8_t flags;      // likewise
 };
 
-bool has_work(const Call& call, Outputs outputs) {
-  return std::ranges::any_of(outputs, &Array::size) || call.primitive.runs_when_empty();
-}
-
 [[gnu::noinline]] void execute_anywhere(const Call& call, Outputs outputs) {
   if (!has_work(call, outputs)) return;
   const GilScope scope(work_of(call, outputs) >= work_worth_unlocking);

@@ -91,6 +91,10 @@ Device result_device(const Call& call, const Array* target) {
   return device;
 }
 
+bool has_work(const Call& call, Outputs outputs) {
+  return std::ranges::any_of(outputs, &Array::size) || call.primitive.runs_when_empty();
+}
+
 std::unique_ptr<Plan> prepare(const Call& call, Outputs outputs) {
   if (Backend* backend = implementer(call, outputs)) return backend->prepare(call, outputs);
   if (call.primitive.is_transfer()) return std::make_unique<TransferPlan>();

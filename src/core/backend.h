@@ -69,6 +69,9 @@ Array allocate_on(Device device, const char* operation, DType dtype, Dims shape)
 /// Where a call's results go. Throws if it mixes devices. There is a `target` if it is a write.
 Device result_device(const Call& call, const Array* target = nullptr);
 
+/// Whether a call has anything to compute. No other may be prepared or run.
+bool has_work(const Call& call, Outputs outputs);
+
 /// A plan for any call, from its device's back end or else by way of the host.
 std::unique_ptr<Plan> prepare(const Call& call, Outputs outputs);
 

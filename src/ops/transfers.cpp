@@ -58,6 +58,14 @@ Array download(const char* operation, const Array& x, DType dtype) {
   return to_device(is_ready ? plain : astype(plain, dtype), Device::host);
 }
 
+std::string download_bytes(const Array& x) {
+  std::string bytes(static_cast<size_t>(x.size() * x.itemsize()), '\0');
+  if (bytes.empty()) return bytes;
+  backend_of(device_of(x))
+      .download(reinterpret_cast<std::byte*>(bytes.data()), bytes_of(x), bytes.size());
+  return bytes;
+}
+
 bool have_same_bits(const Array& a, const Array& b) {
   const Array first = to_device(a, Device::host);
   const Array second = to_device(b, Device::host);

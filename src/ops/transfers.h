@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "core/device.h"
 #include "jiffy/array.h"
@@ -49,6 +50,9 @@ template <class T>
 std::span<const T> known_elements(const Array& x) {
   return {reinterpret_cast<const T*>(x.block()->data), static_cast<size_t>(x.size())};
 }
+
+/// The bytes of a plain, contiguous array. No recording or transform hears of the read.
+std::string download_bytes(const Array& x);
 
 /// Whether two plain, contiguous arrays of one dtype and size hold the same bits.
 bool have_same_bits(const Array& a, const Array& b);

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "binding/compile/blueprint.h"
-#include "transforms/compile/cache.h"
+#include "compiler/cache.h"
 
 namespace jiffy::python {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "binding/array/object.h"
+#include "compiler/recording.h"
 #include "core/transform.h"
-#include "transforms/compile/recording.h"
 
 namespace jiffy::python {
 namespace {

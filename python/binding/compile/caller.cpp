@@ -4,7 +4,7 @@
 
 #include "binding/array/scalars.h"
 #include "binding/compile/audit.h"
-#include "transforms/compile/recording.h"
+#include "compiler/recording.h"
 
 namespace jiffy::python {
 namespace {

@@ -6,8 +6,8 @@
 #include <map>
 
 #include "binding/compile/interpreter.h"
+#include "compiler/cache.h"
 #include "jiffy/array.h"
-#include "transforms/compile/cache.h"
 
 namespace jiffy::python {
 

@@ -6,11 +6,11 @@
 #include "binding/exchange/collectives.h"
 #include "binding/subjects.h"
 #include "binding/trees/tree.h"
+#include "compiler/recording.h"
 #include "core/master_copies.h"
 #include "core/shape.h"
 #include "core/thread_state.h"
 #include "ops/training/optimizers.h"
-#include "transforms/compile/recording.h"
 
 namespace jiffy::python {
 namespace {

@@ -27,7 +27,7 @@ void add_product_plans(PlanTable& table);
 
 void add_segment_plans(PlanTable& table);
 
-// (fused regions go here)
+void add_fused_plans(PlanTable& table);
 
 namespace {
 
@@ -52,7 +52,7 @@ constinit PlanTable plans;
 
   add_segment_plans(plans);
 
-  // (fused regions go here)
+  add_fused_plans(plans);
 
   // LEGACY
   struct Legacy final : Plan {

@@ -175,10 +175,11 @@ class ElementwisePlan {
     for (int i = 0; i < call.inputs.size(); ++i) at[i] = bytes_of(call.inputs[i]);
     std::byte* to = bytes_of(out);
     const int64_t out_itemsize = out.itemsize();
-    for (int64_t done = 0, size = out.size(); done < size; done += columns_) {
-      const void* in[] = {at[0] + done * itemsizes_[0], at[1] + done * itemsizes_[1],
-                          at[2] + done * itemsizes_[2]};
-      kernel_(to + done * out_itemsize, in, columns_, scalars_);
+    for (int64_t left = out.size(); left > 0; left -= columns_) {
+      const void* in[] = {at[0], at[1], at[2]};
+      kernel_(to, in, columns_, scalars_);
+      to += columns_ * out_itemsize;
+      for (int i = 0; i < max_arity; ++i) at[i] += row_steps_[i];
     }
   }
 
@@ -189,7 +190,7 @@ class ElementwisePlan {
 
  private:
   // What networks mostly do: contiguous arrays of the kernel's dtypes, each a single value, the
-  // output's shape, or one common tail of it, as a bias is.
+  // output's shape, one common tail of it, as a bias is, or a value for each row.
   [[gnu::always_inline]] bool has_contiguous_rows(const CallOf<For>& call, const Array& out) {
     const Elementwise& op = call.primitive;
     const DType dtype = call.params.computed;
@@ -201,20 +202,26 @@ class ElementwisePlan {
     for (int i = 0; i < op.is.arity; ++i) {
       const Array& x = call.inputs[i];
       if (x.dtype() != op.operand_dtype(dtype, i + 1) || !x.is_contiguous() ||
-          may_overlap(x, out)) {
+          (may_overlap(x, out) && !same_elements(x, out))) {
         return false;
       }
       if (x.size() == out.size()) {
-        itemsizes_[i] = x.itemsize();
+        row_steps_[i] = x.itemsize();
       } else if (x.size() == 1) {
         scalars_ |= 1U << i;
       } else if (columns_ == out.size() &&
                  x.shape() == out.shape().slice(out.ndim() - x.ndim(), out.ndim())) {
         columns_ = x.size();
+      } else if (columns_ == out.size() && x.ndim() == out.ndim() && x.shape().back() == 1 &&
+                 x.size() * out.shape().back() == out.size()) {
+        columns_ = out.shape().back();
+        row_steps_[i] = x.itemsize();
+        scalars_ |= 1U << i;
       } else {
         return false;
       }
     }
+    for (int i = 0; i < max_arity; ++i) row_steps_[i] *= (scalars_ >> i & 1) != 0 ? 1 : columns_;
     return scalars_ != (1U << op.is.arity) - 1 && kernels::is_worth_rows(out.size(), columns_);
   }
 
@@ -233,7 +240,7 @@ class ElementwisePlan {
 
   kernels::ElementwiseLoop kernel_ = nullptr;  // set if it is called on those rows where they lie
   int64_t columns_ = 0;
-  int64_t itemsizes_[max_arity] = {};  // 0 for an input that does not advance from row to row
+  int64_t row_steps_[max_arity] = {};  // in bytes
   unsigned scalars_ = 0;
 };
 

@@ -2,19 +2,19 @@
 #include <cstdio>
 #include <optional>
 
+#include "compiler/cache.h"
+#include "compiler/recording.h"
 #include "core/handles.h"
 #include "jiffy/transforms.h"
-#include "transforms/compile/cache.h"
-#include "transforms/compile/recording.h"
 
 namespace jiffy {
 namespace {
 
-using compiler::Buffer;
 using compiler::Context;
-using compiler::Listing;
+using compiler::Graph;
 using compiler::Reason;
 using compiler::Recording;
+using compiler::Storage;
 
 // The first recording, and a watch on the variables that hold the arrays which it captured.
 struct Captures final : Context {
@@ -24,7 +24,7 @@ struct Captures final : Context {
     return {{"an array that it captures is assigned anew between calls"}, false};
   }
 
-  Listing listing;
+  Graph graph;
   std::optional<HandleWatch> watch;
 };
 
@@ -49,12 +49,12 @@ class Compiled::Call final : public compiler::Caller {
       run(recording);
       captures->refusal = {recording.refusal};
       if (captures->refusal) return captures;
-      captures->listing = std::move(recording.listing);
+      captures->graph = std::move(recording.graph);
     }
     Arrays storages;
-    for (Buffer& buffer : captures->listing.buffers) {
-      if (buffer.kind == Buffer::Kind::temporary) buffer.array = Array();
-      if (buffer.kind == Buffer::Kind::captured) storages.push_back(buffer.array);
+    for (Storage& storage : captures->graph.storages) {
+      if (storage.kind == Storage::Kind::temporary) storage.array = Array();
+      if (storage.kind == Storage::Kind::captured) storages.push_back(storage.array);
     }
     HandleWatch& watch = captures->watch.emplace(std::move(storages));
     for (const Array& x : results) watch.ignore(x);
@@ -65,8 +65,8 @@ class Compiled::Call final : public compiler::Caller {
     auto& captures = static_cast<Captures&>(context);
     run(recording);
     const std::string difference =
-        recording.refusal.empty() ? captures.listing.difference_from(recording.listing) : "";
-    captures.listing = {};
+        recording.refusal.empty() ? difference_between(captures.graph, recording.graph) : "";
+    captures.graph = {};
     captures.watch->include_destruction();
     if (!difference.empty()) recording.refuse("its recordings differ in " + difference);
     // If it goes on varying, trying again would only find two recordings that agree by luck.

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -11,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/hash.h"
 #include "jiffy/array.h"
 #include "ops/training/unused.h"
 
@@ -26,8 +26,10 @@ class Signature {
 
   /// Its first word has bit 62 set, which tells it from a front's own tags.
   [[gnu::always_inline]] void add(const Array& x) {
-    add(int64_t{1} << 62 | detail::code_of(x.dtype()) | x.block()->flags << 8 | x.ndim() << 16 |
-        int64_t{is_marked(x) && counts_as_unused(x)} << 24);
+    const int flags = x.block()->flags & (Block::contiguous | Block::writable);
+    add(int64_t{1} << 62 | detail::code_of(x.dtype()) | flags << 8 | x.ndim() << 16 |
+        int64_t{is_marked(x) && counts_as_unused(x)} << 24 |
+        static_cast<int64_t>(device_of(x)) << 32);
     // The strides follow the shape in the block.
     const Dims dims(x.shape().begin(), x.is_contiguous() ? x.shape().end() : x.strides().end());
     words_.append(dims.begin(), dims.end());
@@ -45,10 +47,6 @@ class Signature {
 
  private:
   static bool counts_as_unused(const Array& marked);
-
-  static uint64_t mixed(uint64_t hash, int64_t word) {
-    return std::rotl((hash ^ static_cast<uint64_t>(word)) * 0x9E3779B97F4A7C15, 29);
-  }
 
   detail::SmallVector<int64_t, 48> words_;
   uint64_t hash_ = 1;

@@ -1,4 +1,4 @@
-#include "transforms/compile/cache.h"
+#include "compiler/cache.h"
 
 #include <strings.h>
 
@@ -6,9 +6,11 @@
 #include <cstdlib>
 #include <optional>
 
+#include "compiler/passes/passes.h"
+#include "compiler/program.h"
+#include "compiler/recording.h"
+#include "compiler/verifier.h"
 #include "core/transform.h"
-#include "transforms/compile/program.h"
-#include "transforms/compile/recording.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -33,8 +35,26 @@ constexpr int64_t patience = 1000;
 
 std::string describe_arguments(std::span<const Array> arguments) {
   std::string text;
-  for (const Array& x : arguments) text += join({text.empty() ? "" : ", ", x.dtype(), x.shape()});
+  for (const Array& x : arguments) {
+    text += join({text.empty() ? "" : ", ", x.dtype(), x.shape()});
+    if (!is_on_host(x)) text += join({" on ", name_of(device_of(x))});
+  }
   return join({"(", text, ")"});
+}
+
+// A build that holds calls to the shape rules also holds each pass to the rules of the IR.
+void check([[maybe_unused]] const Graph& graph, [[maybe_unused]] const char* stage) {
+#ifdef JIFFY_CHECKS_SHAPE_RULES
+  verify(graph, stage);
+#endif
+}
+
+void optimize(Graph& graph) {
+  check(graph, "recording");
+  for (const Pass& pass : pipeline) {
+    pass.run(graph);
+    check(graph, pass.name);
+  }
 }
 
 // What is known of one signature in one context.
@@ -45,7 +65,8 @@ struct Variant {
     if (!recording.refusal.empty()) {
       context->refusal = {recording.refusal};
     } else if (context->holds()) {  // Another thread may have changed something meanwhile.
-      program.emplace(std::move(recording.listing));
+      optimize(recording.graph);
+      program.emplace(std::move(recording.graph));
     }
   }
 

@@ -1,10 +1,10 @@
-// Listing a function's ops while it runs.
+// Building a function's graph from the calls that it makes.
 #pragma once
 
 #include <unordered_map>
 
+#include "compiler/ir.h"
 #include "core/thread_state.h"
-#include "transforms/compile/listing.h"
 
 namespace jiffy::compiler {
 
@@ -33,17 +33,30 @@ class Recording final : public Observer {
   void refuse(std::string reason) override;
   uint64_t level() const override { return level_; }
 
-  /// Why the listing cannot stand for the function, or nothing if it can.
+  /// How often the function has written to a 0-d array of its own making.
+  int64_t scalar_writes() const { return scalar_writes_; }
+
+  /// Why the graph cannot stand for the function, or nothing if it can.
   std::string refusal;
-  Listing listing;
+  Graph graph;
 
   /// Whether an array outlived the call, though it was not returned.
   bool has_leaked = false;
 
  private:
+  // A storage that the function has used. It is held so that no address is used twice.
+  struct Variable {
+    Array array;
+    Value* value;  // its version so far
+  };
+
   void stop();
-  int add_buffer(Buffer::Kind kind, const Array& storage);
-  Place place_of(const Array& x);
+  Variable& add_variable(Storage::Kind kind, const Array& storage);
+  Variable& variable_of(const Array& x);
+  View view_of(const Array& x, Value* value);
+  void make_mutable(Variable& variable);
+  Value* write(Variable& variable);
+  bool is_backward() const { return thread_state.backward_depth > backward_depth_; }
   void check_leaks();
   void check_leak(const Array& storage, uint32_t our_references);
 
@@ -51,10 +64,11 @@ class Recording final : public Observer {
   const int backward_depth_ = thread_state.backward_depth;
   std::span<const Array> arguments_;
   std::vector<Array> stand_ins_;
-  std::vector<Array> storages_;  // one for each buffer, so that no address is used twice
-  std::unordered_map<const Block*, int> buffer_numbers_;
-  std::unordered_map<const Block*, Array> unused_;  // made without an op, and in no buffer yet
+  std::deque<Variable> variables_;  // oldest first
+  std::unordered_map<const Block*, Variable*> by_storage_;
+  std::unordered_map<const Block*, Array> unused_;  // made without an op, and not yet a variable
   int64_t bytes_held_ = 0;
+  int64_t scalar_writes_ = 0;
   bool is_running_op_ = false;
 };
 

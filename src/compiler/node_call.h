@@ -1,0 +1,67 @@
+// A node as the `Call` that shape rules and back ends take.
+#pragma once
+
+#include "compiler/ir.h"
+#include "core/placeholders.h"
+
+namespace jiffy::compiler {
+
+/// Arrays without elements for a graph's views. Those of one storage share one, and so overlap as
+/// the real arrays do.
+class Placeholders {
+ public:
+  Array of(const View& view) {
+    const Storage& storage = view.storage();
+    if (storage.id >= std::ssize(wholes_)) wholes_.resize(storage.id + 1);
+    Array& whole = wholes_[storage.id];
+    if (!whole.defined()) {
+      whole = make_placeholder(storage.dtype, storage.layout->shape, storage.layout->strides,
+                               storage.device);
+    }
+    return view.is_whole() ? whole
+                           : make_view(whole, view.offset, view.shape(), view.layout->strides);
+  }
+
+ private:
+  std::vector<Array> wholes_;  // by storage
+};
+
+class NodeCall {
+ public:
+  NodeCall(const Node& node, Placeholders& placeholders)
+      : arrays_(arrays_of(node, placeholders)),
+        inputs_(addresses_of(std::span(arrays_).first(node.input_count))),
+        outputs_(std::span(arrays_).subspan(node.input_count)),
+        call_{*node.primitive,     Inputs(inputs_.data(), static_cast<int>(inputs_.size())),
+              outputs_[0].dtype(), outputs_[0].shape(),
+              node.params,         node.device()} {}
+
+  // The call points into the vectors, which a move keeps and a copy would not.
+  NodeCall(NodeCall&&) = default;
+
+  const Call& call() const { return call_; }
+  Outputs outputs() const { return outputs_; }
+
+  /// The placeholders of the node's inputs and outputs, in the order of its views.
+  std::span<const Array> arrays() const { return arrays_; }
+
+ private:
+  static std::vector<Array> arrays_of(const Node& node, Placeholders& placeholders) {
+    std::vector<Array> arrays(node.input_count + node.output_count);
+    for (size_t i = 0; i < arrays.size(); ++i) arrays[i] = placeholders.of(node.views[i]);
+    return arrays;
+  }
+
+  static std::vector<const Array*> addresses_of(std::span<const Array> arrays) {
+    std::vector<const Array*> addresses(arrays.size());
+    for (size_t i = 0; i < arrays.size(); ++i) addresses[i] = &arrays[i];
+    return addresses;
+  }
+
+  std::vector<Array> arrays_;
+  std::vector<const Array*> inputs_;
+  Outputs outputs_;
+  Call call_;
+};
+
+}  // namespace jiffy::compiler

@@ -1,0 +1,88 @@
+// A graph made ready to run: a prepared plan for each node, and a place for each result.
+#pragma once
+
+#include "compiler/node_call.h"
+#include "core/backend.h"
+
+namespace jiffy::compiler {
+
+/// Only one thread may run it at a time.
+class Program {
+ public:
+  /// It runs the graph as it is, whichever passes that has been through.
+  explicit Program(Graph graph);
+
+  /// False if it would write memory that it also reaches by another name, which its plans do not
+  /// allow for.
+  bool accepts(std::span<const Array> arguments) const;
+
+  /// False if an op failed before anything was written. The plain function can then take the call,
+  /// with its own handlers and traceback.
+  bool try_run(std::span<const Array> arguments, std::vector<Array>& results);
+
+  std::string describe() const;
+
+ private:
+  // A node of the graph's body.
+  struct Step {
+    void run() const {
+      if (plan != nullptr) plan->run(call.call(), call.outputs());
+    }
+
+    std::unique_ptr<Plan> plan;  // none if there is nothing to compute
+    NodeCall call;
+  };
+
+  // Memory that may be elsewhere at each run, and the placeholders that point into it.
+  class Relocations {
+   public:
+    void add(const Array& placeholder, int64_t bytes) { all_.emplace_back(&placeholder, bytes); }
+    bool empty() const { return all_.empty(); }
+
+    void move_to(const Array& memory) {
+      if (std::exchange(address_, address_of(memory)) == address_of(memory)) return;
+      for (const auto& [placeholder, bytes] : all_) point_at(*placeholder, memory, bytes);
+    }
+
+   private:
+    std::vector<std::pair<const Array*, int64_t>> all_;
+    uintptr_t address_ = 0;
+  };
+
+  // An array that each run allocates: a result, or a device's arena.
+  struct Allocation {
+    DType dtype;
+    Device device;
+    Shape shape;
+    Relocations relocations = {};
+  };
+
+  struct Argument {
+    Relocations relocations;
+    bool is_written = false;
+  };
+
+  struct Footprint {
+    AddressRange range;
+    bool is_written;
+  };
+  static uintptr_t begin_of(const Footprint& footprint) { return footprint.range.begin; }
+
+  void find_writes();
+  void prepare_steps();
+  void place_arrays();
+  void run_steps_profiled(const Step*& step) const;
+
+  Graph graph_;
+  std::vector<Step> steps_;
+  std::vector<Argument> arguments_;
+  std::vector<Allocation> allocations_;
+  std::vector<int> result_allocations_;  // for each result; -1 if it is of an external storage
+  std::vector<const Storage*> written_;  // the external ones
+  std::vector<Footprint> captured_;      // in order of address
+  int64_t arena_bytes_ = 0;              // on all devices together
+  int64_t work_ = 0;
+  int64_t first_write_ = 0;  // the first step that changes an array
+};
+
+}  // namespace jiffy::compiler
