@@ -7,7 +7,7 @@
 #include "binding/trees/tree.h"
 #include "core/interrupt.h"
 #include "core/promotion.h"
-#include "ragged/recurrence/recurrence.h"
+#include "ragged/recurrence.h"
 
 namespace jiffy::python {
 namespace {

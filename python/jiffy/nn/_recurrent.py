@@ -62,7 +62,7 @@ class _Recurrent(Module):
         """h, and an LSTM's c, each of `shape`, along a new first axis."""
         owner, is_pair = type(self).__name__, self._cell == "lstm"
         if hx is None:
-            return _core.zeros((1 + is_pair, *shape), weight.dtype)
+            return _core.zeros_like(weight, shape=(1 + is_pair, *shape))
         if is_pair and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
             raise TypeError(f"{owner}: the state must be a pair (h, c), got {type(hx).__name__}")
         parts = [asarray(part) for part in hx] if is_pair else [asarray(hx)]
@@ -80,7 +80,7 @@ class _Recurrent(Module):
         projected = x @ getattr(self, "weight_ih" + suffix).T
         weight = getattr(self, "weight_hh" + suffix)
         if not self.bias:
-            bias = _core.zeros(weight.shape[0], weight.dtype)
+            bias = _core.zeros_like(weight, shape=weight.shape[0])
         elif self._cell == "gru":  # Its reset gate scales one bias and not the other.
             projected = projected + getattr(self, "bias_ih" + suffix)
             bias = getattr(self, "bias_hh" + suffix)

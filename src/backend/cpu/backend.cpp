@@ -15,7 +15,8 @@ void add_effect_plans(PlanTable& table);
 void add_elementwise_plans(PlanTable& table);
 void add_reduction_plans(PlanTable& table);
 
-// (softmax, ordering and statistics go here)
+void add_softmax_plans(PlanTable& table);
+void add_ordering_plans(PlanTable& table);
 
 void add_arranging_plans(PlanTable& table);
 void add_indexing_plans(PlanTable& table);
@@ -26,6 +27,7 @@ void add_product_plans(PlanTable& table);
 // (draws and training go here)
 
 void add_segment_plans(PlanTable& table);
+void add_recurrence_plans(PlanTable& table);
 
 void add_fused_plans(PlanTable& table);
 
@@ -40,7 +42,8 @@ constinit PlanTable plans;
   add_elementwise_plans(plans);
   add_reduction_plans(plans);
 
-  // (softmax, ordering and statistics go here)
+  add_softmax_plans(plans);
+  add_ordering_plans(plans);
 
   add_arranging_plans(plans);
   add_indexing_plans(plans);
@@ -51,6 +54,7 @@ constinit PlanTable plans;
   // (draws and training go here)
 
   add_segment_plans(plans);
+  add_recurrence_plans(plans);
 
   add_fused_plans(plans);
 

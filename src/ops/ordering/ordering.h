@@ -1,16 +1,9 @@
 // What sets and statistics need of sorting and searching.
 #pragma once
 
-#include "backend/cpu/kernels/scalar/sort_keys.h"
-#include "core/elements.h"
-#include "core/storage.h"
+#include "jiffy/array.h"
 
 namespace jiffy {
-
-/// For a contiguous array, inside `Op::run`.
-inline kernels::order::Elements all_elements(const Array& x) {
-  return {bytes_of(x), x.dtype(), x.size()};
-}
 
 /// The elements that a sort along the last axis would put at `ranks`, without the sort. The int64
 /// ranks lie along their last axis, and the others broadcast to those of `x`, whose rows are not

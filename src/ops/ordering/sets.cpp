@@ -3,12 +3,12 @@
 #include "jiffy/sets.h"
 
 #include "core/transform.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/sorting.h"
+#include "ops/creation.h"
 
 namespace jiffy {
 namespace {
@@ -18,7 +18,7 @@ Array all_but_last(const Array& x) { return index(x, {Slice{{}, -1}}); }
 
 // The positions that sort the rows of a matrix, first column first.
 Array order_of_rows(const Array& rows) {
-  if (rows.size() == 0) return arange(rows.shape()[0]);
+  if (rows.size() == 0) return iota(rows.shape()[0], device_of(rows));
   const Array columns = copy(transpose(rows));
   std::vector<Array> keys;
   for (int64_t i = columns.shape()[0] - 1; i >= 0; --i) keys.push_back(index(columns, {i}));
@@ -27,7 +27,7 @@ Array order_of_rows(const Array& rows) {
 
 // For each element of a sorted vector, or row of a sorted matrix, whether it is a new value.
 Array run_starts(const Array& sorted, bool equal_nan) {
-  if (sorted.shape()[0] == 0) return zeros({0}, bool_);
+  if (sorted.shape()[0] == 0) return zeros({0}, bool_, device_of(sorted));
   const Array earlier = all_but_last(sorted);
   Array differs = all_but_first(sorted) != earlier;
   if (sorted.ndim() == 2) {
@@ -35,7 +35,7 @@ Array run_starts(const Array& sorted, bool equal_nan) {
   } else if (equal_nan && is_inexact(sorted.dtype())) {
     differs = differs & ~isnan(earlier);  // Only NaN comes after NaN.
   }
-  return concat({ones({1}, bool_), differs});
+  return concat({ones({1}, bool_, device_of(sorted)), differs});
 }
 
 Unique find_unique(const char* operation, const Array& x, const UniqueOptions& options) {
@@ -59,10 +59,13 @@ Unique find_unique(const char* operation, const Array& x, const UniqueOptions& o
   result.values = takes_from_x ? take(x, firsts, options.axis) : take(sorted, starts, 0);
   if (options.indices) result.indices = firsts;
   if (options.inverse_indices) {
-    result.inverse_indices = empty(by_slices ? is_start.shape() : x.shape(), int64);
+    result.inverse_indices = empty(by_slices ? is_start.shape() : x.shape(), int64, device_of(x));
     assign(reshape(result.inverse_indices, {count}), {order}, cumsum(is_start) - 1);
   }
-  if (options.counts) result.counts = all_but_first(concat({starts, full({1}, count)})) - starts;
+  if (options.counts) {
+    const Array end = full({1}, count, int64, device_of(x));
+    result.counts = all_but_first(concat({starts, end})) - starts;
+  }
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
+#include "ops/indexing/gather.h"
 #include "ops/statistics/moments.h"
 
 namespace jiffy {
@@ -68,7 +69,8 @@ Slopes slopes_along(const Array& f, int axis, const Array* spacing) {
     fail<ValueError>("gradient: coordinates of shape ", spacing->shape(), " do not fit axis ", axis,
                      " of shape ", f.shape());
   }
-  return uneven_slopes(f, axis, lying_along(astype(steps_of(*spacing, 0), dtype, false), f, axis));
+  const Array steps = astype(steps_of(moved_beside(f, *spacing), 0), dtype, false);
+  return uneven_slopes(f, axis, lying_along(steps, f, axis));
 }
 
 }  // namespace

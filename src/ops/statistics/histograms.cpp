@@ -1,88 +1,34 @@
 // bincount and histograms.
 #include <cmath>
-#include <cstring>
 #include <numbers>
 
-#include "backend/cpu/strided.h"
 #include "core/element.h"
-#include "core/op.h"
 #include "core/promotion.h"
 #include "core/transform.h"
-#include "jiffy/creation.h"
 #include "jiffy/editing.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
+#include "ops/creation.h"
+#include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
 #include "primitives/require.h"
+#include "primitives/statistics.h"
 
 namespace jiffy {
 namespace {
 
-// The inputs are the bins' numbers, and perhaps weights of the same shape. The parameters are the
-// number of the result's first bin, and its length. Other numbers are left out.
-class TallyOp final : public Op {
- public:
-  constexpr TallyOp() : Op("bincount") {}
-
-  // Sums are in 64 bits, and are made in order.
-  Array operator()(const Array& bins, const std::optional<Array>& weights, int64_t first,
-                   int64_t length) const {
-    if (!weights) return apply({*this, {&bins}, int64, {length}, {first, length}});
-    if (is_complex(weights->dtype())) {
-      return complex((*this)(bins, real(*weights), first, length),
-                     (*this)(bins, imag(*weights), first, length));
-    }
-    const DType dtype = is_floating(weights->dtype()) ? float64
-                        : weights->dtype() == uint64  ? uint64
-                                                      : int64;
-    return apply({*this, {&bins, &*weights}, dtype, {length}, {first, length}});
+// The count, or the sum of the weights, in each of `length` bins, numbered from `first`.
+Array tally(const Array& bins, const std::optional<Array>& weights, int64_t first, int64_t length) {
+  if (!weights) return primitives::bincount_p.bind({&bins}, {first, length});
+  if (is_complex(weights->dtype())) {
+    return complex(tally(bins, real(*weights), first, length),
+                   tally(bins, imag(*weights), first, length));
   }
-
-  void run(const Call& call, const Array& out) const override {
-    std::memset(bytes_of(out), 0, out.size() * out.itemsize());
-    if (call.inputs.size() == 1) return add_up<uint64_t>(call, out, [](int64_t) { return 1; });
-    Array spare;
-    const Array& weights = dense(call.inputs[1], out.dtype(), spare);
-    if (out.dtype() == float64) {
-      add_up<double>(call, out, [at = elements_of<double>(weights)](int64_t i) { return at[i]; });
-    } else {
-      add_up<uint64_t>(call, out,
-                       [at = elements_of<uint64_t>(weights)](int64_t i) { return at[i]; });
-    }
-  }
-
-  bool differentiable(int i) const override { return i == 1; }
-  bool is_linear() const override { return true; }
-  Reads reads(int /*i*/) const override { return reads_x; }
-
-  void pull_back(Backward& call, const Array& cotangent) const override {
-    const int64_t length = call.params()[1];
-    const Array bins = call.x() - call.params()[0];
-    const Array padded = concat({cotangent, zeros({1}, cotangent.dtype())});
-    call.add(1, take(padded, where((bins >= 0) & (bins < length), bins, length), 0));
-  }
-
- private:
-  template <class Sum, class Weight>
-  static void add_up(const Call& call, const Array& out, const Weight& weight) {
-    Array spare;
-    const auto* bins = elements_of<const uint64_t>(dense(call.inputs[0], int64, spare));
-    const int64_t count = call.inputs[0].size();
-    const auto first = static_cast<uint64_t>(call.params[0]);
-    const auto length = static_cast<uint64_t>(out.size());
-    auto* sums = elements_of<Sum>(out);
-    for (int64_t i = 0; i < count; ++i) {
-      // Read once, since another thread may write to it after the check.
-      const uint64_t bin = __atomic_load_n(bins + i, __ATOMIC_RELAXED) - first;
-      if (bin < length) sums[bin] += weight(i);
-    }
-  }
-};
-
-constexpr TallyOp tally;
+  return primitives::bincount_p.bind({&bins, &*weights}, {first, length});
+}
 
 void check_weights(const char* operation, const Array& x, const std::optional<Array>& weights) {
   if (weights && weights->shape() != x.shape()) {
@@ -104,8 +50,8 @@ std::pair<Array, Array> range_of(const Array& x, const std::optional<Array>& giv
   if (given && given->shape() != Dims{2}) {
     fail<ValueError>("histogram: the range must be two numbers, got shape ", given->shape());
   }
-  const Array ends = astype(given           ? *given
-                            : x.size() == 0 ? arange(2)
+  const Array ends = astype(given           ? moved_beside(x, *given)
+                            : x.size() == 0 ? iota(2, device_of(x))
                                             : stack({min(x), max(x)}),
                             float64, false);
   const Array low = index(ends, {Slice{0, 1}});
@@ -123,7 +69,8 @@ struct Division {
     if (const auto* given = std::get_if<Array>(&binning.bins)) {
       check_real(operation, given->dtype());
       dtype = promote_types(dtype, given->dtype());
-      edges = astype(*given, gives_way(given->dtype(), dtype) ? dtype : given->dtype());
+      edges = astype(moved_beside(x, *given),
+                     gives_way(given->dtype(), dtype) ? dtype : given->dtype());
       bins = histogram_bins(x, edges);
       return;
     }
@@ -131,8 +78,8 @@ struct Division {
     if (wanted < 1)
       fail<ValueError>(operation, ": the number of bins must be positive, got ", wanted);
     const auto [low, high] = range_of(x, binning.range);
-    const Array exact =
-        concat({arange(0, wanted, 1, float64) * ((high - low) / wanted) + low, high});
+    const Array steps = arange(0, wanted, 1, float64, device_of(low));
+    const Array exact = concat({steps * ((high - low) / wanted) + low, high});
     edges = astype(exact, floating(dtype), false);
     is_even = true;
     bins = histogram_bins(astype(x, edges.dtype(), false), edges);
@@ -191,19 +138,16 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
     if (x.dtype() != uint64) has_no_negative(bins >= 0);
     return counted(bins, weights, *length);
   }
-  const Array plain = concrete("bincount", x);
-  Array spare;
-  const Array& bins = dense(plain, int64, spare);
-  uint64_t largest = 0;  // A negative number is larger than any other.
-  for (const uint64_t bin : std::span(elements_of<const uint64_t>(bins), bins.size())) {
-    largest = std::max(largest, bin);
-  }
+  const Array bins = astype(concrete("bincount", x), int64, false);
+  if (x.size() == 0) return counted(bins, weights, minlength);
+  // As an unsigned number, a negative one is larger than any other.
+  const bool wraps = min(bins).item<int64_t>() < 0;
+  const auto largest = max(wraps ? astype(bins, uint64) : bins).item<uint64_t>();
   if (largest > INT64_MAX && x.dtype() != uint64) {
     fail<ValueError>("bincount: the array has a negative element, ", static_cast<int64_t>(largest));
   }
   if (largest >= INT64_MAX) fail<ValueError>("bincount: ", largest, " is too big to count up to");
-  const int64_t needed = x.size() == 0 ? 0 : static_cast<int64_t>(largest) + 1;
-  return counted(bins, weights, std::max(needed, minlength));
+  return counted(bins, weights, std::max(static_cast<int64_t>(largest) + 1, minlength));
 }
 
 int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Array>& range) {
@@ -211,7 +155,7 @@ int64_t count_bins(const Array& x, std::string_view rule, const std::optional<Ar
   const auto [low, high] = range_of(x, range);
   const Array all = reshape(astype(concrete("histogram", x), float64, false), {x.size()});
   const Array values = index(all, {(all >= low) & (all <= high)});
-  const Array sample = values.size() > 0 ? values : zeros({1}, float64);
+  const Array sample = values.size() > 0 ? values : zeros({1}, float64, device_of(x));
   const auto count = static_cast<double>(sample.size());
   const auto span = (max(sample) - min(sample)).item<double>();
   const double by_root = span / std::sqrt(count);

@@ -8,6 +8,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
+#include "ops/creation.h"
 #include "ops/linalg/matrices.h"
 #include "ops/statistics/moments.h"
 
@@ -59,8 +60,10 @@ Array polyval(const Array& coefficients, const Operand& x) {
                      " with shape ", at.shape());
   }
   const int64_t count = terms.shape()[0];
-  if (count == 0 || checked_element_count("polyval", shape, wide) == 0) return zeros(shape, dtype);
-  if (count == 1) return full(shape, index(terms, {0}), dtype);
+  const Device device = device_of(terms);
+  if (count == 0 || checked_element_count("polyval", shape, wide) == 0)
+    return zeros(shape, dtype, device);
+  if (count == 1) return full(shape, index(terms, {0}), dtype, device);
   Array result = index(terms, {0});
   for (int64_t i = 1; i < count; ++i) result = result * at + index(terms, {i});
   return astype(result, dtype, false);
@@ -70,7 +73,9 @@ Array vander(const Array& x, std::optional<int64_t> columns, bool increasing) {
   if (x.ndim() != 1) fail<ValueError>("vander: needs a vector, got shape ", x.shape());
   const int64_t count = columns.value_or(x.size());
   checked_element_count("vander", {x.size(), count}, x.dtype());
-  const Array is_first = x.size() == 0 ? zeros({0, count}, bool_) : arange(count) == 0;
+  const Device device = device_of(x);
+  const Array is_first =
+      x.size() == 0 ? zeros({0, count}, bool_, device) : iota(count, device) == 0;
   const Array powers = cumprod(where(is_first, true, expand_dims(x, 1)), 1);
   return increasing ? powers : copy(flip(powers, 1));
 }

@@ -2,13 +2,14 @@
 #include <cmath>
 
 #include "core/promotion.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
+#include "ops/creation.h"
+#include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
 #include "ops/reduction/axes.h"
 #include "primitives/require.h"
@@ -35,7 +36,7 @@ class Samples {
 
   // How many elements of each row count: a column of float64, or one number for all.
   Array counts() const {
-    if (!skips_nan_) return full({1}, rows_.shape()[1], float64);
+    if (!skips_nan_) return full({1}, rows_.shape()[1], float64, device_of(rows_));
     return astype(rows_.shape()[1] - sum(isnan(rows_), 1, true), float64);
   }
 
@@ -61,11 +62,11 @@ class Samples {
 
   Array result_of_nothing(Dims leading_shape, DType dtype) const {
     const Shape shape = concatenated(leading_shape, result_shape_);
-    if (is_inexact(dtype)) return full(shape, NAN, dtype);
+    if (is_inexact(dtype)) return full(shape, NAN, dtype, device_of(rows_));
     if (checked_element_count(operation_, shape, dtype) > 0) {
       fail<IndexError>(operation_, ": cannot pick an element of an empty axis");
     }
-    return zeros(shape, dtype);
+    return zeros(shape, dtype, device_of(rows_));
   }
 
  private:
@@ -149,7 +150,7 @@ struct QuantileFunction {
     const DType dtype = picks_one ? x.dtype() : floating(x.dtype());
     if (samples.is_empty()) return samples.result_of_nothing(q.shape(), dtype);
     const Array counts = samples.counts();
-    const Array unbounded = position_of(fractions, counts, method);
+    const Array unbounded = position_of(moved_beside(x, fractions), counts, method);
     if (picks_one) return samples.result(samples.at(unbounded), q.shape(), dtype);
     const Array last = counts - 1;
     const Array position = where(unbounded < 0, 0, where(unbounded > last, last, unbounded));

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "primitives/reduction_kinds.h"
+#include "primitives/softmax_kinds.h"
 
 namespace jiffy::kernels {
 
@@ -30,8 +31,6 @@ inline constexpr int64_t strip_width = 1024;
 inline constexpr int64_t foldable_width = 32;
 inline constexpr int64_t fold = 16;
 
-enum class Softmax : uint8_t { softmax, log_softmax, logsumexp };
-
 /// `lanes.inner` is at most `strip_width`. logsumexp writes as a reduction, and the others as a
 /// scan.
 struct SoftmaxProblem {
@@ -42,7 +41,7 @@ struct SoftmaxProblem {
     results,       // reads both
   };
 
-  Softmax kind;
+  SoftmaxKind kind;
   ReduceProblem lanes;
   Stage stage = Stage::whole;
   const void* maxima = nullptr;

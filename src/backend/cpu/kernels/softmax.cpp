@@ -60,7 +60,7 @@ template <class T>
 
 template <class T>
 void run_rows(const SoftmaxProblem& problem) {
-  const Softmax kind = problem.kind;
+  const SoftmaxKind kind = problem.kind;
   const Stage stage = problem.stage;
   const int64_t length = problem.lanes.length;
   const int64_t rest = length % lanes<T>;
@@ -74,22 +74,22 @@ void run_rows(const SoftmaxProblem& problem) {
     T total;
     if (stage == Stage::results) {
       total = *static_cast<T*>(problem.totals);
-      if (kind == Softmax::softmax) tail = load_partial(out + whole, rest);
+      if (kind == SoftmaxKind::softmax) tail = load_partial(out + whole, rest);
     } else {
-      total =
-          exponentiate_row<T>(kind == Softmax::softmax ? out : nullptr, tail, in, length, largest);
+      total = exponentiate_row<T>(kind == SoftmaxKind::softmax ? out : nullptr, tail, in, length,
+                                  largest);
     }
     if (stage == Stage::exponentials) {
       *static_cast<T*>(problem.totals) = total;
-      if (kind == Softmax::softmax) store_partial(out + whole, tail, rest);
-    } else if (kind == Softmax::softmax) {
+      if (kind == SoftmaxKind::softmax) store_partial(out + whole, tail, rest);
+    } else if (kind == SoftmaxKind::softmax) {
       const T scale = 1 / total;
 #pragma GCC unroll 4
       for (int64_t i = 0; i < whole; i += lanes<T>) {
         (Vector<T>::load_unaligned(out + i) * scale).store_unaligned(out + i);
       }
       if (rest > 0) store_partial(out + whole, tail * scale, rest);
-    } else if (kind == Softmax::log_softmax) {
+    } else if (kind == SoftmaxKind::log_softmax) {
       const Vector<T> offset = math::log(Vector<T>(total));
       for_each_vector<T>(length,
                          [&](auto read, auto write) { write(out, (read(in) - largest) - offset); });
@@ -101,7 +101,7 @@ void run_rows(const SoftmaxProblem& problem) {
 
 template <class T>
 void run_strip(const SoftmaxProblem& problem, T* out, const T* in) {
-  const Softmax kind = problem.kind;
+  const SoftmaxKind kind = problem.kind;
   const int64_t length = problem.lanes.length;
   const int64_t width = problem.lanes.inner;
   const int64_t stride = problem.lanes.in_length_stride;
@@ -119,7 +119,7 @@ void run_strip(const SoftmaxProblem& problem, T* out, const T* in) {
     for (int64_t at = 0; at < length * stride; at += stride) {
       for_each_vector<T>(width, [&](auto read, auto write) {
         const Vector<T> term = math::exp(read(in + at) - read(maxima));
-        if (kind == Softmax::softmax) write(out + at, term);
+        if (kind == SoftmaxKind::softmax) write(out + at, term);
         write(totals, read(totals) + term);
       });
     }
@@ -129,17 +129,17 @@ void run_strip(const SoftmaxProblem& problem, T* out, const T* in) {
     return;
   }
   for_each_vector<T>(width, [&](auto read, auto write) {
-    if (kind == Softmax::softmax) {
+    if (kind == SoftmaxKind::softmax) {
       write(own_totals, math::detail::divide(Vector<T>(1), read(totals)));
-    } else if (kind == Softmax::log_softmax) {
+    } else if (kind == SoftmaxKind::log_softmax) {
       write(own_totals, math::log(read(totals)));
     } else {
       write(out, log_of_total<T>(read(maxima), read(totals)));
     }
   });
-  for (int64_t at = 0; at < length * stride && kind != Softmax::logsumexp; at += stride) {
+  for (int64_t at = 0; at < length * stride && kind != SoftmaxKind::logsumexp; at += stride) {
     T* __restrict to = out + at;
-    if (kind == Softmax::softmax) {
+    if (kind == SoftmaxKind::softmax) {
       for (int64_t j = 0; j < width; ++j) to[j] *= own_totals[j];
     } else {
       for (int64_t j = 0; j < width; ++j) to[j] = (in[at + j] - maxima[j]) - own_totals[j];

@@ -75,11 +75,11 @@ class KeyedHaystack {
 };
 
 template <class Key>
-void search_keys(Elements sorted, Elements needles, Side side, int64_t* out) {
+void search_keys(Elements sorted, Elements needles, SearchSide side, int64_t* out) {
   const KeyedHaystack<Key> haystack(sorted);
   const Key last = haystack.keys()[sorted.count - 1];
   const auto use = [=](int64_t first, int64_t size, const Key* keys, const int64_t* places) {
-    if (side == Side::right_inner) {
+    if (side == SearchSide::right_inner) {
       for (int64_t i = 0; i < size; ++i) {
         out[first + i] = keys[i] == last ? sorted.count - 1 : places[i];
       }
@@ -87,11 +87,11 @@ void search_keys(Elements sorted, Elements needles, Side side, int64_t* out) {
       std::memcpy(out + first, places, size * sizeof(int64_t));
     }
   };
-  haystack.locate(needles, side != Side::left, use);
+  haystack.locate(needles, side != SearchSide::left, use);
 }
 
 // Reads only the elements that the bisection comes to.
-bool probe(const Haystack& haystack, Elements needles, Side side, int64_t* out) {
+bool probe(const Haystack& haystack, Elements needles, SearchSide side, int64_t* out) {
   const Elements& elements = haystack.elements;
   const WideKeyReader read_element = wide_key_reader(elements.dtype);
   const WideKeyReader read_needle = wide_key_reader(needles.dtype);
@@ -110,12 +110,12 @@ bool probe(const Haystack& haystack, Elements needles, Side side, int64_t* out) 
   parallel_ranges(needles.count, tile, [&](int64_t i, int64_t end) {
     for (; i < end; ++i) {
       const WideKey needle = read_needle(needles.at(i));
-      const WideKey limit = needle + (side == Side::left ? 0 : 1);
+      const WideKey limit = needle + (side == SearchSide::left ? 0 : 1);
       int64_t first = 0;
       for (int64_t count = elements.count; count > 0; count /= 2) {
         first += (count - count / 2) & -static_cast<int64_t>(key_at(first + count / 2) < limit);
       }
-      const bool is_last = side == Side::right_inner && needle == key_at(elements.count - 1);
+      const bool is_last = side == SearchSide::right_inner && needle == key_at(elements.count - 1);
       out[i] = is_last ? elements.count - 1 : first;
     }
   });
@@ -166,7 +166,7 @@ bool share_narrow_keys(Elements a, Elements b) {
 
 }  // namespace
 
-bool search(const Haystack& haystack, Elements needles, Side side, int64_t* out) {
+bool search(const Haystack& haystack, Elements needles, SearchSide side, int64_t* out) {
   const Elements& sorted = haystack.elements;
   if (sorted.count == 0) {
     std::fill_n(out, needles.count, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/scalar/sort_keys.h"
+#include "primitives/ordering_kinds.h"
 
 namespace jiffy::kernels::order {
 
@@ -12,12 +13,6 @@ struct Haystack {
   const int64_t* sorter = nullptr;  // If given, the positions of the elements in ascending order.
 };
 
-enum class Side : uint8_t {
-  left,         // How many elements are below the needle.
-  right,        // How many are not above it.
-  right_inner,  // The same, but one fewer for a needle that equals the last element.
-};
-
 /// With so few needles, `search` reads only the elements that it comes to. With more, it is several
 /// times faster on a contiguous haystack of the needles' dtype. A probe costs about as much as
 /// encoding ten elements, and a needle takes ten or twenty.
@@ -26,7 +21,7 @@ constexpr bool is_worth_probing(int64_t elements, int64_t needles) {
 }
 
 /// Returns false if it met a position of the sorter's that is out of range.
-bool search(const Haystack& haystack, Elements needles, Side side, int64_t* out);
+bool search(const Haystack& haystack, Elements needles, SearchSide side, int64_t* out);
 
 /// Writes whether each needle equals an element, or with `invert` whether it equals none. NaN
 /// equals nothing.

@@ -1,9 +1,8 @@
 // Ordering each row of a contiguous matrix of any dtype. Rows share the thread pool.
-//
-// Every result is defined without reference to an algorithm, so that a faster one changes none.
 #pragma once
 
 #include "backend/cpu/kernels/scalar/sort_keys.h"
+#include "primitives/ordering_kinds.h"
 
 namespace jiffy::kernels::order {
 
@@ -18,15 +17,6 @@ struct Rows {
   DType dtype;
   int64_t count;
   int64_t length;
-};
-
-/// In each of them, equal elements keep their order.
-enum class Arrangement : uint8_t {
-  ascending,
-  descending,
-  partition,  // Those below the element of rank k, its equals, and those above, each in their
-              // order.
-  largest,    // Only the k largest, in descending order. NaN is the largest of all.
 };
 
 /// Writes each row's elements, rearranged. Not for `largest`.
