@@ -7,7 +7,7 @@ namespace {
 
 bool is_number(const Storage& storage) {
   return storage.kind == Storage::Kind::constant && storage.device == Device::host &&
-         storage.layout->shape.empty();
+         storage.layout->shape.empty() && storage.array.defined();
 }
 
 template <class Items, class Print>

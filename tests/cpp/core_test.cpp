@@ -17,6 +17,7 @@ class Unstartable final : public Transform {
 
   Array apply(const Call& /*call*/) override { return {}; }
   void apply_in_place(const Call& /*call*/, const Array& /*target*/) override {}
+  Results apply_all(const Call& /*call*/) override { return {}; }
   Arrays apply_custom(const CustomVjp& /*custom*/, const Arrays& inputs) override { return inputs; }
 };
 

@@ -60,12 +60,12 @@ TEST(Recording, AnUpdatedInputHasANextVersion) {
 
 TEST(Recording, AConstantIsCopiedBeforeItIsWrittenOrReturned) {
   const Graph graph = record([](const Arrays& in) {
-    const Array written = array({1.0F, 2.0F});
-    add(written, index(in[0], {0, Slice{0, 2}}), written);
-    return Arrays{written, array({3.0F})};
+    const Array written = array(1.0F);
+    add(written, sum(in[0]), written);
+    return Arrays{written, array(3.0F)};
   });
   verify(graph, "recording");
-  EXPECT_EQ(names_in(graph.body), "copy add copy");
+  EXPECT_EQ(names_in(graph.body), "sum copy add copy");
 }
 
 TEST(Recording, TheFirstDifferenceIsNamed) {

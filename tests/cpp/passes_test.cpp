@@ -7,6 +7,7 @@
 #include "compiler/program.h"
 #include "compiler/verifier.h"
 #include "graphs.h"
+#include "primitives/indexing.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -174,7 +175,7 @@ TEST(DeadCode, GoesButWritesAndChecksStay) {
     const Array result = -read_once;
     add(read_once, tanh(in[0]), read_once);
     sin(in[1], in[1]);
-    pow(array({2, 3}), array({1, 2}));
+    pow(array(2), array(3));
     return Arrays{result};
   };
   EXPECT_EQ(after({eliminate_dead_code}, function), "exp negative sin pow");
@@ -229,6 +230,21 @@ TEST(Fusion, GivesADeviceSingleElementsOfAHostArray) {
   };
   EXPECT_EQ(after({fuse}, function, test_device::sealed_device()),
             "exp fused(multiply add multiply)");
+}
+
+TEST(Passes, TakeSeveralResults) {
+  const auto first_three = [](const Array& x) {
+    const Array is_positive = x > 0;
+    return primitives::nonzero_p.bind_all({&is_positive}, {3});
+  };
+  const auto function = [&](const Arrays& in) {
+    first_three(in[1]);
+    const Array known = first_three(eye(4))[1];
+    const Array rows = first_three(in[0])[0];
+    return Arrays{(first_three(in[0])[1] - rows) * known};
+  };
+  EXPECT_EQ(after({fold_constants, eliminate_common_subexpressions, eliminate_dead_code}, function),
+            "greater nonzero subtract multiply");
 }
 
 TEST(Passes, GoIntoRegions) {
