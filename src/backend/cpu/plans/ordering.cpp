@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "backend/cpu/kernels/scalar/search.h"
 #include "backend/cpu/kernels/scalar/sort_rows.h"
