@@ -60,7 +60,8 @@ endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/(kernels|lapack)/")
-file(GLOB scalar_kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/scalar/*.cpp src/backend/cpu/lapack/*.cpp)
+# The kernels in subfolders are built once.
+file(GLOB scalar_kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*/*.cpp src/backend/cpu/lapack/*.cpp)
 add_library(jiffy_scalar OBJECT ${scalar_kernel_sources} src/backend/cpu/kernels/table.cpp)
 
 # Outside the kernels, a loop runs over a few dimensions. Vectorising it, or turning it into a call of

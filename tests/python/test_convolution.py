@@ -115,6 +115,24 @@ def test_the_bits_do_not_depend_on_the_threads(path, set_num_threads):
     assert len(results) == 1
 
 
+@pytest.mark.parametrize("path", PATHS)
+def test_a_replay_gives_the_eager_bits(path):
+    """A plan keeps its lists of offsets, unless they are long, where an eager call makes them."""
+    x_shape, w_shape, settings = PATHS[path]
+    rng = jf.random.default_rng(3)
+    convolve = convolution(settings)
+
+    def with_transposes(x, w):
+        y, pull = jf.vjp(convolve, x, w)
+        return y, *pull(y)
+
+    compiled = jf.compile(with_transposes, strict=True)
+    for _ in range(5):
+        x, w = rng.standard_normal(x_shape), rng.standard_normal(w_shape)
+        replayed = compiled(x, w)
+    assert [y.tobytes() for y in replayed] == [y.tobytes() for y in with_transposes(x, w)]
+
+
 @pytest.mark.parametrize("in_axes", [(0, None), (None, 0), (0, 0)])
 @pytest.mark.parametrize("groups", [1, 2])
 def test_gradients_for_each_row(in_axes, groups):

@@ -355,6 +355,23 @@ def test_a_compiled_function_raises_even_if_it_drops_the_result(function):
         compiled(jf.full((2, 2), 0.0 if function in (linalg.inv, linalg.cholesky) else np.nan))
 
 
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (linalg.inv, (2**20, 2**20)),
+        (linalg.slogdet, (2**20, 2**20)),
+        (linalg.svdvals, (2**20, 2**20)),
+        (lambda a: linalg.solve(a, a), (2**20, 2**20)),
+        (linalg.eigh, (2**20, 40_000, 40_000)),  # Only the workspace is too big.
+        (linalg.svd, (2**20, 2)),  # Only U is.
+        (lambda a: linalg.qr(a, "complete"), (2**20, 2)),
+    ],
+)
+def test_what_lapack_cannot_count_is_refused_before_it_is_allocated(function, shape):
+    with pytest.raises(ValueError, match="too big for LAPACK's 32-bit sizes"):
+        function(jf.broadcast_to(jf.ones(()), shape))
+
+
 def test_eig_under_vmap_and_compile():
     stack = jf.array(random((5, 3, 3), "float32"))
     expected = [x.tolist() for x in linalg.eig(stack)]

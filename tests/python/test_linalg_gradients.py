@@ -141,6 +141,15 @@ def test_the_gradient_of_a_symmetric_input_is_in_the_triangle_that_is_read(log_d
     assert_close(jf.grad(lambda a: log_determinant((a + a.mT) / 2))(a), linalg.inv(a))
 
 
+def test_writing_to_one_result_does_not_change_the_derivative_of_another():
+    def doubled_in_place(x):
+        values, vectors = linalg.eigh(x)
+        vectors *= 2
+        return values * vectors**2
+
+    check(doubled_in_place, random((3, 3), jf.float64, 0))
+
+
 def test_vectors_that_go_unused_do_not_spoil_a_gradient():
     identity = jf.eye(3)
     assert_close(jf.grad(lambda a: linalg.eigh(a).eigenvalues.sum())(identity), identity)

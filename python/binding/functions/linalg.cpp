@@ -1,11 +1,12 @@
 // jiffy.linalg, but for the products and views that the top level has too.
 #include "jiffy/linalg.h"
 
-#include "backend/cpu/lapack/library.h"
 #include "binding/binder.h"
 #include "binding/subjects.h"
+#include "core/process_exit.h"
 #include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
+#include "ops/creation.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy::python {
@@ -93,7 +94,7 @@ char transposition(PyObject* trans) {
 Array as_declared(const char* operation, const Array& x, bool hermitian) {
   if (!hermitian) return x;
   linalg::check_square(operation, x);
-  const Array lower = tri(linalg::rows_of(x), {}, 0, bool_);
+  const Array lower = tril(ones({linalg::rows_of(x), linalg::rows_of(x)}, bool_, device_of(x)));
   const Array whole = where(lower, x, linalg::adjoint(x));
   return is_complex(x.dtype()) ? where(lower & matrix_transpose(lower), real(x), whole) : whole;
 }
@@ -236,7 +237,7 @@ void bind_linalg(PyObject* module) {
             [](std::span<const Array> arrays, Out out) {
               return result_in("multi_dot", linalg::multi_dot(arrays), out);
             });
-  Py_AtExit(kernels::lapack::stop);
+  Py_AtExit(prepare_for_exit);
 }
 
 }  // namespace jiffy::python

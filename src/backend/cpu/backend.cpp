@@ -23,6 +23,9 @@ void add_indexing_plans(PlanTable& table);
 void add_nonzero_plans(PlanTable& table);
 
 void add_product_plans(PlanTable& table);
+void add_convolution_plans(PlanTable& table);
+void add_linalg_plans(PlanTable& table);
+void add_norm_repair_plans(PlanTable& table);
 
 // (draws and training go here)
 
@@ -50,6 +53,9 @@ constinit PlanTable plans;
   add_nonzero_plans(plans);
 
   add_product_plans(plans);
+  add_convolution_plans(plans);
+  add_linalg_plans(plans);
+  add_norm_repair_plans(plans);
 
   // (draws and training go here)
 

@@ -7,7 +7,8 @@
 //   run            which computes. It is static if there is no constructor;
 //   work           optional and static: `Backend::work`, by default the size of the largest array.
 //
-// Each takes a `CallOf<For>`, and the one output as an `Array`, or several as `Outputs`.
+// Each takes a `CallOf<For>`, and the one output as an `Array`, or several as `Outputs`. A plan
+// may also have `prepare_for_replay()`, for set-up that pays only if it is run many times.
 #pragma once
 
 #include <algorithm>
@@ -54,7 +55,9 @@ class PlanTable {
   template <class Typed>
   class Erased final : public Plan {
    public:
-    Erased(const Call& call, Outputs outputs) : typed_(make(TypedCall(call), outputs)) {}
+    Erased(const Call& call, Outputs outputs) : typed_(make(TypedCall(call), outputs)) {
+      if constexpr (requires { &Typed::prepare_for_replay; }) typed_.prepare_for_replay();
+    }
 
     void run(const Call& call, Outputs outputs) const override {
       typed_.run(TypedCall(call), unpack(outputs));
@@ -98,7 +101,7 @@ class PlanTable {
       }
     }
 
-    const Typed typed_;
+    Typed typed_;
   };
 
   std::array<Entry, static_cast<size_t>(PrimitiveKind::count)> entries_ = {};

@@ -72,7 +72,8 @@ class Chain {
 
 Array matrix_power(const Array& x, int64_t exponent) {
   check_square("matrix_power", x);
-  if (exponent == 0) return full(x.shape(), eye(x.size() == 0 ? 1 : rows_of(x), {}, 0, x.dtype()));
+  if (exponent == 0)
+    return x.size() == 0 ? zeros_like(x) : full(x.shape(), identity_beside(x, x.dtype()));
   if (exponent == 1) return copy(x);
   const auto count = static_cast<uint64_t>(exponent);
   if (exponent < 0) return narrowed(power_by_squaring(inv(widened(x)), -count), x.dtype());

@@ -3,14 +3,14 @@
 #include <cmath>
 
 #include "core/transform.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
 #include "jiffy/linear_algebra.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
-#include "ops/linalg/known_value.h"
-#include "ops/linalg/matrix_family.h"
+#include "ops/creation.h"
+#include "ops/linalg/matrices.h"
+#include "primitives/factors.h"
 
 namespace jiffy::linalg {
 namespace {
@@ -70,28 +70,37 @@ struct InverseFactors {
 };
 
 // Copies a pseudo-inverse, and gives it derivatives that, unlike those of its factors, exist at
-// repeated singular values. The inputs are the matrices, the pseudo-inverses, and which singular
-// values were kept. The parameter says whether the others may be more than rounding error.
-class PseudoInverseOp final : public KnownValueOp {
+// repeated singular values. The inputs are the pseudo-inverses, the matrices, and which singular
+// values were kept.
+class PseudoInverse final : public primitives::KnownValue {
  public:
-  constexpr PseudoInverseOp() : KnownValueOp("pinv") {}
+  struct Cutoff {
+    bool truncates;  // The values that were dropped may be more than rounding error.
+    static constexpr std::array names = {"truncates"};
+  };
+
+  constexpr PseudoInverse() : KnownValue("pinv") {}
 
   Array operator()(const Array& x, const Array& inverse, const Array& kept, bool truncates) const {
     const Array stack =
         broadcast_to(x, concatenated(stack_of(inverse.shape()), {rows_of(x), columns_of(x)}));
-    return apply({*this, {&stack, &inverse, &kept}, x.dtype(), inverse.shape(), {truncates}});
+    return attach({&inverse, &stack, &kept}, Cutoff{truncates});
   }
 
-  Reads reads(int /*i*/) const override { return reads_x | reads_rest | reads_output; }
+  std::string describe(const Params& params) const override {
+    return describe_fields(params.as<Cutoff>());
+  }
+
+  Reads reads(int /*i*/) const override { return reads_y | reads_rest | reads_output; }
 
   // The adjoint of the derivative is the derivative at the adjoint.
   void pull_back(Backward& call, const Array& cotangent) const override {
-    call.add(0, conjugated(derivative(call, adjoint(call.x()), adjoint(call.output()),
+    call.add(1, conjugated(derivative(call, adjoint(call.y()), adjoint(call.output()),
                                       conjugated(cotangent))));
   }
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
-    return derivative(at, at.x(), at.output(), tangent);
+    return derivative(at, at.y(), at.output(), tangent);
   }
 
  private:
@@ -104,7 +113,8 @@ class PseudoInverseOp final : public KnownValueOp {
     const Array outside = adjoint(change) - matmul(matmul(adjoint(change), a), x);
     const Array inside = adjoint(moved) - matmul(matmul(x, a), adjoint(moved));
     const Array result = matmul(inside - moved, x) + matmul(matmul(x, adjoint(x)), outside);
-    return at.params()[0] != 0 ? result + truncation_term(a, at.input(2), change) : result;
+    return at.params().as<Cutoff>().truncates ? result + truncation_term(a, at.input(2), change)
+                                              : result;
   }
 
   // What that formula misses if the dropped singular values are not 0. It couples each of them to
@@ -112,13 +122,13 @@ class PseudoInverseOp final : public KnownValueOp {
   static Array truncation_term(const Array& a, const Array& kept, const Array& change) {
     // Where only rounding was dropped the term is 0, and so are its derivatives. Those come from a
     // stand-in, since the matrix may have repeated singular values.
-    const Array sizes = singular_factors(a, kernels::linalg::no_vectors).constant()[0];
+    const Array sizes = singular_factors(a, Vectors::none).constant()[0];
     const Array truncates =
         as_row(any(~kept & significant("pinv", a, sizes, rounding_rtol(a)), -1, true));
-    const Array stand_in = eye(rows_of(a), columns_of(a), 0, a.dtype()) /
-                           astype(arange(1, columns_of(a) + 1), sizes.dtype());
-    const Factors factors =
-        singular_factors(where(truncates, a, stand_in), kernels::linalg::reduced_vectors);
+    const Array stand_in =
+        eye(rows_of(a), columns_of(a), 0, a.dtype(), device_of(a)) /
+        astype(arange(1, columns_of(a) + 1, 1, int64, device_of(a)), sizes.dtype());
+    const Factors factors = singular_factors(where(truncates, a, stand_in), Vectors::reduced);
     const InverseFactors inverse(factors, kept);
     const Array s = factors[0];
     const Array is_coupled = as_column(kept) & ~as_row(kept) & truncates;
@@ -135,17 +145,17 @@ class PseudoInverseOp final : public KnownValueOp {
   }
 };
 
-constexpr PseudoInverseOp pseudo_inverse_op;
+constexpr PseudoInverse pseudo_inverse_p;
 
 }  // namespace
 
 Array pinv(const Array& x, const std::optional<Operand>& rtol) {
   check_matrices("pinv", x);
   const Array a = as_decomposed(x, rtol.has_value());
-  const Factors factors = singular_factors(a, kernels::linalg::reduced_vectors).constant();
+  const Factors factors = singular_factors(a, Vectors::reduced).constant();
   const Array kept = significant("pinv", x, factors[0], rtol.value_or(rounding_rtol(x)));
   Array inverse = InverseFactors(factors, kept).product();
-  if (is_traced(a)) inverse = pseudo_inverse_op(a, inverse, kept, rtol.has_value());
+  if (is_traced(a)) inverse = pseudo_inverse_p(a, inverse, kept, rtol.has_value());
   if (rows_of(x) < columns_of(x)) inverse = copy(matrix_transpose(inverse));
   return narrowed(std::move(inverse), x.dtype());
 }
@@ -154,7 +164,7 @@ Array matrix_rank(const Array& x, const std::optional<Operand>& rtol,
                   const std::optional<Operand>& tol) {
   if (rtol && tol) fail<ValueError>("matrix_rank: give tol or rtol, not both");
   if (x.ndim() < 2) return astype(any(x), int64);
-  const Array s = singular_factors(widened(x), kernels::linalg::no_vectors).constant()[0];
+  const Array s = singular_factors(widened(x), Vectors::none).constant()[0];
   return sum(significant("matrix_rank", x, s, tol.value_or(rtol.value_or(standard_rtol(x))), !tol),
              -1);
 }
@@ -176,7 +186,7 @@ LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol) {
   double tolerance = standard_rtol(matrix);
   if (rtol) tolerance = *rtol < 0 ? DBL_EPSILON / 2 : *rtol;  // as LAPACK reads a negative one
 
-  const Factors factors = singular_factors(matrix, kernels::linalg::reduced_vectors);
+  const Factors factors = singular_factors(matrix, Vectors::reduced);
   const Array s = factors[0];
   const Array kept = significant("lstsq", matrix, s, tolerance);
   const InverseFactors inverse(factors.constant(), kept);
@@ -184,14 +194,14 @@ LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol) {
   Array x = matmul(inverse.left, as_column(inverse.reciprocals) * matmul(inverse.right, target));
   if (is_traced(matrix)) {  // This adds zeros, and the derivatives by the matrix.
     const Array product = inverse.product();
-    x = x + matmul(pseudo_inverse_op(matrix, product, kept, rtol > 0) - product, target);
+    x = x + matmul(pseudo_inverse_p(matrix, product, kept, rtol > 0) - product, target);
   }
   Array residuals;
   if (rows_of(a) > columns_of(a)) {
     const Array errors = matmul(matrix, x) - target;
     residuals = sum(real_part(errors * conjugated(errors)), -2);
   } else {
-    residuals = zeros(concatenated(stack, {0}), float64);
+    residuals = zeros(concatenated(stack, {0}), float64, device_of(matrix));
   }
   return {narrowed(is_vector ? squeeze(x, -1) : x, dtype), narrowed(residuals, dtype),
           sum(kept, -1), narrowed(s, dtype)};

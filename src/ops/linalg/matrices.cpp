@@ -6,10 +6,10 @@
 #include "core/promotion.h"
 #include "core/storage.h"
 #include "jiffy/arranging.h"
-#include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
 #include "ops/arranging/support.h"
+#include "ops/creation.h"
 
 namespace jiffy::linalg {
 
@@ -41,9 +41,14 @@ Array first_columns(const Array& x, int64_t count) {
 
 Array as_row(const Array& x) { return expand_dims(x, -2); }
 Array as_column(const Array& x) { return expand_dims(x, -1); }
+Array as_matrix(const Array& x) { return expand_dims(x, {-2, -1}); }
+
+Array identity_beside(const Array& x, DType dtype) {
+  return eye(rows_of(x), rows_of(x), 0, dtype, device_of(x));
+}
 
 Array lower_half(const Array& x) {
-  return tril(x) * (1 - eye(rows_of(x), {}, 0, real_dtype_of(x.dtype())) / 2);
+  return tril(x) * (1 - identity_beside(x, real_dtype_of(x.dtype())) / 2);
 }
 
 Array plus_adjoint(const Array& x) { return x + adjoint(x); }
@@ -54,6 +59,8 @@ double epsilon_of(DType dtype) {
   if (real == bfloat16) return 0x1p-7;
   return real == float32 ? FLT_EPSILON : DBL_EPSILON;
 }
+
+double least_gap(DType computed) { return std::pow(epsilon_of(computed), 0.75); }
 
 double standard_rtol(const Array& x) {
   return epsilon_of(chained_as(x.dtype())) *

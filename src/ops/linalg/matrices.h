@@ -1,17 +1,10 @@
 // Checks, dtypes and small formulas that the functions of linear algebra share.
 #pragma once
 
-#include "core/shape.h"
-#include "jiffy/array.h"
 #include "ops/operands.h"
+#include "primitives/linalg.h"
 
 namespace jiffy::linalg {
-
-inline int64_t rows_of(const Array& x) { return x.shape()[x.ndim() - 2]; }
-inline int64_t columns_of(const Array& x) { return x.shape().back(); }
-
-/// All but the last two of a shape or of strides.
-inline Dims stack_of(Dims dims) { return dims.slice(0, dims.size() - 2); }
 
 void check_matrices(const char* operation, const Array& x);
 void check_square(const char* operation, const Array& x);
@@ -32,6 +25,12 @@ Array first_columns(const Array& x, int64_t count);
 Array as_row(const Array& x);
 Array as_column(const Array& x);
 
+/// A stack of numbers as one of matrices, which scale whole matrices.
+Array as_matrix(const Array& x);
+
+/// An identity matrix with as many rows as `x` has, on its device.
+Array identity_beside(const Array& x, DType dtype);
+
 /// The lower triangle, with the diagonal halved: half of a Hermitian matrix.
 Array lower_half(const Array& x);
 
@@ -42,8 +41,16 @@ Array plus_adjoint(const Array& x);
 inline Array hermitian_from_lower(const Array& x) { return plus_adjoint(lower_half(x)); }
 inline Array folded_into_lower(const Array& x) { return lower_half(plus_adjoint(x)); }
 
+/// `solve_triangular` for one working dtype. A singular `a` gives NaN.
+inline Array divide_by_triangle(const Array& a, const Array& b, Part triangle) {
+  return primitives::solve_triangular_p(a, b, {.part = triangle, .nan_if_singular = true});
+}
+
 /// The spacing of a real or complex float dtype at 1.
 double epsilon_of(DType dtype);
+
+/// How small a gap, as a fraction of the matrix's size, is lost in a decomposition's rounding.
+double least_gap(DType computed);
 
 /// The Array API's cutoff for singular values: the longer side times the working dtype's epsilon.
 double standard_rtol(const Array& x);

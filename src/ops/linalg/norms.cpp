@@ -7,8 +7,8 @@
 #include "jiffy/linear_algebra.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
-#include "ops/linalg/known_value.h"
-#include "ops/linalg/matrix_family.h"
+#include "ops/linalg/matrices.h"
+#include "primitives/factors.h"
 
 namespace jiffy::linalg {
 namespace {
@@ -31,30 +31,30 @@ constexpr primitives::Requirement<LinAlgError> require_full_rank(
     "rank");
 
 // U V*, the gradient of the nuclear norm. Unlike U and V, it has a derivative at repeated singular
-// values. The inputs are the matrices and the result.
-class PolarFactorOp final : public KnownValueOp {
+// values. The inputs are the result and the matrices.
+class PolarFactor final : public primitives::KnownValue {
  public:
-  constexpr PolarFactorOp() : KnownValueOp("matrix_norm") {}
+  constexpr PolarFactor() : KnownValue("matrix_norm") {}
 
   Array operator()(const Array& x) const {
-    const Factors factors = singular_factors(x, kernels::linalg::reduced_vectors).constant();
+    const Factors factors = singular_factors(x, Vectors::reduced).constant();
     Array result = matmul(factors[1] * as_row(factors[0] > 0), factors[2]);
-    return is_traced(x) ? apply({*this, {&x, &result}, x.dtype(), x.shape()}) : result;
+    return is_traced(x) ? attach({&result, &x}) : result;
   }
 
   // A second derivative is its own adjoint.
   void pull_back(Backward& call, const Array& cotangent) const override {
-    call.add(0, conjugated(derivative(call.x(), conjugated(cotangent))));
+    call.add(1, conjugated(derivative(call.y(), conjugated(cotangent))));
   }
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
-    return derivative(at.x(), tangent);
+    return derivative(at.y(), tangent);
   }
 
  private:
   static Array derivative(const Array& x, const Array& change) {
     if (rows_of(x) < columns_of(x)) return adjoint(derivative(adjoint(x), adjoint(change)));
-    const Factors factors = singular_factors(x, kernels::linalg::reduced_vectors);
+    const Factors factors = singular_factors(x, Vectors::reduced);
     const Array s = factors[0];
     const Array u = factors[1];
     require_full_rank(s > least_gap(s.dtype()) *
@@ -67,33 +67,33 @@ class PolarFactorOp final : public KnownValueOp {
   }
 };
 
-constexpr PolarFactorOp polar_factor;
+constexpr PolarFactor polar_factor_p;
 
-// The inputs are the matrices and their nuclear norms, which it copies.
-class NuclearNormOp final : public KnownValueOp {
+// The inputs are the nuclear norms, which it copies, and the matrices.
+class NuclearNorm final : public primitives::KnownValue {
  public:
-  constexpr NuclearNormOp() : KnownValueOp("matrix_norm") {}
+  constexpr NuclearNorm() : KnownValue("matrix_norm") {}
 
   Array operator()(const Array& x) const {
-    Array norms = sum(singular_factors(x, kernels::linalg::no_vectors).constant()[0], -1);
-    return is_traced(x) ? apply({*this, {&x, &norms}, norms.dtype(), norms.shape()}) : norms;
+    Array norms = sum(singular_factors(x, Vectors::none).constant()[0], -1);
+    return is_traced(x) ? attach({&norms, &x}) : norms;
   }
 
   void pull_back(Backward& call, const Array& cotangent) const override {
-    call.add(0, conjugated(polar_factor(call.x())) * expand_dims(cotangent, {-2, -1}));
+    call.add(1, conjugated(polar_factor_p(call.y())) * as_matrix(cotangent));
   }
 
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
-    return real_part(sum(conjugated(polar_factor(at.x())) * tangent, {-2, -1}));
+    return real_part(sum(conjugated(polar_factor_p(at.y())) * tangent, {-2, -1}));
   }
 };
 
-constexpr NuclearNormOp nuclear_norm;
+constexpr NuclearNorm nuclear_norm_p;
 
 // For a working dtype and a valid order.
 Array norm_of_matrices(const char* operation, const Array& x, Order order) {
   if (order.kind == Order::Kind::frobenius) return vector_norm(x, {-2, -1});
-  if (order.kind == Order::Kind::nuclear) return nuclear_norm(x);
+  if (order.kind == Order::Kind::nuclear) return nuclear_norm_p(x);
   const Array sizes = is_number(order, 2) ? svdvals(x) : sum(abs(x), is_number(order, 1) ? -2 : -1);
   if (sizes.shape().back() != 0) return order.number > 0 ? max(sizes, -1) : min(sizes, -1);
   if (order.number > 0) return sum(sizes, -1);
@@ -149,8 +149,8 @@ Array cond(const Array& x, Order order) {
       const Array s = svdvals(a);
       ratio = sum(s, -1) * sum(1 / s, -1);
     } else {
-      ratio =
-          norm_of_matrices("cond", a, order) * norm_of_matrices("cond", inverse_or_nan(a), order);
+      ratio = norm_of_matrices("cond", a, order) *
+              norm_of_matrices("cond", primitives::inverse_or_nan_p(a), order);
     }
   }
   const Array is_singular = isnan(ratio) & ~any(isnan(a), {-2, -1});

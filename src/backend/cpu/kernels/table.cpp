@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "backend/cpu/kernels/scalar/matmul.h"
+#include "backend/cpu/kernels/matmul_adapters/adapters.h"
 #include "core/fail.h"
 #include "jiffy/runtime.h"
 

@@ -16,6 +16,7 @@
 
 #include "core/exhaustion.h"
 #include "core/fail.h"
+#include "core/process_exit.h"
 
 namespace jiffy::kernels::lapack {
 namespace {
@@ -296,8 +297,6 @@ bool has_openblas() {
   }
 }
 
-void stop() { gate()->close(); }
-
 Turn::Turn() {
   const Library& lapack = library();
   gate()->enter(lapack);
@@ -310,3 +309,5 @@ void* Turn::address(Routine routine, int type) const {
 }
 
 }  // namespace jiffy::kernels::lapack
+
+void jiffy::prepare_for_exit() { kernels::lapack::gate()->close(); }

@@ -14,10 +14,6 @@ void load();
 /// Loads the library likewise, and says whether it is an OpenBLAS. It tries only once.
 bool has_openblas();
 
-/// Waits for the calls in progress, and holds up new ones for good. A host calls it before it
-/// exits with other threads running, since OpenBLAS then unmaps the memory that they work in.
-void stop();
-
 /// The right to call the library, on this thread alone, for a scope. They must not nest.
 class Turn {
  public:

@@ -4,7 +4,7 @@
 
 #include <climits>
 
-#include "backend/cpu/kernels/scalar/linalg_elements.h"
+#include "backend/cpu/kernels/linalg/elements.h"
 #include "backend/cpu/lapack/library.h"
 
 namespace jiffy::kernels::lapack {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "backend/cpu/kernels/scalar/linalg_elements.h"
+#include "backend/cpu/kernels/linalg/elements.h"
 
 namespace jiffy::kernels::linalg::small {
 

@@ -1,5 +1,5 @@
 // The QR, singular value and eigenvalue decompositions.
-#include "backend/cpu/kernels/scalar/linalg_small.h"
+#include "backend/cpu/kernels/linalg/small_matrices.h"
 #include "backend/cpu/lapack/routines.h"
 
 namespace jiffy::kernels::linalg {
@@ -7,7 +7,7 @@ namespace {
 
 // Any basis will do for a matrix without elements.
 template <class T>
-void write_identity(Writer& writer, int64_t n) {
+void write_identity(Writer writer, int64_t n) {
   const Buffer<T> row(n);
   for (int64_t i = 0; i < n; ++i) {
     for (int64_t j = 0; j < n; ++j) row[j] = from_parts<T>(i == j ? 1 : 0);
@@ -36,11 +36,10 @@ Outcome qr_as(const Problem& problem) {
   const auto m = static_cast<int>(problem.rows);
   const auto n = static_cast<int>(problem.columns);
   const int shorter = std::min(m, n);
-  const int inner = problem.options == full_vectors ? m : shorter;
+  const int inner = problem.vectors == Vectors::full ? m : shorter;
   const bool is_small = problem.longer() <= small_side;
-  Writer writer(problem);
   if (shorter == 0) {
-    write_identity<T>(writer, inner);
+    write_identity<T>(Writer(problem), inner);
     return Outcome::done;
   }
   const Buffer<T> a(m * std::max(n, inner));
@@ -51,10 +50,10 @@ Outcome qr_as(const Problem& problem) {
   for (int j = 0; j < n; ++j) {
     for (int i = 0; i < inner; ++i) r[j * inner + i] = i <= j ? a[j * m + i] : from_parts<T>(0);
   }
-  writer.columns(r.data(), inner, n, inner);
-  if (problem.options == no_vectors) return Outcome::done;
+  Writer(problem, problem.vectors == Vectors::none ? 0 : 1).columns(r.data(), inner, n, inner);
+  if (problem.vectors == Vectors::none) return Outcome::done;
   form_q(is_small, m, inner, shorter, a.data(), scales.data());
-  writer.columns(a.data(), m, inner, m);
+  Writer(problem).columns(a.data(), m, inner, m);
   return Outcome::done;
 }
 
@@ -62,13 +61,13 @@ template <class T>
 Outcome svd_as(const Problem& problem) {
   const int64_t m = problem.rows;
   const int64_t n = problem.columns;
-  const bool is_full = problem.options == full_vectors;
-  const int64_t reduced = problem.options == no_vectors ? 0 : problem.shorter();
+  const bool is_full = problem.vectors == Vectors::full;
+  const int64_t reduced = problem.vectors == Vectors::none ? 0 : problem.shorter();
   const int64_t u_columns = is_full ? m : reduced;
   const int64_t vh_rows = is_full ? n : reduced;
-  Writer writer(problem);
   if (problem.shorter() == 0) {
-    write_identity<T>(writer, u_columns + vh_rows);
+    write_identity<T>(Writer(problem, 1), u_columns);
+    write_identity<T>(Writer(problem, 2), vh_rows);
     return Outcome::done;
   }
   const Buffer<T> a(m * n);
@@ -77,14 +76,15 @@ Outcome svd_as(const Problem& problem) {
   const Buffer<Real<T>> values(problem.shorter());
   const Buffer<T> u(m * u_columns);
   const Buffer<T> vh(vh_rows * n);
-  const char job = is_full ? 'A' : problem.options == no_vectors ? 'N' : 'S';
+  const char job = is_full ? 'A' : problem.vectors == Vectors::none ? 'N' : 'S';
   if (!lapack::svd(job, static_cast<int>(m), static_cast<int>(n), a.data(), values.data(), u.data(),
                    vh.data())) {
     return Outcome::no_convergence;
   }
-  writer.vector(values.data(), problem.shorter());
-  writer.columns(u.data(), m, u_columns, m);
-  writer.columns(vh.data(), vh_rows, n, vh_rows);
+  Writer(problem).vector(values.data(), problem.shorter());
+  if (problem.vectors == Vectors::none) return Outcome::done;
+  Writer(problem, 1).columns(u.data(), m, u_columns, m);
+  Writer(problem, 2).columns(vh.data(), vh_rows, n, vh_rows);
   return Outcome::done;
 }
 
@@ -99,7 +99,7 @@ bool diagonalize(int n, T* a, Real<T>* values, bool with_vectors) {
 template <class T>
 Outcome eigh_as(const Problem& problem) {
   const auto n = static_cast<int>(problem.rows);
-  const bool with_vectors = problem.options != no_vectors;
+  const bool with_vectors = problem.vectors != Vectors::none;
   const Buffer<T> a(n * n);
   load_columns(a.data(), problem);
   for (int j = 0; j < n; ++j) {  // What is not read may be anything.
@@ -109,16 +109,15 @@ Outcome eigh_as(const Problem& problem) {
   if (!all_finite(a.data(), n * n)) return Outcome::not_finite;
   const Buffer<Real<T>> values(n);
   if (!diagonalize(n, a.data(), values.data(), with_vectors)) return Outcome::no_convergence;
-  Writer writer(problem);
-  writer.vector(values.data(), n);
-  if (with_vectors) writer.columns(a.data(), n, n, n);
+  Writer(problem).vector(values.data(), n);
+  if (with_vectors) Writer(problem, 1).columns(a.data(), n, n, n);
   return Outcome::done;
 }
 
 template <class T>
 Outcome eig_as(const Problem& problem) {
   const auto n = static_cast<int>(problem.rows);
-  const bool with_vectors = problem.options != no_vectors;
+  const bool with_vectors = problem.vectors != Vectors::none;
   const Buffer<T> a(n * n);
   load_columns(a.data(), problem);
   if (!all_finite(a.data(), n * n)) return Outcome::not_finite;
@@ -127,9 +126,8 @@ Outcome eig_as(const Problem& problem) {
   if (!lapack::eig(n, a.data(), values.data(), vectors.data(), with_vectors)) {
     return Outcome::no_convergence;
   }
-  Writer writer(problem);
-  writer.vector(values.data(), n);
-  if (with_vectors) writer.columns(vectors.data(), n, n, n);
+  Writer(problem).vector(values.data(), n);
+  if (with_vectors) Writer(problem, 1).columns(vectors.data(), n, n, n);
   return Outcome::done;
 }
 

@@ -1,4 +1,4 @@
-#include "backend/cpu/kernels/scalar/convolution.h"
+#include "backend/cpu/kernels/scalar/row_moves.h"
 
 #include <cstddef>
 #include <cstring>

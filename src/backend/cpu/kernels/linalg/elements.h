@@ -5,7 +5,7 @@
 #include <optional>
 #include <type_traits>
 
-#include "backend/cpu/kernels/scalar/linalg.h"
+#include "backend/cpu/kernels/linalg/kernels.h"
 #include "core/complex.h"
 #include "core/scratch.h"
 
@@ -197,11 +197,11 @@ void load_columns(T* to, const Problem& problem) {
   load_rows(to, problem.columns, problem.rows, transposed(problem.a), problem.dtype);
 }
 
-/// Writes results one after another, in the precision of a problem's dtype.
+/// Writes a result, piece after piece, in the precision of a problem's dtype.
 class Writer {
  public:
-  explicit Writer(const Problem& problem)
-      : position_(problem.out), single_(is_single(problem.dtype)) {}
+  explicit Writer(const Problem& problem, int result = 0)
+      : position_(problem.out[result]), single_(is_single(problem.dtype)) {}
 
   template <class T>
   void vector(const T* x, int64_t count) {

@@ -1,4 +1,4 @@
-// The loops that a convolution needs beside the matrix product.
+// Copying and adding rows of memory, as convolutions and products do round their kernels.
 #pragma once
 
 #include <cstdint>

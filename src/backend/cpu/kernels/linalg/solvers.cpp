@@ -1,7 +1,7 @@
 // What comes of triangular factors: solutions, inverses, determinants and Cholesky's factor.
 #include <numbers>
 
-#include "backend/cpu/kernels/scalar/linalg_small.h"
+#include "backend/cpu/kernels/linalg/small_matrices.h"
 #include "backend/cpu/lapack/routines.h"
 #include "core/parallel.h"
 
@@ -39,18 +39,18 @@ struct Product {
   int exponent = 0;
 };
 
-// A square matrix as triangles: its own, if the options name one, or else those of P A = L U.
+// A square matrix as triangles: its own, if the problem names one, or else those of P A = L U.
 template <class T>
 class Triangles {
  public:
   using Wide = typename Precisions<T>::Double;
 
   explicit Triangles(const Problem& problem)
-      : n_(static_cast<int>(problem.rows)), options_(problem.options), a_(n_ * n_), pivots_(n_) {
+      : n_(static_cast<int>(problem.rows)), solving_(problem.solving), a_(n_ * n_), pivots_(n_) {
     load_columns(a_.data(), problem);
     if (!is_triangular()) {
       is_regular_ = factor();
-    } else if (!has(unit_diagonal)) {
+    } else if (!solving_.unit_diagonal) {
       for (int i = 0; i < n_; ++i) is_regular_ = is_regular_ && !is_zero(at(i, i));
     }
   }
@@ -60,7 +60,8 @@ class Triangles {
   // Overwrites the row-major `b` with the solution.
   void solve(T* b, int width) const {
     if (is_triangular()) {
-      return substitute(n_, a_.data(), has(lower_triangular), has(unit_diagonal), b, width);
+      return substitute(n_, a_.data(), solving_.part == Part::lower, solving_.unit_diagonal, b,
+                        width);
     }
     for (int i = 0; i < n_; ++i) exchange_rows(i, b, width);
     substitute(n_, a_.data(), true, true, b, width);
@@ -103,8 +104,7 @@ class Triangles {
   }
 
  private:
-  bool has(int64_t option) const { return (options_ & option) != 0; }
-  bool is_triangular() const { return has(lower_triangular | upper_triangular); }
+  bool is_triangular() const { return solving_.part != Part::whole; }
   T& at(int row, int column) const { return a_[column * n_ + row]; }
 
   bool factor() {
@@ -146,7 +146,7 @@ class Triangles {
   }
 
   int n_;
-  int64_t options_;
+  SolveParams solving_;
   Buffer<T> a_;
   Buffer<int> pivots_;
   bool is_regular_ = true;
@@ -156,7 +156,7 @@ class Triangles {
 template <class T>
 Outcome solve_as(const Problem& problem, int64_t right_sides) {
   const Triangles<T> triangles(problem);
-  if (!triangles.is_regular() && (problem.options & nan_if_singular) == 0) return Outcome::singular;
+  if (!triangles.is_regular() && !problem.solving.nan_if_singular) return Outcome::singular;
   const int64_t n = problem.rows;
   const int64_t itemsize = itemsize_of(problem.dtype);
   parallel_ranges(right_sides, right_sides_per_task, [&](int64_t first, int64_t last) {
@@ -175,7 +175,7 @@ Outcome solve_as(const Problem& problem, int64_t right_sides) {
       std::fill_n(x.data(), n * width, from_parts<T>(NAN, NAN));
     }
     Problem part = problem;
-    part.out = static_cast<std::byte*>(problem.out) + first * itemsize;
+    part.out[0] = static_cast<std::byte*>(problem.out[0]) + first * itemsize;
     Writer(part).matrix<T>(n, width, right_sides, {x.data(), width, 1});
   });
   return Outcome::done;
@@ -234,9 +234,8 @@ Outcome log_determinant(const Problem& problem) {
       if (std::isinf(size)) sign = std::copysign(1.0, value);
     }
     const double logarithm = std::log(size) + exponent * std::numbers::ln2;
-    Writer writer(problem);
-    writer.vector(&sign, 1);
-    writer.vector(&logarithm, 1);
+    Writer(problem, 0).vector(&sign, 1);
+    Writer(problem, 1).vector(&logarithm, 1);
     return Outcome::done;
   });
 }

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "backend/cpu/kernels/scalar/matmul.h"
+#include "backend/cpu/kernels/matmul_adapters/adapters.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/lapack/routines.h"
 #include "core/element.h"

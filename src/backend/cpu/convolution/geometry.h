@@ -2,10 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "backend/cpu/strided.h"
-#include "ops/convolution/convolution.h"
+#include "primitives/convolution.h"
 
 namespace jiffy::convolution {
 
@@ -139,20 +140,21 @@ struct Geometry {
   }
 };
 
-/// A convolution's three arrays, contiguous with their axes as `Role` lists them. When the groups
-/// are interleaved, they are the last axis of the input and of the output instead.
+/// A convolution's three arrays, none of them empty, contiguous with their axes as `Role` lists
+/// them. When the groups are interleaved, they are the last axis of the input and of the output
+/// instead.
 struct Problem {
+  Role result;
   DType dtype;
   Geometry geometry;
   int64_t groups;
   int64_t channels;  // in a group
   int64_t outputs;   // in a group
   bool is_interleaved;
-  std::array<std::byte*, 3> data;
 };
 
-/// `compute` for float32 and float64, with no copy of the patches.
-void compute_directly(Role result, const Problem& problem);
+/// The arrays' first elements, by role.
+using Addresses = std::array<std::byte*, 3>;
 
 /// Cuts pixels into sections, and each section into even tiles. The last section may be short only
 /// if a section is one tile.

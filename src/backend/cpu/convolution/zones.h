@@ -7,10 +7,9 @@
 #include <numeric>
 #include <span>
 #include <utility>
-#include <vector>
 
+#include "backend/cpu/convolution/geometry.h"
 #include "backend/cpu/kernels/convolution.h"
-#include "ops/convolution/geometry.h"
 
 namespace jiffy::convolution {
 
@@ -42,12 +41,14 @@ struct Sweep : Axis {
   }
 };
 
+using Sweeps = detail::SmallVector<Sweep, 2>;
+
 /// The convolutions of the output that together make the transpose of `axis`. Inputs that lie a
 /// stride apart meet the same taps, so each such phase is one, unless it meets none.
-inline std::vector<Sweep> phases_of(const Axis& axis) {
+inline Sweeps phases_of(const Axis& axis) {
   const int64_t common = std::gcd(axis.stride, axis.dilation);
   const int64_t tap_step = axis.stride / common;
-  std::vector<Sweep> phases;
+  Sweeps phases;
   for (int64_t tap = 0; tap < std::min(axis.taps, tap_step); ++tap) {
     const int64_t first = (axis.source(0, tap) % axis.stride + axis.stride) % axis.stride;
     if (first >= axis.inputs) continue;

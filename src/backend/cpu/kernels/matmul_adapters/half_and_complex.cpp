@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "backend/cpu/kernels/scalar/convolution.h"
-#include "backend/cpu/kernels/scalar/matmul.h"
+#include "backend/cpu/kernels/matmul_adapters/adapters.h"
+#include "backend/cpu/kernels/scalar/row_moves.h"
 #include "backend/cpu/kernels/table.h"
 #include "core/element.h"
 #include "core/parallel.h"

@@ -1,17 +1,15 @@
 // Computes a convolution or a transpose of it, a tile of output pixels at a time.
 //
 // A tile is a matrix product of the weights with its pixels' patches of the input, one group at a
-// time. Tiles follow from the shapes alone, and are summed in a fixed order. This serves every
-// dtype, but most real convolutions are handed to direct.cpp.
+// time. Tiles follow from the shapes alone, and are summed in a fixed order.
+#include "backend/cpu/convolution/tiles.h"
+
 #include <cstring>
 
-#include "backend/cpu/kernels/convolution.h"
-#include "backend/cpu/kernels/scalar/convolution.h"
+#include "backend/cpu/kernels/scalar/row_moves.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/strided.h"
-#include "core/elements.h"
 #include "core/scratch.h"
-#include "ops/convolution/geometry.h"
 
 namespace jiffy::convolution {
 namespace {
@@ -31,51 +29,12 @@ constexpr int64_t multiplications_per_task = 1 << 20;
 // Lines shorter than this are better packed together than multiplied in place one by one.
 constexpr int64_t long_line = 64;
 
-// The order of each role's axes in memory: as they come, or with the groups first or last.
-using Order = std::array<int, 5>;
-constexpr Order plain_order = {0, 1, 2, 3, 4};
-constexpr Order planar_order = {3, 0, 1, 2, 4};
-constexpr Order interleaved_order = {0, 1, 2, 4, 3};
-
-// An array's elements, contiguous in another order of its axes: where they are, or else in a spare.
-class Arranged {
- public:
-  Arranged(const Array& x, const Order& order, bool is_read) : array_(x) {
-    bool in_order = true;
-    int64_t step = 1;
-    for (int i = 4; i >= 0; step *= shape_[i--]) {
-      shape_[i] = x.shape()[order[i]];
-      strides_[i] = x.strides()[order[i]];
-      in_order &= shape_[i] == 1 || strides_[i] == step;
-    }
-    if (in_order) return;
-    spare_ = allocate("convolution", x.dtype(), {shape_, shape_ + 5});
-    if (is_read) copy_elements(spare_, original());
-  }
-
-  std::byte* data() const { return bytes_of(spare_.defined() ? spare_ : array_); }
-
-  void write_back() const {
-    if (spare_.defined()) copy_elements(original(), spare_);
-  }
-
- private:
-  Region original() const {
-    return {bytes_of(array_), array_.dtype(), {shape_, shape_ + 5}, {strides_, strides_ + 5}};
-  }
-
-  const Array& array_;
-  int64_t shape_[5];
-  int64_t strides_[5];
-  Array spare_;
-};
-
 // The three arrays' elements in one group.
-using Plane = std::array<std::byte*, 3>;
+using Plane = Addresses;
 
 class Solver {
  public:
-  Solver(const std::array<const Array*, 3>& arrays, const Problem& problem)
+  explicit Solver(const Problem& problem)
       : dtype_(problem.dtype),
         item_(itemsize_of(dtype_)),
         geometry_(problem.geometry),
@@ -83,9 +42,10 @@ class Solver {
         outputs_(problem.outputs),
         terms_(geometry_.taps() * channels_),
         planes_(problem.groups) {
-    for (const Role role : {input, weights, output}) {
-      plane_bytes_[role] = arrays[role]->size() / planes_ * item_;
-    }
+    const int64_t input_pixels = geometry_.images * geometry_.down.inputs * geometry_.across.inputs;
+    plane_bytes_[input] = input_pixels * channels_ * item_;
+    plane_bytes_[weights] = outputs_ * terms_ * item_;
+    plane_bytes_[output] = geometry_.pixels() * outputs_ * item_;
     const Axis& line = geometry_.across;
     has_windows_ = geometry_.down.taps == 1 && geometry_.down.padding == 0 && line.dilation == 1 &&
                    line.stride <= line.taps &&
@@ -270,59 +230,13 @@ class Solver {
   bool has_windows_;
 };
 
-Problem problem_of(const std::array<const Array*, 3>& arrays, Sliding down, Sliding across) {
-  const DType dtype = arrays[input]->dtype();
-  const Dims x = arrays[input]->shape();
-  const Dims w = arrays[weights]->shape();
-  const Dims y = arrays[output]->shape();
-  Geometry geometry = {x[0], {down, x[1], w[2], y[1]}, {across, x[2], w[3], y[2]}};
-  if (geometry.taps() == 1 && !geometry.is_padded() && down.stride == 1 && across.stride == 1) {
-    const int64_t pixels = geometry.pixels();  // They stand alone, and so make one long line.
-    geometry = {1, {{}, 1, 1, 1}, {{}, pixels, 1, pixels}};
-  }
-  const bool interleaves = is_floating(dtype) && w[0] >= 4 && w[1] * w[4] <= 4;
-  return {dtype, geometry, w[0], w[4], w[1], interleaves, {}};
-}
-
-// The direct method's vectors run across a group's outputs, or its channels for the input. With few
-// of those, a matrix product may use the lanes enough better to pay for its patches.
-bool suits_direct(Role result, const Problem& problem) {
-  if (!is_floating(problem.dtype)) return false;
-  if (problem.is_interleaved) return true;
-  const int64_t lanes = kernels::table.convolution[detail::ordinal(problem.dtype)]->lanes;
-  if (result == input) {
-    // Adding a tap's part of a patch to the input took as long as 8 multiplications of vectors.
-    const int64_t idle = lanes - problem.channels;
-    return 3 * idle < lanes || problem.outputs * idle <= 8 * lanes;
-  }
-  // With one row of taps, patches need no copy.
-  const Geometry& geometry = problem.geometry;
-  return 2 * problem.outputs >= lanes || geometry.down.taps > 1 ||
-         geometry.across.taps * problem.channels <= 16;
-}
-
 }  // namespace
 
-void compute(Role result, const std::array<const Array*, 3>& arrays, Sliding down, Sliding across) {
-  Problem problem = problem_of(arrays, down, across);
-  const bool is_direct = suits_direct(result, problem);
-  const Order& order = problem.is_interleaved ? interleaved_order
-                       : is_direct            ? plain_order
-                                              : planar_order;
-  const auto arrange = [&](Role role) {
-    return Arranged(*arrays[role], role == weights ? plain_order : order, role != result);
-  };
-  const Arranged arranged[] = {arrange(input), arrange(weights), arrange(output)};
-  problem.data = {arranged[input].data(), arranged[weights].data(), arranged[output].data()};
-  if (is_direct) {
-    compute_directly(result, problem);
-  } else {
-    const Solver solver(arrays, problem);
-    if (result == input) solver.find_input(problem.data);
-    if (result == weights) solver.find_weights(problem.data);
-    if (result == output) solver.find_output(problem.data);
-  }
-  arranged[result].write_back();
+void compute_by_tiles(const Problem& problem, const Addresses& data) {
+  const Solver solver(problem);
+  if (problem.result == input) solver.find_input(data);
+  if (problem.result == weights) solver.find_weights(data);
+  if (problem.result == output) solver.find_output(data);
 }
 
 }  // namespace jiffy::convolution
