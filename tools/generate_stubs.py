@@ -128,6 +128,7 @@ SLOTS = {
     "Generator": [],
     "_TreeDef": [],
     "_Rate": [],
+    "_OptimizerState": [],
     "_Compiled": [
         "__wrapped__: Callable[..., Any]",
         "_strict: builtins.bool",

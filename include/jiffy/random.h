@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "jiffy/array.h"
@@ -114,6 +115,9 @@ class Generator {
   Array permuted(const Array& x, std::optional<int64_t> axis = {}) const;
 
  private:
+  friend struct GeneratorAccess;
+  explicit Generator(Array state) : state_(std::move(state)) {}
+
   Array state_;
 };
 

@@ -2,9 +2,12 @@
 
 #include "binding/exchange/foreign.h"
 #include "binding/exchange/meanings.h"
+#include "binding/functions/generator.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
 #include "ops/indexing/gather.h"
+#include "ops/random/generator.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -19,14 +22,17 @@ std::string subject_of(const Argument& argument) {
                   type_name(value));
 }
 
-// A list or another library's array goes to the device that the call's arrays are on.
+// A list or another library's array goes to the device that the call's arrays, or its generator,
+// are on.
 Array beside_the_others(const Argument& argument, Array converted) {
   for (PyObject* other : argument.all) {
     if (other != nullptr && is_array(other) && !is_on_host(array_in(other))) [[unlikely]] {
       return moved_beside(array_in(other), converted);
     }
   }
-  return converted;
+  PyObject* self = argument.all.empty() ? nullptr : argument.all[0];
+  if (self == nullptr || !Py_IS_TYPE(self, GeneratorBox::type)) return converted;
+  return to_device(converted, device_of(GeneratorBox::value_in(self)));
 }
 
 }  // namespace

@@ -1045,6 +1045,10 @@ class Generator:
     def _restore(self, seed: _Number, position: _Number, /) -> None:
         """Continues from a place in a stream."""
 
+    def _to_device(self, device: str, /) -> Generator:
+        """A generator that continues from here, and draws on the device. If this one is there
+        already, the two share a stream."""
+
     def __reduce__(self, /) -> tuple[Any, ...]:
         """Pickles the seed and the position."""
 
@@ -1058,6 +1062,71 @@ class _TreeDef:
 @final
 class _Rate:
     """A schedule of the C++ library."""
+
+@final
+class _OptimizerState:
+    """An optimiser's options and count of steps."""
+    @property
+    def method(self) -> str:
+        """Such as 'Adam'."""
+
+    @property
+    def is_centered(self) -> builtins.bool:
+        """Whether RMSprop keeps means."""
+
+    @property
+    def has_momentum(self) -> builtins.bool:
+        """Whether it has had a momentum at any time."""
+
+    @property
+    def steps(self) -> Array:
+        """How many steps it has taken. It is no copy."""
+
+    @property
+    def options(self) -> Array:
+        """All the options. It is no copy."""
+
+    @property
+    def option_names(self) -> tuple[str, ...]:
+        """The options' names, in order."""
+
+    def option(self, name: str, /) -> Array:
+        """A 0-d view of one."""
+
+    def check_option(self, name: str, value: SupportsFloat, /) -> None:
+        """Raises if it is out of range."""
+
+    def set_option(self, name: str, value: _ArrayLike, /) -> _OptimizerState:
+        """Writes one. Returns the state to go on with, which is another if momentum is new."""
+
+    def beside(self, parameter: _ArrayLike, /) -> _OptimizerState:
+        """The same, on the parameter's device."""
+
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        """The names of the parts of a parameter's state."""
+
+    def fitted(self, parameter: _ArrayLike, state: tuple[Any, ...], /) -> tuple[Array | None, ...]:
+        """The state with just the parts that the parameter needs: itself, if it has them."""
+
+    def has_started(self, state: tuple[Any, ...], /) -> builtins.bool:
+        """Whether a parameter's state has had an update."""
+
+    def take_step(self, model: Any, grads: Any, plans: tuple[Any, ...], /) -> builtins.bool:
+        """See Optimizer.step. A plan has a pair of each trainable leaf and its state. If none fits
+        the model, this only checks the gradients, and returns False."""
+
+    def start_load(self, stored: tuple[Any, ...], /) -> _OptimizerState:
+        """The state to load with, given for each part whether any parameter has it stored."""
+
+    def prepare_load(
+        self, parameter: _ArrayLike, state: tuple[Any, ...], stored: tuple[Any, ...], /
+    ) -> tuple[tuple[Array | None, ...], ...]:
+        """The parameter's next state, and the arrays that the stored one must fill. Its other parts
+        are to be zeros."""
+
+    def finish_load(self, /) -> _OptimizerState:
+        """The state to go on with, once the options are overwritten."""
 
 @final
 class _Compiled:
@@ -3651,48 +3720,31 @@ def _huber_loss(
 @overload
 def _huber_loss(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 def _pack_options(
-    method: SupportsIndex,
+    method: str,
+    centered: builtins.bool,
     a: SupportsFloat,
     b: SupportsFloat,
     c: SupportsFloat,
     d: SupportsFloat,
     e: SupportsFloat,
     /,
-) -> Array:
-    """An optimiser's options, checked."""
+) -> _OptimizerState:
+    """A new optimiser's state, with these options, which are checked."""
 
-def _check_option(method: SupportsIndex, position: SupportsIndex, value: SupportsFloat, /) -> None:
-    """Raises if it is out of range."""
-
-def _part_names(method: SupportsIndex, /) -> tuple[str, ...]:
-    """The names of the parts of a parameter's state."""
-
-def _named_parameters(
-    method: SupportsIndex, model: Any, with_fixed: builtins.bool, /
-) -> tuple[tuple[str, Any, Array], ...]:
-    """Each leaf's path, the leaf and its array. Frozen ones and buffers may be included."""
-
-def _fitted_state(
-    method: SupportsIndex,
+def _unpickle_optimizer_state(
+    method: str,
     centered: builtins.bool,
     momentum: builtins.bool,
-    parameter: _ArrayLike,
-    state: tuple[Any, ...],
-    /,
-) -> tuple[Array | None, ...]:
-    """The state with just the parts that the parameter needs: itself, if it has them."""
-
-def _take_step(
-    method: SupportsIndex,
-    model: Any,
-    grads: Any,
-    plans: tuple[Any, ...],
     options: _ArrayLike,
     steps: _ArrayLike,
     /,
-) -> builtins.bool:
-    """See Optimizer.step. A plan has a pair of each trainable leaf and its state. If none fits
-    the model, this only checks the gradients, and returns False."""
+) -> _OptimizerState:
+    """The state that had these arrays."""
+
+def _named_parameters(
+    method: str, model: Any, with_fixed: builtins.bool, /
+) -> tuple[tuple[str, Any, Array], ...]:
+    """Each leaf's path, the leaf and its array. Frozen ones and buffers may be included."""
 
 def _rate_at(schedule: _Rate, step: _ArrayLike, /) -> Array:
     """Evaluates a schedule."""

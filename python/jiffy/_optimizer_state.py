@@ -1,4 +1,7 @@
-"""Which state belongs to which of a model's parameters, as the model changes, and its names."""
+"""Which state belongs to which of a model's parameters, as the model changes, and its names.
+
+The state itself is made, updated and loaded by src/ops/training/optimizer_state.h.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +11,28 @@ from jiffy._entries import entries_of
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Container, Iterable, Mapping
-    from typing import Any, TypeAlias
+    from typing import Any, Protocol, TypeAlias, TypeGuard
 
-    # See Part in src/ops/training/optimizers.h.
+    # By `_OptimizerState.part_names`.
     State: TypeAlias = tuple[_core.Array | None, ...]
 
     # A path, the parameter, the Module whose attribute it is if any, and the state. Pickles hold
     # these. One from before parameters had counts knows only the path.
     Entry: TypeAlias = tuple[str, Any, Any, State]
 
-_VELOCITY, _COUNT, _MASTER = 2, 3, 4
+    class AnyOptimizer(Protocol):
+        _states: ParameterStates
+
+        def state_dict(self) -> dict[str, _core.Array]: ...
+
+
+_COUNT = 3  # The parts before it are the moments, which are all that format 1 has.
 _EMPTY: State = (None,) * 5
 _MOST_PLANS = 16
+
+
+def is_optimizer(value: object) -> TypeGuard[AnyOptimizer]:
+    return hasattr(type(value), "_optimizer_method")
 
 
 def _joined(name: str, path: str) -> str:
@@ -54,12 +67,12 @@ def _array_at(value: Any, path: str) -> Any:
     return None
 
 
-def entries_from_trees(trees: list[Any], steps: _core.Array) -> list[Entry]:
+def _entries_from_trees(trees: list[Any], steps: _core.Array) -> list[Entry]:
     """Migrates the pickles that hold each kind of moment as a tree like the model, or None."""
     by_path: dict[str, list[Any]] = {}
     for part, tree in enumerate(trees):
         models_own = wrapped_paths(tree)
-        for path, _, x in _core._named_parameters(0, tree, False):
+        for path, _, x in _core._named_parameters("SGD", tree, False):
             if path not in models_own:
                 by_path.setdefault(path, [None] * len(trees))[part] = x
     return [
@@ -75,37 +88,60 @@ class ParameterStates:
     `layer.weight = jf.clip(layer.weight, -1, 1)`. The parameters of a new layer start afresh.
     """
 
-    def __init__(self, method: int, model: Any, centered: bool, momentum: bool) -> None:
-        self.method = method
+    def __init__(self, shared: _core._OptimizerState, model: Any) -> None:
+        self.shared = shared
+        self.steps = shared.steps
         self.model = model
-        self.centered = centered
-        self.momentum = momentum  # now, or at any time before
         self.entries: list[Entry] = []
         # What a step needs is each trainable parameter with its state. There is one such plan for
         # each recent choice of frozen parts, so that going back to one changes nothing here.
         self.plans: tuple[tuple[tuple[Any, State], ...], ...] = ()
-        self._names = _core._part_names(method)
+        self._names = shared.part_names
         self._removed: dict[int, tuple[object, State]] = {}  # by id, while the parameter lives
 
-    def gain_momentum(self) -> None:
-        if not self.momentum:
-            self.momentum, self.plans = True, ()
+    def pickled(self) -> dict[str, Any]:
+        """What stands for this among a pickled optimiser's attributes."""
+        shared = self.shared
+        states = (shared.is_centered, shared.has_momentum, self.entries)
+        return {"_options": shared.options, "_states": states, "_steps": self.steps}
+
+    @classmethod
+    def unpickled(cls, method: str, attributes: dict[str, Any]) -> ParameterStates:
+        """Takes that out of them again."""
+        options, steps = attributes.pop("_options"), attributes.pop("_steps")
+        if "_states" in attributes:
+            centered, momentum, entries = attributes.pop("_states")
+        else:
+            names = ("_first_moments", "_second_moments", "_velocities")
+            trees = [attributes.pop(name, None) for name in names]
+            centered, momentum = trees[0] is not None, trees[2] is not None
+            entries = _entries_from_trees(trees, steps)
+        shared = _core._unpickle_optimizer_state(method, centered, momentum, options, steps)
+        states = cls(shared, attributes["_model"])
+        states.entries += entries
+        return states
+
+    def go_on_with(self, shared: _core._OptimizerState) -> None:
+        """If it is another, the parameters need other parts."""
+        if shared is not self.shared:
+            self.shared, self.plans = shared, ()
 
     def prepare_step(self) -> None:
         """Gives each trainable parameter the state that it lacks."""
-        trainable = [leaf for _, leaf, _ in _core._named_parameters(self.method, self.model, False)]
+        trainable = [leaf for _, leaf, _ in self._parameters(with_fixed=False)]
         self._keep([entry for entry, _ in self._match({id(leaf) for leaf in trainable})])
         states = {id(leaf): state for _, leaf, _, state in self.entries}
         plan = tuple((leaf, states.get(id(leaf), _EMPTY)) for leaf in trainable)
         self.plans = (plan, *self.plans[: _MOST_PLANS - 1])
 
     def arrays(self) -> dict[str, _core.Array]:
-        """By name, for the parameters that have been updated."""
+        """By name: the steps, the options, and the state of each parameter that has an update."""
         entries = [entry for entry, _ in self._match()]
         self._keep(entries)
-        named: dict[str, _core.Array] = {}
+        named = {"steps": self.steps}
+        named |= {name: self.shared.option(name) for name in self.shared.option_names}
         for path, _, _, state in entries:
-            if not any(x is not None and x.any() for x in state[_COUNT:]):
+            if not self.shared.has_started(state):
                 continue
             for name, x in zip(self._names, state, strict=True):
                 if x is not None and named.setdefault(_joined(name, path), x) is not x:
@@ -113,7 +149,7 @@ class ParameterStates:
         return named
 
     def possible_names(self) -> list[str]:
-        leaves = _core._named_parameters(self.method, self.model, True)
+        leaves = self._parameters()
         return [_joined(name, path) for path, _, _ in leaves for name in self._names]
 
     def current_names(self, names: Collection[str]) -> dict[str, str]:
@@ -132,7 +168,7 @@ class ParameterStates:
     def missing_counts(self, found: Mapping[str, _core.Array]) -> dict[str, _core.Array]:
         """What a state of format 1 lacks, or nothing for a later one."""
         counts = {}
-        for path, _, _ in _core._named_parameters(self.method, self.model, True):
+        for path, _, _ in self._parameters():
             names = [_joined(name, path) for name in self._names]
             if names[_COUNT] in found or "steps" not in found:
                 return {}
@@ -154,28 +190,22 @@ class ParameterStates:
         targets: dict[str, _core.Array] = {}
         others: list[_core.Array] = []
         matched = self._match()
-        momentum = self.momentum or any(
-            _joined(self._names[_VELOCITY], entry[0]) in given for entry, _ in matched
+        names = [[_joined(part, entry[0]) for part in self._names] for entry, _ in matched]
+        stored = [tuple(name in given for name in row) for row in names]
+        shared = self.shared.start_load(
+            tuple(any(row[part] for row in stored) for part in range(len(self._names)))
         )
-        for (path, leaf, owner, state), parameter in matched:
-            names = [_joined(name, path) for name in self._names]
-            wanted = {part for part, name in enumerate(names) if name in given}
-            if wanted:
-                state = _core._fitted_state(self.method, self.centered, momentum, parameter, state)
-            if wanted - {_MASTER}:  # Moments come together, but a velocity can start later.
-                wanted |= {0, 1, _COUNT, *([_VELOCITY] if state[1] is None else [])}
-            for part, x in enumerate(state):
-                if x is not None and part in wanted:
-                    targets[names[part]] = x
+        for i, ((path, leaf, owner, state), parameter) in enumerate(matched):
+            state, wanted = shared.prepare_load(parameter, state, stored[i])
+            for name, x, target in zip(names[i], state, wanted, strict=True):
+                if target is not None:
+                    targets[name] = target
                 elif x is not None:
                     others.append(x)
-            if _MASTER in wanted and state[_MASTER] is None:  # The model has been widened since.
-                targets[names[_MASTER]] = _core.zeros(parameter.shape, _core.float32)
             entries.append((path, leaf, owner, state))
 
         def finish() -> None:
-            if momentum:
-                self.gain_momentum()
+            self.go_on_with(shared.finish_load())
             self._keep(entries)
             self._removed.clear()
             for x in others:
@@ -183,16 +213,19 @@ class ParameterStates:
 
         return targets, finish
 
+    def _parameters(self, with_fixed: bool = True) -> tuple[tuple[str, Any, _core.Array], ...]:
+        return _core._named_parameters(self.shared.method, self.model, with_fixed)
+
     def _current_paths(self, paths: Iterable[str]) -> dict[str, str]:
         """For those that are a parameter's second name: its first."""
-        leaves = _core._named_parameters(self.method, self.model, True)
+        leaves = self._parameters()
         first = {id(leaf): path for path, leaf, _ in leaves}
         found = {path: id(_array_at(self.model, path)) for path in {*paths} - {*first.values()}}
         return {path: first[key] for path, key in found.items() if key in first}
 
     def _match(self, needy: Container[int] = ()) -> list[tuple[Entry, _core.Array]]:
         """An entry for each float array that the model has now. It changes nothing."""
-        leaves = _core._named_parameters(self.method, self.model, True)
+        leaves = self._parameters()
         modules = _core._modules(self.model)
         owners = {id(x): module for module in modules for x in vars(module).values()}
         present = {id(leaf) for _, leaf, _ in leaves}
@@ -209,9 +242,7 @@ class ParameterStates:
                 if old is not None and old_owner is not owner:
                     state = _EMPTY
             if state is not _EMPTY or id(leaf) in needy:
-                state = _core._fitted_state(
-                    self.method, self.centered, self.momentum, parameter, state
-                )
+                state = self.shared.fitted(parameter, state)
             matched.append(((path, leaf, owner, state), parameter))
         return matched
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from jiffy import _core, nn, optim, random
+from jiffy import _core, nn, random
 from jiffy._entries import entries_of
 from jiffy._entries import listed as listed
+from jiffy._optimizer_state import is_optimizer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Mapping
     from typing import Any
+
+    from jiffy._optimizer_state import AnyOptimizer
 
 
 # The end of the name of the float32 copy that `polyak` keeps of a half-precision array.
@@ -42,14 +45,14 @@ class Slots:
         self.operation = operation
         self.arrays: dict[str, _core.Array] = {}
         self.generators: dict[str, random.Generator] = {}
-        self.optimizers: dict[str, optim.Optimizer] = {}
+        self.optimizers: dict[str, AnyOptimizer] = {}
         self.modules: dict[str, nn.Module] = {}  # the outermost
         self._with_generators = with_generators
         self._names_default = False
         # Layers without dropout list the default generator too, so that their files fit layers
         # with it.
         self._draws_from_default = False
-        self._held_optimizers: dict[str, optim.Optimizer] = {}  # as attributes of Modules
+        self._held_optimizers: dict[str, AnyOptimizer] = {}  # as attributes of Modules
         self._visit("", state)
 
     def add_held_optimizers(self, names: Collection[str] | None = None) -> None:
@@ -91,16 +94,14 @@ class Slots:
         for path, opt in self.optimizers.items():
             targets, finish_optimizer = opt._states.prepare_load(_inside(path, names))
             self.arrays |= {_joined(path, name): x for name, x in targets.items()}
-            finishes.append((opt, finish_optimizer))
+            finishes.append(finish_optimizer)
         _core._make_parameters(self.arrays)
 
         def finish() -> None:
             for x in stale:
                 x.fill(0)
-            for opt, finish_optimizer in finishes:
+            for finish_optimizer in finishes:
                 finish_optimizer()
-                if getattr(opt, "momentum", 0) != 0:
-                    opt._states.gain_momentum()
 
         return finish
 
@@ -113,7 +114,7 @@ class Slots:
             raise ValueError(f"{self.operation}: it does not fit, so nothing was loaded:{lines}")
         _core._check_overwritable(self.operation, list(self.arrays.values()))
         for name, x in self.arrays.items():
-            _core.copyto(x, found[name])
+            _core.copyto(x, _core._to_device(found[name], x.device))
         finish()
         # Loading a model alone, such as an opponent, must not repeat the whole program's draws.
         resumes = self._names_default or (self._draws_from_default and bool(self.optimizers))
@@ -159,9 +160,9 @@ class Slots:
             for rest, name in _inside(path, self.arrays).items():
                 if (rest == "steps" or opt._states.is_count(rest)) and int(found[name]) < 0:
                     bad.append(f"{name} is negative")
-            for position, option in enumerate(opt._option_names):
+            for option in opt._states.shared.option_names:
                 try:
-                    _core._check_option(opt._method, position, float(found[_joined(path, option)]))
+                    opt._states.shared.check_option(option, float(found[_joined(path, option)]))
                 except ValueError as error:
                     bad.append(f"{_joined(path, option)} ({error})")
         return listed("invalid", bad)
@@ -176,14 +177,14 @@ class Slots:
 
     def _visit(self, path: str, value: Any) -> None:
         value = _core._unwrap(value)
-        if isinstance(value, nn.Module | optim.Optimizer):
+        if isinstance(value, nn.Module) or is_optimizer(value):
             for name, x in value.state_dict().items():
                 self._add(_joined(path, name), x)
-            if isinstance(value, optim.Optimizer):
-                self.optimizers[path] = value
-            else:
+            if isinstance(value, nn.Module):
                 self.modules[path] = value
                 self._search(path, value, set())
+            else:
+                self.optimizers[path] = value
         elif isinstance(value, _core.Array | random.Generator):
             self._names_default |= value is random._default
             self._add(path, value)
@@ -207,11 +208,11 @@ class Slots:
         """Finds what a Module holds beside its arrays."""
         value = _core._unwrap(value)
         entries = entries_of(value)
-        is_state = isinstance(value, random.Generator | optim.Optimizer)
+        is_state = isinstance(value, random.Generator) or is_optimizer(value)
         if id(value) in seen or (entries is None and not is_state):
             return
         seen.add(id(value))
-        if isinstance(value, optim.Optimizer):
+        if is_optimizer(value):
             self._held_optimizers[path] = value
         elif is_state and self._with_generators:
             self._add(path, value)

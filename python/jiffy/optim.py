@@ -44,10 +44,10 @@ def _option(name: str, doc: str) -> Any:
     """An attribute that is kept in the optimiser's array of options."""
 
     def get(self: Optimizer) -> float:
-        return float(self._options[self._option_names.index(name)])
+        return float(self._states.shared.option(name))
 
     def set(self: Optimizer, value: _Number) -> None:
-        self._set_options(self._option_names.index(name), value)
+        self._set_option(name, value)
 
     return property(get, set, doc=doc)
 
@@ -63,8 +63,7 @@ class Optimizer:
     a half-precision one has a float32 copy that takes the updates.
     """
 
-    _method: ClassVar[int]  # see Method in src/ops/training/optimizers.h
-    _option_names: ClassVar[tuple[str, ...]]
+    _optimizer_method: ClassVar[str]  # see Method in src/ops/training/optimizer_state.h
     _settings: ClassVar[tuple[str, ...]]  # the constructor's arguments after lr
 
     def __init__(
@@ -72,40 +71,30 @@ class Optimizer:
     ) -> None:
         from jiffy._optimizer_state import ParameterStates
 
-        if not hasattr(self, "_method"):
+        if not hasattr(self, "_optimizer_method"):
             raise TypeError("Optimizer is only a base class; use SGD, RMSprop, Adam or AdamW")
         if isinstance(_core._unwrap(model), _core._ModuleBase):
             model = _core._unwrap(model)
-        self._options = _core._pack_options(self._method, 0, *options)
-        _core._named_parameters(self._method, model, False)  # It checks them.
-        if not _core._named_parameters(self._method, model, True):
+        method = self._optimizer_method
+        shared = _core._pack_options(method, bool(centered), 0, *options)
+        _core._named_parameters(method, model, False)  # It checks them.
+        if not (leaves := _core._named_parameters(method, model, True)):
             raise ValueError(f"{type(self).__name__}: the model has no parameters")
         self._model = model
-        momentum = dict(zip(self._option_names[1:], options, strict=True)).get("momentum", 0)
-        self._states = ParameterStates(self._method, model, bool(centered), bool(momentum != 0))
-        self._steps = _core.zeros((), _core.int64)
+        self._states = ParameterStates(shared.beside(leaves[0][2]), model)
         self._schedule: Rate | None = None
         self.lr = lr
 
     def __getstate__(self) -> dict[str, Any]:
-        states = self._states
-        return vars(self) | {"_states": (states.centered, states.momentum, states.entries)}
+        return vars(self) | self._states.pickled()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The model may still be empty, if it holds this optimiser."""
-        from jiffy._optimizer_state import ParameterStates, entries_from_trees
+        from jiffy._optimizer_state import ParameterStates
 
         state = dict(state)
-        if "_states" in state:
-            centered, momentum, entries = state.pop("_states")
-        else:
-            names = ("_first_moments", "_second_moments", "_velocities")
-            trees = [state.pop(name, None) for name in names]
-            centered, momentum = trees[0] is not None, trees[2] is not None
-            entries = entries_from_trees(trees, state["_steps"])
-        vars(self).update(state)
-        self._states = ParameterStates(self._method, self._model, centered, momentum)
-        self._states.entries += entries
+        states = ParameterStates.unpickled(self._optimizer_method, state)
+        vars(self).update(state, _states=states)
 
     def step(self, grads: Any) -> None:
         """Updates the model in place, from gradients in a tree of the same structure.
@@ -113,7 +102,7 @@ class Optimizer:
         A parameter that the loss did not use is left alone, and so is its state.
         """
         if self._schedule is not None:
-            self._set_options(0, self._schedule(self._steps.copy()))
+            self._set_option("lr", self._schedule(self._states.steps.copy()))
         if not self._try_step(grads):
             self._states.prepare_step()
             if not self._try_step(grads):
@@ -125,7 +114,7 @@ class Optimizer:
     @property
     def steps(self) -> int:
         """How many steps it has taken."""
-        return int(self._steps)
+        return int(self._states.steps)
 
     @property
     def lr(self) -> float:
@@ -137,15 +126,15 @@ class Optimizer:
         if callable(value):
             self._schedule = value
         else:
-            self._set_options(0, value)
+            self._set_option("lr", value)
             self._schedule = None
 
     @property
     def learning_rate(self) -> _core.Array:
         """`lr` as a new 0-d float64 array, which a compiled function can read and stay compiled."""
         if self._schedule is None:
-            return self._options[0]
-        return _core.array(self._schedule(self._steps.copy()), _core.float64)
+            return self._states.shared.option("lr")[()]
+        return _core.array(self._schedule(self._states.steps.copy()), _core.float64)
 
     @learning_rate.setter
     def learning_rate(self, value: _Number | Rate) -> None:
@@ -153,9 +142,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, _core.Array]:
         """The step count, the options and each updated parameter's state by name, not copied."""
-        state = {"steps": self._steps}
-        state |= {name: self._options[i, ...] for i, name in enumerate(self._option_names)}
-        return state | self._states.arrays()
+        return self._states.arrays()
 
     def load_state_dict(self, state: Mapping[str, _core._ArrayLike]) -> None:
         """Copies in what `state_dict` gave, or raises and changes nothing.
@@ -174,28 +161,26 @@ class Optimizer:
 
     def _try_step(self, grads: Any) -> bool:
         """Does nothing if the model's parameters are not those of a recent step."""
-        return _core._take_step(
-            self._method, self._model, grads, self._states.plans, self._options, self._steps
-        )
+        states = self._states
+        return states.shared.take_step(self._model, grads, states.plans)
 
-    def _set_options(self, first: int, *values: _Number) -> None:
+    def _checked(self, name: str, value: _Number) -> _Number:
         """Reads no array, so that a compiled step may set an option."""
-        for position, value in enumerate(values, first):
-            if not isinstance(value, _core.Array):
-                _core._check_option(self._method, position, value)
-        for position, value in enumerate(values, first):
-            self._options[position] = value
-            is_momentum = self._option_names[position] == "momentum"
-            if is_momentum and (isinstance(value, _core.Array) or value != 0):
-                self._states.gain_momentum()
+        if isinstance(value, _core.Array):
+            return value
+        self._states.shared.check_option(name, value)
+        return float(value)
+
+    def _set_option(self, name: str, value: _Number) -> None:
+        states = self._states
+        states.go_on_with(states.shared.set_option(name, self._checked(name, value)))
 
 
 class SGD(Optimizer):
     """Stochastic gradient descent, with momentum if that is not 0."""
 
-    _method = 0
-    _option_names = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
-    _settings = _option_names[1:]
+    _optimizer_method = "SGD"
+    _settings = ("momentum", "dampening", "weight_decay", "nesterov")
 
     def __init__(
         self,
@@ -215,15 +200,14 @@ class SGD(Optimizer):
     @property
     def nesterov(self) -> bool:
         """Whether a step looks ahead along the velocity."""
-        return bool(self._options[4])
+        return bool(self._states.shared.option("nesterov"))
 
 
 class RMSprop(Optimizer):
     """Divides gradients by their running root mean square, or if `centered` their deviation."""
 
-    _method = 1
-    _option_names = ("lr", "alpha", "eps", "weight_decay", "momentum")
-    _settings = (*_option_names[1:], "centered")
+    _optimizer_method = "RMSprop"
+    _settings = ("alpha", "eps", "weight_decay", "momentum", "centered")
 
     def __init__(
         self,
@@ -245,14 +229,13 @@ class RMSprop(Optimizer):
     @property
     def centered(self) -> bool:
         """Whether the gradients' running mean is taken out of the denominator."""
-        return self._states.centered
+        return self._states.shared.is_centered
 
 
 class Adam(Optimizer):
     """Adam. Its weight decay is added to the gradient."""
 
-    _method = 2
-    _option_names = ("lr", "beta1", "beta2", "eps", "weight_decay")
+    _optimizer_method = "Adam"
     _settings = ("betas", "eps", "weight_decay")
 
     def __init__(
@@ -272,18 +255,21 @@ class Adam(Optimizer):
     @property
     def betas(self) -> tuple[float, float]:
         """How much of the first and of the second moment each step keeps."""
-        return float(self._options[1]), float(self._options[2])
+        shared = self._states.shared
+        return float(shared.option("beta1")), float(shared.option("beta2"))
 
     @betas.setter
     def betas(self, values: tuple[float, float]) -> None:
         beta1, beta2 = values
-        self._set_options(1, beta1, beta2)
+        first, second = self._checked("beta1", beta1), self._checked("beta2", beta2)
+        self._set_option("beta1", first)
+        self._set_option("beta2", second)
 
 
 class AdamW(Adam):
     """Adam with decoupled weight decay: a step multiplies parameters by 1 - lr * weight_decay."""
 
-    _method = 3
+    _optimizer_method = "AdamW"
 
     def __init__(
         self,

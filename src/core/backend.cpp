@@ -18,6 +18,11 @@ bool is_host_scalar(const Array& x) {
   return is_on_host(x) && (x.ndim() == 0 || storage_of(x).ndim == 0);
 }
 
+[[noreturn]] void refuse_mixing(const char* operation, const Array& x, Device device) {
+  fail<ValueError>(operation, ": an array of shape ", x.shape(), " is on ", name_of(device_of(x)),
+                   ", but another is on ", name_of(device), ". Copy one to the other's device");
+}
+
 class TransferPlan final : public Plan {
  public:
   void run(const Call& call, Outputs outputs) const override {
@@ -75,6 +80,10 @@ Array allocate_on(Device device, const char* operation, DType dtype, Dims shape)
   return result;
 }
 
+void check_readable_on(const char* operation, const Array& x, Device device) {
+  if (device_of(x) != device && !is_host_scalar(x)) refuse_mixing(operation, x, device);
+}
+
 Device result_device(const Call& call, const Array* target) {
   if (call.primitive.is_transfer()) return call.device;
   Device device = target != nullptr ? device_of(*target) : call.device;
@@ -84,9 +93,7 @@ Device result_device(const Call& call, const Array* target) {
   for (int i = 0; i < call.inputs.size(); ++i) {
     const Array& x = call.inputs[i];
     if (device_of(x) == device || (is_host_scalar(x) && !call.primitive.updates_input(i))) continue;
-    fail<ValueError>(call.primitive.name, ": an array of shape ", x.shape(), " is on ",
-                     name_of(device_of(x)), ", but another is on ", name_of(device),
-                     ". Copy one to the other's device");
+    refuse_mixing(call.primitive.name, x, device);
   }
   return device;
 }

@@ -66,6 +66,10 @@ int device_count();
 /// A fresh array with unset elements.
 Array allocate_on(Device device, const char* operation, DType dtype, Dims shape);
 
+/// Throws unless `x` may be read by a call on `device`: for an op that must know before it changes
+/// anything.
+void check_readable_on(const char* operation, const Array& x, Device device);
+
 /// Where a call's results go. Throws if it mixes devices. There is a `target` if it is a write.
 Device result_device(const Call& call, const Array* target = nullptr);
 

@@ -1,7 +1,6 @@
 // Keeping a function that may have to start again from changing what was there before it.
 #pragma once
 
-#include "core/elements.h"
 #include "core/generator_state.h"
 #include "core/storage.h"
 
@@ -31,7 +30,8 @@ class Fence {
   /// Moves each to the furthest place that it had reached before any rewinding.
   void wind_forward();
 
-  /// These tell all the thread's fences. `draws` is false for reading or setting a seed.
+  /// These tell all the thread's fences. `draws` is false for reading or setting a seed. A write
+  /// to a generator's state, as a replay announces, is a draw.
   static void before_write(const char* operation, const Array& target);
   static void before_generator_use(const Array& state, bool draws);
 
@@ -40,12 +40,10 @@ class Fence {
 
  private:
   struct Generator {
-    GeneratorState& state() const { return *elements_of<GeneratorState>(array); }
-
-    Array array;
+    Array state;
     uint64_t epoch;
-    GeneratorState::Saved first;
-    GeneratorState::Saved furthest;
+    GeneratorSnapshot first;
+    std::optional<GeneratorState> furthest = {};  // from the first rewinding on
   };
 
   uint64_t start_;

@@ -1,5 +1,4 @@
 #include "core/master_copies.h"
-#include "core/elements.h"
 
 #include <pthread.h>
 
@@ -10,7 +9,7 @@ namespace jiffy {
 namespace {
 
 struct Master {
-  const std::byte* data;
+  uintptr_t address;
   Shape strides;
   Array values;
 };
@@ -43,8 +42,9 @@ Array find_master(const Array& x) {
   if (!owner.has_master) return {};
   const std::lock_guard lock(table().mutex);
   for (auto [at, end] = table().masters.equal_range(&owner); at != end; ++at) {
-    const auto& [data, strides, values] = at->second;
-    if (data == bytes_of(x) && values.shape() == x.shape() && x.strides() == strides) return values;
+    const auto& [address, strides, values] = at->second;
+    if (address == address_of(x) && values.shape() == x.shape() && x.strides() == strides)
+      return values;
   }
   return {};
 }
@@ -52,7 +52,7 @@ Array find_master(const Array& x) {
 void attach_master(const Array& x, Array master) {
   Block& owner = owner_of(x);
   const std::lock_guard lock(table().mutex);
-  table().masters.emplace(&owner, Master{bytes_of(x), x.strides(), std::move(master)});
+  table().masters.emplace(&owner, Master{address_of(x), x.strides(), std::move(master)});
   owner.has_master = true;
 }
 

@@ -5,23 +5,45 @@
 
 namespace jiffy::primitives {
 
-struct HostCallbackParams {
-  std::array<int64_t, 3> arguments;
-  static constexpr std::array names = {"arguments"};
-};
-
-/// `compile` records it, and calls it again at each replay. The result's type is the call's.
-class HostCallback : public Family<PrimitiveKind::host_callback, HostCallbackParams> {
+/// `compile` records it, and calls it again at each replay. The result's type is the call's. A back
+/// end passes the parameters on without knowing their type.
+class HostCallback : public Primitive {
  public:
-  using Family::Family;
+  static constexpr PrimitiveKind family_kind = PrimitiveKind::host_callback;
+  using FamilyParams = Params;
+
+  constexpr explicit HostCallback(const char* name) : Primitive(family_kind, name) {}
+
+  static Params params_of(const Call& call) { return call.params; }
 
   /// The arrays are plain and on the host, and the GIL may be released. It calls no op.
-  virtual void call_back(const Call& call, const Array& out) const = 0;
+  virtual void call_back(Inputs inputs, const Params& params, const Array& out) const = 0;
 
   ArrayType infer(const Call& call, int /*j*/) const override { return {call.dtype, call.shape}; }
 
  protected:
   ~HostCallback() = default;
+};
+
+/// One that changes a contiguous array in place, by `Parameters::update`, and may fail.
+template <ParamStruct Parameters>
+class HostUpdate final : public HostCallback {
+ public:
+  using HostCallback::HostCallback;
+
+  void bind_in_place(const Array& target, const Parameters& params) const {
+    apply_in_place({*this, {}, target.dtype(), target.shape(), params}, target);
+  }
+
+  void call_back(Inputs /*inputs*/, const Params& params, const Array& target) const override {
+    params.as<Parameters>().update(target);
+  }
+
+  std::string describe(const Params& params) const override {
+    return describe_fields(params.as<Parameters>());
+  }
+
+  bool may_fail(DType /*result*/) const override { return true; }
 };
 
 }  // namespace jiffy::primitives

@@ -16,7 +16,14 @@ class ForeignMemory;
 /// One pooled allocation: this header, the shape, the strides and then, in an array that owns its
 /// elements, the elements. A view is a header alone, and keeps its storage alive.
 struct Block {
-  enum Flags : uint8_t { contiguous = 1, writable = 2, off_host = 4, owns_device_memory = 8 };
+  enum Flags : uint8_t {
+    contiguous = 1,
+    writable = 2,
+    off_host = 4,
+    owns_device_memory = 8,
+    generator_state = 16,  // This and the next are core/generator_state.h's.
+    seeded = 32,
+  };
 
   std::atomic<uint32_t> references;
   DType dtype;

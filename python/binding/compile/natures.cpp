@@ -22,7 +22,7 @@ constexpr std::pair<Nature, std::string_view> natures[] = {
      "int float complex str bytes range ellipsis NotImplementedType types.GenericAlias "
      "types.UnionType typing.Union re.Pattern re.Match jiffy.DType jiffy._core._Rate "
      "jiffy._core._RaggedAxis _abc._abc_data"},
-    {Nature::array, "jiffy.random.Generator jiffy._core._Pullback"},
+    {Nature::array, "jiffy.random.Generator jiffy._core._OptimizerState jiffy._core._Pullback"},
     {Nature::frozen, "frozenset slice"},
     {Nature::bag, "set collections.deque"},
     {Nature::view,

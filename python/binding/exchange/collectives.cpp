@@ -1,19 +1,22 @@
 // Communication is an op that calls back into Python, so a compiled function replays it.
 #include "binding/exchange/collectives.h"
 
-#include "backend/cpu/strided.h"
 #include "binding/trees/tree.h"
-#include "core/op.h"
+#include "core/elements.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
 #include "core/watcher.h"
 #include "jiffy/jiffy.h"
+#include "ops/copy.h"
+#include "ops/creation.h"
 #include "ops/training/unused.h"
+#include "ops/transfers.h"
+#include "primitives/host_callback.h"
 
 namespace jiffy::python {
 namespace {
 
-// Lets an op run Python. A large replay has released the interpreter's lock, and a recording would
+// Lets an op run Python. A large replay has released the GIL, and a recording would
 // take the variables that the op's code changes, and the arrays it reads, for the function's own.
 class PythonScope {
  public:
@@ -46,77 +49,29 @@ void communicate(const char* function, const Array& x, int64_t first, int64_t se
 // The first elements of a message say what the rest is, so that ranks that disagree find out.
 constexpr int64_t header_length = 2;
 
-// Its result is room for a header, and then all the inputs end to end.
-class PackOp final : public Op {
- public:
-  constexpr PackOp() : Op("distributed.pack") {}
-
-  void run(const Call& call, const Array& out) const override {
-    int64_t offset = header_length;
-    for (int i = 0; i < call.inputs.size(); ++i) {
-      const Array& x = call.inputs[i];
-      if (x.size() == 0) continue;
-      copy_elements(make_view(out, offset, x.shape(), contiguous_strides(x.shape())), x);
-      offset += x.size();
-    }
+// Replaces a message with its sum over the ranks, and throws unless they all give the same hash.
+struct SumParams {
+  void update(const Array& message) const {
+    communicate("_sum", message, message.itemsize(), hash);
   }
+
+  int64_t hash;
+  static constexpr std::array names = {"hash"};
 };
 
-// Replaces a message with its mean over the ranks. The params are a hash of the shapes in it, and
-// the number of ranks. Since it works in place, `compile` never takes its result as known.
-class AverageOp final : public Op {
- public:
-  constexpr AverageOp() : Op("distributed.average") {}
+// Overwrites an array with the root's.
+struct BroadcastParams {
+  void update(const Array& x) const { communicate("_send_from", x, root, 0); }
 
-  bool may_fail(DType /*result*/) const override { return true; }  // The others wait for it.
-
-  void run(const Call& call, const Array& out) const override {
-    communicate("_sum", out, out.itemsize(), call.params[0]);
-    out.dtype() == float64 ? divide<double>(out, call.params[1])
-                           : divide<float>(out, call.params[1]);
-  }
-
- private:
-  template <class T>
-  static void divide(const Array& x, int64_t ranks) {
-    T* elements = elements_of<T>(x);
-    const int64_t count = x.size();
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) elements[i] /= static_cast<T>(ranks);
-  }
+  int64_t root;
+  static constexpr std::array names = {"root"};
 };
 
-// Throws unless all the ranks give the same first param.
-class AgreementOp final : public Op {
- public:
-  constexpr AgreementOp() : Op("distributed.broadcast") {}
-
-  bool may_fail(DType /*result*/) const override { return true; }
-
-  void run(const Call& call, const Array& header) const override {
-    communicate("_sum", header, header.itemsize(), call.params[0]);
-  }
-};
-
-// Overwrites its target with that of the rank in the first param.
-class BroadcastOp final : public Op {
- public:
-  constexpr BroadcastOp() : Op("distributed.broadcast") {}
-
-  bool may_fail(DType /*result*/) const override { return true; }
-
-  void run(const Call& call, const Array& target) const override {
-    Array spare;
-    const Array& values = dense(target, target.dtype(), spare);
-    communicate("_send_from", values, call.params[0], 0);
-    if (&values != &target) copy_elements(target, values);
-  }
-};
-
-constexpr PackOp pack_op;
-constexpr AverageOp average_op;
-constexpr AgreementOp agreement_op;
-constexpr BroadcastOp broadcast_op;
+// Since they work in place, `compile` never takes a result as known. Since they may fail, it never
+// drops one, for which the other ranks wait.
+constexpr primitives::HostUpdate<SumParams> average_p("distributed.average");
+constexpr primitives::HostUpdate<SumParams> agreement_p("distributed.broadcast");
+constexpr primitives::HostUpdate<BroadcastParams> broadcast_p("distributed.broadcast");
 
 void check_untransformed(const char* operation, std::span<const Array> arrays) {
   for (const Array& x : arrays) {
@@ -148,37 +103,44 @@ DType dtype_of_mean(const Array& x) { return is_floating(x.dtype()) ? x.dtype() 
 // each, which is zero if it is an unused gradient.
 void average_as(DType dtype, std::span<Array* const> arrays, int64_t hash, int64_t ranks) {
   const int64_t count = std::ssize(arrays);
-  const Array usages = ones({count}, dtype);
-  Inputs::List inputs;
-  int64_t length = header_length + count;
+  Device device = Device::host;
+  for (const Array* x : arrays) device = is_on_host(*x) ? device : device_of(*x);
+  const Array usages = ones({count}, dtype, device);
+  Arrays pieces = {zeros({header_length}, dtype, device)};
   for (int64_t i = 0; i < count; ++i) {
-    if (is_marked(*arrays[i])) copyto(make_view(usages, i, {}, {}), usage_of(*arrays[i]));
-    inputs.push_back(arrays[i]);
-    length += arrays[i]->size();
+    const Array& x = *arrays[i];
+    if (is_marked(x)) copyto(make_view(usages, i, {}, {}), to_device(usage_of(x), device));
+    pieces.push_back(to_device(reshape(astype(x, dtype, false), {x.size()}), device));
   }
-  inputs.push_back(&usages);
-  const Array message = apply({pack_op, inputs, dtype, {length}});
-  apply_in_place({average_op, {}, dtype, message.shape(), {hash, ranks}}, message);
+  pieces.push_back(usages);
+  const Array message = concat(pieces);
+  const int64_t length = message.size();
+  average_p.bind_in_place(message, {hash});
+  message /= ranks;
   int64_t offset = header_length;
   for (int64_t i = 0; i < count; ++i) {
     Array& x = *arrays[i];
     const Array part = make_view(message, offset, x.shape(), contiguous_strides(x.shape()));
     offset += x.size();
-    const Array mean = astype(part, dtype_of_mean(x), false);
-    x = is_marked(x) ? unused_unless(make_view(message, length - count + i, {}, {}) != 0, mean)
-                     : mean;
+    const Array mean = to_device(astype(part, dtype_of_mean(x), false), device_of(x));
+    if (!is_marked(x)) {
+      x = mean;
+      continue;
+    }
+    const Array usage = make_view(message, length - count + i, {}, {}) != 0;
+    x = unused_unless(to_device(usage, device_of(x)), mean);
   }
 }
 
 // Without other ranks it copies, so that a program behaves the same alone.
 std::vector<Array> average(std::vector<Array> arrays, int64_t ranks) {
-  check_untransformed(average_op.name, arrays);
+  check_untransformed(average_p.name, arrays);
   // In two messages, so that one count does not double the size of all the gradients.
   std::vector<Array*> narrow;
   std::vector<Array*> wide;
   for (Array& x : arrays) {
     if (is_inexact(x.dtype()) && !is_floating(x.dtype())) {
-      fail<TypeError>(average_op.name, ": expected real numbers, got ", x.dtype());
+      fail<TypeError>(average_p.name, ": expected real numbers, got ", x.dtype());
     }
     (dtype_of_mean(x) == float64 ? wide : narrow).push_back(&x);
   }
@@ -193,11 +155,14 @@ std::vector<Array> average(std::vector<Array> arrays, int64_t ranks) {
 }
 
 void broadcast(std::span<const Array> arrays, int64_t root, int64_t ranks) {
-  check_overwritable(broadcast_op.name, arrays);
+  check_overwritable(broadcast_p.name, arrays);
   if (ranks == 1) return;
-  const Array header = zeros({header_length}, float32);
-  apply_in_place({agreement_op, {}, float32, header.shape(), {hash_of(arrays) + root + 1}}, header);
-  for (const Array& x : arrays) apply_in_place({broadcast_op, {}, x.dtype(), x.shape(), {root}}, x);
+  agreement_p.bind_in_place(zeros({header_length}, float32), {hash_of(arrays) + root + 1});
+  for (const Array& x : arrays) {
+    const Array dense = x.is_contiguous() ? x : copy(x);
+    broadcast_p.bind_in_place(dense, {root});
+    if (!x.is_contiguous()) overwrite(broadcast_p.name, x, dense);
+  }
 }
 
 }  // namespace
@@ -206,7 +171,7 @@ void bind_collectives(const Scope& scope) {
   scope.def(
       "_average(tree, ranks, /)", "See distributed.average.",
       [](const Typed<"Any">& root, int64_t ranks) -> Typed<"Any"> {
-        const Tree tree(average_op.name, root.get());
+        const Tree tree(average_p.name, root.get());
         return {tree.rebuild_apart(average(tree.arrays(true), ranks))};
       });
   scope.def("_check_overwritable(operation, arrays, /)", "Raises unless all can be written to.",

@@ -2,10 +2,10 @@
 #include "binding/exchange/foreign.h"
 #include "binding/functions/generator.h"
 #include "binding/subjects.h"
-#include "core/elements.h"
-#include "core/transform.h"
 #include "jiffy/jiffy.h"
+#include "ops/random/generator.h"
 #include "ops/random/parameters.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 
@@ -30,10 +30,9 @@ uint64_t to_word(const char* what, const Scalar& value) {
 void shuffle_sequence(const Generator& generator, PyObject* sequence) {
   const Ref items = Ref::steal(PySequence_Tuple(sequence));
   const Py_ssize_t count = PyTuple_GET_SIZE(items.get());
-  const Array order = concrete("shuffle", generator.permutation(count));
+  const Downloaded<int64_t> order("shuffle", generator.permutation(count));
   for (Py_ssize_t i = 0; i < count; ++i) {
-    const int64_t from = elements_of<int64_t>(order)[i];
-    check(PySequence_SetItem(sequence, i, PyTuple_GET_ITEM(items.get(), from)));
+    check(PySequence_SetItem(sequence, i, PyTuple_GET_ITEM(items.get(), order[i])));
   }
 }
 
@@ -135,6 +134,13 @@ void bind_random(PyObject* module) {
            [](const Generator& self, Scalar seed, Scalar position) {
              self.reseed(to_word("seed", seed), to_word("position", position));
            });
+  type.def(
+      "_to_device(self, device, /)",
+      "A generator that continues from here, and draws on the device. If this one is there "
+      "already, the two share a stream.",
+      [](const Generator& self, const std::string& device) -> Typed<"Generator"> {
+        return {GeneratorBox::make(to_device(self, device_named("to_device", device)))};
+      });
   // Stored pickles name `_make_generator` and pass these two arguments. Both stay as they are.
   type.def(
       "__reduce__(self, /)", "Pickles the seed and the position.",

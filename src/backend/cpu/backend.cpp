@@ -27,7 +27,8 @@ void add_convolution_plans(PlanTable& table);
 void add_linalg_plans(PlanTable& table);
 void add_norm_repair_plans(PlanTable& table);
 
-// (draws and training go here)
+void add_random_plans(PlanTable& table);
+void add_update_plans(PlanTable& table);
 
 void add_segment_plans(PlanTable& table);
 void add_recurrence_plans(PlanTable& table);
@@ -57,7 +58,8 @@ constinit PlanTable plans;
   add_linalg_plans(plans);
   add_norm_repair_plans(plans);
 
-  // (draws and training go here)
+  add_random_plans(plans);
+  add_update_plans(plans);
 
   add_segment_plans(plans);
   add_recurrence_plans(plans);

@@ -1,7 +1,4 @@
 // The multivariate normal.
-#include "backend/cpu/strided.h"
-#include "core/batch.h"
-#include "core/op.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
@@ -11,6 +8,7 @@
 #include "jiffy/random.h"
 #include "jiffy/reductions.h"
 #include "ops/random/parameters.h"
+#include "primitives/copy.h"
 
 namespace jiffy::random {
 namespace {
@@ -21,27 +19,24 @@ Array in_basis(const Array& basis, const Array& x) {
   return matmul(matmul(matrix_transpose(basis), x), basis);
 }
 
-// Its inputs are a symmetric matrix and its symmetric square root, which it returns. It is there
-// for its derivative, which unlike that of the eigenvectors exists where eigenvalues repeat, as
-// they do in the identity.
-class SquareRootOp final : public Op {
+// Its inputs are the symmetric square root of a symmetric matrix, which it copies, and that matrix.
+// It is there for its derivative, which unlike that of the eigenvectors exists where eigenvalues
+// repeat, as they do in the identity.
+class SquareRoot final : public primitives::Copy {
  public:
-  constexpr SquareRootOp() : Op("matrix_square_root") {}
+  constexpr SquareRoot() : Copy("matrix_square_root") {}
 
-  void run(const Call& call, const Array& out) const override {
-    copy_elements(out, call.inputs[1]);
-  }
-
-  bool differentiable(int i) const override { return i == 0; }
-  Reads reads(int /*i*/) const override { return reads_x; }
+  bool differentiable(int i) const override { return i == 1; }
+  Reads reads(int /*i*/) const override { return reads_y; }
+  bool is_linear() const override { return false; }
 
   void pull_back(Backward& call, const Array& cotangent) const override {
-    call.add(0, push_forward(call, 0, cotangent));
+    call.add(1, push_forward(call, 1, cotangent));
   }
 
   // Solves `root @ change + change @ root == tangent`, and leaves a null space as it is.
   Array push_forward(const Primals& at, int /*i*/, const Array& tangent) const override {
-    const auto [values, vectors] = linalg::eigh(at.x());
+    const auto [values, vectors] = linalg::eigh(at.y());
     const Array roots = sqrt(maximum(values, 0));
     const Array sums = expand_dims(roots, -1) + expand_dims(roots, -2);
     return in_basis(matrix_transpose(vectors),
@@ -54,7 +49,7 @@ class SquareRootOp final : public Op {
   }
 };
 
-constexpr SquareRootOp square_root_op;
+constexpr SquareRoot square_root_p;
 
 // An R for which `R.T @ R` is the covariance.
 Array root_of(const Array& covariance, Factoring factoring, double tolerance) {
@@ -73,7 +68,7 @@ Array root_of(const Array& covariance, Factoring factoring, double tolerance) {
     require(operation, "cov is not positive semidefinite", row >= -slack);
   }
   const Array root = matmul(vectors * sqrt(maximum(row, 0)), matrix_transpose(vectors));
-  return apply({square_root_op, {&symmetric, &root}, float64, root.shape()});
+  return square_root_p.bind({&root, &symmetric}, float64, root.shape());
 }
 
 }  // namespace
@@ -91,6 +86,7 @@ Array Generator::multivariate_normal(const Array& mean, const Array& covariance,
   }
   check_real(operation, covariance);
   check_float(operation, dtype);
+  check_devices(operation, state_, {mean, covariance});
   const Shape size = fitted_shape(operation, {means, covariance.shape().slice(0, axes)}, shape);
   const Array root = astype(root_of(covariance, factoring, tolerance), dtype, false);
   const Array noise = standard_normal(concatenated(size, {1, length}), dtype);

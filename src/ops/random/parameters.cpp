@@ -1,59 +1,13 @@
 #include "ops/random/parameters.h"
 
-#include <algorithm>
-#include <bit>
-
-#include "backend/cpu/strided.h"
-#include "core/batch.h"
-#include "core/op.h"
-#include "jiffy/creation.h"
+#include "core/backend.h"
 #include "ops/arranging/support.h"
 
 namespace jiffy::random {
 namespace {
 
 constexpr Domain all_true = {nullptr, 1, 1};
-constexpr Domain finite = {nullptr, -largest_finite, largest_finite};
-
-[[noreturn]] void refuse(const char* operation, const char* what, const Domain& domain,
-                         double value) {
-  if (&domain == &finite) fail<OverflowError>(operation, ": ", what);
-  if (&domain == &all_true) fail<ValueError>(operation, ": ", what);
-  fail<ValueError>(operation, ": ", what, " ", domain.requirement, ", got ", value);
-}
-
-// Its parameters are the addresses of the operation's name, of the input's, and of the domain.
-class CheckOp final : public Op {
- public:
-  constexpr CheckOp() : Op("check_parameter") {}
-
-  bool may_fail(DType /*result*/) const override { return true; }
-
-  void run(const Call& call, const Array& out) const override {
-    std::fill_n(elements_of<uint8_t>(out), out.size(), 1);
-    if (call.inputs[0].dtype() == float32) return scan<float>(call);
-    scan<double>(call);
-  }
-
-  Array batch(const Batch& batch) const override {
-    return batch.apply({&batch.inputs[0], 1}, batch.row.params);
-  }
-
- private:
-  template <class T>
-  static void scan(const Call& call) {
-    const Domain& domain = *std::bit_cast<const Domain*>(call.params[2]);
-    Array spare;
-    const T* values = elements_of<T>(dense(call.inputs[0], dtype_of<T>, spare));
-    const T* end = values + call.inputs[0].size();
-    const T* stray = std::find_if(values, end, [domain](T x) { return !domain.contains(x); });
-    if (stray == end) return;
-    refuse(std::bit_cast<const char*>(call.params[0]), std::bit_cast<const char*>(call.params[1]),
-           domain, *stray);
-  }
-};
-
-constexpr CheckOp check_op;
+constexpr Domain finite = {nullptr, -largest_finite, largest_finite, false, true};
 
 void include_shape(const char* operation, Shape& shape, Dims other) {
   if (!other.empty() && !broadcast_with(shape, other)) {
@@ -75,14 +29,12 @@ Shape fitted_to(const char* operation, Shape shape, Dims size) {
 }  // namespace
 
 void check(const char* operation, const char* what, const Operand& values, const Domain& domain) {
-  if (!values.is_array()) {
-    const auto value = values.scalar().as<double>();
-    if (!domain.contains(value)) refuse(operation, what, domain, value);
-    return;
+  const primitives::Constraint constraint = {operation, what, &domain};
+  if (values.is_array()) {
+    primitives::require_range_p.bind({&values.array()}, bool_, {}, {constraint});
+  } else if (const auto value = values.scalar().as<double>(); !domain.contains(value)) {
+    constraint.refuse(value);
   }
-  const Params params = {std::bit_cast<int64_t>(operation), std::bit_cast<int64_t>(what),
-                         std::bit_cast<int64_t>(&domain)};
-  apply({check_op, {&values.array()}, bool_, {}, params});
 }
 
 void require(const char* operation, const char* complaint, const Array& holds) {
@@ -111,7 +63,16 @@ Shape fitted_shape(const char* operation, std::initializer_list<Dims> shapes, Di
   return fitted_to(operation, std::move(shape), size);
 }
 
-Shape draw_shape(const char* operation, std::initializer_list<Operand> parameters, Dims size) {
+void check_devices(const char* operation, const Array& state,
+                   std::initializer_list<Operand> parameters) {
+  for (const Operand& parameter : parameters) {
+    if (parameter.is_array()) check_readable_on(operation, parameter.array(), device_of(state));
+  }
+}
+
+Shape draw_shape(const char* operation, const Array& state,
+                 std::initializer_list<Operand> parameters, Dims size) {
+  check_devices(operation, state, parameters);
   Shape shape;
   for (const Operand& parameter : parameters) {
     check_real(operation, parameter);

@@ -6,18 +6,11 @@
 #include <limits>
 
 #include "jiffy/array.h"
+#include "primitives/require.h"
 
 namespace jiffy::random {
 
-/// The values that something may have: a closed interval, and perhaps NaN.
-struct Domain {
-  const char* requirement;  // to follow the name of the thing in a message
-  double lowest;
-  double highest;
-  bool has_nan = false;
-
-  bool contains(double x) const { return (x >= lowest && x <= highest) || (has_nan && x != x); }
-};
+using primitives::Domain;
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double above_zero = std::numeric_limits<double>::denorm_min();
@@ -47,8 +40,13 @@ void check_float(const char* operation, DType dtype);
 /// `size`, to which `shapes` must broadcast, or what they broadcast to if it is empty.
 Shape fitted_shape(const char* operation, std::initializer_list<Dims> shapes, Dims size);
 
-/// The same for the parameters of a draw, which must be real.
-Shape draw_shape(const char* operation, std::initializer_list<Operand> parameters, Dims size);
+/// Throws unless they can meet in a call with the generator's state.
+void check_devices(const char* operation, const Array& state,
+                   std::initializer_list<Operand> parameters);
+
+/// `fitted_shape` for the parameters of a draw, which must be real and pass `check_devices`.
+Shape draw_shape(const char* operation, const Array& state,
+                 std::initializer_list<Operand> parameters, Dims size);
 
 /// All but the last axis of a parameter that is a vector, or a batch of them.
 Dims batch_of_vectors(const char* operation, const char* what, const Array& vectors);

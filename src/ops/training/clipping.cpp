@@ -1,6 +1,7 @@
 // Limiting gradients.
 #include "core/transform.h"
 #include "ops/api.h"
+#include "ops/creation.h"
 #include "ops/training/unused.h"
 
 namespace jiffy::optim {
@@ -27,7 +28,7 @@ ClippedGradients clip_grad_norm(std::span<const Array> gradients, double max_nor
     fail<ValueError>("clip_grad_norm: max_norm must be at least 0, got ", max_norm);
   }
   // In float64, since the exploding gradients that need clipping overflow when squared in float32.
-  Array squares = zeros({}, float64);
+  Array squares = zeros({}, float64, gradients.empty() ? Device::host : device_of(gradients[0]));
   Arrays norms;  // of those that have no wider dtype
   DType dtype = float32;
   for (const Array& gradient : gradients) {

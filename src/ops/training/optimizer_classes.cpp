@@ -2,82 +2,72 @@
 #include <array>
 
 #include "core/fail.h"
-#include "core/storage.h"
 #include "jiffy/creation.h"
 #include "jiffy/training.h"
-#include "ops/training/optimizers.h"
+#include "ops/training/optimizer_state.h"
 
 namespace jiffy::optim {
 namespace {
 
 struct Settings {
-  Method method;
+  const char* method;
   std::array<double, option_count> numbers;
-  Variant variant = {};
+  bool is_centered = false;
 };
 
 Settings settings_of(const SGDOptions& o) {
-  return {Method::sgd,
-          {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov ? 1.0 : 0.0},
-          {false, o.momentum != 0}};
+  return {"SGD", {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov ? 1.0 : 0.0}};
 }
 
 Settings settings_of(const RMSpropOptions& o) {
-  return {Method::rmsprop,
-          {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum},
-          {o.centered, o.momentum != 0}};
+  return {"RMSprop", {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum}, o.centered};
 }
 
 Settings settings_of(const AdamOptions& o) {
-  return {Method::adam, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}};
+  return {"Adam", {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}};
 }
 
 Settings settings_of(const AdamWOptions& o) {
-  return {Method::adamw, {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}};
+  return {"AdamW", {o.lr, o.beta1, o.beta2, o.eps, o.weight_decay}};
 }
 
 }  // namespace
 
 struct Optimizer::State {
   State(std::vector<Array> given, const Settings& settings, Schedule schedule)
-      : method(settings.method),
-        variant(settings.variant),
+      : shared(Method::named(settings.method), settings.numbers, settings.is_centered),
         parameters(std::move(given)),
         of_parameters(parameters.size()),
-        options(pack_options(method, settings.numbers)),
         schedule(std::move(schedule)) {
+    if (!parameters.empty()) shared = shared.beside(parameters[0]);
     fit_states();
   }
 
   void fit_states() {
     for (size_t i = 0; i < parameters.size(); ++i) {
-      of_parameters[i] = fitted_state(method, variant, parameters[i], of_parameters[i]);
+      of_parameters[i] = shared.fitted(parameters[i], of_parameters[i]);
     }
   }
 
   void change(const Settings& settings) {
-    if (settings.variant.is_centered != variant.is_centered) {
-      fail<ValueError>(name_of(method),
+    const Variant before = shared.variant();
+    if (settings.is_centered != before.is_centered) {
+      fail<ValueError>(settings.method,
                        ": it needs other moments to change centered. Make a new optimiser");
     }
-    const Array packed = pack_options(method, settings.numbers);
-    if (variant.has_momentum || !settings.variant.has_momentum) return copyto(options, packed);
-    variant.has_momentum = true;
+    shared.method().check_options(settings.numbers);
+    for (int i = 0; i < option_count; ++i) shared.set_option(i, settings.numbers[i]);
+    if (shared.variant() == before) return;
     fit_states();
     // A compiled step that lacks the velocities has captured the old array, and so ends with it.
-    options = packed;
-    rate = make_view(options, 0, {}, {});
+    shared = {shared.method(), shared.variant(), copy(shared.options()), shared.steps()};
   }
 
-  Array scheduled_rate() const { return astype(schedule(copy(steps)), float64, false); }
+  Array scheduled_rate() const { return astype(schedule(copy(shared.steps())), float64, false); }
 
-  Method method;
-  Variant variant;
+  OptimizerState shared;
   std::vector<Array> parameters;
   std::vector<ParameterState> of_parameters;
-  Array options;
-  Array rate = make_view(options, 0, {}, {});
-  Array steps = zeros({}, int64);
   Schedule schedule;
 };
 
@@ -87,21 +77,22 @@ Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
 Optimizer::~Optimizer() = default;
 
 void Optimizer::step(std::span<const Array> gradients) {
-  const State& s = *state_;
-  if (s.schedule) copyto(s.rate, s.scheduled_rate());
-  take_step(s.method, s.parameters, gradients, {s.of_parameters, s.options, s.steps});
+  State& s = *state_;
+  if (s.schedule) s.shared.set_option(0, s.scheduled_rate());
+  s.shared.step(s.parameters, gradients, s.of_parameters);
 }
 
 double Optimizer::lr() const {
-  return (state_->schedule ? state_->scheduled_rate() : state_->rate).item<double>();
+  return (state_->schedule ? state_->scheduled_rate() : state_->shared.option(0)).item<double>();
 }
 
 std::vector<std::pair<std::string, Array>> Optimizer::state() const {
-  std::vector<std::pair<std::string, Array>> named = {{"steps", state_->steps}};
+  std::vector<std::pair<std::string, Array>> named = {{"steps", state_->shared.steps()}};
   for (int part = 0; part < part_count; ++part) {
     for (size_t i = 0; i < state_->of_parameters.size(); ++i) {
       const Array& x = state_->of_parameters[i][part];
-      if (x.defined()) named.emplace_back(join({name_of_part(state_->method, part), ".", i}), x);
+      if (x.defined())
+        named.emplace_back(join({state_->shared.method().name_of_part(part), ".", i}), x);
     }
   }
   return named;

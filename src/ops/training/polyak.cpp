@@ -1,34 +1,16 @@
 // Moving targets towards their sources.
-#include <bit>
-
 #include "core/element.h"
 #include "core/master_copies.h"
-#include "core/op.h"
 #include "core/thread_state.h"
-#include "ops/api.h"
+#include "jiffy/training.h"
+#include "ops/creation.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/training/optimizers.h"
 #include "ops/training/updating.h"
+#include "ops/transfers.h"
+#include "primitives/update.h"
 
 namespace jiffy::optim {
 namespace {
-
-// Updates a half-precision target. The inputs are its source and its master, and the param is the
-// bits of the fraction.
-class FollowOp final : public Op {
- public:
-  constexpr FollowOp() : Op("polyak") {}
-
-  bool updates_input(int i) const override { return i == 1; }
-
-  void run(const Call& call, const Array& target) const override {
-    run_update({.rule = kernels::UpdateProblem::Rule::follow,
-                .step_size = std::bit_cast<double>(call.params[0])},
-               target, call.inputs[0], elements_of<float>(call.inputs[1]));
-  }
-};
-
-constexpr FollowOp follow_op;
 
 // No array if the target needs none. A copy, with a `tau` of 1, is a write like any other.
 Array master_for(const Array& target, double tau) {
@@ -50,7 +32,10 @@ Array master_of(const Array& target) {
     fail<TypeError>("polyak: only half precision has a float32 copy, got ", target.dtype());
   }
   Array master = find_master(target);
-  if (!master.defined()) attach_master(target, master = zeros(target.shape(), float32));
+  if (!master.defined()) {
+    master = zeros(target.shape(), float32, device_of(target));
+    attach_master(target, master);
+  }
   return master;
 }
 
@@ -61,12 +46,11 @@ void polyak(std::span<const Array> targets, std::span<const Array> sources, doub
   for (size_t i = 0; i < targets.size(); ++i) {
     const Array& target = targets[i];
     if (const Array master = master_for(target, tau); master.defined()) {
-      apply_in_place({follow_op,
-                      {&goals[i], &master},
-                      target.dtype(),
-                      target.shape(),
-                      {std::bit_cast<int64_t>(tau)}},
-                     target);
+      const Array fraction = scalar_array("polyak", tau, float64);
+      primitives::UpdateParams params = {};
+      params.parts[primitives::Part::master] = true;
+      primitives::polyak_p.bind_in_place({&goals[i], &fraction, &fraction, &master}, target,
+                                         params);
     } else {
       interpolate(target, goals[i], tau, target);
     }

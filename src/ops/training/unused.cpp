@@ -73,7 +73,7 @@ Array UnusedSources::pass_to(Array result) const {
   const Block& storage = storage_of(result);
   if (!are_marked_ || storage.epoch < start_ || !is_inexact(result.dtype())) return result;
   if (usage_.defined() && !is_traced(result)) {
-    if (is_observed()) return unused_unless(usage_, result);
+    if (is_observed() || !is_on_host(result)) return unused_unless(usage_, result);
     if (usage_.item<bool>() || any(result).item<bool>()) return result;
   }
   if (storage.size != result.size() || storage.foreign != nullptr) result = copy(result);

@@ -1,9 +1,9 @@
 // The mark of a gradient whose parameter the loss did not use: where PyTorch has None.
 //
 // It is a flag on a storage, which then counts as unused while all its elements are zero. So a
-// write through another library ends it too, although nobody is told. Where only a replay can know,
-// as after averaging over ranks, the gradient is a view, and one more element of its storage says
-// whether it was used.
+// write through another library ends it too, although nobody is told. Where only a replay or a
+// device can know, as after averaging over ranks, the gradient is a view, and one more element of
+// its storage says whether it was used.
 #pragma once
 
 #include <span>

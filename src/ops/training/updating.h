@@ -4,19 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "backend/cpu/kernels/update.h"
 #include "jiffy/array.h"
 
 namespace jiffy::optim {
 
-/// Runs the kernel over one parameter, inside an op. It takes no memory, so a step never stops half
-/// way.
-///
-/// `master`, if not null, is a contiguous float32 copy of a half-precision parameter. It takes the
-/// update, and the parameter is its rounding. An element that is not was written meanwhile, by
-/// whatever means, and replaces its master first.
-void run_update(const kernels::UpdateProblem& whole, const Array& parameter, const Array& gradient,
-                float* master);
+/// The float32 copy through which `polyak` moves a half-precision target. It starts as zeros.
+Array master_of(const Array& target);
 
 void check_plain(const char* operation, const Array& x);
 

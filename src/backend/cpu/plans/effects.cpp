@@ -1,4 +1,5 @@
 // Checks, and calls of code outside the library.
+#include <algorithm>
 #include <cstring>
 
 #include "backend/cpu/plan_table.h"
@@ -20,12 +21,32 @@ struct RequirePlan {
   }
 };
 
+struct RequireRangePlan {
+  using For = primitives::RequireRange;
+
+  static void run(const CallOf<For>& call, const Array& out) {
+    const Array& x = call.inputs[0];
+    x.dtype() == float32 ? scan<float>(x, call.params.constraint)
+                         : scan<double>(x, call.params.constraint);
+    std::fill_n(elements_of<uint8_t>(out), out.size(), 1);
+  }
+
+  template <class T>
+  static void scan(const Array& x, const primitives::Constraint& constraint) {
+    Array spare;
+    const T* values = elements_of<T>(dense(x, dtype_of<T>, spare));
+    const T* end = values + x.size();
+    const T* stray = std::find_if(
+        values, end, [domain = *constraint.domain](T value) { return !domain.contains(value); });
+    if (stray != end) constraint.refuse(*stray);
+  }
+};
+
 struct HostCallbackPlan {
   using For = primitives::HostCallback;
 
   static void run(const CallOf<For>& call, const Array& out) {
-    call.primitive.call_back({call.primitive, call.inputs, out.dtype(), out.shape(), call.params},
-                             out);
+    call.primitive.call_back(call.inputs, call.params, out);
   }
 };
 
@@ -33,6 +54,7 @@ struct HostCallbackPlan {
 
 void add_effect_plans(PlanTable& table) {
   table.add<RequirePlan>();
+  table.add<RequireRangePlan>();
   table.add<HostCallbackPlan>();
 }
 

@@ -1,16 +1,14 @@
-// The two ways in which a draw takes its part of a generator's stream.
-//
-// A block's counter has three parts: its position, the row under `vmap`, and a round. An element
-// has a position that follows from its place in the draw, so elements can be computed in any order.
-// One that needs an unknown number of bits takes further rounds at its own position.
+// A stream's blocks (primitives/random.h), as words and fractions.
 #pragma once
 
 #include <cstdint>
 
 #include "backend/cpu/kernels/table.h"
-#include "core/op.h"
+#include "primitives/random.h"
 
-namespace jiffy::random {
+namespace jiffy::cpu::random {
+
+using primitives::Ticket;
 
 inline constexpr int64_t tile_blocks = 128;
 inline constexpr int64_t words_per_block = 4;
@@ -31,37 +29,6 @@ inline uint64_t scaled(uint64_t low_word, uint64_t high_word, uint64_t highest) 
   const Wide range = Wide{highest} + 1;
   return static_cast<uint64_t>((range * high_word + (range * low_word >> 64)) >> 64);
 }
-
-/// Turns random words into `count` elements, a tile at most. A block makes four float32, two
-/// float64 or one integer.
-using Sampler = void (*)(void* out, const uint32_t* words, int64_t count, const Params& params);
-
-/// A draw that has no arrays for parameters, and needs a fixed number of bits. Its one input is the
-/// generator's state, which it advances. Its first two parameters are the sampler's.
-class DrawOp final : public Op {
- public:
-  constexpr DrawOp(const char* name, Sampler (*sampler)(DType)) : Op(name), sampler_(sampler) {}
-
-  Array operator()(const Array& state, Dims shape, DType dtype, Params params = {}) const;
-
-  bool updates_input(int /*i*/) const override { return true; }
-  int64_t work(const Call& /*call*/, const Array& out) const override;
-  void run(const Call& call, const Array& out) const override;
-
- private:
-  Sampler (*sampler_)(DType);  // null for a dtype that cannot be drawn
-};
-
-/// Positions that any other draw has reserved. The draw is then a pure function of its ticket and
-/// its parameters, which transforms treat as they do any op.
-struct Ticket {
-  uint64_t key;
-  uint64_t position;
-  uint64_t row;
-};
-
-/// An array that holds a ticket for `count` positions. Under `vmap` each row has its own.
-Array reserve(const Array& state, int64_t count);
 
 /// The endless supply of bits at one position.
 class Bits {
@@ -104,4 +71,4 @@ void for_each_element(const Ticket& ticket, int64_t begin, int64_t end, const Vi
   }
 }
 
-}  // namespace jiffy::random
+}  // namespace jiffy::cpu::random

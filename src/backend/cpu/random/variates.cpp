@@ -1,11 +1,11 @@
-#include "ops/random/variates.h"
+#include "backend/cpu/random/variates.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
-namespace jiffy::random {
+namespace jiffy::cpu::random {
 namespace {
 
 double bell(double x) { return std::exp(-x * x / 2); }
@@ -135,6 +135,15 @@ int64_t invert(Bits& bits, double chance_of_none, const Ratio& ratio) {
 
 }  // namespace
 
+void Bits::next_round() {
+  ticket_.row += uint64_t{1} << 32;
+  uint32_t block[words_per_block];
+  kernels::table.philox(block, 1, ticket_.key, ticket_.position, ticket_.row);
+  words_[0] = wide_word(block, 0);
+  words_[1] = wide_word(block, 1);
+  used_ = 0;
+}
+
 Gamma::Gamma(double shape)
     : shape_(shape),
       centre_((shape < 1 ? shape + 1 : shape) - 1.0 / 3),
@@ -214,7 +223,7 @@ Mean::Mean(double value)
       fraction(value - static_cast<double>(whole)) {}
 
 // The limits only matter if another thread changes a parameter after its check.
-Poisson::Poisson(double mean) : mean_(mean > 0 ? std::min(mean, largest_mean) : 0) {
+Poisson::Poisson(double mean) : mean_(mean > 0 ? std::min(mean, primitives::largest_mean) : 0) {
   if (mean_.value < least_rejection_mean) {
     chance_of_none_ = std::exp(-mean_.value);
     return;
@@ -290,4 +299,4 @@ double Binomial::log_weight(int64_t count) const {
          log_poisson(trials_ - count, static_cast<double>(trials_) - mean_.value, -excess);
 }
 
-}  // namespace jiffy::random
+}  // namespace jiffy::cpu::random

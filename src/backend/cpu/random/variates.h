@@ -2,14 +2,12 @@
 // parameters, which are valid or NaN, and ends in a time that does not grow with them.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
-#include "ops/random/stream.h"
+#include "backend/cpu/random/bits.h"
 
-namespace jiffy::random {
-
-/// The largest mean whose Poisson counts fit an int64, with ten deviations to spare.
-inline constexpr double largest_mean = 0x1p63 - 3.04e10;
+namespace jiffy::cpu::random {
 
 class Gamma {
  public:
@@ -25,6 +23,11 @@ class Gamma {
   double shape_;
   double centre_;
   double spread_;
+};
+
+struct LogGamma : Gamma {
+  using Gamma::Gamma;
+  double operator()(Bits& bits) const { return logarithm(bits); }
 };
 
 /// How the logarithm of a gamma variate moves with the shape, at a fixed quantile.
@@ -85,4 +88,34 @@ class Binomial {
   double squeeze_ = 0;
 };
 
-}  // namespace jiffy::random
+/// Both bounds are included. Those of uint64 have wrapped around.
+struct Between {
+  Between(int64_t lowest, int64_t highest) : lowest(lowest), highest(highest) {}
+  int64_t operator()(Bits& bits) const {
+    return static_cast<int64_t>(lowest + bits.up_to(highest - lowest));
+  }
+
+  uint64_t lowest;
+  uint64_t highest;
+};
+
+struct Geometric {
+  explicit Geometric(double p) : log_failure(std::log1p(-p)) {}
+  int64_t operator()(Bits& bits) const {
+    const double failures = std::log(bits.fraction()) / log_failure;
+    return failures >= 0 && failures < 0x1p63 ? static_cast<int64_t>(failures) + 1 : INT64_MAX;
+  }
+
+  double log_failure;
+};
+
+/// A Poisson count whose mean is a gamma variate.
+struct NegativeBinomial {
+  NegativeBinomial(double n, double odds) : gamma(n), odds(odds) {}
+  int64_t operator()(Bits& bits) const { return Poisson(gamma(bits) * odds)(bits); }
+
+  Gamma gamma;
+  double odds;
+};
+
+}  // namespace jiffy::cpu::random
