@@ -6,6 +6,7 @@
 #include "../device/sealed_device.h"
 #include "jiffy/jiffy.h"
 #include "ops/creation.h"
+#include "ops/random/generator.h"
 #include "ops/transfers.h"
 #include "primitives/reduction.h"
 
@@ -25,6 +26,25 @@ TEST(Backend, TheCpuImplementsTheWholeCatalogue) {
     if (primitive.kind == PrimitiveKind::transfer) continue;
     EXPECT_TRUE(host_backend.implements({primitive, {}, float32, {}}, {&out, 1})) << number;
   }
+}
+
+TEST(Backend, AModelIsDrawnAndTrainedOnADeviceWithoutADownload) {
+  const auto train = [](Device device) {
+    const random::Generator generator = to_device(random::Generator(3), device);
+    const Array weight = generator.normal(0, 1, {5});
+    optim::SGD optimizer({weight}, {}, optim::exponential_decay(0.5, 0.9));
+    for (const double momentum : {0.0, 0.9, 0.9}) {
+      optimizer.set_options({.momentum = momentum});
+      optimizer.step(Arrays{generator.gamma(2, 1, {5})});
+    }
+    return weight;
+  };
+  const Device device = test_device::sealed_device();
+  const int64_t downloads = test_device::device_counts()->downloads;
+  const Array weight = train(device);
+  EXPECT_EQ(test_device::device_counts()->downloads, downloads);
+  EXPECT_EQ(device_of(weight), device);
+  EXPECT_TRUE(have_same_bits(weight, train(Device::host)));
 }
 
 TEST(Backend, ArraysAreMadeOnADeviceWithoutATransfer) {

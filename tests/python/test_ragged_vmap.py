@@ -349,6 +349,20 @@ class TestEffects:
         with pytest.raises(jf.TransformError, match="draws random numbers"):
             jf.vmap(lambda x: rng.random(), randomness="error")(x)
 
+    def test_they_hold_for_a_replay_in_the_loop_over_rows(self):
+        x, rng = ragged([2, 9, 1]), jf.random.default_rng(0)
+        draw = jf.compile(lambda: rng.random())
+        for _ in range(5):
+            draw()
+
+        def noise(x):
+            return jf.full(len(x), 1.0) * draw()
+
+        with pytest.raises(jf.TransformError, match="draws random numbers"):
+            jf.vmap(noise, out_axes=RAGGED, randomness="error")(x)
+        same = jf.vmap(noise, out_axes=RAGGED, randomness="same")(x)
+        assert {*same.values.tolist()} == {jf.random.default_rng(0).random(24)[20].item()}
+
     def test_an_empty_batch_leaves_no_mark(self):
         rng, count = jf.random.default_rng(0), jf.zeros(())
         assert jf.vmap(lambda x: x[5] + rng.random(3))(ragged([], 3)).shape == (0, 3)

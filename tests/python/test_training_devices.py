@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
+from compiled_calls import counted
 from devices import DEVICES, counts, library, to
 from op_table.data import assert_same_bits
 
@@ -162,11 +163,13 @@ class TestGenerators:
     def test_a_list_is_shuffled(self, device):
         assert shuffled(generator(device), [*"abcdef"]) == shuffled(generator("cpu"), [*"abcdef"])
 
-    def test_a_scan_of_no_steps_draws_nothing(self, device):
+    @pytest.mark.parametrize("wrap", [jf.compile, lambda draw: draw], ids=["replayed", "eager"])
+    def test_a_scan_of_no_steps_draws_nothing(self, device, wrap):
         rng = generator(device)
-        start = to(device, jf.zeros(2))
-        jf.scan(lambda carry, _: (carry + rng.random(2), None), start, length=0)
-        assert place_of(rng) == (7, 0)
+        draw = wrap(lambda: rng.random(2))
+        start = [draw() for _ in range(5)][-1]
+        jf.scan(lambda carry, _: (carry + draw(), None), start, length=0)
+        assert place_of(rng) == (7, 5)
 
     def test_one_seeded_under_vmap_gives_every_row_the_same(self, device):
         rng = generator(device, None)
@@ -183,17 +186,21 @@ class TestGenerators:
 
     @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
     @pytest.mark.parametrize("seed", [None, 7])
-    def test_only_one_without_a_seed_starts_again_after_a_fork(self, device, seed):
+    @pytest.mark.parametrize("wrap", [jf.compile, lambda draw: draw], ids=["replayed", "eager"])
+    def test_only_one_without_a_seed_starts_again_after_a_fork(self, device, seed, wrap):
         rng = generator(device, seed)
+        draw = wrap(lambda: rng.random(4))
+        for _ in range(5):
+            draw()
         expected = copy.copy(rng).random(4).tolist()
         if (child := os.fork()) == 0:
             status = 2
             try:
-                status = int(rng.random(4).tolist() == expected)
+                status = int(draw().tolist() == expected)
             finally:
                 os._exit(status)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == (seed is not None)
-        assert rng.random(4).tolist() == expected
+        assert draw().tolist() == expected
 
 
 OPTIMIZERS = {
@@ -249,6 +256,23 @@ class TestOptimizers:
         assert_same(run.arrays(), on_cpu.arrays(), device)
         assert_same(run.model["unused"], unused, device)
         assert (run.opt.steps, run.opt.lr) == (4, 0.05)
+
+    @on_each_device
+    @pytest.mark.parametrize("dtype", [jf.float32, jf.bfloat16], ids=str)
+    def test_a_compiled_step(self, name, device, dtype):
+        run, on_cpu = Run(device, name, dtype), Run("cpu", name, dtype)
+        step, calls = counted(lambda: run.step())
+        results = [step() for _ in range(6)]
+        calls.clear()
+        run.opt.weight_decay = 0.25
+        with without_downloads(device):
+            results += [step() for _ in range(3)]
+        assert not calls, step.explain()
+        expected = [on_cpu.step() for _ in range(6)]
+        on_cpu.opt.weight_decay = 0.25
+        assert_same(results, expected + [on_cpu.step() for _ in range(3)], device)
+        assert_same(run.arrays(), on_cpu.arrays(), device)
+        assert place_of(run.rng) == place_of(on_cpu.rng)
 
     def test_a_state_from_the_cpu_is_loaded(self, name):
         run, on_cpu = Run("sealed", name), Run("cpu", name)
