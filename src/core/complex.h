@@ -46,7 +46,8 @@ struct Complex {
   }
   [[gnu::always_inline]] friend auto operator!=(Complex a, Complex b) { return !(a == b); }
   [[gnu::always_inline]] friend auto operator<(Complex a, Complex b) {
-    return where(a.re == b.re, a.im < b.im, a.re < b.re && a.im == a.im && b.im == b.im);
+    const auto by_real = (a.re < b.re) & are_ordered(a.im, b.im);  // `&&` would be mispredicted
+    return static_cast<decltype(a == b)>(by_real | ((a.re == b.re) & (a.im < b.im)));
   }
   [[gnu::always_inline]] friend auto operator>(Complex a, Complex b) { return b < a; }
   [[gnu::always_inline]] friend auto operator<=(Complex a, Complex b) { return a < b || a == b; }
@@ -56,8 +57,7 @@ struct Complex {
   T im;
 
  private:
-  template <class Condition, class U>
-  [[gnu::always_inline]] static U where(Condition condition, U a, U b) {
+  [[gnu::always_inline]] static T where(auto condition, T a, T b) {
     if constexpr (std::is_floating_point_v<T>) {
       return condition ? a : b;
     } else {
@@ -70,6 +70,14 @@ struct Complex {
       return static_cast<T>(__builtin_fabs(x));
     } else {
       return T::Kind::absolute(x);
+    }
+  }
+
+  [[gnu::always_inline]] static auto are_ordered(T a, T b) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return !__builtin_isunordered(a, b);
+    } else {
+      return a == a && b == b;
     }
   }
 };

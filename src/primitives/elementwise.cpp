@@ -2,6 +2,7 @@
 #include "primitives/elementwise.h"
 
 #include "core/element.h"
+#include "core/fail.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/manipulation.h"
@@ -72,3 +73,10 @@ void Elementwise::pull_back(Backward& call, const Array& cotangent) const {
 }
 
 }  // namespace jiffy::primitives
+
+void jiffy::functions::throw_fault(Fault fault) {
+#define JIFFY_MESSAGE(name, message) message,
+  static constexpr const char* messages[] = {JIFFY_FAULTS(JIFFY_MESSAGE)};
+#undef JIFFY_MESSAGE
+  fail<ValueError>(messages[static_cast<int>(fault)]);
+}

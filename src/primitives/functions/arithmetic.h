@@ -45,11 +45,34 @@ struct Divide : Function<2, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_y, reads_y | reads_output};
   template <Inexact T>
   static T compute(T x, T y) {
-    return x / y;
+    return divide(x, y);
   }
   static auto by_x(const auto& g, const auto& at) { return g / at.y(); }
   static auto by_y(const auto& g, const auto& at) { return -(g * at.output()) / at.y(); }
 };
+
+/// An integer divisor, with 1 in place of those that could trap: 0, and -1 under the lowest
+/// integer.
+template <Integer T>
+T safe_divisor(T y) {
+  if constexpr (Signed<T>) {
+    return where(either(y == 0, y == -1), T{1}, y);
+  } else {
+    return where(y == 0, T{1}, y);
+  }
+}
+
+/// Whether a quotient that was rounded towards zero, and left `rest`, lies above its floor.
+template <Real T>
+Mask<T> was_rounded_up(T rest, T y) {
+  if constexpr (Float<T>) {
+    return rest != 0 && (rest < 0) != (y < 0);
+  } else if constexpr (Signed<T>) {
+    return rest != 0 && (rest ^ y) < 0;
+  } else {
+    return false;
+  }
+}
 
 struct Remainder : Function<2, DTypeRule::numeric> {
   static constexpr auto doc =
@@ -57,20 +80,13 @@ struct Remainder : Function<2, DTypeRule::numeric> {
   static constexpr Reads reads[] = {reads_nothing, reads_xy};
   template <Integer T>
   static T compute(T x, T y) {
-    if (y == 0) return 0;
-    if constexpr (std::is_signed_v<T>) {
-      if (y == -1) return 0;  // The lowest integer over -1 would trap.
-      const T rest = static_cast<T>(x % y);
-      return static_cast<T>(rest != 0 && (rest ^ y) < 0 ? rest + y : rest);
-    } else {
-      return static_cast<T>(x % y);
-    }
+    const T rest = static_cast<T>(x % safe_divisor(y));
+    return static_cast<T>(rest + where(was_rounded_up(rest, y), y, T{0}));
   }
   template <Float T>
   static T compute(T x, T y) {
-    const T rest = JIFFY_BUILTIN(fmod, x, y);
-    if (rest == 0) return JIFFY_BUILTIN(copysign, rest, y);
-    return (rest < 0) != (y < 0) ? rest + y : rest;
+    const T rest = call<Routine::fmod>(x, y);
+    return where(rest == 0, copy_sign(rest, y), where(was_rounded_up(rest, y), rest + y, rest));
   }
   static auto by_x(const auto& g, const auto&) { return g; }
   static auto by_y(const auto& g, const auto& at) { return -g * floor_divide(at.x(), at.y()); }
@@ -81,24 +97,27 @@ struct FloorDivide : Function<2, DTypeRule::numeric> {
       "The quotient x1 // x2, rounded down. An integer divided by zero gives 0.";
   template <Integer T>
   static T compute(T x, T y) {
-    if (y == 0) return 0;
-    if constexpr (std::is_signed_v<T>) {
-      if (y == -1) return static_cast<T>(-wrapping(x));
-      return static_cast<T>(x / y - (x % y != 0 && (x ^ y) < 0 ? 1 : 0));
-    } else {
-      return static_cast<T>(x / y);
-    }
+    const T divisor = safe_divisor(y);
+    const auto excess = was_rounded_up(static_cast<T>(x % divisor), y);
+    T quotient = static_cast<T>(x / divisor - static_cast<T>(excess));
+    if constexpr (Signed<T>) quotient = where(y == -1, negate(x), quotient);
+    return where(y == 0, T{0}, quotient);
   }
   // floor(x / y) is wrong where the quotient rounds up to a whole number, as 2.0 / 0.2 does. The
   // exact remainder settles it.
   template <Float T>
   static T compute(T x, T y) {
-    if (y == 0 || __builtin_isinf(x)) return x / y;
-    const T rest = JIFFY_BUILTIN(fmod, x, y);
-    const T nearly_whole = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0) ? 1 : 0);
-    if (nearly_whole == 0) return JIFFY_BUILTIN(copysign, nearly_whole, x / y);
-    const T below = JIFFY_BUILTIN(floor, nearly_whole);
-    return nearly_whole - below > T(0.5) ? below + 1 : below;
+    const auto by_remainder = [&] {
+      const T rest = call<Routine::fmod>(x, y);
+      const T nearly_whole = (x - rest) / y - where(was_rounded_up(rest, y), T{1}, T{0});
+      const T below = round_down(nearly_whole);
+      const T whole = where(nearly_whole - below > T(0.5), below + 1, below);
+      return branch(
+          nearly_whole == 0, [&] { return copy_sign(T{0}, x / y); }, [&] { return whole; });
+    };
+    const auto is_unbounded = y == 0 || absolute(x) == infinity<ElementOf<T>>;
+    return branch(
+        is_unbounded, [&] { return x / y; }, by_remainder);
   }
 };
 
@@ -107,10 +126,9 @@ struct Fmod : Function<2, DTypeRule::numeric> {
   static constexpr Reads reads[] = {reads_nothing, reads_xy | reads_output};
   template <Integer T>
   static T compute(T x, T y) {
-    return y == 0 || (std::is_signed_v<T> && y == static_cast<T>(-1)) ? T{0}
-                                                                      : static_cast<T>(x % y);
+    return static_cast<T>(x % safe_divisor(y));
   }
-  static auto compute(Float auto x, auto y) { return JIFFY_BUILTIN(fmod, x, y); }
+  static auto compute(Float auto x, auto y) { return call<Routine::fmod>(x, y); }
   static auto by_x(const auto& g, const auto&) { return g; }
   static auto by_y(const auto& g, const auto& at) {
     return g * rint((at.output() - at.x()) / at.y());
@@ -121,7 +139,7 @@ struct Negative : Function<1> {
   static constexpr auto doc = "The negation -x.";
   template <Number T>
   static T compute(T x) {
-    return static_cast<T>(-wrapping(x));
+    return negate(x);
   }
   static auto by_x(const auto& g, const auto&) { return -g; }
 };
@@ -140,14 +158,16 @@ struct Hypot : Function<2, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_x | reads_output, reads_y | reads_output};
   template <Float T>
   static T compute(T x, T y) {
-    const double a = __builtin_fabs(x);
-    const double b = __builtin_fabs(y);
-    double scale = 1;  // A power of two that keeps the squares in range.
-    if constexpr (sizeof(T) == 8)
-      scale = a + b > 0x1p500 ? 0x1p-600 : a + b < 0x1p-500 ? 0x1p600 : 1;
-    const double length = __builtin_sqrt(a * scale * (a * scale) + b * scale * (b * scale)) / scale;
-    const bool is_infinite = (a == __builtin_inf()) | (b == __builtin_inf());  // even beside NaN
-    return static_cast<T>(is_infinite ? __builtin_inf() : length);
+    using Wide = Like<T, double>;
+    const Wide a = cast<double>(absolute(x));
+    const Wide b = cast<double>(absolute(y));
+    Wide scale = 1;  // A power of two that keeps the squares in range.
+    if constexpr (!Float32<T>) {
+      scale = where(a + b > 0x1p500, 0x1p-600, where(a + b < 0x1p-500, 0x1p600, 1.0));
+    }
+    const Wide length = square_root(a * scale * (a * scale) + b * scale * (b * scale)) / scale;
+    const auto is_infinite = either(a == infinity<double>, b == infinity<double>);  // even by NaN
+    return static_cast<T>(where(is_infinite, infinity<double>, length));
   }
   static auto share(const auto& side, const auto& at) {
     return side / where(at.output() == 0, 1, at.output());
@@ -165,9 +185,9 @@ struct Abs : Function<1> {
     if constexpr (ComplexNumber<T>) {
       return Hypot::compute(x.re, x.im);
     } else if constexpr (Float<T>) {
-      return JIFFY_BUILTIN(copysign, x, 1);
-    } else if constexpr (std::is_signed_v<T>) {
-      return x < 0 ? Negative::compute(x) : x;
+      return absolute(x);
+    } else if constexpr (Signed<T>) {
+      return where(x < 0, negate(x), x);
     } else {
       return x;
     }
@@ -182,8 +202,8 @@ struct Sign : Function<1> {
       "-1, 0 or 1, by the sign of x, or x / abs(x) if it is complex. NaN stays NaN.";
   template <Real T>
   static T compute(T x) {
-    const T unless_positive = x == 0 ? T{0} : x != x ? x : static_cast<T>(-1);
-    return x > 0 ? T{1} : unless_positive;
+    const T unless_positive = where(x == 0, T{0}, where(x != x, x, static_cast<T>(-1)));
+    return where(x > 0, T{1}, unless_positive);
   }
 };
 
@@ -199,11 +219,11 @@ struct Square : Function<1, DTypeRule::numeric> {
 
 struct Sqrt : Function<1, DTypeRule::floating> {
   static constexpr auto doc = "The square root.";
-  static constexpr auto on_complex = complex_math::sqrt;
   static constexpr Reads reads[] = {reads_output};
+  static auto on_complex(auto z) { return call<Routine::csqrt>(z); }
   template <Float T>
   static T compute(T x) {
-    return JIFFY_BUILTIN(sqrt, x);
+    return square_root(x);
   }
   static auto by_x(const auto& g, const auto& at) { return g / (at.output() * 2); }
 };
@@ -213,7 +233,7 @@ struct Reciprocal : Function<1, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_output};
   template <Inexact T>
   static T compute(T x) {
-    return convert<T>(1) / x;
+    return divide(convert<T>(1), x);
   }
   static auto by_x(const auto& g, const auto& at) { return -g * square(at.output()); }
 };
@@ -222,16 +242,18 @@ struct Gcd : Function<2> {
   static constexpr auto doc = "The greatest common divisor of integers.";
   template <Integer T>
   static auto size_of(T x) {
-    return static_cast<std::make_unsigned_t<T>>(Abs::compute(x));
+    return cast<std::make_unsigned_t<ElementOf<T>>>(Abs::compute(x));
   }
   template <Integer T>
   static T compute(T x, T y) {
     auto a = size_of(x);
-    for (auto b = size_of(y); b != 0;) {
+    auto b = size_of(y);
+    const auto step = [&] {
       const auto rest = static_cast<decltype(a)>(a % b);
       a = b;
       b = rest;
-    }
+    };
+    repeat_while([&] { return b != 0; }, step, a, b);
     return static_cast<T>(a);
   }
 };
@@ -240,8 +262,7 @@ struct Lcm : Function<2> {
   static constexpr auto doc = "The least common multiple of integers.";
   template <Integer T>
   static T compute(T x, T y) {
-    const auto divisor = Gcd::size_of(Gcd::compute(x, y));
-    if (divisor == 0) return 0;
+    const auto divisor = safe_divisor(Gcd::size_of(Gcd::compute(x, y)));
     return static_cast<T>(wrapping(Gcd::size_of(x) / divisor) * wrapping(Gcd::size_of(y)));
   }
 };

@@ -40,7 +40,8 @@ struct Angle : Function<1, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_x};
   template <ComplexNumber T>
   static auto compute(T x) {
-    return static_cast<typename T::Part>(__builtin_atan2(x.im, x.re));
+    return static_cast<typename T::Part>(
+        call<Routine::atan2>(cast<double>(x.im), cast<double>(x.re)));
   }
   static auto compute(Float auto x) { return compute(Complex<decltype(x)>{x, 0}); }
   static auto by_x(const auto& g, const auto& at) {

@@ -7,25 +7,25 @@ namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Floor : Function<1> {
   static constexpr auto doc = "Rounds down to a whole number.";
-  static auto compute(std::integral auto x) { return x; }
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(floor, x); }
+  static auto compute(Integral auto x) { return x; }
+  static auto compute(Float auto x) { return round_down(x); }
 };
 
 struct Ceil : Function<1> {
   static constexpr auto doc = "Rounds up to a whole number.";
-  static auto compute(std::integral auto x) { return x; }
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(ceil, x); }
+  static auto compute(Integral auto x) { return x; }
+  static auto compute(Float auto x) { return round_up(x); }
 };
 
 struct Trunc : Function<1> {
   static constexpr auto doc = "Rounds towards zero to a whole number.";
-  static auto compute(std::integral auto x) { return x; }
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(trunc, x); }
+  static auto compute(Integral auto x) { return x; }
+  static auto compute(Float auto x) { return round_to_zero(x); }
 };
 
 struct Rint : Function<1, DTypeRule::floating> {
   static constexpr auto doc = "Rounds to the nearest whole number, and halves to the even one.";
-  static auto compute(Float auto x) { return JIFFY_BUILTIN(nearbyint, x); }
+  static auto compute(Float auto x) { return round_to_even(x); }
   template <ComplexNumber T>
   static T compute(T x) {
     return {compute(x.re), compute(x.im)};
@@ -35,7 +35,7 @@ struct Rint : Function<1, DTypeRule::floating> {
 struct CopySign : Function<2, DTypeRule::floating> {
   static constexpr auto doc = "The size of x1 with the sign of x2.";
   static constexpr Reads reads[] = {reads_xy};
-  static auto compute(Float auto x, auto y) { return JIFFY_BUILTIN(copysign, x, y); }
+  static auto compute(Float auto x, auto y) { return copy_sign(x, y); }
   static auto by_x(const auto& g, const auto& at) {
     return where(signbit(at.y()), -g, g) * sign(at.x());
   }
@@ -43,27 +43,38 @@ struct CopySign : Function<2, DTypeRule::floating> {
 
 struct SignBit : Function<1, DTypeRule::comparison> {
   static constexpr auto doc = "Whether the sign bit is set, as it is in -0.0.";
-  template <std::integral T>
-  static bool compute(T x) {
-    return std::is_signed_v<T> && static_cast<int64_t>(x) < 0;
+  template <class T>
+  requires Integral<T> || Float<T>
+  static Mask<T> compute(T x) {
+    if constexpr (Float<T>) {
+      return copy_sign(T{1}, x) < 0;
+    } else if constexpr (Signed<T>) {
+      return x < 0;
+    } else {
+      return false;
+    }
   }
-  static bool compute(Float auto x) { return CopySign::compute(decltype(x){1}, x) < 0; }
 };
 
 struct NextAfter : Function<2, DTypeRule::floating> {
   static constexpr auto doc = "The float next to x1, in the direction of x2.";
-  static auto compute(Float auto x, auto y) { return JIFFY_BUILTIN(nextafter, x, y); }
+  static auto compute(Float auto x, auto y) { return call<Routine::nextafter>(x, y); }
   static auto by_x(const auto& g, const auto&) { return g; }
 };
 
 /// Half precision reaches a kernel as float32, whose neighbours are too near.
 template <Half Narrow>
 struct NextHalfAfter : Function<2> {
-  static float compute(std::same_as<float> auto x, float y) {
-    if (!(x < y || x > y)) return x == y ? y : x + y;
-    if (x == 0) return __builtin_copysignf(Narrow{1}.widen(), y);
-    const int step = (y > x) == (x > 0) ? 1 : -1;
-    return Narrow{static_cast<uint16_t>(Narrow::from(x).bits + step)}.widen();
+  template <Float32 T>
+  static T compute(T x, T y) {
+    const auto from_zero = [&] { return copy_sign(T{Narrow{1}.widen()}, y); };
+    const auto stepped = [&] {
+      const auto step = where((y > x) == (x > 0), 1, -1);
+      const auto bits = cast<uint16_t>(reinterpret<uint16_t>(cast<Narrow>(x)) + step);
+      return cast<float>(reinterpret<Narrow>(bits));
+    };
+    const auto next = [&] { return branch(x == 0, from_zero, stepped); };
+    return branch(x < y || x > y, next, [&] { return where(x == y, y, x + y); });
   }
   static auto by_x(const auto& g, const auto&) { return g; }
 };

@@ -3,8 +3,10 @@
 // A definition is a struct with
 //
 //   doc       the docstring;
-//   compute   the function on elements, or on vectors if it derives from `VectorFunction`;
-//   on_complex  for an approximated function, its complex form from kernels/scalar/complex.h;
+//   compute   the function, as a template written in vocabulary.h. The kernels run it on scalars,
+//             or on vectors if it derives from `VectorFunction`, and the compiler on symbols;
+//   on_complex  for an approximated function, its form for complex128. complex64 goes through that
+//             too, and is rounded once;
 //   by_x ...  for each input with a derivative, `g` times that derivative, where `at` gives the
 //             inputs and the output as arrays;
 //   reads     for each of those, the values that it asks `at` for.
@@ -14,34 +16,14 @@
 // compiling a loop.
 #pragma once
 
-#include <concepts>
-#include <cstdint>
 #include <type_traits>
 #include <utility>
 
-#include "backend/cpu/kernels/elementwise.h"
-#include "backend/cpu/kernels/scalar/complex.h"
-#include "core/element.h"
-#include "core/isa.h"
 #include "core/reads.h"
+#include "primitives/elementwise_functions.h"
+#include "primitives/functions/vocabulary.h"
 
 namespace jiffy::functions::inline JIFFY_ISA {
-
-namespace complex_math = kernels::complex_math;
-using kernels::refuse_negative_power;
-
-template <class T>
-concept Bool = std::same_as<T, bool>;
-template <class T>
-concept Integer = std::integral<T> && !Bool<T>;
-template <class T>
-concept Float = std::floating_point<T>;
-template <class T>
-concept Real = Integer<T> || Float<T>;
-template <class T>
-concept Inexact = Float<T> || ComplexNumber<T>;
-template <class T>
-concept Number = Real<T> || ComplexNumber<T>;
 
 /// An op takes the dtypes for which its `compute` is callable. The compiler vectorises the loop,
 /// which is safe for exactly rounded operations: the vector and the scalar code give the same bits.
@@ -68,9 +50,10 @@ template <class F, class T>
 inline constexpr bool takes_vectors = F::on_vectors&& Float<T>;
 
 template <class F>
-concept HasComplexForm = requires {
-  F::on_complex;
-};
+concept HasComplexForm = requires(Complex<double> z) {
+  F::on_complex(z);
+}
+|| requires(Complex<double> z) { F::on_complex(z, z); };
 
 template <class F, class T, int... Positions>
 constexpr bool is_callable(std::integer_sequence<int, Positions...>) {
@@ -87,20 +70,14 @@ constexpr bool is_callable(std::integer_sequence<int, Positions...>) {
 template <class F, class T>
 inline constexpr bool accepts = is_callable<F, T>(std::make_integer_sequence<int, F::arity>());
 
-// The <cmath> overloads for float are inline functions, which the instruction sets must not share.
-#define JIFFY_BUILTIN(name, x, ...)                                                             \
-  (sizeof(x) == 4 ? static_cast<decltype(x)>(__builtin_##name##f(x __VA_OPT__(, ) __VA_ARGS__)) \
-                  : static_cast<decltype(x)>(__builtin_##name(x __VA_OPT__(, ) __VA_ARGS__)))
-
-/// Integer arithmetic wraps, as in NumPy. It is done in this type, where that is defined.
-template <class T>
-auto wrapping(T x) {
-  if constexpr (!std::integral<T>) {
-    return x;
-  } else if constexpr (sizeof(T) <= 4) {
-    return static_cast<uint32_t>(x);
+/// The function that `F` defines, of values that stand for its input types.
+template <class F, class V>
+JIFFY_INLINE auto evaluate(V x, auto... rest) {
+  if constexpr (ComplexNumber<V> && HasComplexForm<F>) {
+    using Wide = Complex<Like<V, double>>;
+    return convert<V>(F::on_complex(convert<Wide>(x), convert<Wide>(rest)...));
   } else {
-    return static_cast<uint64_t>(x);
+    return F::compute(x, rest...);
   }
 }
 

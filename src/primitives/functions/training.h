@@ -10,7 +10,7 @@ struct Relu : Function<1, DTypeRule::numeric> {
   static constexpr Reads reads[] = {reads_output};
   template <Real T>
   static T compute(T x) {
-    return x <= 0 ? T{0} : x;
+    return where(x <= 0, T{0}, x);
   }
   static auto by_x(const auto& g, const auto& at) { return where_positive(at.output(), g); }
 };
@@ -20,7 +20,7 @@ struct WherePositive : Function<2, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_nothing, reads_x};
   template <Float T>
   static T compute(T x, T y) {
-    return x <= 0 ? T{0} : y;
+    return where(x <= 0, T{0}, y);
   }
   static auto by_y(const auto& g, const auto& at) { return where_positive(at.x(), g); }
 };
@@ -31,7 +31,7 @@ struct Huber : Function<2, DTypeRule::floating> {
   template <Float T>
   static T compute(T x, T y) {
     const T size = Abs::compute(x);
-    const T capped = size < y ? size : y;
+    const T capped = where(size < y, size, y);
     return capped * (size - capped / 2);
   }
   static auto by_x(const auto& g, const auto& at) { return g * clip(at.x(), -at.y(), at.y()); }
@@ -42,7 +42,7 @@ struct Interpolate : Function<3, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_rest, reads_rest};
   template <Float T>
   static T compute(T x, T y, T z) {
-    return ((z == 1) | (x == y)) ? y : x + z * (y - x);
+    return where(either(z == 1, x == y), y, x + z * (y - x));
   }
   static auto by_x(const auto& g, const auto& at) { return g * (1 - at.input(2)); }
   static auto by_y(const auto& g, const auto& at) { return g * at.input(2); }

@@ -5,13 +5,14 @@
 
 #include "primitives/functions/function.h"
 #include "primitives/functions/math/all.h"
+#include "primitives/functions/math/complex.h"
 
 namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Exp : VectorFunction<1> {
   static constexpr auto doc = "The exponential e ** x.";
   static constexpr Reads reads[] = {reads_output};
-  static constexpr auto on_complex = complex_math::exp;
+  static auto on_complex(auto z) { return call<Routine::cexp>(z); }
   static auto compute(auto x) { return math::exp(x); }
   static auto by_x(const auto& g, const auto& at) { return g * at.output(); }
 };
@@ -19,7 +20,7 @@ struct Exp : VectorFunction<1> {
 struct Exp2 : VectorFunction<1> {
   static constexpr auto doc = "The power 2 ** x.";
   static constexpr Reads reads[] = {reads_output};
-  static constexpr auto on_complex = complex_math::exp2;
+  static auto on_complex(auto z) { return complex_math::exp2(z); }
   static auto compute(auto x) { return math::exp2(x); }
   static auto by_x(const auto& g, const auto& at) { return g * (at.output() * std::numbers::ln2); }
 };
@@ -27,7 +28,7 @@ struct Exp2 : VectorFunction<1> {
 struct Expm1 : VectorFunction<1> {
   static constexpr auto doc = "exp(x) - 1, accurate near zero.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::expm1;
+  static auto on_complex(auto z) { return complex_math::expm1(z); }
   static auto compute(auto x) { return math::expm1(x); }
   static auto by_x(const auto& g, const auto& at) { return g * exp(at.x()); }
 };
@@ -35,7 +36,7 @@ struct Expm1 : VectorFunction<1> {
 struct Log : VectorFunction<1> {
   static constexpr auto doc = "The natural logarithm.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::log;
+  static auto on_complex(auto z) { return call<Routine::clog>(z); }
   static auto compute(auto x) { return math::log(x); }
   static auto by_x(const auto& g, const auto& at) { return g / at.x(); }
 };
@@ -43,7 +44,7 @@ struct Log : VectorFunction<1> {
 struct Log1p : VectorFunction<1> {
   static constexpr auto doc = "log(1 + x), accurate near zero.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::log1p;
+  static auto on_complex(auto z) { return complex_math::log1p(z); }
   static auto compute(auto x) { return math::log1p(x); }
   static auto by_x(const auto& g, const auto& at) { return g / (at.x() + 1); }
 };
@@ -51,7 +52,7 @@ struct Log1p : VectorFunction<1> {
 struct Log2 : VectorFunction<1> {
   static constexpr auto doc = "The logarithm to base 2.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::log2;
+  static auto on_complex(auto z) { return complex_math::log2(z); }
   static auto compute(auto x) { return math::log2(x); }
   static auto by_x(const auto& g, const auto& at) { return g * std::numbers::log2e / at.x(); }
 };
@@ -59,7 +60,7 @@ struct Log2 : VectorFunction<1> {
 struct Log10 : VectorFunction<1> {
   static constexpr auto doc = "The logarithm to base 10.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::log10;
+  static auto on_complex(auto z) { return complex_math::log10(z); }
   static auto compute(auto x) { return math::log10(x); }
   static auto by_x(const auto& g, const auto& at) { return g * std::numbers::log10e / at.x(); }
 };
@@ -78,21 +79,24 @@ struct LogAddExp : VectorFunction<2> {
 
 struct Power : Function<2, DTypeRule::numeric> {
   static constexpr bool on_vectors = true;
-  static constexpr auto on_complex = complex_math::pow;
   static constexpr Reads reads[] = {reads_xy, reads_x | reads_output};
+  static auto on_complex(auto x, auto y) { return complex_math::pow(x, y); }
   template <Float T>
-  static auto compute(Vector<T> x, Vector<T> y) {
+  static T compute(T x, T y) {
     return math::pow(x, y);
   }
   template <Integer T>
   static T compute(T x, T y) {
-    if constexpr (std::is_signed_v<T>) {
-      if (y < 0) refuse_negative_power();
-    }
+    if constexpr (Signed<T>) fail_if(y < 0, Fault::negative_power);
     auto result = wrapping(T{1});
-    for (auto base = wrapping(x), rest = wrapping(y); rest != 0; rest >>= 1, base *= base) {
-      if ((rest & 1) != 0) result *= base;
-    }
+    auto base = wrapping(x);
+    auto rest = wrapping(y);
+    const auto take_next_bit = [&] {
+      result = where((rest & 1U) != 0U, result * base, result);
+      base = base * base;
+      rest = rest >> 1;
+    };
+    repeat_while([&] { return rest != 0U; }, take_next_bit, result, base, rest);
     return static_cast<T>(result);
   }
   // The guards keep 0 * inf out of the slopes of x ** 0 and 0 ** y, which are 0.
@@ -111,10 +115,11 @@ struct Cbrt : Function<1, DTypeRule::floating> {
   static constexpr Reads reads[] = {reads_output};
   template <Float T>
   static T compute(T x) {
-    const double root = __builtin_cbrt(x);
-    if (root == 0 || __builtin_isinf(root)) return x;
+    const auto wide = cast<double>(x);
+    const auto root = call<Routine::cbrt>(wide);
     // The C library's is off by up to 4 ULP. One step of Newton's method removes that.
-    return static_cast<T>(root - (root - x / (root * root)) / 3);
+    const T refined = static_cast<T>(root - (root - wide / (root * root)) / 3);
+    return where(either(root == 0, absolute(root) == infinity<double>), x, refined);
   }
   static auto by_x(const auto& g, const auto& at) { return g / (square(at.output()) * 3); }
 };

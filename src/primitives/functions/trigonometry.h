@@ -3,13 +3,14 @@
 
 #include "primitives/functions/function.h"
 #include "primitives/functions/math/all.h"
+#include "primitives/functions/math/complex.h"
 
 namespace jiffy::functions::inline JIFFY_ISA {
 
 struct Sin : VectorFunction<1> {
   static constexpr auto doc = "The sine of an angle in radians.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::sin;
+  static auto on_complex(auto z) { return call<Routine::csin>(z); }
   static auto compute(auto x) { return math::sin(x); }
   static auto by_x(const auto& g, const auto& at) { return g * cos(at.x()); }
 };
@@ -17,7 +18,7 @@ struct Sin : VectorFunction<1> {
 struct Cos : VectorFunction<1> {
   static constexpr auto doc = "The cosine of an angle in radians.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::cos;
+  static auto on_complex(auto z) { return call<Routine::ccos>(z); }
   static auto compute(auto x) { return math::cos(x); }
   static auto by_x(const auto& g, const auto& at) { return -g * sin(at.x()); }
 };
@@ -25,7 +26,7 @@ struct Cos : VectorFunction<1> {
 struct Tan : VectorFunction<1> {
   static constexpr auto doc = "The tangent of an angle in radians.";
   static constexpr Reads reads[] = {reads_output};
-  static constexpr auto on_complex = complex_math::tan;
+  static auto on_complex(auto z) { return call<Routine::ctan>(z); }
   static auto compute(auto x) { return math::tan(x); }
   static auto by_x(const auto& g, const auto& at) { return g * (square(at.output()) + 1); }
 };
@@ -33,7 +34,7 @@ struct Tan : VectorFunction<1> {
 struct Asin : VectorFunction<1> {
   static constexpr auto doc = "The inverse sine, in radians.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::asin;
+  static auto on_complex(auto z) { return call<Routine::casin>(z); }
   static auto compute(auto x) { return math::asin(x); }
   static auto by_x(const auto& g, const auto& at) { return g / sqrt((1 - at.x()) * (1 + at.x())); }
 };
@@ -41,7 +42,7 @@ struct Asin : VectorFunction<1> {
 struct Acos : VectorFunction<1> {
   static constexpr auto doc = "The inverse cosine, in radians.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::acos;
+  static auto on_complex(auto z) { return call<Routine::cacos>(z); }
   static auto compute(auto x) { return math::acos(x); }
   static auto by_x(const auto& g, const auto& at) { return -Asin::by_x(g, at); }
 };
@@ -49,7 +50,7 @@ struct Acos : VectorFunction<1> {
 struct Atan : VectorFunction<1> {
   static constexpr auto doc = "The inverse tangent, in radians.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::atan;
+  static auto on_complex(auto z) { return call<Routine::catan>(z); }
   static auto compute(auto x) { return math::atan(x); }
   static auto by_x(const auto& g, const auto& at) { return g / (square(at.x()) + 1); }
 };
@@ -72,7 +73,7 @@ struct Atan2 : VectorFunction<2> {
 struct Sinh : VectorFunction<1> {
   static constexpr auto doc = "The hyperbolic sine.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::sinh;
+  static auto on_complex(auto z) { return call<Routine::csinh>(z); }
   static auto compute(auto x) { return math::sinh(x); }
   static auto by_x(const auto& g, const auto& at) { return g * cosh(at.x()); }
 };
@@ -80,7 +81,7 @@ struct Sinh : VectorFunction<1> {
 struct Cosh : VectorFunction<1> {
   static constexpr auto doc = "The hyperbolic cosine.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::cosh;
+  static auto on_complex(auto z) { return call<Routine::ccosh>(z); }
   static auto compute(auto x) { return math::cosh(x); }
   static auto by_x(const auto& g, const auto& at) { return g * sinh(at.x()); }
 };
@@ -88,7 +89,7 @@ struct Cosh : VectorFunction<1> {
 struct Tanh : VectorFunction<1> {
   static constexpr auto doc = "The hyperbolic tangent.";
   static constexpr Reads reads[] = {reads_output};
-  static constexpr auto on_complex = complex_math::tanh;
+  static auto on_complex(auto z) { return complex_math::tanh(z); }
   static auto compute(auto x) { return math::tanh(x); }
   static auto by_x(const auto& g, const auto& at) { return through_tanh(at.output(), g); }
 };
@@ -107,7 +108,7 @@ struct ThroughTanh : Function<2, DTypeRule::floating> {
 struct Asinh : VectorFunction<1> {
   static constexpr auto doc = "The inverse hyperbolic sine.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::asinh;
+  static auto on_complex(auto z) { return call<Routine::casinh>(z); }
   static auto compute(auto x) { return math::asinh(x); }
   static auto by_x(const auto& g, const auto& at) {
     return g / (is_complex(at.x().dtype()) ? sqrt(square(at.x()) + 1) : hypot(at.x(), 1));
@@ -117,7 +118,7 @@ struct Asinh : VectorFunction<1> {
 struct Acosh : VectorFunction<1> {
   static constexpr auto doc = "The inverse hyperbolic cosine.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::acosh;
+  static auto on_complex(auto z) { return call<Routine::cacosh>(z); }
   static auto compute(auto x) { return math::acosh(x); }
   static auto by_x(const auto& g, const auto& at) {
     return g / (sqrt(at.x() - 1) * sqrt(at.x() + 1));
@@ -127,7 +128,7 @@ struct Acosh : VectorFunction<1> {
 struct Atanh : VectorFunction<1> {
   static constexpr auto doc = "The inverse hyperbolic tangent.";
   static constexpr Reads reads[] = {reads_x};
-  static constexpr auto on_complex = complex_math::atanh;
+  static auto on_complex(auto z) { return call<Routine::catanh>(z); }
   static auto compute(auto x) { return math::atanh(x); }
   static auto by_x(const auto& g, const auto& at) { return g / ((1 - at.x()) * (1 + at.x())); }
 };

@@ -1,34 +1,13 @@
 // A small interpreter over vector registers. Each step covers eight vectors, which pays for its
 // dispatch, and the steps between a load and a store touch no memory but their other operand.
 #include "backend/cpu/kernels/install.h"
-#include "primitives/functions/math/all.h"
+#include "backend/cpu/kernels/vector_vocabulary.h"
+#include "primitives/functions/all.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
 
-namespace math = functions::math;
-
 constexpr int width = 8;
-
-// The vector forms of the definitions in functions/.
-template <class T>
-struct Ops {
-  using V = Vector<T>;
-  static V abs(V x) { return xsimd::abs(x); }
-  static V exp(V x) { return math::exp(x); }
-  static V log(V x) { return math::log(x); }
-  static V negative(V x) { return x ^ V(T(-0.0)); }
-  static V relu(V x) { return xsimd::select(x <= V(T{0}), V(T{0}), x); }
-  static V sigmoid(V x) { return math::sigmoid(x); }
-  static V square(V x) { return x * x; }
-  static V tanh(V x) { return math::tanh(x); }
-  static V add(V x, V y) { return x + y; }
-  static V divide(V x, V y) { return math::detail::divide(x, y); }
-  static V maximum(V x, V y) { return xsimd::select((x > y) | (x != x), x, y); }
-  static V minimum(V x, V y) { return xsimd::select((x < y) | (x != x), x, y); }
-  static V multiply(V x, V y) { return x * y; }
-  static V subtract(V x, V y) { return x - y; }
-};
 
 // Each step jumps straight to the next one's code. A switch in a loop takes three branches a step
 // instead of one, and those cost more than the arithmetic.
@@ -59,13 +38,14 @@ template <class T>
     one(a0, 0), one(a1, 1), one(a2, 2), one(a3, 3), one(a4, 4), one(a5, 5), one(a6, 6), one(a7, 7); \
   }                                                                                               \
   goto* code_of[static_cast<int>((++step)->code)];
+#define JIFFY_OF(name) functions::DefinitionOf<ElementwiseFunction::name>::compute
 #define JIFFY_VECTOR V::load_unaligned(at + i * lanes<T>)
-#define JIFFY_UNARY(name) JIFFY_STEP(name, a = Ops<T>::name(a))
-#define JIFFY_BINARY(name)                                       \
-  JIFFY_STEP(name, a = Ops<T>::name(a, JIFFY_VECTOR))            \
-  JIFFY_STEP(name##_scalar, a = Ops<T>::name(a, V(*scalar)))     \
-  JIFFY_STEP(name##_reversed, a = Ops<T>::name(JIFFY_VECTOR, a)) \
-  JIFFY_STEP(name##_reversed_scalar, a = Ops<T>::name(V(*scalar), a))
+#define JIFFY_UNARY(name) JIFFY_STEP(name, a = JIFFY_OF(name)(a))
+#define JIFFY_BINARY(name)                                         \
+  JIFFY_STEP(name, a = JIFFY_OF(name)(a, JIFFY_VECTOR))            \
+  JIFFY_STEP(name##_scalar, a = JIFFY_OF(name)(a, V(*scalar)))     \
+  JIFFY_STEP(name##_reversed, a = JIFFY_OF(name)(JIFFY_VECTOR, a)) \
+  JIFFY_STEP(name##_reversed_scalar, a = JIFFY_OF(name)(V(*scalar), a))
 
   goto* code_of[static_cast<int>(step->code)];
   JIFFY_STEP(load, a = JIFFY_VECTOR)
@@ -81,6 +61,7 @@ end:
 #undef JIFFY_BINARY
 #undef JIFFY_UNARY
 #undef JIFFY_VECTOR
+#undef JIFFY_OF
 #undef JIFFY_STEP
 }
 

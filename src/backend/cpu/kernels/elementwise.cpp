@@ -2,13 +2,13 @@
 #include <utility>
 
 #include "backend/cpu/kernels/install.h"
-#include "backend/cpu/kernels/simd.h"
+#include "backend/cpu/kernels/vector_vocabulary.h"
 #include "primitives/functions/all.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
 
-using namespace functions;
+using functions::accepts, functions::evaluate, functions::InputType, functions::takes_vectors;
 
 // One input of a loop: contiguous elements, or one value for all positions.
 template <class T, bool IsScalar>
@@ -35,25 +35,20 @@ template <class F, class T, class... Sources>
     auto* out = static_cast<T*>(destination);
     int64_t i = 0;
     for (; i + lanes<T> <= count; i += lanes<T>) {
-      F::compute(sources.vector(i)...).store_unaligned(out + i);
+      evaluate<F>(sources.vector(i)...).store_unaligned(out + i);
     }
     if (const int64_t rest = count - i; rest > 0) {
-      store_partial(out + i, F::compute(sources.partial(i, rest)...), rest);
-    }
-  } else if constexpr (ComplexNumber<T> && HasComplexForm<F>) {
-    auto* out = static_cast<T*>(destination);
-    for (int64_t i = 0; i < count; ++i) {
-      out[i] = convert<T>(F::on_complex(convert<complex_math::Wide>(sources.element(i))...));
+      store_partial(out + i, evaluate<F>(sources.partial(i, rest)...), rest);
     }
   } else {
-    auto* out = static_cast<Stored<decltype(F::compute(sources.element(0)...))>*>(destination);
+    auto* out = static_cast<Stored<decltype(evaluate<F>(sources.element(0)...))>*>(destination);
     // No overlap test is needed: `out` is an input exactly or not at all.
 #if defined(__clang__)
 #pragma clang loop vectorize(assume_safety)
 #else
 #pragma GCC ivdep
 #endif
-    for (int64_t i = 0; i < count; ++i) out[i] = F::compute(sources.element(i)...);
+    for (int64_t i = 0; i < count; ++i) out[i] = evaluate<F>(sources.element(i)...);
   }
 }
 
@@ -76,8 +71,9 @@ template <class F, class T, bool AllScalar = true, class... Sources>
   }
 }
 
+// Left to itself, GCC runs out of its allowance for inlining in a file of this size.
 template <class F, class T>
-void loop(void* out, const void* const* in, int64_t count, unsigned scalars) {
+[[gnu::flatten]] void loop(void* out, const void* const* in, int64_t count, unsigned scalars) {
   choose_sweep<F, T>(out, in, count, scalars);
 }
 
@@ -95,7 +91,7 @@ void install_function(Table::ByDType<ElementwiseLoop>& loops) {
 }  // namespace
 
 void install_elementwise(Table& table) {
-  table.fuses_multiply_add = math::detail::has_fused_multiply_add;
+  table.fuses_multiply_add = Vectors::fuses_multiply_add();
 #define JIFFY_INSTALL(name, Definition)    \
   install_function<functions::Definition>( \
       table.elementwise[static_cast<int>(ElementwiseFunction::name)]);

@@ -23,7 +23,4 @@ inline constexpr int64_t shortest_direct_row = 8;
 /// work by then.
 inline constexpr int64_t small_elementwise_size = 8192;
 
-/// Throws. Out of line because every instruction set's kernels use it.
-[[noreturn]] void refuse_negative_power();
-
 }  // namespace jiffy::kernels

@@ -2,6 +2,7 @@
 // the results, all while the lane is in the cache.
 #include "backend/cpu/kernels/install.h"
 #include "backend/cpu/kernels/reduce_rows.h"
+#include "backend/cpu/kernels/vector_vocabulary.h"
 #include "primitives/functions/math/exponential.h"
 #include "primitives/functions/math/logarithm.h"
 
@@ -28,7 +29,7 @@ template <class T, class Body>
 
 template <class T>
 [[gnu::always_inline]] inline Vector<T> log_of_total(Vector<T> largest, Vector<T> total) {
-  const auto is_finite = xsimd::abs(largest) < math::detail::infinity<T>;
+  const auto is_finite = xsimd::abs(largest) < functions::infinity<T>;
   return xsimd::select(is_finite, math::log(total) + largest, largest);
 }
 
@@ -130,7 +131,7 @@ void run_strip(const SoftmaxProblem& problem, T* out, const T* in) {
   }
   for_each_vector<T>(width, [&](auto read, auto write) {
     if (kind == SoftmaxKind::softmax) {
-      write(own_totals, math::detail::divide(Vector<T>(1), read(totals)));
+      write(own_totals, functions::divide(Vector<T>(1), read(totals)));
     } else if (kind == SoftmaxKind::log_softmax) {
       write(own_totals, math::log(read(totals)));
     } else {

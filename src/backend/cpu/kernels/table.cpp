@@ -10,7 +10,6 @@
 #include <cstdlib>
 
 #include "backend/cpu/kernels/matmul_adapters/adapters.h"
-#include "core/fail.h"
 #include "jiffy/runtime.h"
 
 namespace jiffy::kernels {
@@ -22,10 +21,6 @@ namespace baseline { void install(Table&); }
 namespace avx2 { void install(Table&); }
 namespace avx512 { void install(Table&); }
 // clang-format on
-
-void refuse_negative_power() {
-  fail<ValueError>("pow: integers cannot be raised to negative integer powers; use a float");
-}
 
 namespace {
 

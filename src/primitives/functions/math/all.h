@@ -1,4 +1,4 @@
-// Elementary functions of float and double vectors, in `jiffy::functions::math`.
+// Approximations of the elementary functions, in float32 and float64.
 //
 // Every function here
 //   - is within 4 ULP over the whole range, subnormals included (`logaddexp` states an exception);
@@ -8,9 +8,7 @@
 //   - stays in vector code for a lane of zero, which is how loops pad their tails. The exception is
 //     the double `pow`, which is libm's.
 //
-// xsimd supplies only arithmetic: its own functions overflow early, flush subnormal results, or
-// choose an algorithm by looking at all lanes. Write `math::exp(x)` in full, since
-// argument-dependent lookup finds xsimd's too.
+// Write `math::exp(x)` in full, since for a vector argument-dependent lookup finds xsimd's too.
 #pragma once
 
 #include "primitives/functions/math/erf.h"

@@ -1,4 +1,4 @@
-// The polynomials behind the vector math functions.
+// The polynomials behind the approximations.
 //
 // Each is a minimax fit: the Remez exchange in 60-digit arithmetic (mpmath) on 500 Chebyshev points
 // of the stated interval, weighted to minimise the relative error of the whole right-hand side.
