@@ -105,7 +105,7 @@ def public_api(headers: Path = HEADERS) -> list[str]:
     # `Shape` is a SmallVector, so its members are public under that name.
     vector = (headers / "detail" / "small_vector.h").read_text("utf-8")
     texts["shape.h"] += vector.replace("namespace jiffy::detail", "namespace jiffy::Shape")
-    source = (headers / "detail" / "elementwise_list.h").read_text("utf-8")
+    source = "".join(path.read_text("utf-8") for path in sorted(headers.glob("detail/*_list.h")))
     source += "".join(f'\n@"{name}"\n{INTERNAL.sub("", text)}' for name, text in texts.items())
     expanded = subprocess.run(
         [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++20", "-E", "-P", "-x", "c++", "-"],

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "jiffy/array.h"
+#include "jiffy/detail/reduction_list.h"
 #include "jiffy/indexing.h"
 #include "jiffy/printing.h"
 
@@ -34,7 +35,7 @@ class Ragged {
   /// All the rows end to end, with shape (elements, features...).
   const Array& values() const { return values_; }
 
-  /// Read-only int64, starting at 0.
+  /// Read-only int64, starting at 0. Like a shape, they are always on the host.
   const Array& offsets() const { return offsets_; }
   Array lengths() const;
 
@@ -85,7 +86,11 @@ std::ostream& operator<<(std::ostream& stream, const Ragged& x);
 // Each reduction's axes must include the ragged one, axis 1. For a reduction of the features alone,
 // write `x.with_values(sum(x.values(), -1))`.
 
-Array sum(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
+#define JIFFY_DECLARE(name, Definition) \
+  Array name(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
+JIFFY_TOTALS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
+
 Array any(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
 Array all(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
 Array logsumexp(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
@@ -95,11 +100,12 @@ Array mean(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
 Array var(const Ragged& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
 Array stddev(const Ragged& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
 
-/// An empty row is an error, unless there is an `initial` value to start from.
-Array max(const Ragged& x, const Axes& axes = {}, bool keepdims = false,
-          const std::optional<Operand>& initial = {});
-Array min(const Ragged& x, const Axes& axes = {}, bool keepdims = false,
-          const std::optional<Operand>& initial = {});
+/// An empty row is an error, unless there is an identity, or an `initial` value to start from.
+#define JIFFY_DECLARE(name, Definition)                                     \
+  Array name(const Ragged& x, const Axes& axes = {}, bool keepdims = false, \
+             const std::optional<Operand>& initial = {});
+JIFFY_REDUCTIONS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
 
 /// Positions within each row. Over several axes they count through those in row-major order.
 Array argmax(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
@@ -108,7 +114,9 @@ Array argmin(const Ragged& x, const Axes& axes = {}, bool keepdims = false);
 /// Along the ragged axis or a feature.
 Ragged softmax(const Ragged& x, int64_t axis = -1);
 Ragged log_softmax(const Ragged& x, int64_t axis = -1);
-Ragged cumsum(const Ragged& x, int64_t axis);
+#define JIFFY_DECLARE(name, Definition) Ragged name(const Ragged& x, int64_t axis);
+JIFFY_SCANS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
 
 Ragged flip(const Ragged& x, const Axes& axes = {});
 

@@ -4,19 +4,23 @@
 #include <optional>
 
 #include "jiffy/array.h"
+#include "jiffy/detail/reduction_list.h"
 
 namespace jiffy {
 
-/// Integers and bools accumulate in 64 bits unless `dtype` says otherwise. Floats are summed in a
-/// cascade, so the error grows with the logarithm of the length, along any axis.
-Array sum(const Array& x, const Axes& axes = {}, bool keepdims = false,
-          std::optional<DType> dtype = {});
-Array prod(const Array& x, const Axes& axes = {}, bool keepdims = false,
-           std::optional<DType> dtype = {});
+/// `sum` and `prod`. Integers and bools accumulate in 64 bits unless `dtype` says otherwise. Floats
+/// are summed in a cascade, so the error grows with the logarithm of the length, along any axis.
+#define JIFFY_DECLARE(name, Definition)                                    \
+  Array name(const Array& x, const Axes& axes = {}, bool keepdims = false, \
+             std::optional<DType> dtype = {});
+JIFFY_TOTALS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
 
-/// NaN wins. Tied elements share the gradient equally.
-Array max(const Array& x, const Axes& axes = {}, bool keepdims = false);
-Array min(const Array& x, const Axes& axes = {}, bool keepdims = false);
+/// Such as `max` and `min`, in which NaN wins, and tied elements share the gradient equally.
+#define JIFFY_DECLARE(name, Definition) \
+  Array name(const Array& x, const Axes& axes = {}, bool keepdims = false);
+JIFFY_REDUCTIONS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
 
 Array any(const Array& x, const Axes& axes = {}, bool keepdims = false);
 Array all(const Array& x, const Axes& axes = {}, bool keepdims = false);
@@ -25,9 +29,11 @@ Array all(const Array& x, const Axes& axes = {}, bool keepdims = false);
 Array argmax(const Array& x, std::optional<int64_t> axis = {}, bool keepdims = false);
 Array argmin(const Array& x, std::optional<int64_t> axis = {}, bool keepdims = false);
 
-/// Running totals and products; of the flattened array if there is no axis.
-Array cumsum(const Array& x, std::optional<int64_t> axis = {}, std::optional<DType> dtype = {});
-Array cumprod(const Array& x, std::optional<int64_t> axis = {}, std::optional<DType> dtype = {});
+/// Such as running totals and products; of the flattened array if there is no axis.
+#define JIFFY_DECLARE(name, Definition) \
+  Array name(const Array& x, std::optional<int64_t> axis = {}, std::optional<DType> dtype = {});
+JIFFY_SCANS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
 
 Array count_nonzero(const Array& x, const Axes& axes = {}, bool keepdims = false);
 

@@ -58,16 +58,22 @@ MappedFunction vmap(RowFunction function, VmapOptions options = {});
 /// entries of padded, others...). Under the `vmap` above, each row may have its own length.
 RowFunction mask(RowFunction function);
 
-Row sum(const Row& x, const Axes& axes = {}, bool keepdims = false);
+#define JIFFY_DECLARE(name, Definition) \
+  Row name(const Row& x, const Axes& axes = {}, bool keepdims = false);
+JIFFY_TOTALS(JIFFY_DECLARE)
+JIFFY_REDUCTIONS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
+
+#define JIFFY_DECLARE(name, Definition) Row name(const Row& x, std::optional<int64_t> axis = {});
+JIFFY_SCANS(JIFFY_DECLARE)
+#undef JIFFY_DECLARE
+
 Row mean(const Row& x, const Axes& axes = {}, bool keepdims = false);
-Row max(const Row& x, const Axes& axes = {}, bool keepdims = false);
-Row min(const Row& x, const Axes& axes = {}, bool keepdims = false);
 Row logsumexp(const Row& x, const Axes& axes = {}, bool keepdims = false);
 Row argmax(const Row& x, std::optional<int64_t> axis = {}, bool keepdims = false);
 Row argmin(const Row& x, std::optional<int64_t> axis = {}, bool keepdims = false);
 Row softmax(const Row& x, const Axes& axes = -1);
 Row log_softmax(const Row& x, const Axes& axes = -1);
-Row cumsum(const Row& x, std::optional<int64_t> axis = {});
 Row flip(const Row& x, const Axes& axes = {});
 Row index(const Row& x, std::initializer_list<Index> indices);
 Row take(const Array& table, const Row& indices, std::optional<int64_t> axis = {});

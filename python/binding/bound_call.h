@@ -11,14 +11,18 @@ class BoundCall {
   BoundCall(const Route& route, PyObject* self, PyObject* const* given, Py_ssize_t count,
             PyObject* keywords)
       : route_(route), signature_(*route.signature) {
-    std::vector<PyObject*> matched(signature_.names.size());
+    Objects matched;
+    matched.pad_to(static_cast<int>(signature_.names.size()), nullptr);
     Ref packed;
     signature_.match(route.is_method ? self : nullptr, given, count, keywords, matched.data(),
                      packed);
+    arguments.reserve(matched.size());
     for (PyObject* argument : matched) arguments.push_back(Ref::borrow(argument));
   }
 
   const char* name() const { return signature_.public_name(); }
+
+  const char* parameter(int i) const { return PyUnicode_AsUTF8(signature_.names[i]); }
 
   /// The parameter's position, or -1.
   int find(const char* parameter) const {
@@ -52,8 +56,8 @@ class BoundCall {
   }
 
   Ref invoke() const {
-    std::vector<PyObject*> values = {arguments[0].get()};
-    std::vector<PyObject*> names;
+    Objects values = {arguments[0].get()};
+    Objects names;
     for (int i = 1; i < std::ssize(arguments); ++i) {
       if (!is_given(i)) continue;
       values.push_back(arguments[i].get());
@@ -69,6 +73,8 @@ class BoundCall {
   std::vector<Ref> arguments;
 
  private:
+  using Objects = detail::SmallVector<PyObject*, 8>;
+
   const Route& route_;
   const Signature& signature_;
 };

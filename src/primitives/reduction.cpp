@@ -1,23 +1,76 @@
+// Turns each definition of a reduction or scan into a primitive, and gives the family its rules.
 #include "primitives/reduction.h"
 
-#include "core/element.h"
+#include "core/promotion.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
 #include "ops/creation.h"
+#include "primitives/elementwise.h"
+#include "primitives/functions/reductions.h"
 
 namespace jiffy {
 namespace {
 
-AxisMask axes_of(const Primals& at) { return primitives::Reduction::params_of(at).axes; }
-Axes reduced_axes(const Primals& at) { return list_axes(axes_of(at)); }
+using primitives::Reduction;
 
-Array sum_derivative(const Array& g, const Primals& at) {
-  return broadcast_to(g, at.input_shape(0));
+template <class F>
+constexpr std::optional<ElementwiseFunction> function_of = {};
+#define JIFFY_IDENTIFY(name, Definition)                                        \
+  template <>                                                                   \
+  [[maybe_unused]] constexpr std::optional function_of<functions::Definition> = \
+      ElementwiseFunction::name;
+JIFFY_ELEMENTWISE_OPS(JIFFY_IDENTIFY)
+#undef JIFFY_IDENTIFY
+
+template <class D, class... Types>
+constexpr uint32_t folded_among() {
+  return ((functions::folds<D, Types> ? 1U << detail::ordinal(dtype_of<Types>) : 0U) | ...);
 }
 
-Array squares_derivative(const Array& g, const Primals& at) { return (g + g) * at.x(); }
+template <class D, ReductionKind Kind>
+constexpr Reduction::Description describe(const char* name) {
+  static_assert(!is_scan(Kind) || std::is_void_v<typename D::Term>, "a scan has no Term");
+  static_assert(!is_scan(Kind) || !D::widens_in_kernels, "a scan writes the dtype that it reads");
+  Reduction::Description description{
+      name,
+      Kind,
+      function_of<typename D::Combine>.value(),
+      function_of<typename D::Term>,
+      {},
+      D::rule,
+      D::widens,
+      folded_among<D, bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+                   uint64_t, float, double, Complex<float>, Complex<double>>(),
+      nullptr,
+      D::reads,
+      D::doc,
+      D::alias,
+      D::standard_name,
+      D::standard_doc};
+  if constexpr (requires { D::identity; }) description.identity = std::optional(D::identity);
+  // Naming the instantiation for arrays is what compiles a derivative.
+  if constexpr (requires { &D::template by_x<Array, primitives::Reduced>; }) {
+    description.derivative = &D::template by_x<Array, primitives::Reduced>;
+  }
+  return description;
+}
+
+AxisMask axes_of(const Primals& at) { return Reduction::params_of(at).axes; }
+
+class ReducedAlongAxes final : public primitives::Reduced {
+ public:
+  explicit ReducedAlongAxes(const Primals& at) : at_(at) {}
+
+  const Array& x() const override { return at_.x(); }
+  Array output() const override { return with_reduced_axes(at_.output(), at_, axes_of(at_)); }
+  Array total(const Array& y) const override { return sum(y, list_axes(axes_of(at_)), true); }
+  Array product_of_others() const override { return jiffy::product_of_others(x(), axes_of(at_)); }
+
+ private:
+  const Primals& at_;
+};
 
 // Moves the elements `distance` places up the last axis, which is at least that long.
 Array shifted(const Array& x, int64_t distance, int filler) {
@@ -42,51 +95,56 @@ Array solve_recurrence(Array factors, Array terms) {
   return terms;
 }
 
-// The product of all the others. Dividing the total instead would fail at zeros.
-Array prod_derivative(const Array& g, const Primals& at) {
-  const Array& x = at.x();
-  if (x.size() == 0) return zeros_like(x);
-  const Shape axes = list_axes(axes_of(at));
-  const int kept = x.ndim() - axes.size();
-  Shape last_axes;
-  for (int axis = kept; axis < x.ndim(); ++axis) last_axes.push_back(axis);
-  const Array moved = moveaxis(x, axes, last_axes);
-  const Array rows = reshape(moved, {-1, reduced_count(x.shape(), axes_of(at))});
-  const Array others = product_of_earlier(rows) * flip(product_of_earlier(flip(rows, 1)), 1);
-  return g * moveaxis(reshape(others, moved.shape()), last_axes, axes);
-}
+// A scan along the last axis of `x` is y[i] = combine(y[i - 1], x[i]). This is all those steps, as
+// one elementwise call. Its rules do not divide, so those of a product are right at zeros.
+class ScanSteps final : public Primals {
+ public:
+  ScanSteps(const Reduction& scan, const Array& x)
+      : combine_(primitives::elementwise(scan.is.combine)),
+        has_identity_(scan.is.identity.has_value()),
+        params_(primitives::ElementwiseParams{scan.computed_for(x.dtype())}) {
+    const DType computed = scan.computed_for(x.dtype());
+    inputs_[1] = astype(x, computed, false);
+    output_ = scan.bind({&inputs_[1]}, {AxisMask{1} << (x.ndim() - 1), computed, false});
+    const Array first = index(inputs_[1], {ellipsis, Slice{0, 1}});
+    inputs_[0] = concat(
+        {has_identity_ ? full(first.shape(), *scan.is.identity, computed, device_of(x)) : first,
+         index(output_, {ellipsis, Slice{0, -1}})},
+        -1);
+  }
 
-Array extreme_derivative(const Array& g, const Primals& at) {
-  const Array winners = (at.x() == with_reduced_axes(at.output(), at, axes_of(at))) | isnan(at.x());
-  return where(winners, g / sum(winners, reduced_axes(at), true), 0);
-}
+  const Params& params() const override { return params_; }
+  int input_count() const override { return 2; }
+  Dims input_shape(int /*i*/) const override { return output_.shape(); }
+  const Array& input(int i) const override { return inputs_[i]; }
+  const Array& result(int /*j*/) const override { return output_; }
 
-Array cumsum_derivative(const Array& g, const Primals& at) {
-  const int64_t axis = reduced_axes(at).list()[0];
-  return flip(cumsum(flip(g, axis), axis), axis);
-}
+  // The derivative of y[i] by y[i - 1].
+  Array by_earlier() const {
+    return broadcast_to(partial(0, ones({}, output_.dtype())), output_.shape());
+  }
 
-// Neither rule divides, so both are right at zeros.
-Array cumprod_derivative(const Array& g, const Primals& at) {
-  if (g.size() == 0) return g;
-  const auto swapped = [&](const Array& x) { return swapaxes(x, reduced_axes(at).list()[0], -1); };
-  const Array x = swapped(at.x());
-  const Array later = solve_recurrence(shifted(flip(x, -1), 1, 0), flip(swapped(g), -1));
-  return swapped(product_of_earlier(x) * flip(later, -1));
-}
+  // `g` times the derivative of y[i] by x[i].
+  Array by_own(const Array& g) const {
+    if (has_identity_) return partial(1, g);
+    return where(iota(g.shape().back(), device_of(output_)) == 0, g, partial(1, g));
+  }
 
-Array cumprod_tangent(const Array& tangent, const Primals& at) {
-  if (tangent.size() == 0) return tangent;
-  const auto swapped = [&](const Array& x) { return swapaxes(x, reduced_axes(at).list()[0], -1); };
-  const Array x = swapped(at.x());
-  return swapped(solve_recurrence(x, product_of_earlier(x) * swapped(tangent)));
-}
+ private:
+  Array partial(int i, const Array& g) const { return combine_.is.partials[i](g, *this); }
+
+  const primitives::Elementwise& combine_;
+  bool has_identity_;
+  Params params_;
+  Array inputs_[2];
+  Array output_;
+};
 
 }  // namespace
 
 DType reduced_dtype(ReductionKind kind, DType computed) {
   if (locates(kind)) return int64;
-  if (is_inexact(computed) || kind == ReductionKind::max || kind == ReductionKind::min)
+  if (is_inexact(computed) || !primitives::reductions[static_cast<int>(kind)]->is.widens)
     return computed;
   return detail::kind_of(computed) == detail::Kind::unsigned_integer ? uint64 : int64;
 }
@@ -113,23 +171,44 @@ Array with_reduced_axes(const Array& result, const Primals& at, AxisMask axes) {
   return reshape(result, reduced_shape(at.input_shape(0), axes, true));
 }
 
+// Dividing the total instead would fail at zeros.
+Array product_of_others(const Array& x, AxisMask axes) {
+  if (x.size() == 0) return zeros_like(x);
+  const Shape chosen = list_axes(axes);
+  Shape last_axes;
+  for (int axis = x.ndim() - chosen.size(); axis < x.ndim(); ++axis) last_axes.push_back(axis);
+  const Array moved = moveaxis(x, chosen, last_axes);
+  const Array rows = reshape(moved, {-1, reduced_count(x.shape(), axes)});
+  const Array others = product_of_earlier(rows) * flip(product_of_earlier(flip(rows, 1)), 1);
+  return moveaxis(reshape(others, moved.shape()), last_axes, chosen);
+}
+
 namespace primitives {
 
-constinit const Reduction sum_p({"sum", ReductionKind::sum, 0, sum_derivative});
-constinit const Reduction sum_of_squares_p({"sum_of_squares", ReductionKind::sum_of_squares, 0,
-                                            squares_derivative, reads_x});
-constinit const Reduction prod_p({"prod", ReductionKind::prod, 1, prod_derivative, reads_x});
-constinit const Reduction max_p(
-    {"max", ReductionKind::max, {}, extreme_derivative, reads_x | reads_output});
-constinit const Reduction min_p(
-    {"min", ReductionKind::min, {}, extreme_derivative, reads_x | reads_output});
-constinit const Reduction any_p({"any", ReductionKind::max, 0});
-constinit const Reduction all_p({"all", ReductionKind::min, 1});
-constinit const Reduction argmax_p({"argmax", ReductionKind::argmax});
-constinit const Reduction argmin_p({"argmin", ReductionKind::argmin});
-constinit const Reduction cumsum_p({"cumsum", ReductionKind::cumulative_sum, 0, cumsum_derivative});
-constinit const Reduction cumprod_p({"cumprod", ReductionKind::cumulative_product, 1,
-                                     cumprod_derivative, reads_x, cumprod_tangent});
+#define JIFFY_DEFINE(name, Definition) \
+  constinit const Reduction name##_p(  \
+      jiffy::describe<functions::Definition, ReductionKind::name>(#name));
+JIFFY_REDUCTIONS_AND_SCANS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
+
+#define JIFFY_ADDRESS(name, Definition) &name##_p,
+constinit const Reduction* const reductions[] = {JIFFY_REDUCTIONS_AND_SCANS(JIFFY_ADDRESS)};
+#undef JIFFY_ADDRESS
+
+DType Reduction::converted_for(DType input) const {
+  const DType converted = is.rule == DTypeRule::logical    ? bool_
+                          : is.rule == DTypeRule::floating ? floating(input)
+                                                           : reduced_dtype(is.kind, input);
+  if (!computes_in(converted)) fail<TypeError>(name, ": not defined for dtype ", input);
+  return converted;
+}
+
+Scalar Reduction::identity_in(DType dtype) const {
+  const int identity = is.identity.value_or(0);
+  if (dtype == bool_) return identity != 0;
+  if (detail::kind_of(dtype) != detail::Kind::unsigned_integer) return identity;
+  return static_cast<uint64_t>(identity) & ~uint64_t{0} >> (64 - 8 * itemsize_of(dtype));
+}
 
 ArrayType Reduction::infer(const Call& call, int /*j*/) const {
   const auto [axes, computed, keepdims] = params_of(call);
@@ -137,18 +216,44 @@ ArrayType Reduction::infer(const Call& call, int /*j*/) const {
           reduced_shape(call.inputs[0].shape(), is_scan(is.kind) ? 0 : axes, keepdims)};
 }
 
-void Reduction::pull_back(Backward& call, const Array& cotangent) const {
-  const Array g = is_scan(is.kind) ? cotangent : with_reduced_axes(cotangent, call, axes_of(call));
-  call.add(0, is.derivative(g, call));
+bool Reduction::differentiable(int /*i*/) const {
+  return is_scan(is.kind) ? elementwise(is.combine).differentiable(0) : is.derivative != nullptr;
 }
 
-bool Reduction::is_linear() const {
-  return is.kind == ReductionKind::sum || is.kind == ReductionKind::cumulative_sum;
+Reads Reduction::reads(int /*i*/) const {
+  return is_scan(is.kind) && !is_linear() ? reads_x : is.reads;
+}
+
+void Reduction::pull_back(Backward& call, const Array& cotangent) const {
+  if (!is_scan(is.kind)) {
+    Array terms =
+        is.derivative(with_reduced_axes(cotangent, call, axes_of(call)), ReducedAlongAxes(call));
+    const Dims shape = call.input_shape(0);
+    return call.add(0, terms.shape() == shape ? std::move(terms) : broadcast_to(terms, shape));
+  }
+  const int64_t axis = list_axes(axes_of(call))[0];
+  if (is_linear()) return call.add(0, flip(cumsum(flip(cotangent, axis), axis), axis));
+  call.add(0, cotangent.size() == 0 ? cotangent : scan_cotangent(call.x(), axis, cotangent));
 }
 
 Array Reduction::push_forward(const Primals& at, int /*i*/, const Array& tangent) const {
-  if (is.forward != nullptr) return is.forward(tangent, at);
-  return sum(is.derivative(ones({}, at.output().dtype()), at) * tangent, reduced_axes(at));
+  const Shape axes = list_axes(axes_of(at));
+  if (is_scan(is.kind))
+    return tangent.size() == 0 ? tangent : scan_tangent(at.x(), axes[0], tangent);
+  return sum(is.derivative(ones({}, at.output().dtype()), ReducedAlongAxes(at)) * tangent, axes);
+}
+
+Array Reduction::scan_cotangent(const Array& x, int64_t axis, const Array& g) const {
+  const ScanSteps steps(*this, swapaxes(x, axis, -1));
+  const Array later = solve_recurrence(shifted(flip(steps.by_earlier(), -1), 1, 0),
+                                       flip(swapaxes(g, axis, -1), -1));
+  return swapaxes(steps.by_own(flip(later, -1)), axis, -1);
+}
+
+Array Reduction::scan_tangent(const Array& x, int64_t axis, const Array& tangent) const {
+  const ScanSteps steps(*this, swapaxes(x, axis, -1));
+  return swapaxes(solve_recurrence(steps.by_earlier(), steps.by_own(swapaxes(tangent, axis, -1))),
+                  axis, -1);
 }
 
 Array Reduction::batch(const Batch& batch) const {

@@ -3,25 +3,31 @@
 
 #include <cstdint>
 
+#include "jiffy/detail/reduction_list.h"
+
+// Members that have a signature of their own, or that only the library's own ops call.
+#define JIFFY_OTHER_REDUCTIONS(X) \
+  X(any, Any)                     \
+  X(all, All)                     \
+  X(sum_of_squares, SumOfSquares) \
+  X(argmax, ArgMax)               \
+  X(argmin, ArgMin)
+
+#define JIFFY_REDUCTIONS_AND_SCANS(X) \
+  JIFFY_TOTALS(X) JIFFY_REDUCTIONS(X) JIFFY_OTHER_REDUCTIONS(X) JIFFY_SCANS(X)
+
 namespace jiffy {
 
-/// Sums of integers and bools are 64 bits wide, and positions are int64. Products and scans take
-/// no narrower integers, and `sum_of_squares` only real floats.
 enum class ReductionKind : uint8_t {
-  sum,
-  sum_of_squares,
-  prod,
-  max,
-  min,
-  argmax,
-  argmin,
-  cumulative_sum,
-  cumulative_product,
-  count
+#define JIFFY_ENUMERATE(name, Definition) name,
+  JIFFY_REDUCTIONS_AND_SCANS(JIFFY_ENUMERATE)
+#undef JIFFY_ENUMERATE
+      count
 };
 
-constexpr bool is_scan(ReductionKind kind) { return kind >= ReductionKind::cumulative_sum; }
+constexpr bool is_scan(ReductionKind kind) { return kind > ReductionKind::argmin; }
 
+/// Whether it gives the int64 position of the first element that wins.
 constexpr bool locates(ReductionKind kind) {
   return kind == ReductionKind::argmax || kind == ReductionKind::argmin;
 }

@@ -45,67 +45,35 @@ Array flipped(const Array& x, const Array& offsets) {
   return segment_flip_p(x, offsets, x.shape()[0]);
 }
 
-bool is_extreme(ReductionKind kind) {
-  return kind == ReductionKind::max || kind == ReductionKind::min;
-}
-
-Array shared_by_winners(const Array& terms, const Primals& at) {
-  const Array winners = (at.x() == spread(at.output(), at)) | isnan(at.x());
-  return where(winners, terms / spread(total(winners, at.y()), at), 0);
-}
-
-// One segment of a call, as a call of the dense primitive that keeps the reduced axis.
-class Segment final : public Primals {
- public:
-  Segment(const Primals& whole, const Reduction& dense, int64_t row, int64_t start, int64_t end)
-      : whole_(whole),
-        computed_(SegmentReduction::params_of(whole).computed),
-        params_(ReductionParams{1, computed_, true}),
-        shape_(with_length(whole.input_shape(0), end - start)),
-        elements_{start, end},
-        results_(is_scan(dense.is.kind) ? elements_ : Slice{row, row + 1}) {}
-
-  const Params& params() const override { return params_; }
-  int input_count() const override { return 1; }
-  Dims input_shape(int /*i*/) const override { return shape_; }
-
-  // A value is fetched only on demand, since a past call has kept no others.
-  const Array& input(int /*i*/) const override {
-    if (!input_.defined()) input_ = of_input(whole_.x());
-    return input_;
-  }
-  const Array& result(int /*j*/) const override {
-    if (!result_.defined()) result_ = of_result(whole_.output());
-    return result_;
-  }
-
-  Array of_input(const Array& all) const {
-    return astype(index(all, {elements_}), computed_, false);
-  }
-  Array of_result(const Array& all) const { return index(all, {results_}); }
-
- private:
-  const Primals& whole_;
-  DType computed_;
-  Params params_;
-  Shape shape_;
-  Slice elements_;
-  Slice results_;
-  mutable Array input_;
-  mutable Array result_;
-};
-
-// Joins what `rule` gives for each segment. The call's input is not empty.
+// Joins what `rule(elements)` gives for each segment that has any. Some segment has.
 template <class Rule>
-Array segment_by_segment(const Primals& at, const Reduction& dense, const Rule& rule) {
+Array segment_by_segment(const Primals& at, const Rule& rule) {
   const Array offsets = to_device(at.y(), Device::host);
   const std::span bounds = known_elements<int64_t>(offsets);
   std::vector<Array> pieces;
   for (int64_t row = 0; row + 1 < offsets.size(); ++row) {
-    pieces.push_back(rule(Segment(at, dense, row, bounds[row], bounds[row + 1])));
+    if (bounds[row] < bounds[row + 1]) pieces.push_back(rule(Slice{bounds[row], bounds[row + 1]}));
   }
   return concat(pieces);
 }
+
+class ReducedInSegments final : public Reduced {
+ public:
+  explicit ReducedInSegments(const Primals& at) : at_(at) {}
+
+  const Array& x() const override { return at_.x(); }
+  Array output() const override { return spread(at_.output(), at_); }
+  Array total(const Array& y) const override { return spread(primitives::total(y, at_.y()), at_); }
+  Array product_of_others() const override {
+    if (x().size() == 0) return zeros_like(x());
+    return segment_by_segment(at_, [&](const Slice& elements) {
+      return jiffy::product_of_others(index(x(), {elements}), 1);
+    });
+  }
+
+ private:
+  const Primals& at_;
+};
 
 bool has_no_input(const Primals& at) { return element_count(at.input_shape(0)) == 0; }
 
@@ -130,29 +98,26 @@ bool SegmentReduction::is_linear() const { return dense.is_linear(); }
 Array SegmentReduction::batch(const Batch& batch) const { return batch_as_feature(batch); }
 
 void SegmentReduction::pull_back(Backward& call, const Array& cotangent) const {
-  const ReductionKind kind = dense.is.kind;
-  if (kind == ReductionKind::sum) return call.add(0, spread(cotangent, call));
-  if (is_extreme(kind)) return call.add(0, shared_by_winners(spread(cotangent, call), call));
-  if (kind == ReductionKind::cumulative_sum) {
+  if (!is_scan(dense.is.kind))
+    return call.add(0, dense.is.derivative(spread(cotangent, call), ReducedInSegments(call)));
+  if (is_linear()) {
     const Array& offsets = call.y();
     const Array reversed = flipped(cotangent, offsets);
     return call.add(0, flipped(bind({&reversed, &offsets}, {cotangent.dtype()}), offsets));
   }
   if (has_no_input(call)) return;
-  call.add(0, segment_by_segment(call, dense, [&](const Segment& segment) {
-             const Array g = segment.of_result(cotangent);
-             return broadcast_to(has_no_input(segment) ? g : dense.is.derivative(g, segment),
-                                 segment.input_shape(0));
+  call.add(0, segment_by_segment(call, [&](const Slice& elements) {
+             return dense.scan_cotangent(index(call.x(), {elements}), 0,
+                                         index(cotangent, {elements}));
            }));
 }
 
 Array SegmentReduction::push_forward(const Primals& at, int /*i*/, const Array& tangent) const {
-  if (is_extreme(dense.is.kind)) return total(shared_by_winners(tangent, at), at.y());
+  if (!is_scan(dense.is.kind))
+    return total(dense.is.derivative(tangent, ReducedInSegments(at)), at.y());
   if (has_no_input(at)) return zeros_like(at.output());
-  return segment_by_segment(at, dense, [&](const Segment& segment) {
-    if (has_no_input(segment)) return zeros_like(segment.output());
-    return reshape(dense.push_forward(segment, 0, segment.of_input(tangent)),
-                   segment.output().shape());
+  return segment_by_segment(at, [&](const Slice& elements) {
+    return dense.scan_tangent(index(at.x(), {elements}), 0, index(tangent, {elements}));
   });
 }
 

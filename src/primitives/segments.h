@@ -22,8 +22,8 @@ struct SegmentReductionParams {
 /// Does in each segment what `dense` does along the first axis of a whole array. A reduction gives
 /// an entry for each segment, which for an empty one is the identity, or 0 if there is none.
 ///
-/// Each `Reduction` holds its own as `in_segments`. The derivative is the dense rule, applied to
-/// one segment after another, unless there is a rule here that takes them all at once.
+/// Each `Reduction` holds its own as `in_segments`. Its derivative is the dense one's. Those of
+/// products, and of scans that are not linear, read the offsets and take one segment at a time.
 class SegmentReduction final
     : public Family<PrimitiveKind::segment_reduction, SegmentReductionParams> {
  public:

@@ -11,7 +11,7 @@ inline Bounds bounds_of(const Ragged& x) { return bounds_of(x.offsets()); }
 /// Like "(3, None, 8)".
 std::string shape_text(const Ragged& x);
 
-/// A private int64 copy of a vector of integers, which the message calls `what`.
+/// A private int64 copy, on the host, of a vector of integers, which the message calls `what`.
 Array read_integers(const char* operation, const char* what, const Array& x);
 
 /// The lengths, checked for a padded batch of `rows` by `room`.
@@ -25,17 +25,15 @@ bool have_same_rows(const Ragged& a, const Ragged& b);
 /// Throws, naming the first row that differs.
 void check_same_rows(const char* operation, const Ragged& a, const Ragged& b);
 
-/// What stands for an elementwise operand beside the values of `model`.
-const Array& beside_values(const char* operation, const Ragged& model, const Ragged& x);
-Array beside_values(const char* operation, const Ragged& model, const Array& x);
+/// The entries of `values` at `positions`, which are on the host.
+Array take_entries(const Array& values, const Array& positions);
 
-/// An axis of `x`, other than that of its rows, as an axis of its values: 0 is the ragged one.
-int value_axis(const char* operation, const Ragged& x, int64_t axis, int added_axes = 0);
+/// The first `lengths[row]` entries of `table` in each row. They are all within it.
+Ragged prefixes(const Array& table, Bounds lengths);
 
-/// `x[:, entries]`. The entries hold no arrays, and no new axis before the ragged one.
-ArrayOrRagged index_each(const Ragged& x, std::span<const Index> entries);
-
-/// Whether `index_each` takes them.
-bool are_plain_entries(const Ragged& x, std::span<const Index> entries);
+/// Any reduction, over axes that include the ragged one, and any scan.
+Array reduce_ragged(const primitives::Reduction& op, const Ragged& x, const Axes& axes,
+                    bool keepdims, const std::optional<Operand>& initial = {});
+Ragged scan_ragged(const primitives::Reduction& op, const Ragged& x, int64_t axis);
 
 }  // namespace jiffy

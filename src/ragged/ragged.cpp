@@ -2,13 +2,8 @@
 #include <algorithm>
 #include <ostream>
 
-#include "backend/cpu/strided.h"
-#include "core/transform.h"
-#include "jiffy/ragged.h"
-#include "jiffy/ragged_elementwise.h"
-#include "jiffy/rows.h"
-#include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/creation.h"
 #include "ragged/operands.h"
 
 namespace jiffy {
@@ -62,7 +57,8 @@ Array read_integers(const char* operation, const char* what, const Array& x) {
   if (x.ndim() != 1) {
     fail<ValueError>(operation, ": the ", what, " must be a vector, but have shape ", x.shape());
   }
-  return dense_copy(concrete(operation, x), int64);
+  const Downloaded<int64_t> numbers(operation, x);
+  return integers_from(x.size(), [&](int64_t* to) { std::ranges::copy(numbers, to); });
 }
 
 Array read_lengths(const char* operation, const Array& lengths, int64_t rows, int64_t room) {
@@ -132,11 +128,13 @@ Ragged Ragged::from_padded(const Array& padded, const Array& lengths) {
   if (padded.is_contiguous()) {
     const auto place = [&](int64_t row, int64_t i) { return row * shape[1] + i; };
     return {detail::Checked(),
-            take(uniform_rows(padded).values(), positions_from(offsets, place), 0), offsets};
+            take_entries(uniform_rows(padded).values(), positions_from(offsets, place)), offsets};
   }
+  const Device device = device_of(padded);
   const Array rows = positions_from(offsets, [](int64_t row, int64_t) { return row; });
   const Array places = positions_from(offsets, [](int64_t, int64_t i) { return i; });
-  return {detail::Checked(), index(padded, {rows, places}), offsets};
+  return {detail::Checked(), index(padded, {to_device(rows, device), to_device(places, device)}),
+          offsets};
 }
 
 Array Ragged::to_padded(const Operand& fill, std::optional<int64_t> length) const {
@@ -157,15 +155,16 @@ Array Ragged::to_padded(const Operand& fill, std::optional<int64_t> length) cons
         *next++ = i < length_at(bounds, row) ? bounds[row] + i : bounds.back();
     }
   });
-  const Array filler = full(concatenated({1}, features()), fill, dtype());
-  return take(concat({values_, filler}), reshape(sources, {row_count(), room}), 0);
+  const Array filler = full(concatenated({1}, features()), fill, dtype(), device_of(values_));
+  return take_entries(concat({values_, filler}), reshape(sources, {row_count(), room}));
 }
 
 Array Ragged::lengths() const {
-  return integers_from(row_count(), [&](int64_t* lengths) {
-    for (int64_t row = 0; row < row_count(); ++row)
-      lengths[row] = length_at(bounds_of(offsets_), row);
-  });
+  return upload_from<int64_t>("lengths", {row_count()}, device_of(values_),
+                              [&](std::span<int64_t> lengths) {
+                                for (int64_t row = 0; row < row_count(); ++row)
+                                  lengths[row] = length_at(bounds_of(offsets_), row);
+                              });
 }
 
 Ragged Ragged::with_values(Array values) const {

@@ -2,13 +2,9 @@
 
 #include <algorithm>
 
-#include "backend/cpu/strided.h"
 #include "core/profiler.h"
-#include "jiffy/ragged.h"
-#include "jiffy/ragged_elementwise.h"
-#include "jiffy/rows.h"
-#include "jiffy/transforms.h"
 #include "ops/api.h"
+#include "ops/creation.h"
 
 namespace jiffy {
 namespace {
@@ -140,32 +136,6 @@ ArrayOrRagged RowBatch::result(const ArrayOrRagged& value, std::optional<int64_t
   return with_rows_at(reshape(rows->values(), concatenated({size()}, first.shape())), *axis);
 }
 
-std::optional<ArrayOrRagged> RowBatch::multiply(const ArrayOrRagged& x,
-                                                const ArrayOrRagged& y) const {
-  const Ragged* left = std::get_if<Ragged>(&x);
-  if (left == nullptr) return {};
-  // A product and then a sum would round half precision twice, and widen integers.
-  const auto can_be_spelt_out = [&](DType other) {
-    return other == left->dtype() && (other == float32 || other == float64);
-  };
-  if (const Ragged* right = std::get_if<Ragged>(&y)) {  // Weights for the elements of each row.
-    if (left->ndim() != 2 || right->ndim() > 3 || !have_same_rows(*left, *right) ||
-        !can_be_spelt_out(right->dtype())) {
-      return {};
-    }
-    if (right->ndim() == 2) return segment_sum(left->values() * right->values(), left->offsets());
-    return segment_weighted_sum(left->values(), right->values(), left->offsets());
-  }
-  const auto& right = std::get<Array>(y);
-  if (left->ndim() < 3 || right.ndim() == 0 || right.ndim() > 2 ||
-      right.shape()[0] != left->features().back()) {
-    return {};
-  }
-  if (!scope.is_batched(right)) return matmul(*left, right);
-  if (right.ndim() != 1 || left->ndim() != 3 || !can_be_spelt_out(right.dtype())) return {};
-  return left->with_values(segment_dot(left->values(), scope.value_of(right, 0), left->offsets()));
-}
-
 RowBatch* RowBatch::find_for_mask(const Array& length, int64_t room) {
   check_is_length(length);
   check_usable("mask", length);
@@ -271,10 +241,12 @@ void RowLoop::run(const std::function<Arrays()>& call, const std::function<bool(
 Array RowLoop::row_of(const ArrayOrRagged& argument, int64_t axis) const {
   if (const Ragged* rows = std::get_if<Ragged>(&argument)) {
     return size_ > 0 ? (*rows)[row_]
-                     : zeros(concatenated({dummy_length_}, rows->features()), rows->dtype());
+                     : zeros(concatenated({dummy_length_}, rows->features()), rows->dtype(),
+                             device_of(rows->values()));
   }
   const Array all = moveaxis(std::get<Array>(argument), {axis}, {0});
-  return size_ > 0 ? row_view(all, row_) : zeros(all.shape().slice(1, all.ndim()), all.dtype());
+  return size_ > 0 ? row_view(all, row_)
+                   : zeros(all.shape().slice(1, all.ndim()), all.dtype(), device_of(all));
 }
 
 ArrayOrRagged RowLoop::result(size_t position, std::optional<int64_t> axis) const {

@@ -72,9 +72,6 @@ class RowBatch {
   /// A result for the caller of `vmap`, from a dense stand-in or from all the rows.
   ArrayOrRagged result(const ArrayOrRagged& value, std::optional<int64_t> axis) const;
 
-  /// `x @ y` for each row, where a Ragged stands for its rows. Nothing if that takes a loop.
-  std::optional<ArrayOrRagged> multiply(const ArrayOrRagged& x, const ArrayOrRagged& y) const;
-
   /// The batch whose rows each have their own `length`, ready for `unpad`, or null if there is
   /// none.
   static RowBatch* find_for_mask(const Array& length, int64_t room);

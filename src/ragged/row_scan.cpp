@@ -3,10 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "jiffy/ragged.h"
-#include "jiffy/ragged_elementwise.h"
-#include "jiffy/rows.h"
-#include "jiffy/transforms.h"
 #include "ops/api.h"
 #include "ragged/row_batch.h"
 
@@ -63,7 +59,7 @@ RowBatch::Scanned RowBatch::scan(const ScanStep& step, const Arrays& carry,
   for (const Ragged& x : inputs) ordered.push_back(permuted(x.values(), schedule.elements));
   Arrays going;  // the carries of the rows that are still going
   for (const Array& x : carry) {
-    going.push_back(scope.is_batched(x) ? take(scope.value_of(x, 0), schedule.rows, 0)
+    going.push_back(scope.is_batched(x) ? take_entries(scope.value_of(x, 0), schedule.rows)
                                         : scope.value_of(x, 0));
   }
   std::vector<Arrays> finished(carry.size());  // the shortest rows first

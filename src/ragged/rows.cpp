@@ -1,12 +1,10 @@
-// The C++ front of vmap over ragged data.
+// The C++ front of ragged data: vmap over rows, and the overloads, which hand their calls to the
+// rules.
 #include <algorithm>
 
-#include "jiffy/ragged.h"
 #include "jiffy/ragged_elementwise.h"
-#include "jiffy/rows.h"
-#include "jiffy/transforms.h"
 #include "ops/api.h"
-#include "ragged/row_batch.h"
+#include "ragged/dispatch.h"
 
 namespace jiffy {
 
@@ -31,38 +29,51 @@ Row row_from(RowBatch& batch, ArrayOrRagged all) {
   return batch.scope.add_result(std::get<Array>(std::move(all)));
 }
 
-Row view_from(RowBatch& batch, ArrayOrRagged all) {
-  Row result = row_from(batch, std::move(all));
-  batch.protect_existing();
-  return result;
-}
-
 ArrayOrRagged stand_in(const Row& x) {
   if (rows_behind(x) == nullptr) return x.array();
   batch_of(x);
   return *rows_behind(x);
 }
 
-// `function(x, axes)` takes an Array or a Ragged.
-template <class Function>
-Row reduced(const char* operation, const Row& x, const Axes& axes, const Function& function) {
-  if (rows_behind(x) == nullptr) return function(x.array(), axes);
-  const AxisMask mask = checked_axes(operation, axes, x.ndim());
-  const Ragged& all = *rows_behind(x);
-  if (!contains(mask, 0))
-    return row_from(batch_of(x), all.with_values(function(all.values(), axes)));
-  return row_from(batch_of(x), function(all, Axes(list_axes(mask << 1))));
+// What `rule` makes of a call with `x` among its arguments. If `x` is a plain array, or the rule
+// does not cover the call, it is `dense()`. That reads `x.array()`, and so may start vmap again.
+template <class Rule, class Dense>
+Row dispatch(const char* name, const Row& x, const Rule& rule, const Dense& dense) {
+  if (rows_behind(x) == nullptr) return dense();
+  RaggedCall call(name, &batch_of(x));
+  RaggedCall::Outcome outcome = rule(call, *rows_behind(x));
+  if (!outcome) return dense();
+  Row result = row_from(*call.batch, std::move(outcome->values[0]));
+  if (outcome->are_views) call.batch->protect_existing();
+  return result;
 }
 
-template <class Function>
-Row along_one_axis(const char* operation, const Row& x, const Axes& axes,
-                   const Function& function) {
-  const Shape chosen = list_axes(checked_axes(operation, axes, x.ndim()));
-  if (rows_behind(x) == nullptr || chosen.size() != 1) return function(x.array(), axes);
-  return row_from(batch_of(x), function(*rows_behind(x), chosen[0] + 1));
+Row along_axes(const char* name, const Row& x, const Axes& axes, bool keepdims,
+               const std::function<Array(const Array&)>& dense) {
+  const auto rule = [&](RaggedCall& call, const Ragged& all) {
+    return call.along_axes(
+        ragged_rules().at(name), all, axes, {keepdims},
+        [&](const Array& values, const Axes&) { return Results{dense(values)}; });
+  };
+  return dispatch(name, x, rule, [&] { return dense(x.array()); });
 }
 
 Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(); }
+
+// `function` on `operands`, with `arrays` in the places of those that are no numbers.
+template <class Varying>
+Array call_on(detail::OnOperands function,
+              std::initializer_list<detail::MixedOperand<Varying>> operands,
+              std::span<const Array> arrays) {
+  detail::SmallVector<Operand, 3> dense;
+  for (const auto& x : operands) {
+    const Array& array = arrays[dense.size()];
+    dense.push_back(array.defined() ? Operand(array) : x.dense);
+  }
+  return function(dense.data());
+}
+
+Array array_in(const Operand& x) { return x.is_array() ? x.array() : Array(); }
 
 std::optional<int64_t> axis_at(const VmapOptions::Positions& axes, size_t count, size_t i) {
   if (axes.size() != 1 && axes.size() != count) {
@@ -174,108 +185,113 @@ RowFunction mask(RowFunction function) {
     const int64_t room = mask_room(padded);
     Rows rows(arguments.begin() + 1, arguments.end());
     RowBatch* batch = RowBatch::find_for_mask(length, room);
-    rows[0] = batch != nullptr ? view_from(*batch, batch->unpad(padded, length))
+    rows[0] = batch != nullptr ? row_from(*batch, batch->unpad(padded, length))
                                : Row(index(padded, {Slice{0, mask_length(length, room)}}));
+    if (batch != nullptr) batch->protect_existing();
     return function(rows);
   };
+}
+
+Ragged detail::map_elements(const char* name, OnOperands function,
+                            std::initializer_list<MixedOperand<Ragged>> operands) {
+  RaggedCall::Operands given;
+  for (const auto& x : operands)
+    given.push_back(x.varying != nullptr ? ArrayOrRagged(*x.varying) : array_in(x.dense));
+  const auto dense = [&](std::span<const Array> arrays) {
+    return Results{call_on(function, operands, arrays)};
+  };
+  return std::get<Ragged>(RaggedCall(name, nullptr).elementwise(given, dense).value().values[0]);
 }
 
 Row detail::map_elements(const char* name, OnOperands function,
                          std::initializer_list<MixedOperand<Row>> operands) {
   const Row* model = nullptr;
+  RaggedCall::Operands given;
   for (const auto& x : operands) {
-    if (x.varying != nullptr && rows_behind(*x.varying) != nullptr) model = x.varying;
+    if (model == nullptr || (x.varying != nullptr && rows_behind(*x.varying) != nullptr))
+      model = x.varying;
+    given.push_back(x.varying != nullptr ? stand_in(*x.varying) : array_in(x.dense));
   }
-  Array arrays[3];
-  Operand dense[3] = {false, false, false};
-  int count = 0;
-  for (const auto& x : operands) {
-    Array& array = arrays[count];
-    if (x.varying != nullptr && rows_behind(*x.varying) != nullptr) {
-      batch_of(*x.varying);
-      array = beside_values(name, *rows_behind(*model), *rows_behind(*x.varying));
-    } else if (x.varying != nullptr || x.dense.is_array()) {
-      array = x.varying != nullptr ? x.varying->array() : x.dense.array();
-      if (model != nullptr) {
-        const std::optional<Array> operand = batch_of(*model).as_operand(array, model->ndim());
-        if (!operand) batch_of(*model).abandon("an operand broadcasts along the row");
-        array = beside_values(name, *rows_behind(*model), *operand);
-      }
-    }
-    dense[count++] = array.defined() ? Operand(array) : x.dense;
-  }
-  Array result = function(dense);
-  if (model == nullptr) return result;
-  return row_from(batch_of(*model), rows_behind(*model)->with_values(result));
+  const auto rule = [&](const RaggedCall& call, const Ragged&) {
+    return call.elementwise(given, [&](std::span<const Array> arrays) {
+      return Results{call_on(function, operands, arrays)};
+    });
+  };
+  return dispatch(name, *model, rule, [&] {
+    Results arrays;
+    for (const auto& x : operands)
+      arrays.push_back(x.varying != nullptr ? x.varying->array() : Array());
+    return call_on(function, operands, arrays);
+  });
 }
 
-#define JIFFY_REDUCTION(name)                                                                   \
-  Row name(const Row& x, const Axes& axes, bool keepdims) {                                     \
-    return reduced(#name, x, axes,                                                              \
-                   [&](const auto& y, const Axes& along) { return name(y, along, keepdims); }); \
+#define JIFFY_DEFINE(name, ...)                                                 \
+  Row name(const Row& x, const Axes& axes, bool keepdims) {                     \
+    return along_axes(#name, x, axes, keepdims,                                 \
+                      [&](const Array& y) { return name(y, axes, keepdims); }); \
   }
-JIFFY_REDUCTION(sum)
-JIFFY_REDUCTION(mean)
-JIFFY_REDUCTION(max)
-JIFFY_REDUCTION(min)
-JIFFY_REDUCTION(logsumexp)
-#undef JIFFY_REDUCTION
+JIFFY_TOTALS(JIFFY_DEFINE)
+JIFFY_REDUCTIONS(JIFFY_DEFINE)
+JIFFY_DEFINE(mean, )
+JIFFY_DEFINE(logsumexp, )
+#undef JIFFY_DEFINE
 
-// A position is along one axis, or counts through the whole row.
-#define JIFFY_POSITION(name)                                                                 \
-  Row name(const Row& x, std::optional<int64_t> axis, bool keepdims) {                       \
-    return reduced(#name, x, one_or_all(axis), [&]<class X>(const X& y, const Axes& along) { \
-      if constexpr (std::same_as<X, Ragged>) return name(y, along, keepdims);                \
-      if constexpr (std::same_as<X, Array>) return name(y, axis, keepdims);                  \
-    });                                                                                      \
+#define JIFFY_DEFINE(name, Definition)                                \
+  Row name(const Row& x, std::optional<int64_t> axis) {               \
+    return along_axes(#name, x, one_or_all(axis), false,              \
+                      [&](const Array& y) { return name(y, axis); }); \
   }
-JIFFY_POSITION(argmax)
-JIFFY_POSITION(argmin)
-#undef JIFFY_POSITION
+JIFFY_SCANS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
+
+Row argmax(const Row& x, std::optional<int64_t> axis, bool keepdims) {
+  return along_axes("argmax", x, one_or_all(axis), keepdims,
+                    [&](const Array& y) { return argmax(y, axis, keepdims); });
+}
+
+Row argmin(const Row& x, std::optional<int64_t> axis, bool keepdims) {
+  return along_axes("argmin", x, one_or_all(axis), keepdims,
+                    [&](const Array& y) { return argmin(y, axis, keepdims); });
+}
 
 Row softmax(const Row& x, const Axes& axes) {
-  return along_one_axis("softmax", x, axes,
-                        [](const auto& y, const auto& along) { return softmax(y, along); });
+  return along_axes("softmax", x, axes, false, [&](const Array& y) { return softmax(y, axes); });
 }
 
 Row log_softmax(const Row& x, const Axes& axes) {
-  return along_one_axis("log_softmax", x, axes,
-                        [](const auto& y, const auto& along) { return log_softmax(y, along); });
-}
-
-Row cumsum(const Row& x, std::optional<int64_t> axis) {
-  if (rows_behind(x) == nullptr || (!axis && x.ndim() > 1)) return cumsum(x.array(), axis);
-  return row_from(batch_of(x),
-                  cumsum(*rows_behind(x), checked_axis("cumsum", axis.value_or(0), x.ndim()) + 1));
+  return along_axes("log_softmax", x, axes, false,
+                    [&](const Array& y) { return log_softmax(y, axes); });
 }
 
 Row flip(const Row& x, const Axes& axes) {
-  if (rows_behind(x) == nullptr) return flip(x.array(), axes);
-  return view_from(batch_of(x),
-                   flip(*rows_behind(x), list_axes(checked_axes("flip", axes, x.ndim()) << 1)));
+  return along_axes("flip", x, axes, false, [&](const Array& y) { return flip(y, axes); });
 }
 
 Row index(const Row& x, std::initializer_list<Index> indices) {
-  if (rows_behind(x) == nullptr || !are_plain_entries(*rows_behind(x), indices))
-    return index(x.array(), indices);
-  return view_from(batch_of(x), index_each(*rows_behind(x), indices));
+  const auto rule = [&](const RaggedCall& call, const Ragged& all) {
+    return call.index(all, indices);
+  };
+  return dispatch("index", x, rule, [&] { return index(x.array(), indices); });
 }
 
 Row take(const Array& table, const Row& indices, std::optional<int64_t> axis) {
-  if (rows_behind(indices) == nullptr || (axis != 0 && table.ndim() != 1) ||
-      axis.value_or(0) != 0 || batch_of(indices).scope.is_batched(table)) {
-    return take(table, indices.array(), axis);
-  }
-  return row_from(batch_of(indices), take(table, *rows_behind(indices)));
+  const auto rule = [&](const RaggedCall& call, const Ragged& all) {
+    return call.take(table, all, axis, [&](std::span<const Array> values) {
+      return Results{take(table, values[0], axis)};
+    });
+  };
+  return dispatch("take", indices, rule, [&] { return take(table, indices.array(), axis); });
+}
+
+Ragged matmul(const Ragged& x, const Array& y) {
+  return std::get<Ragged>(RaggedCall("matmul", nullptr).matmul(x, y).value().values[0]);
 }
 
 Row detail::multiply_rows(const Row& x, const Row& y) {
-  if (rows_behind(x) != nullptr) {
-    if (auto product = batch_of(x).multiply(stand_in(x), stand_in(y))) {
-      return row_from(batch_of(x), std::move(*product));
-    }
-  }
-  return matmul(x.array(), y.array());
+  const auto rule = [&](const RaggedCall& call, const Ragged& all) {
+    return call.matmul(all, stand_in(y));
+  };
+  return dispatch("matmul", x, rule, [&] { return matmul(x.array(), y.array()); });
 }
 
 RowScanResult detail::scan_rows(const ScanStep& step, Arrays carry, const Rows& inputs,

@@ -1,7 +1,6 @@
 #include "ragged/segments.h"
 
-#include "core/element.h"
-#include "jiffy/manipulation.h"
+#include "ops/reduction/axes.h"
 
 namespace jiffy {
 namespace {
@@ -13,14 +12,10 @@ Array beside(const Array& values, const Array& offsets) {
 }  // namespace
 
 Array segment_reduce(const primitives::Reduction& op, const Array& values, const Array& offsets) {
-  const ReductionKind kind = op.is.kind;
-  const DType wide = computed_as(values.dtype());
-  const bool is_serial = kind == ReductionKind::prod || is_scan(kind);
   const Array bounds = beside(values, offsets);
-  const Array result =
-      op.in_segments.bind({&values, &bounds}, {is_serial ? reduced_dtype(kind, wide) : wide});
-  // Half precision is computed in float32, and rounded once.
-  return wide == values.dtype() || locates(kind) ? result : astype(result, values.dtype());
+  return with_dtype_rule(op, values, [&](const Array& x, DType computed) {
+    return op.in_segments.bind({&x, &bounds}, {computed});
+  });
 }
 
 Array segment_broadcast(const Array& per_row, const Array& offsets) {

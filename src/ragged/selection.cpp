@@ -3,13 +3,9 @@
 #include <algorithm>
 
 #include "core/transform.h"
-#include "jiffy/ragged.h"
-#include "jiffy/ragged_elementwise.h"
-#include "jiffy/rows.h"
-#include "jiffy/transforms.h"
 #include "ops/api.h"
 #include "ops/indexing/slicing.h"
-#include "ragged/operands.h"
+#include "ragged/dispatch.h"
 
 namespace jiffy {
 namespace {
@@ -18,7 +14,7 @@ namespace {
 template <class Length, class Source>
 Ragged gathered(const Array& values, int64_t rows, const Length& length, const Source& source) {
   const Array offsets = offsets_from(rows, length);
-  return {detail::Checked(), take(values, positions_from(offsets, source), 0), offsets};
+  return {detail::Checked(), take_entries(values, positions_from(offsets, source)), offsets};
 }
 
 template <class Chosen>
@@ -48,6 +44,21 @@ int64_t place_of(const Ragged& x, int64_t row, int64_t position) {
 // A huge uint64 must not wrap round to a position from the end.
 Array read_positions(const Array& x) {
   return read_integers("index", "positions", x.dtype() == uint64 ? minimum(x, INT64_MAX) : x);
+}
+
+Array places_of(const Ragged& x, const Array& rows, const Array& positions) {
+  const Shape shape = broadcast_shapes(rows.shape(), positions.shape());
+  const auto flat = [&](const Array& given) {
+    return read_positions(reshape(broadcast_to(given, shape), {-1}));
+  };
+  const Array chosen = flat(rows);
+  const Array places = flat(positions);
+  const Array sources = integers_from(chosen.size(), [&](int64_t* source) {
+    for (int64_t i = 0; i < chosen.size(); ++i) {
+      source[i] = place_of(x, checked_row(x, bounds_of(chosen)[i]), bounds_of(places)[i]);
+    }
+  });
+  return reshape(sources, shape);
 }
 
 Ragged joined_rows(std::span<const Ragged> parts, Array values) {
@@ -83,16 +94,79 @@ Ragged joined_within_rows(std::span<const Ragged> parts, const Array& values) {
       }
     }
   });
-  return {detail::Checked(), take(values, sources, 0), offsets};
+  return {detail::Checked(), take_entries(values, sources), offsets};
+}
+
+bool takes_axis(const Index& entry) {
+  return !std::holds_alternative<NewAxis>(entry) && !std::holds_alternative<Ellipsis>(entry);
 }
 
 // Whether the entries start with an ellipsis that covers the ragged axis.
 bool skips_ragged_axis(const Ragged& x, std::span<const Index> entries) {
-  const auto takes_axis = [](const Index& entry) {
-    return std::holds_alternative<int64_t>(entry) || std::holds_alternative<Slice>(entry);
-  };
   return std::holds_alternative<Ellipsis>(entries[0]) &&
          std::ranges::count_if(entries, takes_axis) < x.values().ndim();
+}
+
+// Whether `index_each` takes them: they hold no arrays, and no new axis before the ragged one.
+bool are_plain_entries(const Ragged& x, std::span<const Index> entries) {
+  const auto is_array = [](const Index& entry) { return std::holds_alternative<Array>(entry); };
+  if (entries.empty()) return true;
+  if (std::ranges::any_of(entries, is_array) || std::holds_alternative<NewAxis>(entries[0]))
+    return false;
+  return !std::holds_alternative<Ellipsis>(entries[0]) || skips_ragged_axis(x, entries) ||
+         !std::holds_alternative<NewAxis>(entries[1]);
+}
+
+// `x[:, entries]`.
+ArrayOrRagged index_each(const Ragged& x, std::span<const Index> entries) {
+  if (entries.empty()) return x;
+  if (skips_ragged_axis(x, entries)) return x.with_values(index(x.values(), entries));
+  if (std::holds_alternative<Ellipsis>(entries[0])) {  // It stands for no axis.
+    if (std::ranges::count(entries, entries[0].index(), &Index::index) > 1) {
+      fail<IndexError>("index: only one ellipsis is allowed");
+    }
+    entries = entries.subspan(1);
+  }
+  std::vector<Index> on_features(entries.begin(), entries.end());
+  on_features[0] = Slice();
+  const Ragged narrowed = x.with_values(index(x.values(), on_features));
+  if (const Slice* slice = std::get_if<Slice>(entries.data())) return narrowed.each_slice(*slice);
+  return narrowed.each_at(std::get<int64_t>(entries[0]));
+}
+
+ArrayOrRagged index_whole(const Ragged& x, std::span<const Index> entries) {
+  const auto each = [](const Ragged& rows, std::span<const Index> rest) {
+    if (are_plain_entries(rows, rest)) return index_each(rows, rest);
+    fail<IndexError>(
+        "index: after its rows a Ragged takes integers and slices, or an array of positions beside "
+        "one of rows. For others, use take or vmap");
+  };
+  if (entries.empty()) return x;
+  const Index& first = entries[0];
+  const std::span<const Index> rest = entries.subspan(1);
+  if (std::holds_alternative<Ellipsis>(first)) {
+    if (std::ranges::count(rest, first.index(), &Index::index) > 0)
+      fail<IndexError>("index: only one ellipsis is allowed");
+    return std::ranges::count_if(entries, takes_axis) < x.ndim() ? each(x, entries)
+                                                                 : index_whole(x, rest);
+  }
+  if (const int64_t* row = std::get_if<int64_t>(&first)) return index(x[*row], rest);
+  if (const Slice* rows = std::get_if<Slice>(&first)) return each(x[*rows], rest);
+  const Array* rows = std::get_if<Array>(&first);
+  if (rows == nullptr) fail<IndexError>("index: a Ragged can have no axis before its rows");
+  if (rows->ndim() == 0 && is_integer(rows->dtype())) return index(x[rows->item<int64_t>()], rest);
+  const Array* positions = rest.size() == 1 ? std::get_if<Array>(rest.data()) : nullptr;
+  return positions != nullptr ? x.at(*rows, *positions) : each(x[*rows], rest);
+}
+
+// Where each row's `positions` lie in the values.
+Array places_in(const Ragged& rows, const Ragged& positions) {
+  const Array owners =
+      positions_from(positions.offsets(), [](int64_t row, int64_t) { return row; });
+  Shape shape = owners.shape();
+  shape.pad_to(positions.values().ndim(), 1);
+  return to_device(places_of(rows, reshape(owners, shape), positions.values()),
+                   device_of(rows.values()));
 }
 
 }  // namespace
@@ -127,25 +201,14 @@ Ragged Ragged::operator[](const Array& rows) const {
 }
 
 Array Ragged::at(const Array& rows, const Array& positions) const {
-  const Shape shape = broadcast_shapes(rows.shape(), positions.shape());
-  const auto flat = [&](const Array& x) {
-    return read_positions(reshape(broadcast_to(x, shape), {-1}));
-  };
-  const Array chosen = flat(rows);
-  const Array places = flat(positions);
-  const Array sources = integers_from(chosen.size(), [&](int64_t* source) {
-    for (int64_t i = 0; i < chosen.size(); ++i) {
-      source[i] = place_of(*this, checked_row(*this, bounds_of(chosen)[i]), bounds_of(places)[i]);
-    }
-  });
-  return take(values_, reshape(sources, shape), 0);
+  return take_entries(values_, places_of(*this, rows, positions));
 }
 
 Array Ragged::each_at(int64_t position) const {
   const Array sources = integers_from(row_count(), [&](int64_t* source) {
     for (int64_t row = 0; row < row_count(); ++row) source[row] = place_of(*this, row, position);
   });
-  return take(values_, sources, 0);
+  return take_entries(values_, sources);
 }
 
 Ragged Ragged::each_slice(const Slice& slice) const {
@@ -170,39 +233,61 @@ Ragged Ragged::filter(const Ragged& mask) const {
   check_same_rows("index", *this, mask);
   const Array chosen = flatnonzero(mask.values());
   const Bounds bounds = bounds_of(offsets_);
-  const Bounds kept = bounds_of(chosen);
+  const Downloaded<int64_t> kept("index", chosen);
   int64_t next = 0;
   const Array offsets = offsets_from(row_count(), [&](int64_t row) {
     const int64_t first = next;
-    while (next < std::ssize(kept) && kept[next] < bounds[row + 1]) ++next;
+    while (next < kept.size() && kept[next] < bounds[row + 1]) ++next;
     return next - first;
   });
   return {detail::Checked(), take(values_, chosen, 0), offsets};
 }
 
-bool are_plain_entries(const Ragged& x, std::span<const Index> entries) {
-  const auto is_array = [](const Index& entry) { return std::holds_alternative<Array>(entry); };
-  if (entries.empty()) return true;
-  if (std::ranges::any_of(entries, is_array) || std::holds_alternative<NewAxis>(entries[0]))
-    return false;
-  return !std::holds_alternative<Ellipsis>(entries[0]) || skips_ragged_axis(x, entries) ||
-         !std::holds_alternative<NewAxis>(entries[1]);
+Array take_entries(const Array& values, const Array& positions) {
+  return take(values, to_device(positions, device_of(values)), 0);
 }
 
-ArrayOrRagged index_each(const Ragged& x, std::span<const Index> entries) {
-  if (entries.empty()) return x;
-  if (skips_ragged_axis(x, entries)) return x.with_values(index(x.values(), entries));
-  if (std::holds_alternative<Ellipsis>(entries[0])) {  // It stands for no axis.
-    if (std::ranges::count(entries, entries[0].index(), &Index::index) > 1) {
-      fail<IndexError>("index: only one ellipsis is allowed");
-    }
-    entries = entries.subspan(1);
+Ragged prefixes(const Array& table, Bounds lengths) {
+  return gathered(
+      table, std::ssize(lengths), [&](int64_t row) { return lengths[row]; },
+      [](int64_t, int64_t i) { return i; });
+}
+
+RaggedCall::Outcome RaggedCall::index(const Ragged& x, std::span<const Index> entries) const {
+  if (batch == nullptr) return returning(index_whole(x, entries));
+  return are_plain_entries(x, entries) ? returning(index_each(x, entries), true) : Outcome();
+}
+
+RaggedCall::Outcome RaggedCall::pick(const ArrayOrRagged& x, const Ragged& picks,
+                                     std::span<const std::variant<Index, Ragged>> rest) const {
+  const Array* table = std::get_if<Array>(&x);
+  const bool is_shared = table != nullptr && !is_batched(*table);
+  if (batch == nullptr || picks.dtype() == bool_) {
+    if (batch == nullptr && is_shared) return returning(jiffy::take(*table, picks));
+    const bool fits = table == nullptr && rest.empty() && picks.ndim() == 2 &&
+                      have_same_rows(std::get<Ragged>(x), picks);
+    return batch == nullptr || fits ? returning(std::get<Ragged>(x).filter(picks)) : Outcome();
   }
-  std::vector<Index> on_features(entries.begin(), entries.end());
-  on_features[0] = Slice();
-  const Ragged narrowed = x.with_values(index(x.values(), on_features));
-  if (const Slice* slice = std::get_if<Slice>(entries.data())) return narrowed.each_slice(*slice);
-  return narrowed.each_at(std::get<int64_t>(entries[0]));
+  if (!is_integer(picks.dtype())) return {};
+  if (is_shared && rest.empty()) return returning(jiffy::take(*table, picks));
+  std::vector<Index> entries = {picks.values()};
+  for (const auto& entry : rest) {
+    const Ragged* more = std::get_if<Ragged>(&entry);
+    if (more != nullptr && (!is_integer(more->dtype()) || more->ndim() != picks.ndim() ||
+                            !have_same_rows(*more, picks)))
+      return {};
+    entries.push_back(more != nullptr ? more->values() : std::get<Index>(entry));
+  }
+  if (is_shared) return returning(picks.with_values(jiffy::index(*table, entries)));
+  const Ragged rows = table != nullptr ? batch->as_ragged(*table) : std::get<Ragged>(x);
+  entries[0] = places_in(rows, picks);
+  return returning(picks.with_values(jiffy::index(rows.values(), entries)));
+}
+
+RaggedCall::Outcome RaggedCall::prefix(const Array& table, Bounds lengths) const {
+  const auto fits = [&](int64_t length) { return length >= 0 && length <= table.shape()[0]; };
+  if (is_batched(table) || table.ndim() == 0 || !std::ranges::all_of(lengths, fits)) return {};
+  return returning(prefixes(table, lengths), true);
 }
 
 Ragged flip(const Ragged& x, const Axes& axes) {
@@ -210,6 +295,10 @@ Ragged flip(const Ragged& x, const Axes& axes) {
   const Ragged rows = contains(mask, 0) ? x[Slice{{}, {}, -1}] : x;
   const Array values = flip(rows.values(), list_axes(mask >> 2 << 1));
   return rows.with_values(contains(mask, 1) ? segment_flip(values, rows.offsets()) : values);
+}
+
+Ragged take(const Array& table, const Ragged& indices) {
+  return indices.with_values(take(table, indices.values(), 0));
 }
 
 Ragged concat(std::span<const Ragged> parts, int64_t axis) {

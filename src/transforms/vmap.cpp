@@ -7,6 +7,7 @@
 #include "ops/api.h"
 #include "ops/creation.h"
 #include "ops/training/unused.h"
+#include "ops/transfers.h"
 #include "transforms/custom_vjp.h"
 
 namespace jiffy {
@@ -145,7 +146,7 @@ class VmapScope::Batcher final : public Transform {
   bool is_of_whole(const Array& x) const { return whole_ != nullptr && whole_->owns(x); }
 
   Array rows_from_whole(const Array& x) const {
-    return take(whole_->unwrap(x), index(rows_, {Slice{0, size}}), 0);
+    return take(whole_->unwrap(x), to_device(index(rows_, {Slice{0, size}}), device_of(x)), 0);
   }
 
   Array unwrap(const Array& tracer) const override {

@@ -2,11 +2,13 @@
 
 import copy
 import math
+import functools
 import pickle
 
 import numpy as np
 import pytest
 from compiled_calls import may_stay_eager
+from op_table.subjects.basics import REDUCTIONS
 from ragged_samples import LENGTHS, assert_rows_equal, dense, looped_names, ragged
 
 import jiffy as jf
@@ -188,6 +190,8 @@ WHOLE_BATCH = [
     "x.var(axis, ddof=1)",
     "jf.softmax(x, axis) + jf.log_softmax(x, axis) + jf.softmax(x)",
     "x.cumsum(axis) + (x > 0).cumsum(axis)",
+    "x.cumprod(axis)",
+    "x.prod(axis)",
     "jf.flip(x, (axis, -1))",
     "jf.concat([d, x, x * 2], axis)",
     "jf.concat([x, -x], -1)",
@@ -195,7 +199,30 @@ WHOLE_BATCH = [
     "jf.sort(x) + jf.topk(x, 1)[0] + jf.split(x, 3, -1)[1]",
     "x.astype(jf.float16).sum(axis)",
 ]
-LOOPED = ["jf.sort(x, axis)", "x.cumprod(axis)", "x.prod(axis)", "jf.diff(x, axis=axis)"]
+LOOPED = ["jf.sort(x, axis)", "jf.diff(x, axis=axis)"]
+
+
+@pytest.mark.parametrize("in_vmap", [False, True])
+@pytest.mark.parametrize("op", REDUCTIONS, ids=str)
+def test_every_reduction_and_scan_of_the_op_table_is_batched(op, in_vmap):
+    x, direction = ragged(LENGTHS["mixed"], 3), ragged(LENGTHS["mixed"], 3, seed=1)
+    if "float64" not in op.dtypes:
+        x = (x * 9).astype(op.dtypes[-1])
+    of_row = functools.partial(op.function, axis=0)
+    out_axes = jf.RAGGED if of_row(x[0]).ndim == 2 else 0
+    batched = jf.vmap(of_row, 0, out_axes) if in_vmap else functools.partial(op.function, axis=1)
+
+    def loop(x):
+        return [of_row(row) for row in x]
+
+    def gradient(function):
+        return jf.grad(lambda x: sum(jf.sin(row).sum() for row in function(x)))(x)
+
+    assert_rows_equal(batched(x), loop(x))
+    assert not looped_names(lambda: batched(x))
+    if op.differentiable:
+        assert_rows_equal(gradient(batched), gradient(loop))
+        assert_rows_equal(*(jf.jvp(f, (x,), (direction,))[1] for f in (batched, loop)))
 
 
 @each_batch

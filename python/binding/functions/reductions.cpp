@@ -1,21 +1,21 @@
-// Reductions and running totals. The parameters come in NumPy's order.
+// Reductions and prefix scans. The parameters come in NumPy's order.
 #include "binding/binder.h"
 #include "binding/functions/spread.h"
 #include "binding/subjects.h"
-#include "core/element.h"
 #include "core/promotion.h"
-#include "core/shape.h"
 #include "jiffy/jiffy.h"
 #include "ops/creation.h"
+#include "ops/reduction/axes.h"
 
 namespace jiffy::python {
 namespace {
 
-using MaybeDType = std::optional<DType>;
+using primitives::Reduction;
 
+using MaybeDType = std::optional<DType>;
 using Initial = std::optional<Operand>;
 using Mask = std::optional<Operand>;
-using Combine = Array (*)(const Operand&, const Operand&);
+using Reduce = Array (*)(const Array&, const Axes&, bool);
 
 // The elements that a `where` argument selects, as a mask of x's shape.
 Array selected(const char* operation, const Array& x, const Operand& mask) {
@@ -24,32 +24,31 @@ Array selected(const char* operation, const Array& x, const Operand& mask) {
   if (!broadcasts_to(mask.shape(), x.shape())) {
     fail<ValueError>(operation, ": where has shape ", mask.shape(), ", and the array ", x.shape());
   }
-  return broadcast_to(mask.is_array() ? mask.array() : array(mask.scalar()), x.shape());
+  return broadcast_to(mask.is_array() ? mask.array() : full({}, mask, bool_, device_of(x)),
+                      x.shape());
 }
 
-// `x` with `filler` in the places that `mask` leaves out, kept in `spare`.
-const Array& masked(const char* operation, const Array& x, const Mask& mask, const Operand& filler,
-                    Array& spare) {
-  return mask ? spare = where(selected(operation, x, *mask), x, filler) : x;
+// `x` with the identity in the places that `mask` leaves out, kept in `spare`.
+const Array& masked(const Reduction& op, const Array& x, const Mask& mask, Array& spare) {
+  return mask ? spare = where(selected(op.name, x, *mask), x, op.identity_in(x.dtype())) : x;
 }
 
-template <Text Name, Array (*Function)(const Array&, const Axes&, bool, MaybeDType), Combine Step,
-          bool Identity>
-void def_total(const Scope& scope, const char* doc) {
+template <const Reduction& Op, Array (*Function)(const Array&, const Axes&, bool, MaybeDType)>
+void def_total(const Scope& scope) {
   scope.def_with_method(
-      join({Name.characters,
+      join({Op.name,
             "(x, /, axis=None, dtype=None, out=None, keepdims=False, initial=None, where=None)"}),
-      doc,
+      Op.is.doc,
       [](const Array& x, const Axes& axes, MaybeDType dtype, Out out, bool keepdims,
          const Initial& initial, const Mask& mask) {
         Array spare;
-        Array result = Function(masked(Name.characters, x, mask, Identity, spare), axes, keepdims,
-                                working_dtype(x, dtype, out));
+        Array result =
+            Function(masked(Op, x, mask, spare), axes, keepdims, working_dtype(x, dtype, out));
         if (initial) {
           const DType own = result.dtype();
-          result = astype(Step(full({}, *initial, computed_as(own)), result), own, false);
+          result = astype(combined(Op, full({}, *initial, computed_as(own)), result), own, false);
         }
-        return result_in(Name.characters, std::move(result), out);
+        return result_in(Op.name, std::move(result), out);
       });
 }
 
@@ -61,89 +60,94 @@ Array masked_mean(const Array& x, const Axes& axes, bool keepdims, MaybeDType dt
   return astype(total / sum(chosen, axes, keepdims), result, false);
 }
 
-template <Text Name, Array (*Function)(const Array&, const Axes&, bool), Combine Step>
-void def_extreme(const Scope& scope, const char* doc, const char* alias) {
-  scope.def_with_method(
-      join({Name.characters,
-            "(x, /, axis=None, out=None, keepdims=False, initial=None, where=None)"}),
-      doc,
-      [](const Array& x, const Axes& axes, Out out, bool keepdims, const Initial& initial,
-         const Mask& mask) {
-        if (!initial) {
-          if (mask) fail<ValueError>(Name.characters, ": where needs an initial value");
-          return result_in(Name.characters, Function(x, axes, keepdims), out);
-        }
-        const Array first = full({}, *initial, x.dtype());
-        if (x.size() == 0)
-          return result_in(Name.characters, full(sum(x, axes, keepdims).shape(), first), out);
-        Array spare;
-        return result_in(
-            Name.characters,
-            Step(first, Function(masked(Name.characters, x, mask, first, spare), axes, keepdims)),
-            out);
-      },
-      {alias});
+// A reduction that is given `initial` or `where`.
+Array reduce_from(const Reduction& op, Reduce function, const Array& x, const Axes& axes,
+                  bool keepdims, const Initial& initial, const Mask& mask) {
+  // Without an identity, `initial` fills the places that are left out, so it must bear repeating.
+  const bool needs_filler = mask && !op.is.identity;
+  const bool chooses = op.is.combine == ElementwiseFunction::maximum ||
+                       op.is.combine == ElementwiseFunction::minimum;
+  if (needs_filler && (!chooses || op.is.term))
+    fail<ValueError>(op.name, ": it has no identity, so it takes no where");
+  if (needs_filler && !initial) fail<ValueError>(op.name, ": where needs an initial value");
+  Array spare;
+  if (!initial) return function(masked(op, x, mask, spare), axes, keepdims);
+  const Array first = initial_value(op, x, *initial);
+  if (x.size() == 0)
+    return full(sum(x, axes, keepdims).shape(), first, first.dtype(), device_of(x));
+  const Array filled =
+      needs_filler ? where(selected(op.name, x, *mask), x, first) : masked(op, x, mask, spare);
+  return combined(op, first, function(filled, axes, keepdims));
 }
 
-template <Text Name, Array (*Function)(const Array&, const Axes&, bool), bool Identity>
-void def_truth(const Scope& scope, const char* doc) {
+template <const Reduction& Op, Reduce Function>
+void def_reduction(const Scope& scope) {
+  const std::string text =
+      join({Op.name, "(x, /, axis=None, out=None, keepdims=False, initial=None, where=None)"});
+  const auto reduce = [](const Array& x, const Axes& axes, Out out, bool keepdims,
+                         const Initial& initial, const Mask& mask) {
+    return result_in(Op.name,
+                     initial || mask ? reduce_from(Op, Function, x, axes, keepdims, initial, mask)
+                                     : Function(x, axes, keepdims),
+                     out);
+  };
+  if (Op.is.alias == nullptr) return scope.def_with_method(text, Op.is.doc, reduce);
+  scope.def_with_method(text, Op.is.doc, reduce, {Op.is.alias});
+}
+
+template <const Reduction& Op, Reduce Function>
+void def_truth(const Scope& scope) {
   scope.def_with_method(
-      join({Name.characters, "(x, /, axis=None, out=None, keepdims=False, *, where=None)"}), doc,
+      join({Op.name, "(x, /, axis=None, out=None, keepdims=False, *, where=None)"}), Op.is.doc,
       [](const Array& x, const Axes& axes, Out out, bool keepdims, const Mask& mask) {
         Array spare;
-        return result_in(
-            Name.characters,
-            Function(masked(Name.characters, x, mask, Identity, spare), axes, keepdims), out);
+        return result_in(Op.name, Function(masked(Op, x, mask, spare), axes, keepdims), out);
       });
 }
 
-template <Text Name, Array (*Function)(const Array&, std::optional<int64_t>, bool)>
-void def_position(const Scope& scope, const char* doc) {
-  scope.def_with_method(join({Name.characters, "(x, /, axis=None, out=None, keepdims=False)"}), doc,
+template <const Reduction& Op, Array (*Function)(const Array&, std::optional<int64_t>, bool)>
+void def_position(const Scope& scope) {
+  scope.def_with_method(join({Op.name, "(x, /, axis=None, out=None, keepdims=False)"}), Op.is.doc,
                         [](const Array& x, std::optional<int64_t> axis, Out out, bool keepdims) {
-                          return result_in(Name.characters, Function(x, axis, keepdims), out);
+                          return result_in(Op.name, Function(x, axis, keepdims), out);
                         });
 }
 
-template <Text Name, Array (*Function)(const Array&, std::optional<int64_t>, MaybeDType)>
-void def_scan(const Scope& scope, const char* doc) {
-  scope.def_with_method(join({Name.characters, "(x, /, axis=None, dtype=None, out=None)"}), doc,
+template <const Reduction& Op, Array (*Function)(const Array&, std::optional<int64_t>, MaybeDType)>
+void def_scan(const Scope& scope) {
+  scope.def_with_method(join({Op.name, "(x, /, axis=None, dtype=None, out=None)"}), Op.is.doc,
                         [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out) {
-                          return result_in(Name.characters,
-                                           Function(x, axis, working_dtype(x, dtype, out)), out);
+                          return result_in(Op.name, Function(x, axis, working_dtype(x, dtype, out)),
+                                           out);
                         });
-}
-
-// The standard's form, which does not flatten.
-template <Text Name, Array (*Function)(const Array&, std::optional<int64_t>, MaybeDType),
-          int Identity>
-void def_standard_scan(const Scope& scope, const char* doc) {
-  scope.def(
-      join({Name.characters, "(x, /, *, axis=None, dtype=None, out=None, include_initial=False)"}),
-      doc,
-      [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out,
-         bool include_initial) {
-        if (!axis && x.ndim() > 1)
-          fail<ValueError>(Name.characters, ": an array of shape ", x.shape(), " needs an axis");
-        Array result = Function(x, axis, working_dtype(x, dtype, out));
-        if (include_initial) {
-          Shape first = result.shape();
-          first[checked_axis(Name.characters, axis.value_or(0), result.ndim())] = 1;
-          const Array initial = full(first, Identity, result.dtype(), device_of(result));
-          result = concat({initial, result}, axis.value_or(0));
-        }
-        return result_in(Name.characters, std::move(result), out);
-      });
+  if (Op.is.standard_name == nullptr) return;
+  scope.def(join({Op.is.standard_name,
+                  "(x, /, *, axis=None, dtype=None, out=None, include_initial=False)"}),
+            Op.is.standard_doc,
+            [](const Array& x, std::optional<int64_t> axis, MaybeDType dtype, Out out,
+               bool include_initial) {
+              const char* name = Op.is.standard_name;
+              if (!axis && x.ndim() > 1)
+                fail<ValueError>(name, ": an array of shape ", x.shape(), " needs an axis");
+              Array result = Function(x, axis, working_dtype(x, dtype, out));
+              if (include_initial) {
+                Shape shape = result.shape();
+                shape[checked_axis(name, axis.value_or(0), result.ndim())] = 1;
+                const Array first =
+                    full(shape, Op.identity_in(result.dtype()), result.dtype(), device_of(x));
+                result = concat({first, result}, axis.value_or(0));
+              }
+              return result_in(name, std::move(result), out);
+            });
 }
 
 }  // namespace
 
 void bind_reductions(PyObject* module) {
   const Scope scope(module);
-  def_total<"sum", sum, add, false>(
-      scope, "The sum. Integers and bools accumulate in 64 bits by default.");
-  def_total<"prod", prod, multiply, true>(
-      scope, "The product. Integers and bools accumulate in 64 bits by default.");
+#define JIFFY_BIND(name, Definition) def_total<primitives::name##_p, name>(scope);
+  JIFFY_TOTALS(JIFFY_BIND)
+#undef JIFFY_BIND
   scope.def_with_method(
       "mean(x, /, axis=None, dtype=None, out=None, keepdims=False, *, where=None)",
       "The mean. Integers and bools give weak float64.",
@@ -155,28 +159,24 @@ void bind_reductions(PyObject* module) {
             mask ? masked_mean(x, axes, keepdims, dtype, *mask) : mean(x, axes, keepdims, dtype),
             out);
       });
-  def_extreme<"max", max, maximum>(scope, "The largest element. Ties share the gradient.", "amax");
-  def_extreme<"min", min, minimum>(scope, "The smallest element. Ties share the gradient.", "amin");
-  def_truth<"any", any, false>(scope, "Whether any element is true or nonzero.");
-  def_truth<"all", all, true>(scope, "Whether every element is true or nonzero.");
+#define JIFFY_BIND(name, Definition) def_reduction<primitives::name##_p, name>(scope);
+  JIFFY_REDUCTIONS(JIFFY_BIND)
+#undef JIFFY_BIND
+  def_truth<primitives::any_p, any>(scope);
+  def_truth<primitives::all_p, all>(scope);
   scope.def("count_nonzero(x, /, axis=None, *, keepdims=False)",
             "How many elements are true or nonzero.",
             [](const Array& x, const Axes& axes, bool keepdims) {
               return count_nonzero(x, axes, keepdims);
             });
-  def_position<"argmax", argmax>(scope,
-                                 "The position of the first largest element, or of the first NaN.");
-  def_position<"argmin", argmin>(
-      scope, "The position of the first smallest element, or of the first NaN.");
+  def_position<primitives::argmax_p, argmax>(scope);
+  def_position<primitives::argmin_p, argmin>(scope);
   def_spread<"var", var, true>(scope,
                                "The variance. The divisor is the count less ddof or correction.");
   def_spread<"std", stddev, true>(scope, "The standard deviation: the square root of var.");
-  def_scan<"cumsum", cumsum>(scope, "Running totals along an axis, or of the flattened array.");
-  def_scan<"cumprod", cumprod>(scope, "Running products along an axis, or of the flattened array.");
-  def_standard_scan<"cumulative_sum", cumsum, 0>(
-      scope, "Running totals along an axis, optionally from a first 0.");
-  def_standard_scan<"cumulative_prod", cumprod, 1>(
-      scope, "Running products along an axis, optionally from a first 1.");
+#define JIFFY_BIND(name, Definition) def_scan<primitives::name##_p, name>(scope);
+  JIFFY_SCANS(JIFFY_BIND)
+#undef JIFFY_BIND
   scope.def(
       "logsumexp(x, /, axis=None, keepdims=False)", "log(sum(exp(x))), without overflow.",
       [](const Array& x, const Axes& axes, bool keepdims) { return logsumexp(x, axes, keepdims); });

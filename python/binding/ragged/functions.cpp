@@ -1,6 +1,8 @@
-// What the module's functions and Array's methods do when an argument is a Ragged or a row.
-#include "binding/ragged/rules.h"
-#include "core/element.h"
+// What the module's functions and Array's methods do when an argument is a Ragged or a row: each
+// family's arguments are read for its rule. No result means that the rule does not cover the call.
+#include "binding/bound_call.h"
+#include "binding/ragged/call.h"
+#include "binding/trees/objects.h"
 #include "core/profiler.h"
 #include "jiffy/jiffy.h"
 
@@ -9,212 +11,207 @@ namespace {
 
 Array dense_operand(PyObject* object) { return to_array(object, {.python_float = weak_float64}); }
 
-Ref pointwise(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+std::span<PyObject* const> items_of(PyObject* tuple) {
+  return {PySequence_Fast_ITEMS(tuple), static_cast<size_t>(tuple_size(tuple))};
+}
+
+bool any_varies(std::span<const Ref> objects) {
+  return std::ranges::any_of(objects, [](const Ref& x) { return mentions_varying(x.get()); });
+}
+
+Ref elementwise(PythonCall& ragged, BoundCall& call) {
   const bool has_out = call.gives("out");
   if (call.gives("shape") || call.gives("ndmin") ||
-      (has_out && (batch != nullptr || !is_ragged(call["out"]))))
+      (has_out && (ragged.batch != nullptr || !is_ragged(call["out"]))))
     return {};
   if (call.find("condition") >= 0 && !call.gives("x1")) return {};  // It is nonzero.
   const Ref out = has_out ? Ref::borrow(call["out"]) : Ref();
-  const Ref result = map_values(
-      call.name(), batch, call.arguments, [&](size_t i) { return call.takes_array(i); },
-      [&] { return call.invoke(); });
+  const Ref result = ragged.map_values(
+      call.arguments, [&](size_t i) { return call.takes_array(i); }, [&] { return call.invoke(); });
   return result && has_out ? out : result;
 }
 
-Ref product(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
-  return call.gives("out")
-             ? Ref()
-             : multiply_ragged(batch, call.arguments[0].get(), call.arguments[1].get());
+Ref along_axes(const RaggedRule& rule, PythonCall& ragged, BoundCall& call) {
+  const Ref holder = call.arguments[0];
+  const Ragged* x = all_rows_in(holder.get());
+  if (x == nullptr) return {};
+  AxisOptions options;
+  bool has_initial = false;
+  bool has_correction = false;
+  for (int i = 1; i < std::ssize(call.arguments); ++i) {
+    if (!call.is_given(i)) continue;
+    const std::string_view name = call.parameter(i);
+    PyObject* argument = call.arguments[i].get();
+    if (mentions_varying(argument) || is_batched(ragged.batch, argument) || name == "out" ||
+        name == "where" || name == "prepend" || name == "append")
+      return {};
+    if (name == "keepdims") {
+      options.keepdims = call.read<bool>("keepdims").get();
+    } else if (name == "initial") {
+      has_initial = true;
+    } else if ((name == "ddof" || name == "correction") && !std::exchange(has_correction, true)) {
+      options.correction = call.read<double>(call.parameter(i)).get();
+    } else {
+      options.has_others |= name != "axis";
+    }
+  }
+  const auto dense = [&](const Array& values, const Axes& axes) {
+    if (ragged.batch == nullptr && !axes.is_all() && ragged.looped_row <= 0) {
+      Ref& axis = call.arguments[call.find("axis")];
+      const bool is_one = !PyTuple_Check(axis.get()) && !PyList_Check(axis.get());
+      axis = is_one && axes.list().size() == 1 ? to_python(axes.list()[0])
+                                               : to_python(Shape(axes.list()));
+    }
+    call.arguments[0] = wrap(values);
+    return ragged.arrays_in(call.invoke());
+  };
+  const auto run = [&](const std::optional<Operand>& initial) {
+    options.initial = initial;
+    return ragged.deliver(
+        ragged.along_axes(rule, *x, call.read<Axes>("axis").get(), options, std::cref(dense)));
+  };
+  try {
+    return has_initial ? run(call.read<std::optional<Operand>>("initial").get()) : run({});
+  } catch (const PythonError&) {
+    if (ragged.looped_row) note_row_of_error(*ragged.looped_row);
+    throw;
+  }
 }
 
-// An embedding lookup, or else a function along an axis.
-Ref taking(const Rule& rule, RowBatch* batch, BoundCall& call) {
+Ref take(const RaggedRule& rule, PythonCall& ragged, BoundCall& call) {
   PyObject* table = call.arguments[0].get();
-  if (is_varying(table)) return along_axes(rule, batch, call);
+  if (is_varying(table)) return along_axes(rule, ragged, call);
   const Ref holder = call.arguments[1];
   const Ragged* indices = all_rows_in(holder.get());
-  if (indices == nullptr || mentions_varying(table) || is_batched(batch, table) ||
-      call.gives("out") || is_varying(call["axis"]))
+  if (indices == nullptr || mentions_varying(table) || call.gives("out") ||
+      is_varying(call["axis"]))
     return {};
   const std::optional<int64_t> axis = call.read<std::optional<int64_t>>("axis").get();
-  if (axis && checked_axis("take", *axis, to_array(table).ndim()) != 0) return {};
-  call.arguments[1] = wrap(indices->values());
-  return with_rows_of(batch, *indices, call.invoke().get());
+  return ragged.deliver(ragged.take(axis || is_array(table) ? to_array(table) : Array(), *indices,
+                                    axis, [&](std::span<const Array> values) {
+                                      call.arguments[1] = wrap(values[0]);
+                                      return ragged.arrays_in(call.invoke());
+                                    }));
 }
 
-Ref joining(const Rule& rule, RowBatch* batch, BoundCall& call) {
+Ref take_along_axis(const PythonCall& ragged, const BoundCall& call) {
+  const Ragged* x = all_rows_in(call.arguments[0].get());
+  const Ragged* indices = all_rows_in(call.arguments[1].get());
+  if (x == nullptr || indices == nullptr || !PyLong_Check(call["axis"])) return {};
+  return ragged.deliver(ragged.take_along_axis(*x, *indices, call.read<int64_t>("axis").get()));
+}
+
+Ref join_parts(const RaggedRule& rule, const PythonCall& ragged, const BoundCall& call) {
   PyObject* given = call.arguments[0].get();
   if (!call.gives_only({"axis"}) || !PyLong_Check(call["axis"]) ||
       (!PyList_Check(given) && !PyTuple_Check(given)))
     return {};
   const Ref items = Ref::steal(PySequence_Tuple(given));
-  std::vector<Ragged> parts;
-  for (PyObject* item :
-       std::span(PySequence_Fast_ITEMS(items.get()), PyTuple_GET_SIZE(items.get()))) {
-    if (const Ragged* rows = all_rows_in(item)) {
-      parts.push_back(*rows);
-    } else if (batch != nullptr && is_array(item) && array_in(item).ndim() > 0) {
-      parts.push_back(batch->as_ragged(array_in(item)));
-    } else if (batch == nullptr && to_array(item).ndim() > 1) {
-      parts.push_back(uniform_rows(dense_operand(item)));
-    } else {
-      return {};
-    }
+  RaggedCall::Operands parts;
+  for (PyObject* item : items_of(items.get())) {
+    const Ragged* rows = all_rows_in(item);
+    if (rows == nullptr && ragged.batch != nullptr && !is_array(item)) return {};
+    parts.push_back(rows != nullptr ? ArrayOrRagged(*rows) : dense_operand(item));
   }
-  const int hidden = batch != nullptr ? 1 : 0;
-  const int axis = hidden + checked_axis(call.name(), call.read<int64_t>("axis").get(),
-                                         parts[0].ndim() - hidden + rule.added_axes);
-  if (rule.added_axes > 0) {
-    if (axis < 2) return {};
-    for (Ragged& part : parts) part = part.with_values(expand_dims(part.values(), axis - 1));
-  }
-  return result_for(batch, concat(parts, axis));
+  return ragged.deliver(ragged.join(rule, parts, call.read<int64_t>("axis").get()));
 }
 
-// Of the features alone: the new shape starts with the row's length, or a -1 that comes to it.
-Ref reshaping(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
-  const Ragged* x = all_rows_in(call.arguments[0].get());
-  PyObject* given = call["shape"];
-  if (x == nullptr || !call.gives_only({"shape"}) || !PyTuple_Check(given) ||
-      PyTuple_GET_SIZE(given) == 0)
-    return {};
-  Shape shape = {x->values().shape()[0]};
-  for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(given); ++i) {
-    if (!PyLong_CheckExact(PyTuple_GET_ITEM(given, i))) return {};
-    shape.push_back(
-        Caster<int64_t>({"reshape", nullptr, {PySequence_Fast_ITEMS(given) + i, 1}, 0}).get());
-  }
-  PyObject* first = PyTuple_GET_ITEM(given, 0);
-  if (is_length(first)) {
-    if (!std::ranges::equal(lengths_in(first), bounds_of(x->lengths()))) return {};
-    // An empty row leaves a -1 open, and so raises.
-    if (std::ranges::count(shape, -1) > 0 && std::ranges::count(lengths_in(first), 0) > 0)
-      return {};
-  } else if (!PyLong_CheckExact(first) ||
-             check(PyObject_RichCompareBool(first, to_python(int64_t{-1}).get(), Py_EQ)) == 0 ||
-             std::ranges::any_of(Dims(shape).slice(1, shape.size()),
-                                 [](int64_t extent) { return extent <= 0; }) ||
-             checked_element_count("reshape", Dims(shape).slice(1, shape.size()), x->dtype()) !=
-                 element_count(x->features())) {
-    return {};
-  }
-  return result_for(batch, x->with_values(reshape(x->values(), shape)), true);
-}
-
-// With indices for each element, along a feature.
-Ref taking_along(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+Ref loss(PythonCall& ragged, BoundCall& call) {
   const Ref holders[] = {call.arguments[0], call.arguments[1]};
   const Ragged* x = all_rows_in(holders[0].get());
-  const Ragged* indices = all_rows_in(holders[1].get());
-  if (x == nullptr || indices == nullptr || !PyLong_Check(call["axis"]) ||
-      (batch != nullptr && !have_same_rows(*x, *indices)))
+  const Ragged* target = all_rows_in(holders[1].get());
+  if (Scalar scalar; x == nullptr || (target == nullptr && !to_scalar(call["target"], scalar)))
     return {};
-  const int hidden = batch != nullptr ? 1 : 0;
-  const int axis =
-      hidden + checked_axis(call.name(), call.read<int64_t>("axis").get(), x->ndim() - hidden);
-  if (axis < 2) return {};
-  const Array& picks = beside_values(call.name(), *x, *indices);
-  return result_for(batch, x->with_values(take_along_axis(x->values(), picks, axis - 1)));
-}
-
-// A whole Ragged's loss is over all its elements, and under vmap each row has its own.
-Ref loss(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
-  const Ref holder = call.arguments[0];
-  const Ragged* x = all_rows_in(holder.get());
-  if (x == nullptr) return {};
-  if (const Ragged* target = all_rows_in(call["target"])) {
-    if (batch != nullptr && !have_same_rows(*x, *target)) return {};
-    Ref values = wrap(beside_values(call.name(), *x, *target));
-    call.arguments[1] = std::move(values);
-  } else if (Scalar scalar; !to_scalar(call["target"], scalar)) {
-    return {};
-  }
-  call.arguments[0] = wrap(x->values());
   const std::string reduction = call.read<std::string>("reduction").get();
-  const bool is_for_each_row = batch != nullptr && (reduction == "mean" || reduction == "sum");
-  if (is_for_each_row) call.arguments[call.find("reduction")] = to_python(std::string("none"));
-  if (std::ranges::any_of(call.arguments, [](const Ref& a) { return is_varying(a.get()); }))
-    return {};
-  Ref result = call.invoke();
-  if (reduction == "none") return with_rows_of(batch, *x, result.get());
-  if (!is_for_each_row) return result;
-  const Ragged each = x->with_values(array_in(result.get()));
-  if (computed_as(each.dtype()) != each.dtype()) return {};  // It would be rounded twice.
-  const Shape axes = list_axes(checked_axes(call.name(), {}, x->ndim() - 1) << 1);
-  return result_for(batch, reduction == "mean" ? mean(each, axes) : sum(each, axes));
+  if (any_varies(std::span(call.arguments).subspan(2))) return {};
+  return ragged.deliver(ragged.loss(
+      *x, target, reduction, [&](const Array& values, const Array& targets, std::string_view how) {
+        call.arguments[0] = wrap(values);
+        if (targets.defined()) call.arguments[1] = wrap(targets);
+        if (how != reduction) call.arguments[call.find("reduction")] = to_python(std::string(how));
+        return ragged.arrays_in(call.invoke());
+      }));
 }
 
-// `arange(length)`.
-Ref counting(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
-  if (!is_length(call["start"]) || !call.gives_only({"dtype"}) || is_varying(call["dtype"]))
+Ref reshape(const PythonCall& ragged, const BoundCall& call) {
+  const Ragged* x = all_rows_in(call.arguments[0].get());
+  PyObject* shape = call["shape"];
+  if (x == nullptr || !call.gives_only({"shape"}) || !PyTuple_Check(shape) ||
+      tuple_size(shape) == 0)
     return {};
-  const std::optional<Ragged> places = count_up_to(call["start"]);
-  if (!places) return {};
-  call.arguments[0] = to_python(std::ranges::max(lengths_in(call["start"])));
-  return result_for(batch, take(array_in(call.invoke().get()), *places));
+  const auto extent = [](PyObject* item) {
+    return Caster<int64_t>({"reshape", nullptr, {&item, 1}, 0}).get();
+  };
+  Shape features;
+  for (PyObject* item : items_of(shape).subspan(1)) {
+    if (!PyLong_CheckExact(item)) return {};
+    features.push_back(extent(item));
+  }
+  PyObject* first = items_of(shape)[0];
+  if (is_length(first)) return ragged.deliver(ragged.reshape(*x, lengths_in(first), features));
+  if (!PyLong_CheckExact(first) || extent(first) != -1) return {};
+  return ragged.deliver(ragged.reshape(*x, {}, features));
 }
 
-// An array of shape (length, ...) that is the same all along the row.
-Ref filling(const Rule& /*rule*/, RowBatch* batch, BoundCall& call) {
+Ref arange(const PythonCall& ragged, BoundCall& call) {
+  const Ref length = call.arguments[0];
+  if (!is_length(length.get()) || !call.gives_only({"dtype"}) || is_varying(call["dtype"]))
+    return {};
+  return ragged.deliver(ragged.arange(lengths_in(length.get()), [&](int64_t longest) {
+    call.arguments[0] = to_python(longest);
+    return array_in(call.invoke().get());
+  }));
+}
+
+Ref fill(const RaggedRule& rule, const PythonCall& ragged, BoundCall& call) {
   Ref& shape = call.arguments[call.find("shape")];
   const Ref given = PyTuple_Check(shape.get()) ? shape : pack(shape);
   const Py_ssize_t ndim = tuple_size(given.get());
-  if (ndim == 0 || !is_length(item(given.get(), 0).get())) return {};
-  const Array lengths = lengths_array(item(given.get(), 0).get());
+  if (ndim == 0 || !is_length(items_of(given.get())[0])) return {};
   shape = make_tuple(
       ndim, [&](Py_ssize_t i) { return i == 0 ? to_python(int64_t{1}) : item(given.get(), i); });
-  if (std::ranges::min(bounds_of(lengths)) < 0 ||
-      std::ranges::any_of(call.arguments, [](const Ref& a) { return mentions_varying(a.get()); }))
-    return {};
   const auto reaches_first_axis = [&](const Ref& a) {
     return is_array(a.get()) && array_in(a.get()).ndim() == ndim &&
            array_in(a.get()).shape()[0] != 1;
   };
-  if (std::ranges::any_of(call.arguments, reaches_first_axis)) return {};
-  const Array one = array_in(call.invoke().get());
-  const Array offsets =
-      offsets_from(batch->size(), [&](int64_t row) { return bounds_of(lengths)[row]; });
-  const Array values = segment_broadcast(squeeze(batch->scope.value_of(one, 0), 1), offsets);
-  return result_for(batch, Ragged(detail::Checked(), values, offsets),
-                    std::string_view(call.name()) == "broadcast_to");
+  if (any_varies(call.arguments) || std::ranges::any_of(call.arguments, reaches_first_axis))
+    return {};
+  return ragged.deliver(ragged.fill(rule, lengths_in(items_of(given.get())[0]),
+                                    [&] { return array_in(call.invoke().get()); }));
 }
 
-Rules make_rules() {
-  using enum Rule::Gives;
-  Rules rules = {{"take_along_axis", {taking_along}},
-                 {"_mse_loss", {loss}},
-                 {"_huber_loss", {loss}},
-                 {"arange", {.handler = counting, .is_for_rows_only = true}},
-                 {"take", {taking, array}},
-                 {"matmul", {product}},
-                 {"concat", {joining}},
-                 {"stack", {joining, nothing, nullptr, 1}},
-                 {"reshape", {.handler = reshaping, .is_for_rows_only = true}}};
-  rules.merge(rules_along_axes());
-  const auto add = [&](const Rule& rule, std::initializer_list<const char*> names) {
-    for (const char* name : names) rules.emplace(name, rule);
-  };
-#define JIFFY_NAME(name, Definition) #name,
-  add({pointwise}, {JIFFY_UNARY_OPS(JIFFY_NAME) JIFFY_BINARY_OPS(JIFFY_NAME)});
-#undef JIFFY_NAME
-  add({.handler = filling, .is_for_rows_only = true}, {"zeros", "ones", "full", "broadcast_to"});
-  add({pointwise},
-      {"sign",          "nextafter",  "pow",        "where",     "clip",     "round",   "deg2rad",
-       "rad2deg",       "sinc",       "fabs",       "divmod",    "modf",     "isclose", "heaviside",
-       "isposinf",      "isneginf",   "nan_to_num", "asarray",   "array",    "astype",  "copy",
-       "stop_gradient", "empty_like", "zeros_like", "ones_like", "full_like"});
-  return rules;
+Ref by_rule(const RaggedRule& rule, RowBatch* batch, BoundCall& call) {
+  using Family = RaggedRule::Family;
+  PythonCall ragged(call.name(), batch);
+  switch (rule.family) {
+    case Family::elementwise:
+      return elementwise(ragged, call);
+    case Family::along_axes:
+      return along_axes(rule, ragged, call);
+    case Family::take:
+      return take(rule, ragged, call);
+    case Family::take_along_axis:
+      return take_along_axis(ragged, call);
+    case Family::matmul:
+      if (call.gives("out")) return {};
+      return ragged.multiply(call.arguments[0].get(), call.arguments[1].get());
+    case Family::join:
+      return join_parts(rule, ragged, call);
+    case Family::loss:
+      return loss(ragged, call);
+    case Family::reshape:
+      return reshape(ragged, call);
+    case Family::arange:
+      return arange(ragged, call);
+    case Family::fill:
+      return fill(rule, ragged, call);
+  }
+  return {};
 }
 
-const Rules& all_rules() {
-  static const auto* const rules = new Rules(make_rules());
-  return *rules;
-}
-
-const Rule* find_rule(std::string_view name) {
-  const auto found = all_rules().find(name);
-  return found == all_rules().end() ? nullptr : &found->second;
+const RaggedRule* find_rule(std::string_view name) {
+  const auto found = ragged_rules().find(name);
+  return found == ragged_rules().end() ? nullptr : &found->second;
 }
 
 // Transforms, tree functions and Ragged's own methods see to such arguments themselves.
@@ -230,65 +227,76 @@ bool is_aware(const Signature& signature) {
 }  // namespace
 
 bool takes_ragged(std::string_view name) {
-  const Rule* rule = find_rule(name);
-  return rule != nullptr && !rule->is_for_rows_only;
+  const RaggedRule* rule = find_rule(name);
+  return rule != nullptr && rule->takes_whole();
 }
 
-std::vector<std::string> names_taking_ragged() {
-  std::vector<std::string> names;
-  for (const auto& [name, rule] : all_rules()) {
-    if (takes_ragged(name)) names.emplace_back(name);
+Results PythonCall::arrays_in(Ref returned) {
+  Results arrays;
+  if (is_array(returned.get())) {
+    arrays.push_back(array_in(returned.get()));
+    return arrays;
   }
-  return names;
+  const Ref items =
+      is_plain_sequence(returned.get()) ? Ref::steal(PySequence_Tuple(returned.get())) : Ref();
+  if (!items || !std::ranges::all_of(items_of(items.get()), is_array)) {
+    fail<TypeError>("operator: the other operand makes a ", type_name(returned.get()),
+                    " of a Ragged's values. Convert it with asarray first");
+  }
+  for (PyObject* item : items_of(items.get())) arrays.push_back(array_in(item));
+  sequence_ = std::move(returned);
+  return arrays;
 }
 
-Ref map_values(const char* name, RowBatch* batch, std::span<Ref> operands,
-               const std::function<bool(size_t)>& is_operand,
-               const std::function<Ref()>& function) {
-  std::optional<Ragged> model;
-  for (const Ref& operand : operands) {
-    const Ragged* rows = all_rows_in(operand.get());
-    if (rows == nullptr && mentions_varying(operand.get())) return {};
-    if (rows == nullptr) continue;
-    if (!model) model = *rows;
-    if (batch != nullptr && (rows->ndim() != model->ndim() || !have_same_rows(*rows, *model)))
-      return {};
-  }
+Ref PythonCall::deliver(Outcome outcome) const {
+  if (!outcome) return {};
+  const auto object = [&](Py_ssize_t i) {
+    ArrayOrRagged& value = outcome->values[i];
+    return batch != nullptr ? stand_in_for(*batch, std::move(value))
+                            : wrap_either(std::move(value));
+  };
+  Ref result = sequence_
+                   ? sequence_like(sequence_.get(), make_tuple(outcome->values.size(), object))
+                   : object(0);
+  if (batch != nullptr && outcome->are_views) batch->protect_existing();
+  return result;
+}
+
+Ref PythonCall::map_values(std::span<Ref> operands, const std::function<bool(size_t)>& is_operand,
+                           const std::function<Ref()>& function) {
+  const auto is_uncovered = [](const Ref& x) {
+    return all_rows_in(x.get()) == nullptr && mentions_varying(x.get());
+  };
+  if (std::ranges::any_of(operands, is_uncovered)) return {};
+  Operands given;
   for (size_t i = 0; i < operands.size(); ++i) {
     PyObject* operand = operands[i].get();
     if (const Ragged* rows = all_rows_in(operand)) {
-      operands[i] = wrap(beside_values(name, *model, *rows));
-      continue;
+      given.push_back(*rows);
+    } else if (Scalar scalar; !is_operand(i) || operand == Py_None || to_scalar(operand, scalar)) {
+      if (python::is_batched(batch, operand)) return {};
+      given.push_back(Array());
+    } else {
+      given.push_back(dense_operand(operand));
     }
-    if (Scalar scalar; !is_operand(i) || operand == Py_None || to_scalar(operand, scalar)) {
-      if (is_batched(batch, operand)) return {};
-      continue;
-    }
-    const Array dense = dense_operand(operand);
-    const std::optional<Array> whole =
-        batch != nullptr ? batch->as_operand(dense, model->ndim() - 1) : dense;
-    if (!whole) return {};
-    const Array beside = beside_values(name, *model, *whole);
-    if (beside.block() != dense.block()) operands[i] = wrap(beside);
   }
-  return with_rows_of(batch, *model, function().get());
+  const auto dense = [&](std::span<const Array> aligned) {
+    for (int i = 0; i < given.size(); ++i) {
+      const Array* before = std::get_if<Array>(&given[i]);
+      if (before == nullptr || before->block() != aligned[i].block())
+        operands[i] = wrap(aligned[i]);
+    }
+    return arrays_in(function());
+  };
+  return deliver(elementwise(given, std::cref(dense)));
 }
 
-Ref multiply_ragged(RowBatch* batch, PyObject* x, PyObject* y) {
+Ref PythonCall::multiply(PyObject* x, PyObject* y) const {
   const Ragged* left = all_rows_in(x);
   const Ragged* right = all_rows_in(y);
-  if (batch == nullptr) {
-    if (left == nullptr || right != nullptr) {
-      fail<TypeError>(
-          "matmul: a Ragged can be only on the left, of a dense vector or matrix. For other "
-          "products, use vmap");
-    }
-    return to_python(matmul(*left, dense_operand(y)));
-  }
-  if (left == nullptr || (right == nullptr && mentions_varying(y))) return {};
-  std::optional<ArrayOrRagged> result =
-      batch->multiply(*left, right != nullptr ? ArrayOrRagged(*right) : dense_operand(y));
-  return result ? stand_in_for(*batch, std::move(*result)) : Ref();
+  if (left == nullptr) return deliver(matmul(Array(), Array()));
+  if (batch != nullptr && right == nullptr && mentions_varying(y)) return {};
+  return deliver(matmul(*left, right != nullptr ? ArrayOrRagged(*right) : dense_operand(y)));
 }
 
 PyObject* call_while_ragged(const Route& route, PyObject* self, PyObject* const* arguments,
@@ -303,19 +311,19 @@ PyObject* call_while_ragged(const Route& route, PyObject* self, PyObject* const*
   return guarded([&] {
     const Signature& signature = *route.signature;
     const profiler::Turn visit(signature.public_name());
-    std::vector<PyObject*> all = {route.is_method ? self : Py_None};
-    all.insert(all.end(), given.begin(), given.end());
+    detail::SmallVector<PyObject*, 8> all = {route.is_method ? self : Py_None};
+    all.append(given.data(), given.data() + given.size());
     RowBatch* batch = batch_among(all);
     const bool is_other_method =
         route.is_method && ((!is_array(self) && !is_varying(self)) || signature.name == "sort");
-    const Rule* rule = is_other_method ? nullptr : find_rule(signature.name);
+    const RaggedRule* rule = is_other_method ? nullptr : find_rule(signature.name);
     // The rules for lengths need at least one row.
-    if (rule != nullptr && rule->is_for_rows_only && (batch == nullptr || batch->size() == 0))
+    if (rule != nullptr && !rule->takes_whole() && (batch == nullptr || batch->size() == 0))
       rule = nullptr;
     if (rule != nullptr) {
       BoundCall call(route, self, arguments, count, keywords);
       const bool writes = signature.name == "nan_to_num" && call.gives("copy");
-      if (Ref result = writes ? Ref() : rule->handler(*rule, batch, call)) return result;
+      if (Ref result = writes ? Ref() : by_rule(*rule, batch, call)) return result;
     }
     if (batch == nullptr && signature.name == "stop_gradient")  // It takes trees of Raggeds.
       return Ref::steal(route.current(self, arguments, count, keywords));

@@ -1,6 +1,6 @@
 // Operators and subscripts on a Ragged, and on the stand-ins for a row and its length.
 #include "binding/exchange/meanings.h"
-#include "binding/ragged/ragged.h"
+#include "binding/ragged/call.h"
 #include "binding/subjects.h"
 #include "jiffy/jiffy.h"
 
@@ -27,7 +27,8 @@ Ref length_beside(RowBatch& batch, PyObject* length, PyObject* other) {
   const auto is_exact = [](int64_t n) { return n >= -(1 << 24) && n <= 1 << 24; };
   if ((dtype != float32 && dtype != float64) || !std::ranges::all_of(lengths_in(length), is_exact))
     return Ref::borrow(length);
-  return stand_in_for(batch, astype(lengths_array(length), dtype));
+  const Device device = device_of(is_row(other) ? row_in(other).any_values() : array_in(other));
+  return stand_in_for(batch, astype(lengths_array(length, device), dtype));
 }
 
 Ref elementwise(std::initializer_list<PyObject*> objects, const OnOperands& function) {
@@ -44,12 +45,13 @@ Ref elementwise(std::initializer_list<PyObject*> objects, const OnOperands& func
   }
   Ref result;
   if (std::ranges::all_of(objects, is_operand)) {
-    result = map_values(
-        "operator", batch, operands, [](size_t) { return true; },
-        [&] {
-          PyObject* const values[] = {operands[0].get(), operands.back().get()};
-          return Ref::steal(function(values));
-        });
+    result = PythonCall("operator", batch)
+                 .map_values(
+                     operands, [](size_t) { return true; },
+                     [&] {
+                       PyObject* const values[] = {operands[0].get(), operands.back().get()};
+                       return Ref::steal(function(values));
+                     });
   }
   if (result) return result;
   return batch == nullptr ? Ref::borrow(Py_NotImplemented)
@@ -129,7 +131,7 @@ PyObject* matrix_multiply(PyObject* x, PyObject* y) {
     if (!is_operand(x) || !is_operand(y)) return Ref::borrow(Py_NotImplemented);
     PyObject* const both[] = {x, y};
     RowBatch* batch = batch_among(both);
-    if (Ref product = multiply_ragged(batch, x, y)) return product;
+    if (Ref product = PythonCall("matmul", batch).multiply(x, y)) return product;
     return looped("matmul", *batch, both,
                   [](PyObject* const* o) { return PyNumber_MatrixMultiply(o[0], o[1]); });
   });
@@ -144,126 +146,51 @@ PyObject* get_item(PyObject* x, PyObject* key) {
   return guarded([&] { return index_ragged(x, key); });
 }
 
-bool takes_axis(const Index& entry) {
-  return !std::holds_alternative<NewAxis>(entry) && !std::holds_alternative<Ellipsis>(entry);
-}
-
-ArrayOrRagged index_whole(const Ragged& x, std::span<const Index> entries) {
-  const auto each = [](const Ragged& rows, std::span<const Index> rest) {
-    if (are_plain_entries(rows, rest)) return index_each(rows, rest);
-    fail<IndexError>(
-        "index: after its rows a Ragged takes integers and slices, or an array of positions beside "
-        "one of rows. For others, use take or vmap");
-  };
-  if (entries.empty()) return x;
-  const Index& first = entries[0];
-  const std::span<const Index> rest = entries.subspan(1);
-  if (std::holds_alternative<Ellipsis>(first)) {
-    if (std::ranges::count(rest, first.index(), &Index::index) > 0)
-      fail<IndexError>("index: only one ellipsis is allowed");
-    return std::ranges::count_if(entries, takes_axis) < x.ndim() ? each(x, entries)
-                                                                 : index_whole(x, rest);
-  }
-  if (const int64_t* row = std::get_if<int64_t>(&first)) return index(x[*row], rest);
-  if (const Slice* rows = std::get_if<Slice>(&first)) return each(x[*rows], rest);
-  const Array* rows = std::get_if<Array>(&first);
-  if (rows == nullptr) fail<IndexError>("index: a Ragged can have no axis before its rows");
-  if (rows->ndim() == 0 && is_integer(rows->dtype())) return index(x[rows->item<int64_t>()], rest);
-  const Array* positions = rest.size() == 1 ? std::get_if<Array>(rest.data()) : nullptr;
-  return positions != nullptr ? x.at(*rows, *positions) : each(x[*rows], rest);
-}
-
-// Where each row's `positions` lie in the values.
-Array places_in(const Ragged& rows, const Ragged& positions) {
-  const Array owners =
-      positions_from(positions.offsets(), [](int64_t row, int64_t) { return row; });
-  Shape shape = owners.shape();
-  shape.pad_to(positions.values().ndim(), 1);
-  return rows.with_values(arange(rows.values().shape()[0]))
-      .at(reshape(owners, shape), positions.values());
-}
-
-// `x[positions, ...]`, as in `nodes[sources]` and `logits[arange(length), labels]`.
-Ref try_gather(RowBatch& batch, PyObject* x, std::span<PyObject* const> key) {
-  const Ragged* first = all_rows_in(key[0]);
-  if (first == nullptr || !is_integer(first->dtype())) return {};
-  std::vector<Index> entries;
-  for (PyObject* entry : key) {
-    if (const Ragged* picks = all_rows_in(entry)) {
-      if (!is_integer(picks->dtype()) || picks->ndim() != first->ndim() ||
-          !have_same_rows(*picks, *first))
-        return {};
-      entries.emplace_back(picks->values());
+// For a key that is a row, or a tuple that starts with one.
+RaggedCall::Outcome pick(const RaggedCall& call, PyObject* x, std::span<PyObject* const> key) {
+  const Ragged* picks = all_rows_in(key[0]);
+  const Ragged* rows = all_rows_in(x);
+  if (picks == nullptr || (rows == nullptr && !is_array(x))) return {};
+  std::vector<std::variant<Index, Ragged>> rest;
+  for (PyObject* entry : key.subspan(1)) {
+    if (const Ragged* more = all_rows_in(entry)) {
+      rest.emplace_back(*more);
     } else if (PyLong_CheckExact(entry) || entry == Py_Ellipsis ||
                (PySlice_Check(entry) && !mentions_varying(entry))) {
-      entries.push_back(to_entries(entry)[0]);
+      rest.emplace_back(to_entries(entry)[0]);
     } else {
       return {};
     }
   }
-  if (is_array(x) && !is_batched(&batch, x))
-    return stand_in_for(batch, first->with_values(index(array_in(x), entries)));
-  if (!is_array(x) && all_rows_in(x) == nullptr) return {};
-  const Ragged rows = is_array(x) ? batch.as_ragged(array_in(x)) : *all_rows_in(x);
-  entries[0] = places_in(rows, *first);
-  return stand_in_for(batch, first->with_values(index(rows.values(), entries)));
+  return call.pick(rows != nullptr ? ArrayOrRagged(*rows) : array_in(x), *picks, rest);
 }
 
-// `table[:length]`, as for positional encodings.
-Ref try_prefix(RowBatch& batch, PyObject* x, PyObject* key) {
-  const auto& slice = *reinterpret_cast<PySliceObject*>(key);
-  if (!is_array(x) || is_batched(&batch, x) || array_in(x).ndim() == 0 || slice.start != Py_None ||
-      slice.step != Py_None || !is_length(slice.stop) ||
-      std::ranges::any_of(lengths_in(slice.stop),
-                          [&](int64_t length) { return length > array_in(x).shape()[0]; }))
-    return {};
-  const std::optional<Ragged> places = count_up_to(slice.stop);
-  if (!places) return {};
-  Ref result = stand_in_for(batch, take(array_in(x), *places));
-  batch.protect_existing();
-  return result;
-}
-
-Ref try_index_rows(RowBatch& batch, PyObject* x, PyObject* key) {
-  const Ragged* rows = is_row(x) ? row_in(x).all() : nullptr;
-  if (PySlice_Check(key) && rows == nullptr) return try_prefix(batch, x, key);
+RaggedCall::Outcome subscript(const RaggedCall& call, PyObject* x, PyObject* key) {
+  if (is_row(key) || is_ragged(key)) return pick(call, x, {&key, 1});
   if (PyTuple_CheckExact(key) && tuple_size(key) > 0 && is_row(PyTuple_GET_ITEM(key, 0)))
-    return try_gather(batch, x, {PySequence_Fast_ITEMS(key), static_cast<size_t>(tuple_size(key))});
-  if (const Ragged* picks = is_row(key) ? row_in(key).all() : nullptr) {
-    if (picks->dtype() == bool_) {
-      if (rows == nullptr || picks->ndim() != 2 || !have_same_rows(*rows, *picks)) return {};
-      return stand_in_for(batch, rows->filter(*picks));
-    }
-    if (!is_array(x) || is_batched(&batch, x)) return try_gather(batch, x, {&key, 1});
-    return stand_in_for(batch, take(array_in(x), *picks));
+    return pick(call, x, {PySequence_Fast_ITEMS(key), static_cast<size_t>(tuple_size(key))});
+  if (PySlice_Check(key) && is_array(x)) {
+    const auto& slice = *reinterpret_cast<PySliceObject*>(key);
+    if (slice.start != Py_None || slice.step != Py_None || !is_length(slice.stop)) return {};
+    return call.prefix(array_in(x), lengths_in(slice.stop));
   }
+  const Ragged* rows = all_rows_in(x);
   if (rows == nullptr || mentions_varying(key)) return {};
-  const std::vector<Index> entries = to_entries(key);
-  if (!are_plain_entries(*rows, entries)) return {};
-  Ref result = stand_in_for(batch, index_each(*rows, entries));
-  batch.protect_existing();
-  return result;
+  return call.index(*rows, to_entries(key));
 }
 
 }  // namespace
 
 Ref index_ragged(PyObject* x, PyObject* key) {
   PyObject* const both[] = {x, key};
-  const auto as_asked = [&](Ref result) {
+  const PythonCall call("index", batch_among(both));
+  if (Ref result = call.deliver(subscript(call, x, key))) {
     if (is_array(result.get()) && has_ellipsis(key)) role_of(result.get()) = Role::array;
     return result;
-  };
-  if (RowBatch* batch = batch_among(both)) {
-    if (Ref result = try_index_rows(*batch, x, key)) return as_asked(result);
-    return looped("index", *batch, both,
-                  [](PyObject* const* o) { return PyObject_GetItem(o[0], o[1]); });
   }
-  if (is_ragged(key)) {
-    return to_python(is_ragged(x) ? ragged_in(x).filter(ragged_in(key))
-                                  : take(array_in(x), ragged_in(key)));
-  }
-  if (mentions_varying(key)) fail<IndexError>("index: a Ragged must be the only index");
-  return as_asked(wrap_either(index_whole(ragged_in(x), to_entries(key))));
+  if (call.batch == nullptr) fail<IndexError>("index: a Ragged must be the only index");
+  return looped("index", *call.batch, both,
+                [](PyObject* const* o) { return PyObject_GetItem(o[0], o[1]); });
 }
 
 void assign_ragged(PyObject* x, PyObject* key, PyObject* value) {

@@ -32,7 +32,8 @@ class RowState {
   const Ragged* all();
 
   Array of_row(int64_t row) const { return pieces_.empty() ? (*packed_)[row] : pieces_[row]; }
-  DType dtype() const { return packed_ ? packed_->dtype() : pieces_[0].dtype(); }
+  const Array& any_values() const { return packed_ ? packed_->values() : pieces_[0]; }
+  DType dtype() const { return any_values().dtype(); }
   int ndim() const { return packed_ ? packed_->ndim() - 1 : pieces_[0].ndim(); }
 
   bool is_traced() const;
@@ -107,23 +108,12 @@ RowBatch* batch_among(std::span<PyObject* const> objects);
 Ref stand_in_for(RowBatch& batch, ArrayOrRagged all);
 
 /// The numbers that a length stands for, as an int64 vector.
-Array lengths_array(PyObject* length);
-
-/// `arange(length)` for each row. Nothing if one is negative.
-std::optional<Ragged> count_up_to(PyObject* length);
+Array lengths_array(PyObject* length, Device device = Device::host);
 
 /// Calls `function` once for each row, with a tuple in which each stand-in among `arguments` is
 /// replaced by its value in that row. Returns a stand-in for the results.
 Ref loop_over_rows(const char* name, RowBatch& batch, std::span<PyObject* const> arguments,
                    const std::function<Ref(PyObject* tuple)>& function);
-
-/// Applies an elementwise function to the values. An operand that `is_operand` refuses is passed as
-/// it is. No result means that rows would have to be looped over.
-Ref map_values(const char* name, RowBatch* batch, std::span<Ref> operands,
-               const std::function<bool(size_t)>& is_operand, const std::function<Ref()>& function);
-
-/// The same for `x @ y`.
-Ref multiply_ragged(RowBatch* batch, PyObject* x, PyObject* y);
 
 /// `x[key]`, where either is varying.
 Ref index_ragged(PyObject* x, PyObject* key);
@@ -134,7 +124,6 @@ std::vector<PyType_Slot> ragged_operator_slots();
 
 /// Whether a function or method of this name takes a Ragged.
 bool takes_ragged(std::string_view name);
-std::vector<std::string> names_taking_ragged();
 
 /// Adds "in row i" to the Python exception that is set.
 void note_row_of_error(int64_t row);

@@ -2,6 +2,7 @@
 #include "binding/exchange/foreign.h"
 #include "binding/ragged/ragged.h"
 #include "jiffy/jiffy.h"
+#include "ops/transfers.h"
 
 namespace jiffy::python {
 namespace {
@@ -152,18 +153,8 @@ Ref stand_in_for(RowBatch& batch, ArrayOrRagged all) {
   return wrap(batch.scope.add_result(std::get<Array>(std::move(all))));
 }
 
-Array lengths_array(PyObject* length) {
-  const std::vector<int64_t>& lengths = lengths_in(length);
-  return integers_from(std::ssize(lengths), [&](int64_t* to) { std::ranges::copy(lengths, to); });
-}
-
-std::optional<Ragged> count_up_to(PyObject* length) {
-  const std::vector<int64_t>& lengths = lengths_in(length);
-  if (std::ranges::any_of(lengths, [](int64_t n) { return n < 0; })) return {};
-  const Array offsets =
-      offsets_from(std::ssize(lengths), [&](int64_t row) { return lengths[row]; });
-  return Ragged(detail::Checked(), positions_from(offsets, [](int64_t, int64_t i) { return i; }),
-                offsets);
+Array lengths_array(PyObject* length, Device device) {
+  return upload<int64_t>("vmap", lengths_in(length), device);
 }
 
 void bind_row_types(PyObject* module) {

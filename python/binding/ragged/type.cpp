@@ -4,6 +4,7 @@
 #include "binding/subjects.h"
 #include "core/interrupt.h"
 #include "jiffy/jiffy.h"
+#include "ragged/dispatch.h"
 
 namespace jiffy::python {
 
@@ -116,7 +117,8 @@ void bind_attributes(const Scope& type) {
                 [](const Ragged& x) -> int64_t { return x.ndim(); });
   type.property("size", "The number of elements.",
                 [](const Ragged& x) { return x.values().size(); });
-  type.property("device", "Always 'cpu'.", [](const Ragged&) { return "cpu"; });
+  type.property("device", "Always 'cpu'.",
+                [](const Ragged& x) { return name_of(device_of(x.values())); });
   type.property(
       "shape", "(rows, None, *features).", [](const Ragged& x) -> Typed<"tuple[Any, ...]"> {
         return {make_tuple(x.ndim(), [&](Py_ssize_t axis) {
@@ -218,7 +220,10 @@ void bind_ragged(PyObject* module) {
   Scope(module).def(
       "_ragged_functions()", "The names of the functions that take a Ragged, for the stubs.",
       []() -> Typed<"tuple[str, ...]"> {
-        std::vector<std::string> names = names_taking_ragged();
+        std::vector<std::string> names;
+        for (const auto& [name, rule] : ragged_rules()) {
+          if (rule.takes_whole()) names.emplace_back(name);
+        }
         return {make_tuple(std::ssize(names), [&](Py_ssize_t i) { return to_python(names[i]); })};
       });
   bind_row_types(module);

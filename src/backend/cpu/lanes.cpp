@@ -60,7 +60,8 @@ void run_blocks(ReductionKind kind, DType computed, const Lanes& in, const LaneB
         in.outer_stride,
         in.length_stride,
         in.inner,
-        extremes == nullptr ? nullptr : extremes + block.result * itemsize_of(computed)};
+        extremes == nullptr ? nullptr : extremes + block.result * itemsize_of(computed),
+        in.are_partial};
     if (is_readable(in, computed)) return kernel(problem);
     run_converting(kernel, problem, in, from, computed, result_size);
   });
@@ -97,9 +98,10 @@ void locate_in_pieces(ReductionKind kind, DType computed, const Lanes& in, const
   const DType dtype = reduced_dtype(kind, computed);
   const Scratch partial(in.outer * blocks.pieces() * in.inner * itemsize_of(dtype));
   run_blocks(kind, computed, in, blocks, partial.as<std::byte>(), nullptr);
-  reduce_lanes(
-      rest_of(kind), dtype,
-      Lanes::contiguous(partial.as<std::byte>(), dtype, in.outer, blocks.pieces(), in.inner), out);
+  Lanes rest =
+      Lanes::contiguous(partial.as<std::byte>(), dtype, in.outer, blocks.pieces(), in.inner);
+  rest.are_partial = true;
+  reduce_lanes(kind, dtype, rest, out);
 }
 
 }  // namespace
@@ -120,8 +122,9 @@ void reduce_lanes(ReductionKind kind, DType computed, const Lanes& in, std::byte
       !is_readable(in, computed)) {
     return reduce_in_blocks(kind, computed, in, out);
   }
-  kernels::reduce_kernel(kind, computed)(
-      {out, in.data, in.outer, in.length, in.inner, in.outer_stride, in.length_stride, in.inner});
+  kernels::reduce_kernel(kind,
+                         computed)({out, in.data, in.outer, in.length, in.inner, in.outer_stride,
+                                    in.length_stride, in.inner, nullptr, in.are_partial});
 }
 
 void scan_lanes(ReductionKind kind, const Lanes& in, std::byte* out) {

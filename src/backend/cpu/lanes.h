@@ -27,6 +27,7 @@ struct Lanes {
   int64_t outer_stride;
   int64_t length_stride;
   int64_t inner_stride;
+  bool are_partial = false;  // as in `ReduceProblem`
 };
 
 /// A longer lane is reduced in pieces, whose results are reduced in turn. That bounds the run of
@@ -86,11 +87,6 @@ class LaneBlocks {
   int64_t strips_ = 1;
   int64_t per_task_;
 };
-
-/// What reduces the partial results of `kind`.
-constexpr ReductionKind rest_of(ReductionKind kind) {
-  return kind == ReductionKind::sum_of_squares ? ReductionKind::sum : kind;
-}
 
 /// Reduces each lane, as elements of dtype `computed`, into a contiguous (outer, inner) array.
 void reduce_lanes(ReductionKind kind, DType computed, const Lanes& in, std::byte* out);

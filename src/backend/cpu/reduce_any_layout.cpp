@@ -4,7 +4,6 @@
 
 #include "backend/cpu/lanes.h"
 #include "core/elements.h"
-#include "ops/reduction/axes.h"
 
 namespace jiffy {
 namespace {
@@ -117,7 +116,7 @@ void reduce_any_layout(ReductionKind kind, DType computed, const Array& x, AxisM
     return reduce_any_layout(kind, computed, copied, axes, out);
   }
   const bool keeps_order = runs.keeps_order(axes);
-  for (Array partial;; kind = rest_of(kind), computed = out.dtype()) {
+  for (Array partial;; computed = out.dtype()) {
     std::optional<Lanes> next = runs.advance();
     if (!next && keeps_order) return reduce_lanes(kind, computed, *lanes, bytes_of(out));
     Array result = allocate("reduction", out.dtype(), {lanes->outer, lanes->inner});
@@ -131,6 +130,7 @@ void reduce_any_layout(ReductionKind kind, DType computed, const Array& x, AxisM
     lanes = next;
     lanes->data = bytes_of(partial);
     lanes->dtype = out.dtype();
+    lanes->are_partial = true;
   }
 }
 

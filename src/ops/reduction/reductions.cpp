@@ -3,6 +3,7 @@
 #include "core/element.h"
 #include "jiffy/creation.h"
 #include "jiffy/manipulation.h"
+#include "ops/elementwise/dispatch.h"
 #include "ops/reduction/axes.h"
 
 namespace jiffy {
@@ -14,27 +15,28 @@ using primitives::Reduction;
 Array reduce_as(const Reduction& op, DType computed, const Array& x, const Axes& axes,
                 bool keepdims) {
   const AxisMask mask = checked_axes(op.name, axes, x.ndim());
-  if (x.size() == 0 && !op.is.identity) check_reducible(op.name, x, axes);
+  if (x.size() == 0 && !op.is.identity && !is_scan(op.is.kind)) check_reducible(op.name, x, axes);
   return op.bind({&x}, {mask, computed, keepdims});
 }
 
 Array reduce(const Reduction& op, const Array& x, const Axes& axes, bool keepdims) {
-  const ReductionKind kind = op.is.kind;
-  const bool is_serial = kind == ReductionKind::prod || is_scan(kind);
-  const DType computed = computed_as(x.dtype());
-  if (computed == x.dtype()) {
-    return reduce_as(op, is_serial ? reduced_dtype(kind, computed) : computed, x, axes, keepdims);
-  }
-  // The derivatives of products multiply the elements, which must not be done in half precision.
-  const bool multiplies = kind == ReductionKind::prod || kind == ReductionKind::cumulative_product;
-  const Array wide = reduce_as(op, computed, multiplies ? astype(x, computed) : x, axes, keepdims);
-  return locates(kind) ? wide : astype(wide, x.dtype());
+  return with_dtype_rule(op, x, [&](const Array& y, DType computed) {
+    return reduce_as(op, computed, y, axes, keepdims);
+  });
 }
 
 Array in_dtype(const Reduction& op, const Array& x, const Axes& axes, bool keepdims,
                std::optional<DType> dtype) {
   if (!dtype) return reduce(op, x, axes, keepdims);
   return astype(reduce(op, astype(x, *dtype, false), axes, keepdims), *dtype, false);
+}
+
+// A sum converts to a float as it reads, with no copy.
+Array total(const Reduction& op, const Array& x, const Axes& axes, bool keepdims,
+            std::optional<DType> dtype) {
+  if ((dtype == float32 || dtype == float64) && op.is_linear() && !is_complex(x.dtype()))
+    return reduce_as(op, *dtype, x, axes, keepdims);
+  return in_dtype(op, x, axes, keepdims, dtype);
 }
 
 Array scanned(const Reduction& op, const Array& x, std::optional<int64_t> axis,
@@ -64,31 +66,42 @@ Array sum_of_squares_as(DType computed, const Array& x, const Axes& axes, bool k
   return reduce_as(primitives::sum_of_squares_p, computed, x, axes, keepdims);
 }
 
-Array sum(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
-  if (dtype && (dtype == float32 || dtype == float64) && !is_complex(x.dtype())) {
-    return sum_as(*dtype, x, axes, keepdims);
+Array scan_along(const Reduction& op, const Array& x, int64_t axis) {
+  return scanned(op, x, axis, {});
+}
+
+Array initial_value(const Reduction& op, const Array& x, const Operand& initial) {
+  const bool is_half = computed_as(x.dtype()) != x.dtype();
+  return full({}, initial,
+              is_half ? x.dtype() : reduced_dtype(op.is.kind, op.computed_for(x.dtype())));
+}
+
+Array combined(const Reduction& op, const Array& a, const Array& b) {
+  return apply_elementwise(primitives::elementwise(op.is.combine), a, b, nullptr);
+}
+
+#define JIFFY_DEFINE(name, Definition)                          \
+  Array name(const Array& x, const Axes& axes, bool keepdims) { \
+    return reduce(primitives::name##_p, x, axes, keepdims);     \
   }
-  return in_dtype(primitives::sum_p, x, axes, keepdims, dtype);
-}
+JIFFY_REDUCTIONS(JIFFY_DEFINE)
+JIFFY_DEFINE(any, Any)
+JIFFY_DEFINE(all, All)
+#undef JIFFY_DEFINE
 
-Array prod(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
-  return in_dtype(primitives::prod_p, x, axes, keepdims, dtype);
-}
+#define JIFFY_DEFINE(name, Definition)                                                      \
+  Array name(const Array& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) { \
+    return total(primitives::name##_p, x, axes, keepdims, dtype);                           \
+  }
+JIFFY_TOTALS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
 
-Array max(const Array& x, const Axes& axes, bool keepdims) {
-  return reduce(primitives::max_p, x, axes, keepdims);
-}
-Array min(const Array& x, const Axes& axes, bool keepdims) {
-  return reduce(primitives::min_p, x, axes, keepdims);
-}
-
-Array any(const Array& x, const Axes& axes, bool keepdims) {
-  return reduce(primitives::any_p, astype(x, bool_, false), axes, keepdims);
-}
-
-Array all(const Array& x, const Axes& axes, bool keepdims) {
-  return reduce(primitives::all_p, astype(x, bool_, false), axes, keepdims);
-}
+#define JIFFY_DEFINE(name, Definition)                                                  \
+  Array name(const Array& x, std::optional<int64_t> axis, std::optional<DType> dtype) { \
+    return scanned(primitives::name##_p, x, axis, dtype);                               \
+  }
+JIFFY_SCANS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
 
 Array argmax(const Array& x, std::optional<int64_t> axis, bool keepdims) {
   return reduce(primitives::argmax_p, x, one_or_all(axis), keepdims);
@@ -96,14 +109,6 @@ Array argmax(const Array& x, std::optional<int64_t> axis, bool keepdims) {
 
 Array argmin(const Array& x, std::optional<int64_t> axis, bool keepdims) {
   return reduce(primitives::argmin_p, x, one_or_all(axis), keepdims);
-}
-
-Array cumsum(const Array& x, std::optional<int64_t> axis, std::optional<DType> dtype) {
-  return scanned(primitives::cumsum_p, x, axis, dtype);
-}
-
-Array cumprod(const Array& x, std::optional<int64_t> axis, std::optional<DType> dtype) {
-  return scanned(primitives::cumprod_p, x, axis, dtype);
 }
 
 Array count_nonzero(const Array& x, const Axes& axes, bool keepdims) {

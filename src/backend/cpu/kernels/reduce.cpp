@@ -1,60 +1,11 @@
-// Reductions and arg-reductions along one axis.
+// Turns each reduction's definition into loops along one axis. `R` is always a `Steps`.
 #include "backend/cpu/kernels/install.h"
-#include "backend/cpu/kernels/reduce_rows.h"
-#include "primitives/functions/logic.h"
+#include "backend/cpu/kernels/reduce_steps.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
 
-using functions::either, functions::Float, functions::Inexact;
-using functions::Maximum, functions::Minimum;
-
-// Signed totals are kept unsigned too: the bits are the same, and overflow is defined.
-template <class T>
-using Total = std::conditional_t<Inexact<T>, T, uint64_t>;
-
-struct Sum {
-  template <class T>
-  using Result = Total<T>;
-  using Rest = Sum;                     // what combines partial results
-  static constexpr double none = -0.0;  // which, unlike 0, changes no sum
-  static auto term(auto x) { return x; }
-  static auto combine(auto a, auto b) { return a + b; }
-};
-
-struct SumOfSquares : Sum {
-  static auto term(auto x) { return x * x; }
-};
-
-struct Product : Sum {
-  using Rest = Product;
-  static constexpr double none = 1;
-  static auto combine(auto a, auto b) { return a * b; }
-};
-
-template <bool Largest>
-struct Extreme {
-  template <class T>
-  using Result = Stored<T>;
-  using Rest = Extreme;
-  static constexpr bool is_largest = Largest;
-  static auto term(auto x) { return x; }
-  static auto beats(auto a, auto b) { return Largest ? a > b : a < b; }
-  static auto combine(auto a, auto b) {
-    return Largest ? Maximum::compute(a, b) : Minimum::compute(a, b);
-  }
-  // All bits set is a NaN too.
-  template <class T>
-  static Vector<T> combine(Vector<T> a, Vector<T> b) {
-    return (Largest ? xsimd::max(a, b) : xsimd::min(a, b)) |
-           xsimd::bitwise_cast(unordered<T>(a, b));
-  }
-};
-
-template <class R>
-concept IsExtreme = requires {
-  R::is_largest;
-};
+using functions::either, functions::Float;
 
 template <class Result, class T>
 Result load(const Stored<T>* in, int64_t i) {
@@ -77,16 +28,16 @@ template <class R, class T>
   }
   for (; i + step <= length; i += step) total = R::combine(total, at(i));
   if (i < length) {
-    total = R::combine(total, xsimd::select(lanes_from<T>(i + step - length), at(length - step),
-                                            Vector<T>(static_cast<T>(R::none))));
+    total = xsimd::select(lanes_from<T>(i + step - length), R::combine(total, at(length - step)),
+                          total);
   }
   return across_lanes<T>(total, [](auto a, auto b) { return R::combine(a, b); });
 }
 
 template <class R, class T>
 [[gnu::always_inline]] inline auto reduce_row(const Stored<T>* in, int64_t length) {
-  using Result = typename R::template Result<T>;
-  if constexpr (Float<T> && IsExtreme<R>) {
+  using Result = typename R::Result;
+  if constexpr (Float<T> && R::is_extreme) {
     return extreme_of_row<R::is_largest>(in, length);
   } else if constexpr (Float<T>) {
     if (length >= lanes<T>) return accumulate_row<R>(in, length);
@@ -98,7 +49,7 @@ template <class R, class T>
 
 // Complex numbers have no vector lanes to spread a long sum over.
 template <class R, class T>
-auto reduce_by_halves(const Stored<T>* in, int64_t length) -> typename R::template Result<T> {
+auto reduce_by_halves(const Stored<T>* in, int64_t length) -> typename R::Result {
   if constexpr (ComplexNumber<T>) {
     if (const int64_t half = length / 2; half >= 32) {
       return R::combine(reduce_by_halves<R, T>(in, half),
@@ -138,16 +89,16 @@ template <class R, class T, class Result>
     if (i == 1) combine_rows<R, 1, false>(out, in, width, stride);
     for (; i + 4 <= length; i += 4) combine_rows<R, 4, true>(out, in + i * stride, width, stride);
     for (; i < length; ++i) combine_rows<R, 1, true>(out, in + i * stride, width, stride);
-    if constexpr (IsExtreme<R>) {  // The vectors' NaN is negative, unlike the tail's and a row's.
+    if constexpr (R::chooses) {  // The vectors' NaN is negative, unlike the tail's and a row's.
       for (int64_t j = 0; j < width; ++j) {
         out[j] = out[j] == out[j] ? out[j] : static_cast<T>(__builtin_nan(""));
       }
     }
   } else {
-    for (int64_t j = 0; j < width; ++j) out[j] = load<Result, T>(in, j);
+    for (int64_t j = 0; j < width; ++j) out[j] = R::term(load<Result, T>(in, j));
     for (int64_t i = 1; i < length; ++i) {
       for (int64_t j = 0; j < width; ++j) {
-        out[j] = R::combine(out[j], load<Result, T>(in, i * stride + j));
+        out[j] = R::combine(out[j], R::term(load<Result, T>(in, i * stride + j)));
       }
     }
   }
@@ -167,7 +118,10 @@ void reduce_folded(Result* out, const Stored<T>* in, int64_t length, int64_t wid
 
 template <class R, class T>
 void reduce(const ReduceProblem& problem) {
-  using Result = typename R::template Result<T>;
+  if constexpr (!std::same_as<R, typename R::Rest>) {
+    if (problem.are_partial) return reduce<typename R::Rest, T>(problem);
+  }
+  using Result = typename R::Result;
   auto* out = static_cast<Result*>(problem.out);
   const auto* in = static_cast<const Stored<T>*>(problem.in);
   const int64_t length = problem.length;
@@ -296,24 +250,30 @@ void locate(const ReduceProblem& problem) {
       });
 }
 
+template <class D, ReductionKind Kind>
+void install_reduction(Table& table) {
+  for_each_dtype([&]<class T>() {
+    if constexpr (is_built<T> && !Half<T> && !is_scan(Kind)) {
+      if constexpr (functions::folds<D, T>) {
+        using R = Steps<typename D::Combine, typename D::Term, functions::Accumulated<D, T>>;
+        ReduceKernel& entry = table.reduce[static_cast<int>(Kind)][slot<T>];
+        if constexpr (locates(Kind)) {
+          entry = locate<R, T>;
+        } else {
+          entry = reduce<R, T>;
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void install_reduce(Table& table) {
-  for_each_dtype([&]<class T>() {
-    if constexpr (is_built<T> && !Half<T>) {
-      const auto entry = [&](ReductionKind reduction) -> ReduceKernel& {
-        return table.reduce[static_cast<int>(reduction)][slot<T>];
-      };
-      entry(ReductionKind::sum) = reduce<Sum, T>;
-      entry(ReductionKind::max) = reduce<Extreme<true>, T>;
-      entry(ReductionKind::min) = reduce<Extreme<false>, T>;
-      entry(ReductionKind::argmax) = locate<Extreme<true>, T>;
-      entry(ReductionKind::argmin) = locate<Extreme<false>, T>;
-      if constexpr (Float<T>) entry(ReductionKind::sum_of_squares) = reduce<SumOfSquares, T>;
-      if constexpr (Inexact<T> || sizeof(T) == 8)
-        entry(ReductionKind::prod) = reduce<Product, Total<T>>;
-    }
-  });
+#define JIFFY_INSTALL(name, Definition) \
+  install_reduction<functions::Definition, ReductionKind::name>(table);
+  JIFFY_REDUCTIONS_AND_SCANS(JIFFY_INSTALL)
+#undef JIFFY_INSTALL
 }
 
 }  // namespace jiffy::kernels::JIFFY_ISA

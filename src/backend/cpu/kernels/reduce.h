@@ -21,6 +21,7 @@ struct ReduceProblem {
   int64_t in_length_stride;
   int64_t out_outer_stride;
   void* extremes = nullptr;  // If set, an arg-reduction puts its values here, laid out as `out`.
+  bool are_partial = false;  // whether the input holds results, which have had their `Term`
 };
 using ReduceKernel = void (*)(const ReduceProblem&);
 

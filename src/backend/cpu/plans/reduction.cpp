@@ -24,7 +24,7 @@ class ReductionPlan {
     const ReductionKind kind = call.primitive.is.kind;
     if (x.size() == 0) {
       alignas(8) std::byte identity[max_itemsize];
-      store_scalar("", call.primitive.is.identity.value_or(0), out.dtype(), identity);
+      store_scalar("", call.primitive.identity_in(out.dtype()), out.dtype(), identity);
       return fill_elements(out, identity);
     }
     if (is_scan(kind)) {

@@ -48,7 +48,7 @@ struct SegmentReductionPlan {
     const int64_t width = width_of(out);
     alignas(8) std::byte identity[max_itemsize] = {};
     if (reduction.identity.value_or(0) != 0) {
-      store_scalar("", *reduction.identity, out.dtype(), identity);
+      store_scalar("", call.primitive.dense.identity_in(out.dtype()), out.dtype(), identity);
     }
     const kernels::CopyKernel fill = kernels::copy_kernel(out.dtype(), out.dtype());
     for_each_segment(call.inputs[1], width, [&](int64_t row, int64_t start, int64_t length) {

@@ -1,11 +1,5 @@
-// Arithmetic on a Ragged: elementwise functions, reductions and products.
-#include <algorithm>
-
+// Reductions, scans and statistics along the ragged axis, on all the rows at once.
 #include "core/promotion.h"
-#include "jiffy/ragged.h"
-#include "jiffy/ragged_elementwise.h"
-#include "jiffy/rows.h"
-#include "jiffy/transforms.h"
 #include "ops/api.h"
 #include "ops/log_of_total.h"
 #include "ops/reduction/axes.h"
@@ -55,13 +49,12 @@ class Segments {
     return reshape(Ragged(detail::Checked(), values, offsets).lengths(), shape);
   }
 
-  Array without_empty(const primitives::Reduction& op, const char* remedy = "") const {
+  void refuse_empty(const char* remedy) const {
     for (int64_t row = 0; row + 1 < offsets.size(); ++row) {
       if (length_at(bounds_of(offsets), row) > 0) continue;
       fail<ValueError>(operation_, ": cannot reduce ", is_one_ ? "an array" : join({"row ", row}),
                        ", which is empty", remedy);
     }
-    return shaped(reduce(op, values));
   }
 
   Array deviations() const {
@@ -99,84 +92,57 @@ class Segments {
   Array offsets;
 };
 
-Array extreme(const char* operation, const primitives::Reduction& op, const Ragged& x,
-              const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
-  const Segments segments(operation, x, axes, keepdims);
-  if (!initial) return segments.without_empty(op, ". Give an initial value");
-  const Array first = full({}, *initial, x.dtype());
-  const Array own = segments.reduce(op, segments.values);
-  const Array both = &op == &primitives::max_p ? maximum(first, own) : minimum(first, own);
-  return segments.shaped(where(segments.counts() > 0, both, first));
-}
-
-}  // namespace
-
-int value_axis(const char* operation, const Ragged& x, int64_t axis, int added_axes) {
-  const int along = checked_axis(operation, axis, x.ndim() + added_axes);
+// An axis of `x`, other than that of its rows, as an axis of its values: 0 is the ragged one.
+int value_axis(const char* operation, const Ragged& x, int64_t axis) {
+  const int along = checked_axis(operation, axis, x.ndim());
   if (along == 0)
     fail<ValueError>(operation, ": cannot work across the rows of shape ", shape_text(x),
                      ", whose lengths differ");
   return along - 1;
 }
 
-const Array& beside_values(const char* operation, const Ragged& model, const Ragged& x) {
-  if (x.ndim() != model.ndim()) {
-    fail<ValueError>(operation, ": cannot broadcast shapes ", shape_text(model), " and ",
-                     shape_text(x),
-                     ", whose ragged axes do not line up. Add an axis with [..., None]");
+}  // namespace
+
+Array reduce_ragged(const primitives::Reduction& op, const Ragged& x, const Axes& axes,
+                    bool keepdims, const std::optional<Operand>& initial) {
+  const Segments segments(op.name, x, axes, keepdims);
+  if (!initial && !op.is.identity)
+    segments.refuse_empty(locates(op.is.kind) ? "" : ". Give an initial value");
+  const Array own = segments.reduce(op, segments.values);
+  if (!initial) return segments.shaped(own);
+  const Array first = initial_value(op, x.values(), *initial);
+  return segments.shaped(where(segments.counts() > 0, combined(op, first, own), first));
+}
+
+Ragged scan_ragged(const primitives::Reduction& op, const Ragged& x, int64_t axis) {
+  const int along = value_axis(op.name, x, axis);
+  return x.with_values(along > 0 ? scan_along(op, x.values(), along)
+                                 : segment_reduce(op, x.values(), x.offsets()));
+}
+
+#define JIFFY_DEFINE(name, Definition)                             \
+  Array name(const Ragged& x, const Axes& axes, bool keepdims) {   \
+    return reduce_ragged(primitives::name##_p, x, axes, keepdims); \
   }
-  check_same_rows(operation, model, x);
-  return x.values();
-}
+JIFFY_TOTALS(JIFFY_DEFINE)
+JIFFY_DEFINE(any, Any)
+JIFFY_DEFINE(all, All)
+JIFFY_DEFINE(argmax, ArgMax)
+JIFFY_DEFINE(argmin, ArgMin)
+#undef JIFFY_DEFINE
 
-Array beside_values(const char* operation, const Ragged& model, const Array& x) {
-  const int extra = x.ndim() - model.features().size();
-  if (extra <= 0) return x;
-  const Dims shape = x.shape();
-  if (extra > 2 || shape[extra - 1] != 1) {
-    fail<ValueError>(
-        operation, ": cannot broadcast shapes ", shape_text(model), " and ", shape,
-        ". A value for each row has length 1 on the ragged axis, as with keepdims or [:, None]");
+#define JIFFY_DEFINE(name, Definition)                                      \
+  Array name(const Ragged& x, const Axes& axes, bool keepdims,              \
+             const std::optional<Operand>& initial) {                       \
+    return reduce_ragged(primitives::name##_p, x, axes, keepdims, initial); \
   }
-  if (extra == 1) return x;
-  if (shape[0] != 1 && shape[0] != model.row_count()) {
-    fail<ValueError>(operation, ": cannot broadcast shapes ", shape_text(model), " and ", shape,
-                     ": row ", std::min(shape[0], model.row_count()), " has no partner");
-  }
-  const Array per_row = squeeze(x, 1);
-  return shape[0] == 1 ? per_row : segment_broadcast(per_row, model.offsets());
-}
+JIFFY_REDUCTIONS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
 
-Ragged detail::map_elements(const char* name, OnOperands function,
-                            std::initializer_list<MixedOperand<Ragged>> operands) {
-  const Ragged& model =
-      *std::ranges::find_if(operands, [](const auto& x) { return x.varying != nullptr; })->varying;
-  Array arrays[3];
-  SmallVector<Operand, 3> dense;
-  for (const MixedOperand<Ragged>& x : operands) {
-    Array& array = arrays[dense.size()];
-    if (x.varying != nullptr) array = beside_values(name, model, *x.varying);
-    if (x.dense.is_array()) array = beside_values(name, model, x.dense.array());
-    dense.push_back(array.defined() ? Operand(array) : x.dense);
-  }
-  return model.with_values(function(dense.data()));
-}
-
-Array sum(const Ragged& x, const Axes& axes, bool keepdims) {
-  const Segments segments("sum", x, axes, keepdims);
-  return segments.shaped(segments.total(segments.values));
-}
-
-Array any(const Ragged& x, const Axes& axes, bool keepdims) {
-  const Segments segments("any", x, axes, keepdims);
-  return segments.shaped(segments.reduce(primitives::max_p, astype(segments.values, bool_, false)));
-}
-
-Array all(const Ragged& x, const Axes& axes, bool keepdims) {
-  const Segments segments("all", x, axes, keepdims);
-  return logical_not(
-      segments.shaped(segments.reduce(primitives::max_p, logical_not(segments.values))));
-}
+#define JIFFY_DEFINE(name, Definition) \
+  Ragged name(const Ragged& x, int64_t axis) { return scan_ragged(primitives::name##_p, x, axis); }
+JIFFY_SCANS(JIFFY_DEFINE)
+#undef JIFFY_DEFINE
 
 Array mean(const Ragged& x, const Axes& axes, bool keepdims) {
   const Segments segments("mean", x, axes, keepdims);
@@ -196,22 +162,6 @@ Array stddev(const Ragged& x, const Axes& axes, bool keepdims, double correction
   const Array scale = segments.square_scale(deviations);
   const Array scaled = segments.mean_square(deviations * segments.spread(scale), correction);
   return narrowed_to_real(segments.shaped(root(scaled, 2) / scale), x.values());
-}
-
-Array max(const Ragged& x, const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
-  return extreme("max", primitives::max_p, x, axes, keepdims, initial);
-}
-
-Array min(const Ragged& x, const Axes& axes, bool keepdims, const std::optional<Operand>& initial) {
-  return extreme("min", primitives::min_p, x, axes, keepdims, initial);
-}
-
-Array argmax(const Ragged& x, const Axes& axes, bool keepdims) {
-  return Segments("argmax", x, axes, keepdims).without_empty(primitives::argmax_p);
-}
-
-Array argmin(const Ragged& x, const Axes& axes, bool keepdims) {
-  return Segments("argmin", x, axes, keepdims).without_empty(primitives::argmin_p);
 }
 
 Array logsumexp(const Ragged& x, const Axes& axes, bool keepdims) {
@@ -241,25 +191,6 @@ Ragged log_softmax(const Ragged& x, int64_t axis) {
   const Array shifted = wide - segments.spread(segments.shift(wide));
   return x.with_values(
       narrowed_to_real(shifted - segments.spread(log(segments.total(exp(shifted)))), x.values()));
-}
-
-Ragged cumsum(const Ragged& x, int64_t axis) {
-  const int along = value_axis("cumsum", x, axis);
-  return x.with_values(along > 0 ? cumsum(x.values(), along)
-                                 : segment_reduce(primitives::cumsum_p, x.values(), x.offsets()));
-}
-
-Ragged matmul(const Ragged& x, const Array& y) {
-  if (x.ndim() < 3 || y.ndim() == 0 || y.ndim() > 2 || x.features().back() != y.shape()[0]) {
-    fail<ValueError>(
-        "matmul: cannot multiply shapes ", shape_text(x), " and ", y.shape(),
-        ": the last feature must match a vector or a matrix. For other products, use vmap");
-  }
-  return x.with_values(matmul(x.values(), y));
-}
-
-Ragged take(const Array& table, const Ragged& indices) {
-  return indices.with_values(take(table, indices.values(), 0));
 }
 
 }  // namespace jiffy
