@@ -17,14 +17,6 @@ pytestmark = [
 
 every_dtype = pytest.mark.parametrize("dtype", COMPLEXES)
 
-# These raise TypeError.
-REAL_ONLY = {
-    *("atan2", "cbrt", "copysign", "erf", "fabs", "hypot", "isneginf", "isposinf", "signbit"),
-    *("ceil", "floor", "floor_divide", "fmod", "remainder", "trunc"),
-    *("log_softmax", "logaddexp", "logsumexp", "relu", "sigmoid", "softmax"),
-    *("heaviside", "histogram2d", "modf", "unwrap"),
-    *("digitize", "histogram", "interp", "nanpercentile", "nanquantile", "percentile", "quantile"),
-}
 # The table's oracles for these are written for real numbers.
 ORACLES = {
     name: getattr(np, name)
@@ -55,7 +47,7 @@ CANDIDATES = [
     and not op.name.startswith(APART)
     and any(map(takes_floats, op.samples("float64")))
 ]
-SUPPORTED = [op for op in CANDIDATES if op.name not in REAL_ONLY]
+SUPPORTED = [op for op in CANDIDATES if not op.real_only]
 
 
 def complex_calls(op, dtype):
@@ -93,7 +85,7 @@ def test_values(op, dtype):
                 np.testing.assert_allclose(got, wanted, tolerance, tolerance)
 
 
-@pytest.mark.parametrize("op", [op for op in CANDIDATES if op.name in REAL_ONLY], ids=str)
+@pytest.mark.parametrize("op", [op for op in CANDIDATES if op.real_only], ids=str)
 def test_refusals(op):
     sample, arrays = next(complex_calls(op, "complex64"))
     with pytest.raises(TypeError, match="complex"):

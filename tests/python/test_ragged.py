@@ -1,8 +1,8 @@
 """The Ragged type, and the ordinary functions on it."""
 
 import copy
-import math
 import functools
+import math
 import pickle
 
 import numpy as np

@@ -69,6 +69,7 @@ class Op:
     # Given `make(shape, domain=..., dtype=...)`, which draws a `Data`, yields `Sample`s.
     generate: Callable
     dtypes: tuple = DTYPES  # The others raise TypeError.
+    real_only: bool = False  # It takes floats, and raises TypeError for complex numbers.
     result: Callable = same  # It may give a tuple, with a dtype for each part of the result.
     ulps: float = 0
     signed_zeros: bool = True

@@ -103,8 +103,9 @@ OPS = [
         refusals((ValueError, (2,), [1, 2, 3]), (TypeError, (2,), 1j)),
         reference=in_floats(np.heaviside),
         result=floating,
+        real_only=True,
     ),
-    op("modf", any_shape, reference=in_floats(np.modf), result=floating),
+    op("modf", any_shape, reference=in_floats(np.modf), result=floating, real_only=True),
     op(
         "vander",
         calls(((3,),), ((4,), 2), ((2,), 4, True), ((0,), 2), ((3,), 0)),
@@ -131,6 +132,7 @@ OPS = [
             ((9,),), ((3, 4), None, 0), ((2, 5), {"period": 2.3}), ((7,), 4.1), ((1,),), ((2, 0),)
         ),
         refusals((ValueError, ()), (ValueError, (3,), {"period": 0}), (IndexError, (3,), None, 1)),
+        real_only=True,
     ),
     statistic(
         "histogram2d",
@@ -144,6 +146,7 @@ OPS = [
             (ValueError, (2,), [1, 2], {"weights": [1]}),
         ),
         result=lambda dtype: (dtype if dtype == "float64" else WEAK, *[floating(dtype)] * 2),
+        real_only=True,
     ),
     window("hanning"),
     window("hamming"),

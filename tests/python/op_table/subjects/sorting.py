@@ -144,6 +144,7 @@ OPS = [
         "digitize",
         digitizing,
         refusals((ValueError, (3,), [1, 3, 2]), (ValueError, (3,), [[1, 2]])),
+        real_only=True,
         **LOCATING,
     ),
     op("isin", memberships, **PREDICATE),

@@ -161,8 +161,8 @@ FREEDOMS = (KEEP, {"ddof": 1}, {"correction": 0.5})
 
 OPS = [
     statistic("median", along(NONEMPTY + EMPTY_AXES[:3], KEEP), BAD_REDUCTIONS, large=LARGE_ROWS),
-    statistic("quantile", quantiles(1), quantile_refusals(1)),
-    statistic("percentile", quantiles(100), quantile_refusals(100)),
+    statistic("quantile", quantiles(1), quantile_refusals(1), real_only=True),
+    statistic("percentile", quantiles(100), quantile_refusals(100), real_only=True),
     op("ptp", along(NONEMPTY, KEEP), refusals(*BAD_AXES, *NO_IDENTITY), dtypes=NUMBERS),
     statistic(
         "average",
@@ -202,6 +202,7 @@ OPS = [
             (ValueError, (3,), "best"),
         ),
         result=lambda dtype: ("int64", floating(dtype)),
+        real_only=True,
     ),
     statistic(
         "interp",
@@ -213,6 +214,7 @@ OPS = [
             (ValueError, (2,), [1], [1], {"period": 0}),
             (TypeError, (2,), [1], [1], [1, 2]),
         ),
+        real_only=True,
     ),
     statistic("trapezoid", trapezoids, refusals((ValueError, (4,), [1, 2, 3]), (jf.AxisError, ()))),
     statistic(
@@ -243,8 +245,8 @@ OPS = [
     statistic(
         "nanmedian", with_nan(along(NONEMPTY, KEEP)), BAD_REDUCTIONS, large=with_nan(LARGE_ROWS)
     ),
-    statistic("nanquantile", with_nan(quantiles(1)), quantile_refusals(1)),
-    statistic("nanpercentile", with_nan(quantiles(100)), quantile_refusals(100)),
+    statistic("nanquantile", with_nan(quantiles(1)), quantile_refusals(1), real_only=True),
+    statistic("nanpercentile", with_nan(quantiles(100)), quantile_refusals(100), real_only=True),
 ]
 
 # The data decides the shape of its result. test_statistics.py has its values and transforms.
