@@ -2419,18 +2419,6 @@ def cumsum(
 @overload
 def cumsum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 @overload
-def cumprod(
-    x: _ArrayLike,
-    /,
-    axis: SupportsIndex | None = None,
-    dtype: _DTypeLike | None = None,
-    out: Array | None = None,
-) -> Array:
-    """Running products along an axis, or of the flattened array."""
-
-@overload
-def cumprod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
-@overload
 def cumulative_sum(
     x: _ArrayLike,
     /,
@@ -2444,6 +2432,18 @@ def cumulative_sum(
 
 @overload
 def cumulative_sum(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def cumprod(
+    x: _ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    dtype: _DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Running products along an axis, or of the flattened array."""
+
+@overload
+def cumprod(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
 @overload
 def cumulative_prod(
     x: _ArrayLike,

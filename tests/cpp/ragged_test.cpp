@@ -72,6 +72,19 @@ TEST(RaggedVmap, PoolingRunsOnce) {
             }));
 }
 
+TEST(RaggedVmap, ProductsAndLookupsRunOnce) {
+  EXPECT_EQ(1, compare_with_loop([](const Row& x, const Array& w) {
+              const Row picked = take(w, argmax(x, 1), 0);
+              return prod(picked * x, 0) + sum(cumprod(x, 0) * max(x, -1, true), 0);
+            }));
+}
+
+TEST(RaggedVmap, ACallThatNoRuleCoversStartsAgain) {
+  EXPECT_EQ(5, compare_with_loop([](const Row& x, const Array& w) {
+              return sum(cumsum(matmul(x, w)));  // of the flattened row
+            }));
+}
+
 TEST(RaggedVmap, ScanRunsOnce) {
   EXPECT_EQ(1, compare_with_loop([](const Row& x, const Array& w) {
               const auto step = [&](const Arrays& h, const Arrays& t) {
