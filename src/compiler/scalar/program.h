@@ -39,7 +39,7 @@
   X(bit_and)            /* Of integers or bools. */                                               \
   X(bit_or)                                                                                       \
   X(bit_xor)                                                                                      \
-  X(shift_left)         /* If b is not from 0 to below the width, a `select` drops it. */       \
+  X(shift_left)         /* If b is not from 0 to below the width, a `select` drops it. */         \
   X(shift_right)        /* It keeps the sign of a signed type. */                                 \
   X(equal)              /* These give a bool. With a NaN, only `not_equal` holds. */              \
   X(not_equal)                                                                                    \
