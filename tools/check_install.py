@@ -50,6 +50,8 @@ def check(source: str, python: str, folder: Path) -> None:
         shutil.copy(ROOT / file, folder)
     print(" ", run(programs / "python", "dqn.py", "--steps", "5000").splitlines()[-1])
     print(" ", run(programs / "jiffy", "bench", "--cases", "a + b", "-f", "csv").splitlines()[1])
+    # These two come from templates, which the package must carry.
+    run(programs / "jiffy", "bench", "--cases", "a + b", "-o", "run.html", "-o", "run.svg")
     print(" ", run(programs / "pytest", "-q", "test_import_order.py").splitlines()[-1])
 
 

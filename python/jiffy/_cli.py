@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 
 from . import __version__, _profile_command
-from .bench import _command, _compare, _convert
+from .bench._commands import bench, stored
 
 _COMMANDS = [
-    ("bench", _command.configure, "time array libraries side by side"),
-    ("compare", _compare.configure, "find the regressions between two stored runs"),
-    ("report", _convert.configure, "show a stored run in another format"),
+    ("bench", bench.configure, "time array libraries side by side"),
+    ("compare", stored.configure_compare, "find the regressions between two stored runs"),
+    ("report", stored.configure_report, "show a stored run in another format"),
     ("profile", _profile_command.configure, "time each op of a program"),
 ]
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from jiffy import _core
 from jiffy._files._streams import write_file
-from jiffy.bench._blocks import duration, memory
+from jiffy.bench._wording import duration, memory
 
 if TYPE_CHECKING:
     from jiffy._files._streams import Output

@@ -9,13 +9,13 @@ from subprocesses import output_of, run_python
 from workloads import SMALL, only_case, shrunk
 
 from jiffy.bench import _suites
-from jiffy.bench._check import check
 from jiffy.bench._libraries import LIBRARIES, Settings
 from jiffy.bench._process import Worker
 from jiffy.bench._results import UNSUPPORTED, Failure
-from jiffy.bench._suites import _kernels_extra
-from jiffy.bench._suites._named import _work
-from jiffy.bench._suites._named._table import Job
+from jiffy.bench._runner import check
+from jiffy.bench._suites import kernels
+from jiffy.bench._suites.named import programs
+from jiffy.bench._suites.named.jobs import Job
 
 PEERS = [each for each in LIBRARIES.values() if each.family not in ("jiffy", "numpy")]
 
@@ -30,7 +30,7 @@ def worker(request):
     require(request.param)
     with contextlib.ExitStack() as cleanup:
         worker = Worker(request.param, Settings(threads=1))
-        cleanup.callback(worker.stop)
+        cleanup.callback(worker.close)
         worker.start()
         yield worker
 
@@ -51,12 +51,12 @@ def run(worker, suite, cases):
 
 
 def test_the_named_benchmarks(worker):
-    ranked = [_work.case(Job("ranked", [(9, 30)], [axis]), "ranked") for axis in (0, 1)]
+    ranked = [programs.case(Job("ranked", [(9, 30)], [axis]), "ranked") for axis in (0, 1)]
     run(worker, "named", [*map(only_case, SMALL), *ranked])
 
 
 def test_the_extra_kernels(worker):
-    groups = {name: jobs for name, jobs in _kernels_extra.GROUPS.items() if "float" not in name}
+    groups = {name: jobs for name, jobs in kernels.EXTRAS.items() if "float" not in name}
     run(worker, "kernels-extra", shrunk(groups))
 
 
@@ -72,7 +72,7 @@ def test_the_small_suites(worker, suite):
 
 
 def test_transforms(worker, monkeypatch):
-    monkeypatch.setattr("jiffy.bench._suites._transforms._CHAIN_LENGTH", 100)
+    monkeypatch.setattr("jiffy.bench._suites.transforms._CHAIN_LENGTH", 100)
     cases = _suites.load("transforms").cases()
     wanted = [case for case in cases if case.name.startswith(("chain", "vmap"))]
     assert len(wanted) == 2
@@ -89,14 +89,14 @@ def test_irregular_shapes(worker):
 def test_every_mode_of_the_sequence_models(name, counts):
     require(LIBRARIES[name])
     source = f"""
-        from jiffy.bench._adapters._{name} import ADAPTER as adapter
-        from jiffy.bench._check import check
-        from jiffy.bench._suites import _sequences
-        for planned in _sequences.SUITE.plan()[:2]:
+        from jiffy.bench._adapters.{name} import ADAPTER as adapter
+        from jiffy.bench._runner import check
+        from jiffy.bench._suites import sequences
+        for planned in sequences.SEQUENCES.plan()[:2]:
             case = planned.make()
-            modes = _sequences.modes_of(adapter, case.name, case.inputs)
+            modes = sequences.modes_of(adapter, case.name, case.inputs)
             for mode in modes:
-                check(_sequences.results_of(adapter, mode), case.expected, case.tolerance)
+                check(sequences.results_of(adapter, *mode), case.expected, case.tolerance)
             print(len(modes))
     """
     assert output_of(source) == counts
@@ -107,7 +107,7 @@ def test_gradients(name):
     require(LIBRARIES[name])
     source = f"""
         import numpy as np
-        from jiffy.bench._adapters._{name} import ADAPTER as adapter
+        from jiffy.bench._adapters.{name} import ADAPTER as adapter
         adapter.set_training(True)
         x, y = (adapter.array_as(np.array(each), "float32") for each in ([1, 2], [3, 4]))
         for positions in ([1], [0, 1]):
@@ -124,9 +124,8 @@ def test_gradients(name):
 def test_jit_is_given_one_operation_and_runs_it_a_hundred_times(line):
     source = f"""
         import dataclasses, jax
-        from jiffy.bench._adapters._jax import ADAPTER
-        from jiffy.bench._suites import _named
-        from jiffy.bench._timing import timer_for
+        from jiffy.bench._adapters.jax import ADAPTER
+        from jiffy.bench._suites import named
         equations = []
         def compile(function):
             jitted = ADAPTER.compile(function)
@@ -135,8 +134,8 @@ def test_jit_is_given_one_operation_and_runs_it_a_hundred_times(line):
                 return jitted(*arrays)
             return call
         adapter = dataclasses.replace(ADAPTER, compile=compile)
-        program = _named.SUITE.program(adapter, "", {only_case(line).inputs!r})
-        timer_for(program, program.variables()).timeit(1)
+        program = named.NAMED.program(adapter, "", {only_case(line).inputs!r})
+        program.timer().timeit(1)
         print(equations == [1] * 100)
     """
     assert output_of(source) == ["True"]

@@ -5,17 +5,17 @@ from subprocesses import output_of
 
 # In a process of its own, since an adapter changes its library's settings.
 SCRIPT = """
-    from jiffy.bench._adapters import Unsupported
-    from jiffy.bench._check import check
-    from jiffy.bench._suites._ops import SUITE, _cases, _listing
-    from jiffy.bench._timing import timer_for
+    from jiffy.bench._adapters import Unsupported, load
+    from jiffy.bench._libraries import LIBRARIES
+    from jiffy.bench._runner import check
+    from jiffy.bench._suites.ops import OPS, cases_of, listing
 
-    adapter = _cases.adapter_of({library!r})
-    for op in _listing.select({names!r}):
-        for case in _cases.cases_of(op, "float32", (48, 48) if op.category == "Random" else (6, 8)):
+    adapter = load(LIBRARIES[{library!r}].adapter)
+    for op in listing.select({names!r}):
+        for case in cases_of(op, "float32", (48, 48) if op.category == "Random" else (6, 8)):
             try:
-                program = SUITE.program(adapter, case.name, case.inputs)
-                timer_for(program, program.variables()).timeit(1)
+                program = OPS.program(adapter, case.name, case.inputs)
+                program.timer().timeit(1)
                 check(program.results(), case.expected, case.tolerance)
             except Unsupported:
                 continue
@@ -40,7 +40,7 @@ def test_pytorch_agrees_on_every_op_that_it_has():
     assert len(found) > 400
 
 
-@pytest.mark.parametrize(("library", "finds_nonzero"), [("jax", False), ("jax_eager", True)])
+@pytest.mark.parametrize(("library", "finds_nonzero"), [("jax", False), ("jax-eager", True)])
 def test_jax_agrees_and_cannot_jit_a_shape_that_depends_on_values(library, finds_nonzero):
     found = passed(library, ["argmax", "put", "eigh", "normal", "nonzero"])
     assert ("nonzero" in found) == finds_nonzero

@@ -1,8 +1,8 @@
 """Made-up benchmark runs, for the tests of reports and comparisons."""
 
-import argparse
 import math
 
+from jiffy._cli import main
 from jiffy.bench._libraries import LIBRARIES, Library
 from jiffy.bench._results import Failure, Limit, Row, Run, SuiteResult, Timing
 
@@ -57,12 +57,11 @@ def full_run(limit=LIMIT):
     )
 
 
-def command(module, *arguments):
+def texts(table):
+    """Its rows, as they read."""
+    return [[f"{x.text} {x.aside}" if x.aside else x.text for x in row] for row in table.rows]
+
+
+def command(*arguments):
     """The exit status of one of the commands."""
-    parser = argparse.ArgumentParser()
-    module.configure(parser)
-    try:
-        parsed = parser.parse_args([str(each) for each in arguments])
-    except SystemExit as stop:
-        return stop.code
-    return parsed.run(parsed)
+    return main([str(each) for each in arguments])

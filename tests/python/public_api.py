@@ -15,8 +15,8 @@ from pathlib import Path
 
 import jiffy as jf
 from jiffy import _cli, nn, optim
-from jiffy.bench import _libraries, _output, _suites
-from jiffy.bench._suites import _named
+from jiffy.bench import _libraries, _reports, _suites
+from jiffy.bench._suites.named.jobs import BENCHMARKS
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 
@@ -196,10 +196,10 @@ def describe_command(parser, prefix="jiffy"):
 
 def describe_bench_choices():
     """Those that argparse does not know, because a function checks them."""
-    yield from (f"jiffy bench {name}" for name in _named.NAMES)
+    yield from (f"jiffy bench {name}" for name in BENCHMARKS)
     yield from (f"jiffy bench --suite {name}" for name in _suites.ALL_NAMES)
     yield from (f"jiffy bench --libraries {name}" for name in _libraries.LIBRARIES)
-    yield from (f"jiffy bench --format {name}" for name in _output.FORMATS)
+    yield from (f"jiffy bench --format {name}" for name in _reports.FORMATS)
 
 
 def describe():

@@ -10,18 +10,21 @@ import types
 import numpy as np
 import pytest
 from compiled_calls import counted
+from subprocesses import output_of
 
 import jiffy
 from jiffy._cli import main
-from jiffy.bench import _libraries, _method, _process, _runner, _suites, _timing, _wire
-from jiffy.bench._adapters import Adapter, Hyperparameters, _jiffy_compiled
-from jiffy.bench._check import check
-from jiffy.bench._formats import _json
-from jiffy.bench._libraries import JIFFY, LIBRARIES, Library, Settings
-from jiffy.bench._report import report
+from jiffy.bench import _adapters, _libraries, _process, _program, _runner, _suites
+from jiffy.bench._adapters import Adapter, Hyperparameters
+from jiffy.bench._libraries import LIBRARIES, Library, Settings
+from jiffy.bench._program import Program
+from jiffy.bench._reports import stored
+from jiffy.bench._reports.tables import report
 from jiffy.bench._results import Failure, Run, Timing
-from jiffy.bench._suites import _transforms
-from jiffy.bench._suites._dqn_reference import ReferenceAgent
+from jiffy.bench._runner import check
+from jiffy.bench._suites import transforms
+from jiffy.bench._suites.dqn import ReferenceAgent
+from jiffy.bench._worker import decode, encode
 
 ALL_SUITES = [
     "overhead",
@@ -33,19 +36,13 @@ ALL_SUITES = [
     "calls",
     "kernels",
 ]
-NUMPY = LIBRARIES["numpy"]
+JIFFY, NUMPY = LIBRARIES["jiffy"], LIBRARIES["numpy"]
 ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 
 
 def shortened(name, cases):
     suite = _suites.load(name)
-
-    def first():
-        return (
-            [each.make() for each in suite.plan()[:cases]] if suite.plan else suite.cases()[:cases]
-        )
-
-    return dataclasses.replace(suite, cases=first, block_seconds=1e-4)
+    return dataclasses.replace(suite, plan=lambda: suite.plan()[:cases], block_seconds=1e-4)
 
 
 def run_overhead(libraries, cases, progress=lambda *_: None, **settings):
@@ -63,7 +60,7 @@ def labels(run, library):
 
 @pytest.fixture(autouse=True)
 def short_chains(monkeypatch):
-    monkeypatch.setattr(_transforms, "_CHAIN_LENGTH", 1000)
+    monkeypatch.setattr(transforms, "_CHAIN_LENGTH", 1000)
 
 
 @pytest.fixture
@@ -73,7 +70,7 @@ def fake(tmp_path, monkeypatch):
     def make(spellings, prelude="", **options):
         lines = [
             "import dataclasses",
-            "from _jiffy_bench._adapters._numpy import ADAPTER",
+            "from _jiffy_bench._adapters.numpy import ADAPTER",
             prelude,
             f"ADAPTER = dataclasses.replace(ADAPTER, spellings={spellings!r})",
         ]
@@ -99,7 +96,7 @@ def requested(monkeypatch):
 
 def test_version():
     command = [sys.executable, "-m", "jiffy", "--version"]
-    output = subprocess.check_output(command, text=True, env=_libraries.environment())
+    output = subprocess.check_output(command, text=True, env=Settings().environment())
     assert output == f"jiffy {jiffy.__version__}\n"
 
 
@@ -192,7 +189,7 @@ def test_one_run_goes_to_several_files_and_equals_itself(tmp_path, capsys):
     assert all(
         "NumPy" in path.read_text("utf-8") or "numpy" in path.read_text("utf-8") for path in files
     )
-    timing = _json.load(files[0]).suites[0].rows[0].cells[JIFFY]
+    timing = stored.load(files[0]).suites[0].rows[0].cells[JIFFY]
     assert len(timing.samples) == 7
     assert 0 <= timing.kernel_seconds <= timing.median
     assert main(["compare", str(files[0]), str(files[0])]) == 0
@@ -223,10 +220,32 @@ def test_without_numpy_it_says_what_to_install():
     script = "import sys; sys.modules['numpy'] = None; import jiffy.__main__ as m; "
     command = [sys.executable, "-c", script + "sys.exit(m.main(['bench']))"]
     done = subprocess.run(
-        command, capture_output=True, text=True, env=_libraries.environment(), check=False
+        command, capture_output=True, text=True, env=Settings().environment(), check=False
     )
     assert done.returncode == 1
     assert "pip install numpy" in done.stderr
+
+
+@pytest.mark.parametrize("package", ["matplotlib", "jinja2"])
+@pytest.mark.parametrize("flags", ["-f svg", "-o run.json -o run.html"])
+def test_a_format_that_lacks_a_package_is_refused_before_any_timing(
+    package, flags, requested, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, package, None)
+    assert main(["bench", *flags.split()]) == 2
+    assert "bench extra" in capsys.readouterr().err
+    assert not requested
+
+
+def test_only_the_page_and_the_chart_import_their_packages():
+    script = """
+        import sys
+        from jiffy._cli import main
+        main(["bench", "relu", "--size", "4", "-r", "1", "--libraries", "numpy"])
+        print({"matplotlib", "jinja2"} & set(sys.modules))
+    """
+    assert output_of(script)[-1] == "set()"
 
 
 @pytest.mark.unsanitized  # Its arrays are large.
@@ -277,8 +296,7 @@ def test_a_fault_costs_one_cell(fake, monkeypatch):
 def test_a_peers_process_is_clean(fake, monkeypatch):
     monkeypatch.setenv("OPENBLAS_L2_SIZE", "1024")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    for module in (_runner, _libraries):
-        monkeypatch.setattr(module, "core_count", lambda: 2)
+    monkeypatch.setattr(_libraries, "core_count", lambda: 2)
     library = fake(
         {"a + b": "a + b if __import__('os').environ['OMP_NUM_THREADS'] == '1' else 1 / 0"},
         "import os, sys; assert 'jiffy' not in sys.modules; "
@@ -307,7 +325,7 @@ def test_ctrl_c_keeps_the_finished_rows_and_ends_the_workers(fake, tmp_path):
 
 def test_turns_rotate():
     order = []
-    _method.take_turns({key: lambda key=key: order.append(key) for key in "abc"}, 3)
+    _runner.take_turns({key: lambda key=key: order.append(key) for key in "abc"}, 3)
     assert "".join(order) == "abcbcacab"
 
 
@@ -316,9 +334,9 @@ def test_the_best_mode_is_kept_unless_one_is_wrong():
         _process.Worker(NUMPY, Settings(), one_thread=flag) for flag in (False, True)
     )
     slow, fast, wrong = Timing([2.0]), Timing([1.0]), Failure("mismatch")
-    assert _method.best_mode(NUMPY, {default: slow, single: fast}) is fast
-    assert _method.best_mode(NUMPY, {default: fast, single: slow}) is fast
-    assert _method.best_mode(NUMPY, {default: fast, single: wrong}) is wrong
+    assert _runner.best_mode(NUMPY, {default: slow, single: fast}) is fast
+    assert _runner.best_mode(NUMPY, {default: fast, single: slow}) is fast
+    assert _runner.best_mode(NUMPY, {default: fast, single: wrong}) is wrong
 
 
 @pytest.mark.parametrize(("times", "rounds"), [([2, 2, 2], 3), ([2, 1.1, 2], 7)])
@@ -328,7 +346,7 @@ def test_a_mode_is_dropped_only_if_it_always_loses(times, rounds):
     )
     other = _process.Worker(ABSENT, Settings())
     blocks = {default: lambda: 1, single: itertools.cycle(times).__next__, other: lambda: 9}
-    samples = _method.take_turns(blocks, 7, _method._has_lost)
+    samples = _runner.take_turns(blocks, 7)
     assert [len(each) for each in samples.values()] == [7, rounds, 7]
 
 
@@ -402,12 +420,12 @@ def test_the_interval_holds_the_median_as_often_as_it_says():
 
 def test_a_percentile_needs_enough_calls():
     timing = Timing([1], single_calls=list(range(50, 0, -1)))
-    assert [timing.percentile(each) for each in (50, 90, 99)] == [25, 45, None]
+    assert timing.percentiles == {"p50": 25, "p90": 45, "p99": None}
 
 
 def test_a_variable_may_have_the_name_of_a_built_in():
-    program = _timing.Program("range[0]", lambda: {"range": (0, 1)}, dict)
-    assert len(_timing.time_single_calls(program, 3)) == 3
+    program = Program("range[0]", lambda: {"range": (0, 1)}, dict)
+    assert len(program.time_single_calls(3)) == 3
 
 
 def test_state_is_made_afresh_between_runs():
@@ -417,7 +435,7 @@ def test_state_is_made_afresh_between_runs():
         runs.append([])
         return {"calls": runs[-1]}
 
-    _timing.time_block(_timing.Program("calls.append(0)", variables, dict, longest_run=100), 250)
+    Program("calls.append(0)", variables, dict, longest_run=100).time_block(250)
     assert [len(calls) for calls in runs] == [111, 111, 56]  # Each with its untimed lead-in.
 
 
@@ -426,8 +444,8 @@ def test_state_is_made_afresh_between_runs():
 )
 def test_only_a_long_call_without_state_goes_without_a_lead_in(seconds, options, made):
     calls = []
-    program = _timing.Program("calls.append(0)", lambda: {"calls": calls}, dict, **options)
-    _timing.time_block(_timing.knowing(program, seconds), 1)
+    program = Program("calls.append(0)", lambda: {"calls": calls}, dict, **options)
+    program.knowing(seconds).time_block(1)
     assert len(calls) == made
 
 
@@ -486,7 +504,7 @@ def test_a_run_of_updates_stays_clear_of_subnormals():
 )
 def test_compiled_jiffy_is_timed_on_replays_alone(name, index, monkeypatch):
     events = []
-    compile, timeit = jiffy.compile, _timing.timeit.Timer.timeit
+    compile, timeit = jiffy.compile, _program.timeit.Timer.timeit
 
     def watched(function):
         return counted(function, compile, events)[0]
@@ -496,15 +514,15 @@ def test_compiled_jiffy_is_timed_on_replays_alone(name, index, monkeypatch):
         return timeit(timer, calls)
 
     monkeypatch.setattr(jiffy, "compile", watched)
-    monkeypatch.setattr(_timing.timeit.Timer, "timeit", timed)
+    monkeypatch.setattr(_program.timeit.Timer, "timeit", timed)
     suite = _suites.load(name)
     case = suite.cases()[index]
-    adapter = dataclasses.replace(_jiffy_compiled.ADAPTER, compile=watched)
+    adapter = dataclasses.replace(_adapters.load(".jiffy:COMPILED"), compile=watched)
     program = suite.program(adapter, case.name, case.inputs)
     program.results()
     assert events
     for calls in (1, 20):
-        _timing.time_block(program, calls)
+        program.time_block(calls)
         assert not events
 
 
@@ -519,7 +537,7 @@ def test_no_function_meets_a_shape_twice():
     suite = _suites.load("transforms")
     case = suite.cases()[-1]
     adapter = Adapter("", np, np.array, np.asarray, compile=compile)
-    _timing.time_block(suite.program(adapter, case.name, case.inputs), 10_000)
+    suite.program(adapter, case.name, case.inputs).time_block(10_000)
     assert sum(map(len, lives)) > 10_000
     assert all(len(set(shapes)) == len(shapes) for shapes in lives)
 
@@ -538,5 +556,5 @@ def test_a_replay_that_ignores_its_arguments_is_a_mismatch():
 
 @pytest.mark.parametrize("value", [np.float32(2), np.arange(6).reshape(2, 3).T, np.zeros((0, 2))])
 def test_arrays_cross_the_pipe_unchanged(value):
-    received = _wire.decode(_wire.encode({"x": [value]}))["x"][0]
+    received = decode(encode({"x": [value]}))["x"][0]
     np.testing.assert_array_equal(received, value, strict=True)

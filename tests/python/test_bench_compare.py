@@ -6,9 +6,9 @@ from random import Random
 import pytest
 from bench_runs import COMPILED, JAX, JIFFY, MLX, NUMPY, TORCH, command, noisy, run_of, steady
 
-from jiffy.bench import _compare, _output, _ranks
-from jiffy.bench._comparison import Verdict, compare
+from jiffy.bench import _reports, _statistics
 from jiffy.bench._libraries import LIBRARIES
+from jiffy.bench._reports.comparison import Comparison, Verdict
 from jiffy.bench._results import Failure, Row, Timing
 
 FOUR = (JIFFY, NUMPY, TORCH, JAX)
@@ -25,7 +25,7 @@ def simulated(random, libraries, cases, noise, drift=0.0, planted=1.0, rounds=7)
 
 
 def slower(old, new, **options):
-    pairs = compare(old, new, 0.1, LIBRARIES, **options).pairs
+    pairs = Comparison(old, new, 0.1, LIBRARIES, **options).pairs
     return [(pair.library, pair.case) for pair in pairs if pair.verdict is Verdict.SLOWER]
 
 
@@ -39,8 +39,8 @@ def run_command(tmp_path, capsys):
     def run(old, new, *flags):
         paths = tmp_path / "old.json", tmp_path / "new.json"
         for each, path in zip((old, new), paths, strict=True):
-            _output.write(each, path, "json")
-        return command(_compare, *paths, *flags), "".join(capsys.readouterr())
+            _reports.write(each, path, "json")
+        return command("compare", *paths, *flags), "".join(capsys.readouterr())
 
     return run
 
@@ -51,30 +51,32 @@ def test_the_rank_test_agrees_with_counting_every_ordering(first, second):
     splits = [(x, list(everything - set(x))) for x in itertools.combinations(everything, first)]
     rises = [sum(a < b for a in before for b in after) for before, after in splits]
     for split, rise in zip(splits, rises, strict=True):
-        assert _ranks.chance_of_rise(*split) == sum(each >= rise for each in rises) / len(rises)
+        assert _statistics.chance_of_rise(*split) == sum(each >= rise for each in rises) / len(
+            rises
+        )
 
 
 def test_the_signed_rank_test_agrees_with_counting_every_choice_of_signs(monkeypatch):
     choices = list(itertools.product(*((rank, -rank) for rank in range(1, 8))))
     for values in choices:
         as_high = sum(sum(other) >= sum(values) for other in choices)
-        assert _ranks.chance_of_positive(values) == as_high / len(choices)
+        assert _statistics.chance_of_positive(values) == as_high / len(choices)
     values = [each - 21.25 for each in range(50)]
-    exact = _ranks.chance_of_positive(values)
-    monkeypatch.setattr(_ranks, "_MOST_SIGNS_COUNTED", 0)
-    assert _ranks.chance_of_positive(values) == pytest.approx(exact, rel=0.1)
+    exact = _statistics.chance_of_positive(values)
+    monkeypatch.setattr(_statistics, "_MOST_SIGNS_COUNTED", 0)
+    assert _statistics.chance_of_positive(values) == pytest.approx(exact, rel=0.1)
 
 
 def test_ties_are_no_evidence():
-    assert _ranks.chance_of_positive([0.0] * 7) == 1
-    assert _ranks.chance_of_rise([1.0] * 7, [1.0] * 7) == 1
+    assert _statistics.chance_of_positive([0.0] * 7) == 1
+    assert _statistics.chance_of_rise([1.0] * 7, [1.0] * 7) == 1
 
 
 def test_the_normal_curve_takes_over_smoothly(monkeypatch):
     before, after = list(range(50)), [each + 5.5 for each in range(50)]
-    exact = _ranks.chance_of_rise(before, after)
-    monkeypatch.setattr(_ranks, "_MOST_PAIRS_COUNTED", 0)
-    assert _ranks.chance_of_rise(before, after) == pytest.approx(exact, rel=0.02)
+    exact = _statistics.chance_of_rise(before, after)
+    monkeypatch.setattr(_statistics, "_MOST_PAIRS_COUNTED", 0)
+    assert _statistics.chance_of_rise(before, after) == pytest.approx(exact, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,9 @@ def test_a_planted_slowdown_of_a_fifth_is_found(libraries, cases, drift):
 def test_unchanged_runs_seldom_raise_an_alarm(libraries, noise, drift):
     random = Random(0)
     runs = [simulated(random, libraries, 15, noise, drift) for _ in range(120)]
-    results = [compare(*both, 0.1, LIBRARIES) for both in zip(runs[::2], runs[1::2], strict=True)]
+    results = [
+        Comparison(*both, 0.1, LIBRARIES) for both in zip(runs[::2], runs[1::2], strict=True)
+    ]
     assert sum(each.regressed for each in results) <= 5
 
 
@@ -120,7 +124,7 @@ def test_a_broad_slowdown_is_a_regression_though_no_case_shows_it(run_command):
 def test_drift_is_no_broad_slowdown(peers, ours, theirs, found):
     old = scattered(jiffy=1, **dict.fromkeys(peers, 1))
     new = scattered(jiffy=ours, **dict.fromkeys(peers, theirs))
-    overall = compare(old, new, 0.1, LIBRARIES).overall
+    overall = Comparison(old, new, 0.1, LIBRARIES).overall
     assert [each.library for each in overall if each.verdict is Verdict.SLOWER] == found
 
 

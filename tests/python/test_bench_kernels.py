@@ -7,41 +7,32 @@ import json
 
 import numpy as np
 import pytest
-from bench_runs import JIFFY, NUMPY, full_run, run_of, steady
+from bench_runs import JIFFY, NUMPY, full_run, run_of, steady, texts
 from workloads import checked, shrunk
 
 import jiffy as jf
 from jiffy._cli import main
-from jiffy.bench import _analysis, _output, _report
-from jiffy.bench._adapters import Unsupported, _jiffy, _jiffy_compiled, _numpy
-from jiffy.bench._formats import _json
-from jiffy.bench._limits import Probe
+from jiffy.bench import _adapters, _reports
+from jiffy.bench._adapters import Unsupported
+from jiffy.bench._reports import analysis, stored, tables
 from jiffy.bench._results import Failure, Limit, Row, Timing
-from jiffy.bench._suites import (
-    Demand,
-    _composed,
-    _kernels,
-    _kernels_extra,
-    _kernels_odd,
-    _sweeps,
-    load,
-)
-from jiffy.bench._suites._named import _work
-from jiffy.bench._suites._named._table import Job
-from jiffy.bench._suites._selection import select
+from jiffy.bench._runner import Probe
+from jiffy.bench._suites import Demand, kernels, load, select
+from jiffy.bench._suites.named import programs
+from jiffy.bench._suites.named.jobs import Job
 
 
-@pytest.mark.parametrize("groups", [_kernels.FAMILIES, _kernels_extra.GROUPS, _composed.GROUPS])
+@pytest.mark.parametrize("groups", [kernels.FAMILIES, kernels.EXTRAS, {"": kernels.COMPOSITIONS}])
 def test_the_cases_are_right_on_smaller_arrays(groups):
     for case in shrunk(groups):
         assert case.operations == 1
-        for adapter in (_jiffy.ADAPTER, _jiffy_compiled.ADAPTER):
-            checked(adapter, _kernels.SUITE, case)
+        for adapter in (_adapters.load(".jiffy"), _adapters.load(".jiffy:COMPILED")):
+            checked(adapter, kernels.KERNELS, case)
         if "bfloat16" in case.name or "gradients" in case.name:
             with pytest.raises(Unsupported):
-                checked(_numpy.ADAPTER, _kernels.SUITE, case)
+                checked(_adapters.load(".numpy"), kernels.KERNELS, case)
         else:
-            checked(_numpy.ADAPTER, _kernels.SUITE, case)
+            checked(_adapters.load(".numpy"), kernels.KERNELS, case)
 
 
 @pytest.mark.parametrize(
@@ -53,25 +44,25 @@ def test_the_cases_are_right_on_smaller_arrays(groups):
     ],
 )
 def test_other_work_is_a_mismatch(job, functions):
-    adapter = dataclasses.replace(_jiffy.ADAPTER, functions=functions)
+    adapter = dataclasses.replace(_adapters.load(".jiffy"), functions=functions)
     with pytest.raises(Failure, match="mismatch"):
-        checked(adapter, _kernels.SUITE, _work.case(job, job.name))
+        checked(adapter, kernels.KERNELS, programs.case(job, job.name))
 
 
 def test_every_case_has_odd_sizes_under_a_true_name():
-    assert [len(jobs) for jobs in _kernels_odd.GROUPS.values()] == [7, 10, 5, 7] * 2
-    usual = {name for jobs in _kernels.FAMILIES.values() for name in jobs}
-    for jobs in _kernels_odd.GROUPS.values():
+    assert [len(jobs) for jobs in kernels.ODD_FAMILIES.values()] == [7, 10, 5, 7] * 2
+    usual = {name for jobs in kernels.FAMILIES.values() for name in jobs}
+    for jobs in kernels.ODD_FAMILIES.values():
         for name, job in jobs.items():
             assert name not in usual
             assert "x".join(map(str, job.sizes[0])) in name
-    assert _kernels_odd.GROUPS["order at 1031"]["top 343 of 1031x1031, axis 1"].count == 343
+    assert kernels.ODD_FAMILIES["order at 1031"]["top 343 of 1031x1031, axis 1"].count == 343
 
 
 def test_the_sweeps_double_from_one_element_to_16m(monkeypatch):
-    monkeypatch.setattr(_kernels, "case", lambda job, name, group, size: size)
-    assert _sweeps.SUITE.cases() == [2**power for power in range(25)] * 4
-    sides = np.cbrt(_sweeps.MATMUL.cases()).round()
+    monkeypatch.setattr(programs, "reference", lambda job: np.zeros(1))
+    assert [case.size for case in kernels.SWEEPS.cases()] == [2**power for power in range(25)] * 4
+    sides = np.cbrt([case.size for case in kernels.MATMUL_SWEEP.cases()]).round()
     assert (sides[0], sides[-1], max(sides[1:] / sides[:-1])) == (2, 2048, 1.5)
 
 
@@ -106,7 +97,7 @@ def test_cases_are_chosen_by_name_or_group(suite, texts, count):
     ],
 )
 def test_what_a_job_asks_of_the_machine(job, demand):
-    assert _work.demand(job) == demand
+    assert programs.demand(job) == demand
 
 
 @pytest.mark.parametrize(
@@ -138,20 +129,20 @@ def test_a_run_measures_and_stores_its_limits(tmp_path, capsys):
     path = tmp_path / "run.json"
     assert main(["bench", *flags.split(), "matmul 128x", "-o", str(path)]) == 0
     assert "share of the machine's limit" in capsys.readouterr().out
-    relu, matmul = (row.limit for row in _json.load(path).suites[0].rows)
+    relu, matmul = (row.limit for row in stored.load(path).suites[0].rows)
     assert (relu.kind, relu.work) == ("copy", 2**22)
     assert matmul.work in (128**3, 3 * 4 * 128**2)
 
 
 def test_each_format_shows_the_fraction_of_the_limit():
     run = full_run()
-    (table,) = _report.limits(run.suites[0])
-    assert table.rows[0][1:] == ["copy", "16.0 GB/s", "500 ns", "25%", "7%"]
-    assert all("16.0 GB/s" in _output.render(run, each) for each in ("table", "md", "html"))
-    timed, failed, *_ = csv.DictReader(io.StringIO(_output.render(run, "csv")))
+    (table,) = tables.limits(run.suites[0])
+    assert texts(table)[0][1:] == ["copy", "16.0 GB/s", "500 ns", "25%", "7%"]
+    assert all("16.0 GB/s" in _reports.render(run, each) for each in ("table", "md", "html"))
+    timed, failed, *_ = csv.DictReader(io.StringIO(_reports.render(run, "csv")))
     assert [timed["limit"], timed["fraction_of_limit"]] == ["copy", "0.25"]
     assert [failed["limit_seconds"], failed["fraction_of_limit"]] == ["5e-07", ""]
-    case = json.loads(_output.render(run, "json"))["suites"][0]["cases"][0]
+    case = json.loads(_reports.render(run, "json"))["suites"][0]["cases"][0]
     assert case["limit"] == {"kind": "copy", "work": 8000, "time": 5e-7}
     assert case["results"]["jiffy"]["derived"]["fraction_of_limit"] == 0.25
 
@@ -162,12 +153,12 @@ def test_a_sweep_names_its_worst_size_and_its_cliffs():
         Row(str(n), {JIFFY: steady(n * cost * 1e-9), NUMPY: steady(n * 1.2e-9)}, size=n)
         for n, cost in each.items()
     ]
-    worst, cliffs, *_ = _report.sweep(run_of(rows, swept="element").suites[0])
-    assert worst.rows == [["Suite", "0.50x", "4,000", "1 of 5", "1"]]
-    assert cliffs.rows == [["2,000", "4,000", "2.00x", "?1.00x"]]
+    worst, cliffs, *_ = tables.sweep(run_of(rows, swept="element").suites[0])
+    assert texts(worst) == [["Suite", "0.50x", "4,000", "1 of 5", "1"]]
+    assert texts(cliffs) == [["2,000", "4,000", "2.00x", "?1.00x"]]
 
 
 def test_noise_is_no_cliff():
     times = {1: [1, 1, 1, 1, 3, 3, 3], 2: [2, 2, 2, 6, 6, 6, 6]}
     rows = [Row("", {JIFFY: Timing(samples)}, size=size) for size, samples in times.items()]
-    assert not list(_analysis.cliffs(rows, JIFFY))
+    assert not list(analysis.cliffs(rows, JIFFY))

@@ -6,78 +6,75 @@ import json
 
 import numpy as np
 import pytest
+from workloads import COMPILED, JIFFY, NUMPY, checked
 
 import jiffy as jf
 from jiffy.bench import (
-    _op_timing,
+    _opperf,
     _runner,
-    _timing,
-    _wire,
     run_benchmark_operator,
     run_op_benchmarks,
     run_performance_test,
 )
 from jiffy.bench._adapters import Unsupported
-from jiffy.bench._check import check
 from jiffy.bench._libraries import LIBRARIES
 from jiffy.bench._results import Failure, Row, Run, SuiteResult, Timing
-from jiffy.bench._suites import UsageError, _ops
-from jiffy.bench._suites._ops import _binding, _cases, _large_tensors, _listing, _program, _table
+from jiffy.bench._suites import UsageError, ops
+from jiffy.bench._suites.ops import listing, programs
+from jiffy.bench._suites.ops.inputs import DEFAULTS
 
 MEMORY = "max_storage_mem_alloc_cpu/0"
 QUICK = {"warmup": 1, "runs": 2}
 
 
 def verify(case, adapter):
-    program = _ops.SUITE.program(adapter, case.name, _wire.decode(_wire.encode(case.inputs)))
-    _timing.timer_for(program, program.variables()).timeit(1)
-    check(_wire.decode(_wire.encode(program.results())), case.expected, case.tolerance)
+    checked(adapter, ops.OPS, case)
 
 
 def jiffy_with(**functions):
-    return dataclasses.replace(_cases.adapter_of("jiffy"), functions=functions)
+    return dataclasses.replace(JIFFY, functions=functions)
 
 
 def cases(name, dtype="float32", size=(6, 8), **options):
-    return _cases.cases_of(_listing.find(name), dtype, size, **options)
+    return ops.cases_of(listing.find(name), dtype, size, **options)
 
 
-@pytest.mark.parametrize("category", dict.fromkeys(op.category for op in _listing.listed()))
+@pytest.mark.parametrize("category", dict.fromkeys(op.category for op in listing.listed()))
 def test_every_op_agrees_with_numpy_forward_and_backward(category):
-    for op in _listing.select([category]):
-        call = _binding.bind(op, _binding.filled(op, (6, 8)), (6, 8), "float32")
-        _cases.reference_in("numpy", call)(call.arrays())  # So Jiffy is not its own reference.
+    for op in listing.select([category]):
+        call = op.bind(op.filled((6, 8)), (6, 8), "float32")
+        ops.reference_in("numpy", call)(call.arrays)  # So Jiffy is not its own reference.
         for case in cases(op.name, size=(48, 48) if category == "Random" else (6, 8)):
             assert case.group == category
-            verify(case, _cases.adapter_of("jiffy"))
+            verify(case, JIFFY)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64", "int32", "int64"])
-@pytest.mark.parametrize("library", ["jiffy", "jiffy_compiled"])
-def test_other_dtypes(library, dtype):
-    for case in _ops.suite_for(dtype, only=["add,max", "argsort", "zeros"]).cases():
+@pytest.mark.parametrize("adapter", [JIFFY, COMPILED], ids=["eager", "compiled"])
+def test_other_dtypes(adapter, dtype):
+    for case in ops.suite_for(dtype, only=["add,max", "argsort", "zeros"]).cases():
         assert case.inputs["call"]["dtype"] == dtype
-        verify(case, _cases.adapter_of(library))
+        verify(case, adapter)
 
 
 @pytest.mark.parametrize("size", [(7,), (3, 4, 5)])
 def test_other_ranks(size):
     for name in ("split", "matmul", "linalg.solve", "conv2d", "take"):
         for case in cases(name, size=size):
-            verify(case, _cases.adapter_of("jiffy"))
+            verify(case, JIFFY)
 
 
 def test_each_listed_op_is_timed_or_named_in_the_closing_note(monkeypatch):
-    names = {op.name for op in _listing.listed()}
-    assert set(_table.DEFAULTS) <= names
-    assert _ops.SUITE.notes[-1].startswith("Not covered: ")
-    assert set(_ops.SUITE.notes[-1][13:-1].split(", ")) == names - set(_table.DEFAULTS)
-    monkeypatch.delitem(_table.DEFAULTS, "tanh")
-    assert " tanh," in _ops.suite_for().notes[-1]
+    names = {op.name for op in listing.listed()}
+    assert set(DEFAULTS) <= names
+    assert ops.suite_for().notes[-1].startswith("Not covered: ")
+    assert set(ops.suite_for().notes[-1][13:-1].split(", ")) == names - set(DEFAULTS)
+    monkeypatch.delitem(DEFAULTS, "tanh")
+    assert " tanh," in ops.suite_for().notes[-1]
 
 
 def test_only_what_has_a_gradient_has_a_backward_row():
-    suite = _ops.suite_for(only=["floor", "exp", "argmax", "put", "normal"])
+    suite = ops.suite_for(only=["floor", "exp", "argmax", "put", "normal"])
     names = [case.name for case in suite.cases()]
     assert names == ["exp", "exp backward", "floor", "argmax", "put", "random.normal"]
 
@@ -108,9 +105,9 @@ def test_what_an_op_leaves_open_is_no_mismatch():
 
 def test_a_missing_op_or_another_precision_is_unsupported_but_a_fault_is_not():
     with pytest.raises(Unsupported, match="it has no erf"):
-        verify(cases("erf")[0], _cases.adapter_of("numpy"))
+        verify(cases("erf")[0], NUMPY)
     with pytest.raises(Unsupported, match="it gives float64, not float32"):
-        verify(cases("interp")[0], _cases.adapter_of("numpy"))
+        verify(cases("interp")[0], NUMPY)
     with pytest.raises(ZeroDivisionError):
         verify(cases("exp")[0], jiffy_with(exp=lambda x: 1 // 0))
 
@@ -127,21 +124,21 @@ def test_a_missing_op_or_another_precision_is_unsupported_but_a_fault_is_not():
 )
 def test_refusals(arguments, message):
     with pytest.raises(UsageError, match=message):
-        _ops.suite_for(**arguments)
+        ops.suite_for(**arguments)
 
 
 def test_large_tensors(monkeypatch):
-    monkeypatch.setattr(_large_tensors, "available_bytes", lambda: 20 << 30)
+    monkeypatch.setattr(programs, "available_bytes", lambda: 20 << 30)
     with pytest.raises(UsageError, match="need 96 GiB for each library, and 20 GiB are available"):
-        _ops.suite_for(int64_tensor=True)
+        ops.suite_for(large=True)
     with pytest.raises(UsageError, match="96 GiB"):
         run_op_benchmarks("add", "float32", "cpu", "native", "ON", 1, 1)
 
-    monkeypatch.setattr(_large_tensors, "ELEMENTS", 3 * 128 * 128)
-    suite = _ops.suite_for(int64_tensor=True, only=["add,sum,matmul,hstack,zeros,normal,det,tril"])
+    monkeypatch.setattr(programs, "LARGE_ELEMENTS", 3 * 128 * 128)
+    suite = ops.suite_for(large=True, only=["add,sum,matmul,hstack,zeros,normal,det,tril"])
     assert suite.notes[-1] == "Not covered on large tensors: tril, linalg.det."
     for case in suite.cases():
-        verify(case, _cases.adapter_of("jiffy"))
+        verify(case, JIFFY)
 
     def overflowing(x1, x2):
         assert x1.shape == (384, 128)
@@ -155,9 +152,9 @@ def test_large_tensors(monkeypatch):
 
 
 def test_large_tensors_are_refused_in_a_worker_that_lacks_the_memory(monkeypatch):
-    monkeypatch.setattr(_program, "lack_of_memory", lambda dtype: "too little")
+    monkeypatch.setattr(programs, "lack_of_memory", lambda dtype: "too little")
     with pytest.raises(Unsupported, match="too little"):
-        verify(cases("add", size=(128, 128), large=True)[0], _cases.adapter_of("jiffy"))
+        verify(cases("add", size=(128, 128), large=True)[0], JIFFY)
 
 
 def test_results_have_the_keys_of_opperf():
@@ -182,7 +179,7 @@ def test_the_python_profiler_gives_milliseconds_and_percentiles(monkeypatch):
         now[0] += next(costs)
         return x
 
-    monkeypatch.setattr(_op_timing.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(_opperf.time, "perf_counter", lambda: now[0])
     [found] = run_performance_test(op, [{"x": (2,)}], False, profiler="python", warmup=2, runs=101)
     [result] = found["op"]
     keys = ("avg_time_forward", "avg_time", "p50_time", "p90_time", "p99_time")
@@ -233,14 +230,14 @@ def test_a_tuple_is_a_shape_only_where_an_array_belongs():
     ],
 )
 def test_bad_arguments_raise_before_any_timing(monkeypatch, arguments, message):
-    monkeypatch.delattr(_op_timing.Trial, "time")
+    monkeypatch.delattr(_opperf._Trial, "time")
     with pytest.raises(ValueError, match=message):
         run_performance_test(**{"ops": "add", "inputs": [{"x1": (2,), "x2": (2,)}], **arguments})
 
 
 def test_many_ops_are_merged_and_go_backward_where_they_can():
-    ops = ["exp", jf.floor, "argmax", "eig", "losses", jf.cross, jf.linalg.cross]
-    found = run_op_benchmarks(ops, "float32", "cpu", "python", "off", 0, 1)
+    chosen = ["exp", jf.floor, "argmax", "eig", "losses", jf.cross, jf.linalg.cross]
+    found = run_op_benchmarks(chosen, "float32", "cpu", "python", "off", 0, 1)
     backward = {name: f"avg_time_backward_{name}" in result for name, [result] in found.items()}
     assert backward == {
         **dict.fromkeys(["exp", "nn.huber_loss", "nn.mse_loss", "cross", "linalg.cross"], True),
@@ -249,7 +246,7 @@ def test_many_ops_are_merged_and_go_backward_where_they_can():
 
 
 def test_one_op_runs_in_each_librarys_own_process(monkeypatch, capsys):
-    monkeypatch.setattr(_ops, "BARE", dataclasses.replace(_ops.BARE, libraries=("jiffy", "numpy")))
+    monkeypatch.setattr(ops, "OPS", dataclasses.replace(ops.OPS, libraries=("jiffy", "numpy")))
     found = run_benchmark_operator("sum", (4, 6), {"axis": (0, 1)}, run_backward=True, **QUICK)
     [ours], [theirs] = found["jiffy"]["sum"], found["numpy"]["sum"]
     assert ours["inputs"] == theirs["inputs"] == {"x": (4, 6), "axis": (0, 1)}
@@ -279,9 +276,9 @@ def test_the_backward_time_across_libraries_is_a_difference(monkeypatch):
 
 def test_an_argument_that_numpy_lacks_is_checked_against_jiffy_in_float64():
     for case in cases("conv2d", chosen={"stride": 2}):
-        verify(case, _cases.adapter_of("jiffy"))
+        verify(case, JIFFY)
     with pytest.raises(Unsupported, match="stride"):
-        verify(cases("conv2d", chosen={"stride": 2})[0], _cases.adapter_of("numpy"))
+        verify(cases("conv2d", chosen={"stride": 2})[0], NUMPY)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from bench_runs import JIFFY, command, full_run
 from subprocesses import run_python
 
-from jiffy.bench import _convert, _output
-from jiffy.bench._formats import _json
+from jiffy.bench import _reports
+from jiffy.bench._reports import stored
 from jiffy.bench._results import Failure
 from jiffy.bench._suites import UsageError
 
@@ -41,23 +41,23 @@ def test_a_run_is_read_back_whole():
     for part in (run, run.suites[0], row, row.cells[JIFFY]):
         for field in dataclasses.fields(part):
             assert getattr(part, field.name), f"full_run must set {field.name}"
-    assert comparable(_json.parse(_json.render(run).encode())) == comparable(run)
+    assert comparable(stored.parse(stored.render(run).encode())) == comparable(run)
 
 
 def test_the_first_version_is_still_read_and_written():
-    assert comparable(_json.load(FROZEN)) == comparable(full_run(limit=None))
-    assert json.loads(_json.render(full_run(limit=None))) == json.loads(FROZEN.read_text())
+    assert comparable(stored.load(FROZEN)) == comparable(full_run(limit=None))
+    assert json.loads(stored.render(full_run(limit=None))) == json.loads(FROZEN.read_text())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_run_is_read_as_a_windows_shell_saves_it(encoding):
     data = FROZEN.read_text().replace("\n", "\r\n").encode(encoding)
-    assert comparable(_json.parse(data)) == comparable(full_run(limit=None))
+    assert comparable(stored.parse(data)) == comparable(full_run(limit=None))
 
 
 def test_unknown_members_are_skipped():
     text = FROZEN.read_text().replace('"status"', '"later": [1], "status"')
-    assert comparable(_json.parse(text.encode())) == comparable(full_run(limit=None))
+    assert comparable(stored.parse(text.encode())) == comparable(full_run(limit=None))
 
 
 @pytest.mark.parametrize(
@@ -82,34 +82,34 @@ def test_unknown_members_are_skipped():
 )
 def test_a_damaged_file_is_refused_by_cause(edit, cause):
     with pytest.raises(UsageError, match=cause):
-        _json.parse(edit(FROZEN.read_bytes()))
+        stored.parse(edit(FROZEN.read_bytes()))
 
 
 @pytest.mark.parametrize("wrong", [None, "", 0, -1, 1e-320, 10**400, float("nan"), True, [], {}])
 def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
-    document = json.loads(_json.render(full_run()))
+    document = json.loads(stored.render(full_run()))
     refused = 0
     for container, key in places(document):
         right, container[key] = container[key], wrong
         try:
-            run = _json.parse(json.dumps(document).encode())
+            run = stored.parse(json.dumps(document).encode())
         except UsageError:
             refused += 1
         else:
-            assert all(_output.render(run, format) for format in _output.FORMATS)
+            assert all(_reports.render(run, format) for format in _reports.FORMATS)
         container[key] = right
     assert refused > 20
 
 
 def test_nesting_up_to_the_limit_can_be_shown():
-    run = _json.parse(FROZEN.read_bytes().replace(b'"noon"', b"[" * 30 + b"]" * 30))
-    assert all(_output.render(run, format) for format in _output.FORMATS)
+    run = stored.parse(FROZEN.read_bytes().replace(b'"noon"', b"[" * 30 + b"]" * 30))
+    assert all(_reports.render(run, format) for format in _reports.FORMATS)
 
 
 def test_an_endless_file_is_refused(monkeypatch):
-    monkeypatch.setattr(_json, "_MOST_BYTES", 2**21)
+    monkeypatch.setattr(stored, "_MOST_BYTES", 2**21)
     with pytest.raises(UsageError, match=r"/dev/zero: it is over the limit of 2\.00 MiB"):
-        _json.load("/dev/zero")
+        stored.load("/dev/zero")
 
 
 def test_a_full_disk_is_reported_and_leaves_the_old_report(tmp_path):
@@ -135,10 +135,10 @@ def test_a_full_disk_is_reported_and_leaves_the_old_report(tmp_path):
 
 
 def test_report_converts_by_flag_or_by_suffix(tmp_path, capsys):
-    assert command(_convert, FROZEN, "-f", "CSV") == 0
-    assert capsys.readouterr().out == _output.render(full_run(limit=None), "csv")
-    assert command(_convert, FROZEN, "-o", tmp_path / "run.HTML") == 0
-    assert (tmp_path / "run.HTML").read_text() == _output.render(full_run(limit=None), "html")
+    assert command("report", FROZEN, "-f", "CSV") == 0
+    assert capsys.readouterr().out == _reports.render(full_run(limit=None), "csv")
+    assert command("report", FROZEN, "-o", tmp_path / "run.HTML") == 0
+    assert (tmp_path / "run.HTML").read_text() == _reports.render(full_run(limit=None), "html")
 
 
 @pytest.mark.parametrize(
@@ -152,6 +152,6 @@ def test_report_converts_by_flag_or_by_suffix(tmp_path, capsys):
 def test_report_refuses_by_cause(flags, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("run.json").write_bytes(FROZEN.read_bytes())
-    assert command(_convert, *flags.split()) == 2
+    assert command("report", *flags.split()) == 2
     assert cause in capsys.readouterr().err
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [FROZEN.read_bytes()]

@@ -7,19 +7,18 @@ import shlex
 import numpy as np
 import pytest
 from subprocesses import output_of
-from workloads import SMALL, checked, only_case, suite_of
+from workloads import COMPILED, JIFFY, NUMPY, SMALL, checked, only_case, suite_of
 
 import jiffy as jf
-from jiffy.bench import _suites, _timing
-from jiffy.bench._adapters import Unsupported, _jiffy, _jiffy_compiled, _numpy
-from jiffy.bench._check import check
+from jiffy.bench import _suites
+from jiffy.bench._adapters import Unsupported
+from jiffy.bench._commands import bench
 from jiffy.bench._libraries import LIBRARIES
 from jiffy.bench._results import Failure
-from jiffy.bench._suites import UsageError, _large, _named
-from jiffy.bench._suites._named import _work
-from jiffy.bench._suites._named._table import Job
-
-JIFFY, COMPILED, NUMPY = _jiffy.ADAPTER, _jiffy_compiled.ADAPTER, _numpy.ADAPTER
+from jiffy.bench._runner import check
+from jiffy.bench._suites import UsageError, digests, named
+from jiffy.bench._suites.named import programs
+from jiffy.bench._suites.named.jobs import BENCHMARKS, Job
 
 
 def job_of(line):
@@ -28,20 +27,20 @@ def job_of(line):
 
 def call_once(adapter, line):
     case = only_case(line)
-    program = _named.SUITE.program(adapter, case.name, case.inputs)
-    _timing.timer_for(program, program.variables()).timeit(1)
+    program = named.NAMED.program(adapter, case.name, case.inputs)
+    program.timer().timeit(1)
     return program
 
 
 @pytest.fixture
 def jobs(monkeypatch):
     """The jobs of a command line, without the cost of their references."""
-    monkeypatch.setattr(_work, "case", lambda job, name, size=None: (job, size))
-    return lambda line: suite_of(line).cases()
+    monkeypatch.setattr(programs, "reference", lambda job: np.zeros(1))
+    return lambda line: [(Job(**case.inputs), case.size) for case in suite_of(line).cases()]
 
 
 def test_every_name_has_a_sample():
-    assert {line.split()[0] for line in SMALL} == set(_named.NAMES)
+    assert {line.split()[0] for line in SMALL} == set(BENCHMARKS)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64"])
@@ -87,7 +86,9 @@ def _rotated(x, *ranges):
 )
 def test_the_reference_is_the_stated_operation(line, formula):
     job = job_of(f"{line} --dtype float64")
-    np.testing.assert_allclose(_work.reference(job), formula(*_work._operands(job)), rtol=1e-9)
+    np.testing.assert_allclose(
+        programs.reference(job), formula(*programs._operands(job)), rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("line", ["mul", "scalar_mul", "matmul_square"])
@@ -96,7 +97,7 @@ def test_a_chain_stays_normal_and_finite_in_float16(line, size):
     job = job_of(f"{line} {f'--size {size} ' * (1 + (line == 'mul'))} --dtype float16")
     # Magnitudes only grow or only shrink, so the ends bound the rest.
     for operations in (1, job.operations):
-        values = abs(_work.reference(dataclasses.replace(job, operations=operations)))
+        values = abs(programs.reference(dataclasses.replace(job, operations=operations)))
         assert np.finfo(np.float16).tiny < values.min() <= values.max() < np.finfo(np.float16).max
 
 
@@ -108,7 +109,7 @@ def test_a_compiler_is_called_once_for_each_operation(line):
         return lambda *arrays: calls.append(arrays) or function(*arrays)
 
     call_once(dataclasses.replace(NUMPY, compile=compile), line)
-    assert len(calls) == _named.OPERATIONS[line.split()[0]]
+    assert len(calls) == BENCHMARKS[line.split()[0]].operations
     assert all(isinstance(each, np.ndarray) for arrays in calls for each in arrays)
 
 
@@ -159,26 +160,26 @@ def test_a_library_without_views_transposes_in_each_operation(has_views, transpo
 def test_other_work_is_a_mismatch(line, change):
     case = only_case(line)
     with pytest.raises(Failure, match="mismatch"):
-        checked(JIFFY, _named.SUITE, dataclasses.replace(case, inputs=case.inputs | change))
+        checked(JIFFY, named.NAMED, dataclasses.replace(case, inputs=case.inputs | change))
 
 
 def test_a_digest_is_small_and_notices_any_one_wrong_element():
-    values = _large.draw(0, (300, 301))
-    expected = _large.digest(values, "float32")
+    values = digests.draw(0, (300, 301))
+    expected = digests.digest(values, "float32")
     assert sum(np.size(each) for each in expected.values()) < 1000
     for position in (0, 12345, 54321, values.size - 2):
         wrong = values.copy()
         wrong.flat[position] += 0.1
         with pytest.raises(Failure, match="mismatch"):
-            check(_large.digest(wrong, "float32"), expected, _large.tolerance(values, "float32"))
+            check(digests.digest(wrong, "float32"), expected, digests.tolerance(values, "float32"))
 
 
 def test_drawn_values_are_fixed_and_exact_in_their_dtype():
-    assert _large.draw(0, [2]).tolist() == [1.764052391052246, 0.40015721321105957]
-    values = _large.draw(1, [5000])
+    assert digests.draw(0, [2]).tolist() == [1.764052391052246, 0.40015721321105957]
+    values = digests.draw(1, [5000])
     converted = JIFFY.to_numpy(JIFFY.array_as(values, "bfloat16"))
-    assert np.array_equal(_large.rounded(values, "bfloat16"), converted)
-    assert set(_large.draw(0, [100], "int8", (-1, 2)).tolist()) == {-1, 0, 1}
+    assert np.array_equal(digests.rounded(values, "bfloat16"), converted)
+    assert set(digests.draw(0, [100], "int8", (-1, 2)).tolist()) == {-1, 0, 1}
 
 
 @pytest.mark.parametrize(
@@ -234,7 +235,7 @@ def test_what_cannot_be_timed_is_refused(line, message):
 def test_a_dtype_may_be_repeated_but_not_changed(capsys):
     assert job_of("add --size 2 --size 2 --dtype float16 --dtype Float16").dtype == "float16"
     parser = argparse.ArgumentParser()
-    _named.add_flags(parser)
+    bench.configure(parser)
     assert parser.parse_args([]).dtype is None
     with pytest.raises(SystemExit):
         parser.parse_args(["--dtype", "float16", "--dtype", "float32"])
@@ -246,10 +247,10 @@ def test_flags_that_do_nothing_are_accepted_with_a_note():
     assert {"--axis has no effect on relu.", "--fused has no effect on relu."} <= set(notes)
 
 
-@pytest.mark.parametrize("name", _named.NAMES)
+@pytest.mark.parametrize("name", BENCHMARKS)
 def test_each_name_works_without_flags_and_sweeps(name, jobs):
     ((job, size),) = jobs(name)
-    assert (job.operations, size) == (_named.OPERATIONS[name], None)
+    assert (job.operations, size) == (BENCHMARKS[name].operations, None)
     sizes = [size for _, size in jobs(f"{name} --sweep")]
     assert sizes == sorted(set(sizes))
     assert sizes[0] <= 64
@@ -259,10 +260,10 @@ def test_each_name_works_without_flags_and_sweeps(name, jobs):
     ]
 
 
-@pytest.mark.parametrize("name", _named.NAMES)
+@pytest.mark.parametrize("name", BENCHMARKS)
 def test_the_smallest_cases_of_a_sweep_are_right(name, monkeypatch):
-    smallest = _named._sweep(name)[:2]
-    monkeypatch.setattr(_named, "_sweep", lambda name: smallest)
+    smallest = named._sweep(name)[:2]
+    monkeypatch.setattr(named, "_sweep", lambda name: smallest)
     suite = suite_of(f"{name} --sweep")
     for case in suite.cases():
         for adapter in (JIFFY, COMPILED, NUMPY):
@@ -278,10 +279,11 @@ def test_a_huge_case_makes_fewer_operations_and_says_so(jobs):
 def test_reading_the_flags_does_not_import_numpy():
     source = """
         import argparse, sys
-        from jiffy.bench._suites import _named
+        from jiffy.bench._commands import bench
+        from jiffy.bench._suites import named
         parser = argparse.ArgumentParser()
-        _named.add_flags(parser)
-        _named.suite_for("add", parser.parse_args([]))
+        bench.configure(parser)
+        named.suite_for("add", parser.parse_args([]))
         print("numpy" in sys.modules)
     """
     assert output_of(source) == ["False"]
@@ -295,7 +297,7 @@ def test_the_calls_are_right():
 
 
 def test_every_library_is_in_a_suite_that_it_can_run():
-    assert {*_named.SUITE.libraries, *_suites.load("calls").libraries} == set(LIBRARIES)
+    assert {*named.NAMED.libraries, *_suites.load("calls").libraries} == set(LIBRARIES)
 
 
 def test_a_function_is_the_librarys_own_unless_overridden():

@@ -4,10 +4,14 @@ import argparse
 import dataclasses
 import shlex
 
-from jiffy.bench import _timing, _wire
-from jiffy.bench._check import check
-from jiffy.bench._suites import _named
-from jiffy.bench._suites._named import _work
+from jiffy.bench import _adapters
+from jiffy.bench._commands import bench
+from jiffy.bench._runner import check
+from jiffy.bench._suites import named
+from jiffy.bench._suites.named import programs
+from jiffy.bench._worker import decode, encode
+
+JIFFY, COMPILED, NUMPY = map(_adapters.load, (".jiffy", ".jiffy:COMPILED", ".numpy"))
 
 SMALL = [
     "matmul --size 3x5x40 --size 3x7x40 --transpose= --transpose 0,2,1",
@@ -40,8 +44,8 @@ SMALL = [
 def suite_of(line):
     name, *flags = shlex.split(line)
     parser = argparse.ArgumentParser()
-    _named.add_flags(parser)
-    return _named.suite_for(name, parser.parse_args(flags))
+    bench.configure(parser)
+    return named.suite_for(name, parser.parse_args(flags))
 
 
 def only_case(line):
@@ -51,15 +55,15 @@ def only_case(line):
 
 def checked(adapter, suite, case):
     """Runs the statement that is timed, then raises a `Failure` if the results are wrong."""
-    program = suite.program(adapter, case.name, _wire.decode(_wire.encode(case.inputs)))
-    _timing.timer_for(program, program.variables()).timeit(1)
-    check(_wire.decode(_wire.encode(program.results())), case.expected, case.tolerance)
+    program = suite.program(adapter, case.name, decode(encode(case.inputs)))
+    program.timer().timeit(1)
+    check(decode(encode(program.results())), case.expected, case.tolerance)
 
 
 def shrunk(groups):
     """The cases of a suite of kernels, on small arrays."""
     return [
-        _work.case(
+        programs.case(
             dataclasses.replace(job, sizes=[[min(x, 24) for x in size] for size in job.sizes]), name
         )
         for jobs in groups.values()

@@ -1,12 +1,15 @@
-"""The libraries that can be timed, and the modes that each is tried in."""
+"""The libraries that can be timed, and the settings that their processes get."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
+
+from ._machine import core_count
 
 
 @dataclass(frozen=True)
@@ -17,17 +20,15 @@ class Library:
     module: str
     """What its users import."""
     adapter: str
-    """The module that holds its `ADAPTER`. Only a worker imports it."""
+    """Where a worker finds its `Adapter`: see `_adapters.load`."""
     try_one_thread: bool = False
 
     @property
     def requirement(self) -> str:
         """What to give `pip install`. On Linux, MLX's package comes without a back end."""
-        if self.family == "mlx" and sys.platform == "linux":
-            return '"mlx[cpu]"'
-        return {"tvm-ffi": "apache-tvm-ffi", "mxnet": 'mxnet "numpy<1.24"'}.get(
-            self.family, self.family
-        )
+        others = {"tvm-ffi": "apache-tvm-ffi", "mxnet": 'mxnet "numpy<1.24"'}
+        others["mlx"] = '"mlx[cpu]"' if sys.platform == "linux" else "mlx"
+        return others.get(self.family, self.family)
 
     @property
     def family(self) -> str:
@@ -37,32 +38,23 @@ class Library:
 
 # Jiffy runs as it comes: only peers get the better of two modes. NumPy has no threads but its
 # BLAS's, which decides for itself when to use them.
-JIFFY = Library("jiffy", "Jiffy", "jiffy", "._adapters._jiffy")
-JIFFY_COMPILED = Library("jiffy-compiled", "Jiffy compiled", "jiffy", "._adapters._jiffy_compiled")
-LIBRARIES = {
-    library.name: library
-    for library in (
-        JIFFY,
-        JIFFY_COMPILED,
-        Library("numpy", "NumPy", "numpy", "._adapters._numpy"),
-        Library("torch", "PyTorch", "torch", "._adapters._torch", try_one_thread=True),
-        Library("jax", "JAX", "jax", "._adapters._jax", try_one_thread=True),
-        Library("jax-eager", "JAX eager", "jax", "._adapters._jax_eager", try_one_thread=True),
-        Library("mlx", "MLX", "mlx.core", "._adapters._mlx", try_one_thread=True),
-        Library(
-            "mlx-compiled",
-            "MLX compiled",
-            "mlx.core",
-            "._adapters._mlx_compiled",
-            try_one_thread=True,
-        ),
-        Library(
-            "tensorflow", "TensorFlow", "tensorflow", "._adapters._tensorflow", try_one_thread=True
-        ),
-        Library("mxnet", "MXNet", "mxnet", "._adapters._mxnet", try_one_thread=True),
-        Library("tvm-ffi", "TVM FFI", "tvm_ffi", "._adapters._tvm_ffi"),
-    )
-}
+_ALL = (
+    Library("jiffy", "Jiffy", "jiffy", ".jiffy"),
+    Library("jiffy-compiled", "Jiffy compiled", "jiffy", ".jiffy:COMPILED"),
+    Library("numpy", "NumPy", "numpy", ".numpy"),
+    Library("torch", "PyTorch", "torch", ".torch", try_one_thread=True),
+    Library("jax", "JAX", "jax", ".jax", try_one_thread=True),
+    Library("jax-eager", "JAX eager", "jax", ".jax:EAGER", try_one_thread=True),
+    Library("mlx", "MLX", "mlx.core", ".mlx", try_one_thread=True),
+    Library("mlx-compiled", "MLX compiled", "mlx.core", ".mlx:COMPILED", try_one_thread=True),
+    Library("tensorflow", "TensorFlow", "tensorflow", ".tensorflow", try_one_thread=True),
+    Library("mxnet", "MXNet", "mxnet", ".mxnet", try_one_thread=True),
+    Library("tvm-ffi", "TVM FFI", "tvm_ffi", ".tvm_ffi"),
+)
+LIBRARIES = {library.name: library for library in _ALL}
+# The libraries that have ops.
+EVERY_MODE = tuple(name for name in LIBRARIES if name != "tvm-ffi")
+FIRST_MODES = tuple(name for name in EVERY_MODE if name == LIBRARIES[name].family)
 
 # These override OpenBLAS's own choice of kernels and block sizes, which slows NumPy.
 _REMOVED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -74,14 +66,15 @@ _SHORT_SPINS = {"KMP_BLOCKTIME": "10", "OPENBLAS_THREAD_TIMEOUT": "25"}
 
 # Most pools are sized once, at import, so each mode is a process of its own.
 _THREAD_LIMITS = (
-    "JIFFY_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "PJRT_NPROC",
-    "TF_NUM_INTRAOP_THREADS",
+    *("JIFFY_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "PJRT_NPROC", "TF_NUM_INTRAOP_THREADS"),
 )
+
+
+def device_named(text: str) -> str:
+    """cpu or gpu, also as MXNet prints it, `cpu(0)`, and as PyTorch does, `cuda:0`. Or empty."""
+    found = re.fullmatch(r"(cpu|gpu)(\(0?\)|:0)?", text.strip().lower().replace("cuda", "gpu"))
+    return found[1] if found else ""
 
 
 @dataclass(frozen=True)
@@ -102,38 +95,28 @@ class Settings:
     timeout: float = 60.0
     """Seconds for one block of calls, or for making and checking a case."""
 
-    def interpreter(self, library: Library) -> str:
-        return self.interpreters.get(library.family, sys.executable)
+    @property
+    def thread_count(self) -> int:
+        return self.threads or core_count()
 
+    @property
+    def overrides(self) -> dict[str, str]:
+        """The user's own limits, which hold unless a number of threads is asked for."""
+        names = () if self.threads else _THREAD_LIMITS
+        return {name: os.environ[name] for name in names if os.environ.get(name)}
 
-def cpu_count() -> int:
-    """How many CPUs this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    def describe(self) -> dict[str, Any]:
+        """What a run records."""
+        facts = {name: getattr(self, name) for name in ("warmup", "device", "profiler", "isolate")}
+        overrides = {"environment": self.overrides} if self.overrides else {}
+        return {"threads": self.thread_count, **facts, **overrides}
 
-
-def core_count() -> int:
-    """How many cores those CPUs belong to. A second thread on a core slows most libraries."""
-    try:
-        topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-        return len({Path(topology.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
-    except (OSError, AttributeError):
-        return cpu_count()
-
-
-def thread_overrides() -> dict[str, str]:
-    """The user's own limits, which hold unless a number of threads is asked for."""
-    return {name: os.environ[name] for name in _THREAD_LIMITS if os.environ.get(name)}
-
-
-def environment(*, threads: int | None = None, is_foreign: bool = False) -> dict[str, str]:
-    """The environment variables of a process that is timed."""
-    variables = _SHORT_SPINS | {name: x for name, x in os.environ.items() if name not in _REMOVED}
-    # The child finds the modules that we would, and no others in the working directory. Another
-    # interpreter has packages of its own, which ours must not hide.
-    if not is_foreign:
-        variables["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    variables["PYTHONSAFEPATH"] = "1"
-    variables.update(dict.fromkeys(_THREAD_LIMITS, str(threads or core_count())))
-    return variables if threads else variables | thread_overrides()
+    def environment(self, python: str = sys.executable) -> dict[str, str]:
+        """The environment variables of a process that is timed."""
+        variables = {name: value for name, value in os.environ.items() if name not in _REMOVED}
+        # The child finds the modules that we would, and no others in the working directory.
+        # Another interpreter has packages of its own, which ours must not hide.
+        if python == sys.executable:
+            variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        limits = dict.fromkeys(_THREAD_LIMITS, str(self.thread_count)) | self.overrides
+        return {**_SHORT_SPINS, **variables, **limits, "PYTHONSAFEPATH": "1"}

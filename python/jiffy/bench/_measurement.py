@@ -6,8 +6,8 @@ import statistics
 import textwrap
 from dataclasses import dataclass
 
-from ._blocks import counted, duration
 from ._statistics import median_interval, percentile
+from ._wording import counted, duration
 
 _NOISY = 0.05
 _DRIFT = 0.1

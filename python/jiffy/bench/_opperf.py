@@ -1,26 +1,37 @@
 """The functions of MXNet's opperf. Their times are in milliseconds, and their memory in kB."""
 
-from __future__ import annotations
-
+import functools
+import importlib
 import math
 import operator
 import statistics
+import time
+import timeit
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from . import _flags, _op_timing, _runner
-from ._libraries import LIBRARIES, Settings
-from ._memory import available_bytes
-from ._op_timing import MEMORY, Result, distribution
+import numpy as np
+
+from . import _adapters, _runner
+from ._libraries import LIBRARIES, Settings, device_named
+from ._machine import available_bytes
 from ._results import NOT_INSTALLED, Failure, Timing
-from ._suites import UsageError, _ops
-from ._suites._ops import _binding, _cases, _large_tensors, _listing, _table
-from ._suites._ops._listing import Op
+from ._statistics import PERCENTILES
+from ._suites import UsageError
+from ._suites import ops as suite
+from ._suites.ops import inputs as table
+from ._suites.ops import listing, programs
+from ._suites.ops.listing import Op
+
+jf: Any = importlib.import_module("jiffy")
 
 Ops = str | Callable[..., Any] | Iterable[str | Callable[..., Any]]
+Result = dict[str, Any]
 Results = dict[str, list[Result]]
+
+_MEMORY = "max_storage_mem_alloc_cpu/0"
 
 
 def run_performance_test(
@@ -40,23 +51,18 @@ def run_performance_test(
     `avg_time_forward_NAME` and `avg_time_backward_NAME` in milliseconds, and
     `max_storage_mem_alloc_cpu/0` in kB. `profiler="python"` adds percentiles.
     """
-    dtype, profiler, warmup, runs = _checked(dtype, profiler, warmup, runs)
-    _require_cpu(ctx)
+    dtype, method = _checked(dtype, profiler, warmup, runs, ctx, on_jiffy=True)
     listed = [inputs] if isinstance(inputs, Mapping) else inputs
     if not isinstance(listed, Sequence) or not listed:
         raise UsageError(f"inputs must be a list of one or more dicts, got {inputs!r}")
-    trials = [
-        (name, [_op_timing.on_inputs(op, _dict("each input", each), dtype) for each in listed])
-        for name, op in _resolve(ops)
-    ]
+
+    def trials(op: Op) -> Iterable[_Trial]:
+        return (_on_inputs(op, _dict("each input", each), dtype, run_backward) for each in listed)
+
     # Every call is tried before any is timed. Making its arrays twice spares holding them all.
-    for _, makers in trials:
-        for make in makers:
-            make(run_backward)
-    return [
-        {name: [make(run_backward).time(name, profiler, warmup, runs) for make in makers]}
-        for name, makers in trials
-    ]
+    for _, op in (chosen := _resolve(ops)):
+        all(trials(op))
+    return [{name: [each.time(name, *method) for each in trials(op)]} for name, op in chosen]
 
 
 def run_op_benchmarks(
@@ -67,30 +73,23 @@ def run_op_benchmarks(
     The backward pass is timed where there is one. With `int64_tensor`, True or "on", operands have
     2**32 elements. The results are those of `run_performance_test`.
     """
-    dtype, profiler, warmup, runs = _checked(dtype, profiler, warmup, runs)
-    _require_cpu(ctx)
-    switch = str(int64_tensor).lower()
-    if switch not in ("on", "off", "true", "false"):
+    dtype, method = _checked(dtype, profiler, warmup, runs, ctx, on_jiffy=True)
+    if (switch := str(int64_tensor).lower()) not in ("on", "off", "true", "false"):
         raise UsageError(f"int64_tensor must be 'on', 'off' or a bool, got {int64_tensor!r}")
-    large = switch in ("on", "true")
-    chosen = _distinct(_resolve(ops, categories=True))
-    if large and (reason := _large_tensors.lack_of_memory(dtype)):
+    large, chosen = switch in ("on", "true"), _distinct(_resolve(ops, categories=True))
+    if large and (reason := programs.lack_of_memory(dtype)):
         raise UsageError(reason)
     able = {
         name: op
         for name, op in chosen.items()
-        if _binding.exists_in(op, dtype) and (not large or _cases.repeats_by_rows(op, dtype))
+        if op.exists_in(dtype) and (not large or suite.repeats_by_rows(op, dtype))
     }
-    if len(able) < len(chosen):
-        left = ", ".join(name for name in chosen if name not in able)
+    if left := ", ".join(name for name in chosen if name not in able):
         message = f"there are no {'large' if large else 'default'} inputs in {dtype} for {left}"
         if not able:
             raise UsageError(message)
         warnings.warn(message, stacklevel=2)
-    return {
-        name: [_op_timing.on_defaults(op, dtype, large).time(name, profiler, warmup, runs)]
-        for name, op in able.items()
-    }
+    return {name: [_on_defaults(op, dtype, large).time(name, *method)] for name, op in able.items()}
 
 
 def run_benchmark_operator(
@@ -110,22 +109,20 @@ def run_benchmark_operator(
     parameters, as in `run_performance_test`. A library that fails has `failure_forward_NAME` or
     `failure_backward_NAME` in place of a time.
     """
-    dtype, profiler, warmup, runs = _checked(dtype, profiler, warmup, runs)
-    settings = Settings(warmup=warmup, device=_device(ctx), profiler=profiler, isolate=True)
+    dtype, (profiler, warmup, runs) = _checked(dtype, profiler, warmup, runs, ctx)
+    settings = Settings(None, warmup, device_named(str(ctx)), profiler, isolate=True)
     shape = _shape(size)
     given = _dict("additional_inputs", {} if additional_inputs is None else additional_inputs)
-    ops = _distinct(_resolve(name))
-    shown, cases = {}, []
+    ops, shown, cases = _distinct(_resolve(name)), {}, []
     for title, op in ops.items():
-        chosen = _binding.interpreted(op, given, dtype)
-        if not _binding.exists_in(op, dtype, chosen):
+        if not op.exists_in(dtype, chosen := op.interpreted(given, dtype)):
             raise UsageError(f"there are no default inputs in {dtype} for {title}")
         # If the call is wrong, Jiffy's own error says best how.
-        shown[title] = _op_timing.on_defaults(op, dtype, size=shape, chosen=chosen).inputs
-        cases += _cases.cases_of(op, dtype, shape, chosen, backward=run_backward)
-    suite = replace(_ops.BARE, cases=lambda: [replace(case, left_out=()) for case in cases])
-    libraries = [LIBRARIES[each] for each in suite.libraries]
-    run = _runner.measure([suite], libraries, runs, lambda *progress: None, settings)
+        shown[title] = _on_defaults(op, dtype, size=shape, chosen=chosen).inputs
+        cases += suite.cases_of(op, dtype, shape, chosen, backward=run_backward)
+    work = replace(suite.OPS, plan=lambda: [replace(case, left_out=()) for case in cases])
+    libraries = [LIBRARIES[each] for each in work.libraries]
+    run = _runner.measure([work], libraries, runs, lambda *progress: None, settings)
 
     rows = {row.case: row.cells for each in run.suites for row in each.rows}
     found: dict[str, Results] = {}
@@ -162,10 +159,108 @@ def _cells(
         result[f"avg_time_backward_{name}"] = max(0, statistics.fmean(both.samples) - mean) * 1e3
         result[f"avg_time_forward_backward_{name}"] = statistics.fmean(both.samples) * 1e3
     if profiler == "python":
-        result |= distribution(name, whole.single_calls)
+        result |= _distribution(name, whole.single_calls)
     if whole.peak_bytes is not None:
-        result[MEMORY] = whole.peak_bytes / 1e3
+        result[_MEMORY] = whole.peak_bytes / 1e3
     return result
+
+
+def _distribution(name: str, seconds: Sequence[float]) -> Result:
+    """The keys of opperf's Python profiler, with percentiles interpolated as it has them."""
+    tail = {f"p{x}_time_{name}": float(np.percentile(seconds, x)) * 1e3 for x in PERCENTILES}
+    return {f"avg_time_{name}": statistics.fmean(seconds) * 1e3, **tail}
+
+
+class _Trial(NamedTuple):
+    """A call of Jiffy's in this process, which is known to work."""
+
+    inputs: dict[str, Any]
+    passes: dict[str, Callable[[], Any]]
+    """By direction."""
+    is_op: bool
+    new_bytes: int
+    """In the results. The profiler misses those that are made without an op, as by `ones`."""
+
+    def time(self, name: str, profiler: str, warmup: int, runs: int) -> Result:
+        result: Result = {"inputs": self.inputs}
+        singles, made, calls = [], 0, runs if profiler == "native" else 1
+        for direction, function in self.passes.items():
+            timer, key = timeit.Timer(function, timer=time.perf_counter), f"{direction}_{name}"
+            timer.timeit(warmup)
+            if profiler == "python":
+                singles.append(timer.repeat(runs, 1))
+                result[f"avg_time_{key}"] = statistics.fmean(singles[-1]) * 1e3
+            with jf.profile(max_events=0) as profile:
+                timer.timeit(calls)
+            made += sum(row.bytes for row in profile.rows) // calls
+            if profiler == "native":
+                # Around an op there is only our loop, but a user's Python is part of the function.
+                seconds = profile.seconds - (profile.python_seconds if self.is_op else 0)
+                result[f"avg_time_{key}"] = seconds / runs * 1e3
+                result[f"avg_kernel_time_{key}"] = profile.kernel_seconds / runs * 1e3
+        if singles:
+            result |= _distribution(name, [sum(each) for each in zip(*singles, strict=True)])
+        return result | {_MEMORY: max(made, self.new_bytes) / 1e3}
+
+
+def _on_inputs(op: Op, inputs: Mapping[str, Any], dtype: str, backward: bool) -> _Trial:
+    chosen, given = op.interpreted(inputs, dtype), op.renamed(inputs)
+    if op.defaults.get("dtype") is table.DTYPE:
+        chosen.setdefault("dtype", dtype)
+    call = op.bind(chosen, suite.SIZE, dtype)
+    # Jiffy's own arrays are used as they are, with their dtype and strides.
+    own = {name: x for name, x in given.items() if isinstance(x, jf.Array) and not call.writes}
+    trial = _trial(op, call, backward, own)
+    return trial._replace(inputs=dict(zip(inputs, map(trial.inputs.get, given), strict=True)))
+
+
+def _on_defaults(
+    op: Op, dtype: str, large: bool = False, size: table.Shape = suite.SIZE, chosen: Any = ()
+) -> _Trial:
+    call = op.bind(op.filled(size) | dict(chosen), size, dtype)
+    pullback = suite.may_have_gradient(op) and _trial(op, call, True, {}).passes.get("backward")
+    # A step function's gradient is 0, which Jiffy finds without a backward pass.
+    has_slope = bool(pullback and any(each.any() for each in _adapters.leaves(pullback())))
+    return _trial(op, replace(call, large=suite.resized(op) if large else {}), has_slope, {})
+
+
+def _is_inexact(value: Any) -> bool:
+    return isinstance(value, jf.Array) and jf.issubdtype(value.dtype, jf.inexact)
+
+
+def _trial(op: Op, call: programs.Call, backward: bool, own: Mapping[str, Any]) -> _Trial:
+    def shown(name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [shown(f"{name}_{i}", item) for i, item in enumerate(value)]
+        return call.large.get(name, value.shape if isinstance(value, np.ndarray) else value)
+
+    def differentiated(*arrays: Any) -> list[Any]:
+        outputs = jf.tree.leaves(programs.define(primals, body, scope)(*arrays))
+        if op.category and op.name in table.DIFFERENTIATED_OUTPUT and len(outputs) > 1:
+            return [outputs[table.DIFFERENTIATED_OUTPUT[op.name]]]
+        return [each for each in outputs if _is_inexact(each)]
+
+    place = functools.partial(call.place, _adapters.load(".jiffy"))
+    arrays = {name: own[name] if name in own else place(name, x) for name, x in call.arrays.items()}
+    body = [*call.gathering(), f"return _function({call.passing})"]
+    scope = {**call.arguments, **call.large, **arrays, "_function": op.function}
+    passes = {"forward": programs.define([], body, scope)}
+    outputs = [y for y in jf.tree.leaves(passes["forward"]()) if isinstance(y, jf.Array)]
+    new = [y.nbytes for y in outputs if not any(jf.may_share_memory(y, x) for x in arrays.values())]
+    primals = {name: x for name, x in arrays.items() if _is_inexact(x)}
+    if backward and primals and "out" not in arrays and any(map(_is_inexact, outputs)):
+        del outputs
+        try:
+            outputs, pullback = jf.vjp(differentiated, *primals.values())
+            normal = jf.random.default_rng(0).normal
+            cotangents = [normal(size=y.shape).astype(y.dtype, copy=False) for y in outputs]
+            pullback(cotangents)
+            passes["backward"] = functools.partial(pullback, cotangents)
+        except jf.TransformError:
+            if not op.category:
+                raise
+    inputs = {name: shown(name, value) for name, value in call.arguments.items()}
+    return _Trial(inputs, passes, bool(op.category), sum(new))
 
 
 def _resolve(ops: Ops, categories: bool = False) -> list[tuple[str, Op]]:
@@ -173,13 +268,13 @@ def _resolve(ops: Ops, categories: bool = False) -> list[tuple[str, Op]]:
     several = isinstance(ops, Iterable) and not isinstance(ops, str) and not callable(ops)
     found: list[tuple[str, Op]] = []
     for op in ops if several else [ops]:  # type: ignore[union-attr]
-        if isinstance(op, str) and categories and _listing.category_of(op):
-            found += [(each.name, each) for each in _listing.select([op])]
+        if isinstance(op, str) and categories and listing.category_of(op):
+            found += [(each.name, each) for each in listing.select([op])]
         elif isinstance(op, str):
-            found.append((op, _listing.find(op)))
+            found.append((op, listing.find(op)))
         elif callable(op):
             name = getattr(getattr(op, "func", op), "__name__", type(op).__name__)
-            found.append((name, _listing.identify(op) or Op((name,), "", op, {})))
+            found.append((name, listing.identify(op, name)))
         else:
             raise UsageError(f"an op is a name or a function, got {op!r}")
     if not found:
@@ -189,15 +284,8 @@ def _resolve(ops: Ops, categories: bool = False) -> list[tuple[str, Op]]:
 
 def _distinct(ops: list[tuple[str, Op]]) -> dict[str, Op]:
     """Ops that have default inputs, by name. `cross` and `linalg.cross` must not share one."""
-    found: dict[str, Op] = {}
-    for name, op in ops:
-        if not op.category or op.name not in _table.DEFAULTS:
-            raise UsageError(
-                f"{name} has no default inputs: give it some with run_performance_test"
-            )
-        shared = any(name == other and op is not each for other, each in ops)
-        found[op.name if shared else name] = op
-    return found
+    shared = {name for name, op in ops for other, each in ops if name == other and op is not each}
+    return {op.name if name in shared else name: listing.covered(op, name) for name, op in ops}
 
 
 def _dict(what: str, value: Any) -> Mapping[str, Any]:
@@ -220,24 +308,20 @@ def _shape(size: Any) -> tuple[int, ...]:
     return shape
 
 
-def _checked(dtype: Any, profiler: Any, warmup: Any, runs: Any) -> tuple[str, str, int, int]:
+def _checked(
+    dtype: Any, profiler: Any, warmup: Any, runs: Any, ctx: Any, on_jiffy: bool = False
+) -> tuple[str, tuple[str, int, int]]:
     if str(profiler).lower() not in ("native", "python"):
         raise UsageError(f"profiler must be 'native' or 'python', got {profiler!r}")
     for name, count, least in (("warmup", warmup, 0), ("runs", runs, 1)):
         if isinstance(count, bool) or not hasattr(count, "__index__") or count < least:
             raise UsageError(f"{name} must be an integer of at least {least}, got {count!r}")
-    return _ops.checked_dtype(dtype), str(profiler).lower(), int(warmup), int(runs)
-
-
-def _device(ctx: object) -> str:
-    if name := _flags.device_named(str(ctx)):
-        return name
-    raise UsageError(f"ctx must be 'cpu' or 'gpu', which is the first GPU: got {ctx!r}")
-
-
-def _require_cpu(ctx: object) -> None:
-    if str(ctx).lower().startswith("gpu") or _device(ctx) != "cpu":
+    dtype, device = suite.checked_dtype(dtype), device_named(str(ctx))
+    if on_jiffy and (device == "gpu" or str(ctx).lower().startswith("gpu")):
         raise UsageError(
             f"Jiffy runs on the CPU alone, so ctx must be 'cpu', not {ctx!r}. "
             "run_benchmark_operator can time the libraries that have a GPU"
         )
+    if not device:
+        raise UsageError(f"ctx must be 'cpu' or 'gpu', which is the first GPU: got {ctx!r}")
+    return dtype, (str(profiler).lower(), int(warmup), int(runs))

@@ -1,19 +1,25 @@
 """What a run finds, apart from how it is shown."""
 
-from __future__ import annotations
-
 import statistics
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from ._libraries import Library
-from ._statistics import median_interval, percentile
+from ._statistics import PERCENTILES, median_interval, percentile
 
-NOT_INSTALLED = "not installed"
-MISMATCH = "mismatch"
-UNSUPPORTED = "unsupported"
-
+NOT_INSTALLED, MISMATCH, UNSUPPORTED = "not installed", "mismatch", "unsupported"
 COPY, READ, MULTIPLY_ADD = "copy", "read", "multiply-add"
+
+_T = TypeVar("_T")
+_Key = TypeVar("_Key")
+
+
+def grouped(items: Iterable[_T], key: Callable[[_T], _Key]) -> dict[_Key, list[_T]]:
+    groups: dict[_Key, list[_T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 class Failure(Exception):
@@ -21,10 +27,8 @@ class Failure(Exception):
 
     def __init__(self, label: str, detail: str = "") -> None:
         # A compiler's complaint can run to megabytes.
-        detail = detail.strip().partition("\n")[0][:200]
-        super().__init__(f"{label} ({detail})" if detail else label)
-        self.label = label
-        self.detail = detail
+        self.label, self.detail = label, detail.strip().partition("\n")[0][:200]
+        super().__init__(f"{label} ({self.detail})" if self.detail else label)
 
 
 @dataclass(frozen=True)
@@ -52,24 +56,29 @@ class Timing:
         """Where the true median lies, with 95% confidence. It takes six rounds to tell."""
         return median_interval(self.samples)
 
-    def percentile(self, percent: float) -> float | None:
-        """Of the single calls, if there are enough for one to lie beyond it."""
-        return percentile(self.single_calls, percent)
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The interval, or with too few rounds for one, the range of the samples."""
+        return self.interval or (min(self.samples), max(self.samples))
+
+    @property
+    def uncertainty(self) -> float:
+        """From the median to the farther of its bounds, as a fraction of the median."""
+        return max(abs(bound / self.median - 1) for bound in self.bounds)
+
+    @property
+    def percentiles(self) -> dict[str, float | None]:
+        """Of the single calls, where there are enough for one to lie beyond."""
+        return {f"p{each}": percentile(self.single_calls, each) for each in PERCENTILES}
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(NamedTuple):
     """The machine's own time for the part of a case's work that takes it longest."""
 
     kind: str
-    """`COPY`, `READ` or `MULTIPLY_ADD`."""
     work: int
-    """Bytes read and written, or multiply-adds."""
+    """Bytes read and written for `COPY` and `READ`, or else multiply-adds."""
     seconds: float
-
-    def fraction(self, timing: Timing) -> float:
-        """How much of the machine's speed a library reaches."""
-        return self.seconds / timing.median
 
 
 @dataclass(frozen=True)
@@ -83,12 +92,20 @@ class Row:
     """In a sweep, the amount of work: elements, or what `SuiteResult.swept` says."""
     limit: Limit | None = None
 
-    def ratio(self, subject: Library, peer: Library) -> float | None:
-        """The peer's time over the subject's, if both have one."""
-        ours, theirs = self.cells.get(subject), self.cells.get(peer)
-        if isinstance(ours, Timing) and isinstance(theirs, Timing):
-            return theirs.median / ours.median
-        return None
+    @property
+    def timings(self) -> dict[Library, Timing]:
+        return {library: cell for library, cell in self.cells.items() if isinstance(cell, Timing)}
+
+    def fastest(self, rival_of: Library | None = None) -> Library | None:
+        """With `rival_of`, the fastest that is not that library in any of its modes."""
+        timed = self.timings
+        able = [each for each in timed if rival_of is None or each.family != rival_of.family]
+        return min(able, key=lambda library: timed[library].median, default=None)
+
+    def fraction_of_limit(self, library: Library) -> float | None:
+        """How much of the machine's speed a library reaches."""
+        timing = self.timings.get(library)
+        return self.limit.seconds / timing.median if self.limit and timing else None
 
 
 @dataclass
@@ -106,6 +123,22 @@ class SuiteResult:
     """In a sweep, what a row's size counts, such as "element"."""
     operations: int = 1
 
+    @property
+    def all_rows(self) -> list[Row]:
+        return [*self.rows, self.imports] if self.imports else self.rows
+
+    @property
+    def groups(self) -> dict[str, list[Row]]:
+        return grouped(self.rows, lambda row: row.group)
+
+    @property
+    def timed_libraries(self) -> list[Library]:
+        return [each for each in self.libraries if any(each in row.timings for row in self.rows)]
+
+    @property
+    def per(self) -> str:
+        return "per operation" if self.operations > 1 else "per call"
+
 
 @dataclass
 class Run:
@@ -117,13 +150,14 @@ class Run:
     suites: list[SuiteResult] = field(default_factory=list)
     interrupted: bool = False
     machine: dict[str, Any] = field(default_factory=dict)
-    """cpu, cpus, system, python, and the time at which it `started`."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """threads, warmup, device, profiler."""
+
+    @property
+    def cells(self) -> list[tuple[Library, Timing | Failure]]:
+        return [item for suite in self.suites for row in suite.rows for item in row.cells.items()]
 
     @property
     def succeeded(self) -> bool:
         """Whether something was timed, and no library gave a wrong result."""
-        cells = [cell for suite in self.suites for row in suite.rows for cell in row.cells.values()]
-        wrong = any(isinstance(cell, Failure) and cell.label == MISMATCH for cell in cells)
-        return not wrong and any(isinstance(cell, Timing) for cell in cells)
+        labels = {cell.label if isinstance(cell, Failure) else None for _, cell in self.cells}
+        return None in labels and MISMATCH not in labels

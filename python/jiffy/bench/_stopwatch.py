@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, TypeVar, overload
 
-from ._blocks import duration
 from ._forcing import Search, lazy_libraries
 from ._measurement import warning_lines
+from ._wording import duration
 
 _T = TypeVar("_T")
 _Path = tuple[str, ...]

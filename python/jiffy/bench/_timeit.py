@@ -14,10 +14,10 @@ from dataclasses import KW_ONLY, dataclass
 from time import perf_counter
 from typing import Any
 
-from ._blocks import duration
 from ._forcing import Search, force, lazy_libraries
 from ._measurement import Measurement
-from ._timing import WARM_UP_CALLS
+from ._program import WARM_UP_CALLS
+from ._wording import duration
 
 # As multiples of `Timer.seconds`.
 _BLOCK = 0.01

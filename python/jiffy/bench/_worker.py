@@ -1,32 +1,77 @@
-"""The process that holds one library and answers the harness's requests."""
+"""The process that holds one library, and the messages between it and the harness.
 
-from __future__ import annotations
+A message is one line of JSON. Not pickle: the two ends may have different versions of Python and
+NumPy. For the same reason, all that a worker imports keeps to Python 3.9.
+"""
 
-import importlib
+import base64
+import contextlib
+import ctypes
+import json
 import os
 import sys
+import time
+from pathlib import Path
 from typing import Any
 
-from . import _suites, _timing, _wire
-from ._adapters import Adapter, Unsupported
-from ._memory import PeakMemory
+import numpy as np
+
+from . import _adapters, _suites
+from ._machine import kernel_fact
+from ._program import Program
+
+# The kernel adds up other threads' time at its tick, which can be as long as 10 ms.
+_QUIET_SECONDS = 0.01
+# Intel's OpenMP, the most patient, spins for 200 ms unless it is told otherwise.
+_LONGEST_SPIN_SECONDS = 0.5
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    return json.dumps(_pack(message)).encode() + b"\n"
+
+
+def decode(line: bytes) -> dict[str, Any]:
+    if not isinstance(message := json.loads(line, object_hook=_unpack), dict):
+        raise ValueError("a message is a JSON object")
+    return message
+
+
+def _pack(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _pack(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        items = [_pack(item) for item in value]
+        # Many functions take a list for something else than a tuple.
+        return items if isinstance(value, list) else {"$tuple": items}
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if (array := np.asarray(value)).dtype.hasobject:
+        raise TypeError(f"cannot send a {type(value).__name__}")
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"$array": data, "dtype": array.dtype.str, "shape": array.shape}
+
+
+def _unpack(fields: dict[str, Any]) -> Any:
+    if "$array" in fields:
+        data = base64.b64decode(fields["$array"])
+        return np.frombuffer(data, fields["dtype"]).reshape(fields["shape"]).copy()
+    return tuple(fields["$tuple"]) if "$tuple" in fields else fields
 
 
 class _Server:
-    """One method for each request."""
-
-    adapter: Adapter
-    program: _timing.Program
+    """One method for each request. Any other request goes to the program."""
 
     def load(self, adapter: str, device: str, threads: int) -> str:
-        loaded: Adapter = importlib.import_module(adapter, __package__).ADAPTER
-        self.adapter = loaded
+        self.adapter = loaded = _adapters.load(adapter)
         loaded.set_threads(threads)
         if loaded.set_device is not None:
             loaded.set_device(device)
         elif device != "cpu":
-            raise Unsupported("it runs on the CPU alone")
+            raise _adapters.Unsupported("it runs on the CPU alone")
         return loaded.description
+
+    def prepare_empty_loop(self) -> None:
+        self.program = Program("pass", dict, dict)
 
     def prepare(self, suite: str, case: str, inputs: dict[str, Any]) -> dict[str, Any]:
         """Makes the case and its first call, and gives the results to check."""
@@ -34,39 +79,46 @@ class _Server:
         loaded = _suites.load(suite)
         self.adapter.set_float64(loaded.float64)
         self.program = program = loaded.program(self.adapter, case, inputs)
-        timer = _timing.timer_for(program, program.variables())
-        memory = PeakMemory()
+        timer, baseline = program.timer(), ""
+        # Freed memory that the C library still holds could be used again without showing.
+        with contextlib.suppress(OSError, AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)
+        with contextlib.suppress(OSError):  # Only Linux can reset the high-water mark.
+            Path("/proc/self/clear_refs").write_text("5")
+            baseline = kernel_fact("self/status", "VmHWM")
         seconds = timer.timeit(1)
+        peak = kernel_fact("self/status", "VmHWM")
         return {
             "first_call": seconds if program.first_call is None else program.first_call,
-            "peak_bytes": memory.rise(),
+            "peak_bytes": max(0, int(peak) - int(baseline)) * 1024 if baseline else None,
             "results": program.results(),
         }
 
-    def prepare_empty_loop(self) -> None:
-        self.program = _timing.Program("pass", dict, dict)
-
-    def calibrate(self, block_seconds: float, warmup: int = 0) -> int:
-        if warmup:
-            _timing.time_block(self.program, warmup)
-        return _timing.calibrate(self.program, block_seconds)
-
     def time(self, calls: int) -> float:
-        seconds = _timing.time_block(self.program, calls)
-        self.program = _timing.knowing(self.program, seconds)
+        seconds = self.program.time_block(calls)
+        self.program = self.program.knowing(seconds)
         return seconds
-
-    def time_single_calls(self, calls: int) -> list[float]:
-        return _timing.time_single_calls(self.program, calls)
 
     def kernel_share(self, calls: int) -> float:
         """The fraction of some calls' time that Jiffy's profiler finds inside kernels."""
-        calls = min(calls, self.program.longest_run)
-        timer = _timing.timer_for(self.program, self.program.variables())
+        timer = self.program.timer()
         timer.timeit(self.program.shortest_lead_in)
         with self.adapter.namespace.profile() as profile:
-            timer.timeit(calls)
+            timer.timeit(min(calls, self.program.longest_run))
         return min(1.0, float(profile.kernel_seconds) / max(float(profile.seconds), 1e-12))
+
+    def answer(self, request: str, **arguments: Any) -> Any:
+        return getattr(self if hasattr(self, request) else self.program, request)(**arguments)
+
+
+def _wait_until_idle() -> None:
+    """Wait for this process's threads to stop spinning, so the next library has every core."""
+    deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
+    while time.monotonic() < deadline:
+        before = time.process_time()
+        time.sleep(_QUIET_SECONDS)
+        if time.process_time() - before < _QUIET_SECONDS / 10:
+            return
 
 
 def serve() -> None:
@@ -76,18 +128,17 @@ def serve() -> None:
     os.dup2(2, 1)
     server = _Server()
     for line in sys.stdin.buffer:
-        request = _wire.decode(line)
         try:
-            reply = _wire.encode({"value": getattr(server, request.pop("request"))(**request)})
-        except Unsupported as error:
-            reply = _wire.encode({"unsupported": str(error)})
+            reply = encode({"value": server.answer(**decode(line))})
+        except _adapters.Unsupported as error:
+            reply = encode({"unsupported": str(error)})
         except ModuleNotFoundError as error:
-            reply = _wire.encode({"error": str(error), "missing": error.name})
+            reply = encode({"error": str(error), "missing": error.name})
         except Exception as error:
             text = str(error).strip()
             # MXNet's messages are tracebacks, which end with the cause.
             cause = text.splitlines()[-1] if text.startswith("Traceback") else text
-            reply = _wire.encode({"error": f"{type(error).__name__}: {cause}"})
-        _timing.wait_until_idle()
+            reply = encode({"error": f"{type(error).__name__}: {cause}"})
+        _wait_until_idle()
         replies.write(reply)
         replies.flush()

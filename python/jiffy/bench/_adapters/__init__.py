@@ -6,9 +6,10 @@ not it is installed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import importlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, cast
 
 Function = Callable[..., Any]
 
@@ -17,8 +18,7 @@ class Unsupported(Exception):
     """The library has no such function, dtype or device. It costs one cell, and is no error."""
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """Source that forces its own work, and the expression that reads its result afterwards."""
 
     source: str
@@ -35,52 +35,50 @@ class Hyperparameters:
     weight_decay: float = 0.01
 
 
-class Agent(Protocol):
+class Agent(NamedTuple):
     """A DQN: a ReLU network, its target copy and AdamW. NumPy arrays in, Python numbers out.
 
     Weights are listed layer by layer, a matrix of shape (out, in) and then its bias.
     """
 
-    def update(self, states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> float:
-        """Learn from a batch, move the target, and return the loss with all of that finished."""
-
-    def act(self, observation: Any) -> int:
-        """The greedy action."""
-
-    def weights(self) -> tuple[list[Any], list[Any]]:
-        """The online and the target network's weights."""
+    update: Function
+    """Learns from a batch, moves the target, and returns the loss with all of that finished."""
+    act: Function
+    """Gives the greedy action for an observation."""
+    weights: Function
+    """Gives the online and the target network's weights."""
 
 
-def layers_of(weights: Sequence[Any]) -> list[tuple[Any, Any]]:
-    """An `Agent`'s weights, as a matrix and a bias for each layer."""
-    return [(weights[index], weights[index + 1]) for index in range(0, len(weights), 2)]
+@dataclass
+class Dialect:
+    """How a library's users write the ops suite's calls."""
 
+    spellings: Mapping[str, str | None] = field(default_factory=dict)
+    """Source in terms of Jiffy's parameters, wherever the adapter's function does not serve. A key
+    may list several ops, with `{}` for the last part of the name. None where the namesake does
+    something else, and nothing does the same."""
+    names: Mapping[str, Any] = field(default_factory=dict)
+    """What the spellings use, apart from `xp`."""
+    pull: Callable[[Function, list[Any], list[Any]], Any] | None = None
+    """From a function, its primals and cotangents, to its outputs and the primals' gradients."""
+    refusals: str = "^NotImplementedError"
+    """A pattern for the exceptions by which the library says that it does not do something."""
+    watch: Function = lambda array: None
+    """Marks an array, once and untimed, as one whose gradient is wanted."""
+    no_gradient: Collection[str] = ()
+    """The ops whose lack of a gradient shows in no exception that `refusals` matches."""
 
-@dataclass(frozen=True)
-class PerExampleGradients:
-    """`vmap(grad)` of one example's Huber loss, for a network like an `Agent`'s."""
-
-    compute: Callable[[Any, Any, Any], Any]
-    """Takes the library's own arrays of states, actions and goals, and finishes its work."""
-    to_numpy: Callable[[Any], list[Any]]
-    """Lists a result like an `Agent`'s weights, with the examples along a new first axis."""
+    def __post_init__(self) -> None:
+        self.spellings = {
+            name: source and source.format(name.rpartition(".")[2])
+            for names, source in self.spellings.items()
+            for name in names.split()
+        }
 
 
 def unchanged(value: Any) -> Any:
     """The `finish` of a library that is never lazy, and the `compile` of one that is eager."""
     return value
-
-
-def leaves(value: Any) -> list[Any]:
-    """What is in a result, through any tuples and lists."""
-    if isinstance(value, (tuple, list)):
-        return [leaf for each in value for leaf in leaves(each)]
-    return [value]
-
-
-def add_at(x: Any, indices: Any, values: Any, axis: int = 0) -> Any:
-    """The `scatter_add` of a library that spells it as JAX does."""
-    return x.at[(slice(None),) * (axis % x.ndim) + (indices,)].add(values)
 
 
 @dataclass
@@ -91,80 +89,72 @@ class Adapter:
     """The version, and the settings that bear on speed."""
     namespace: Any
     """The module that statements call `xp`."""
-    array: Callable[[Any], Any]
+    array: Function
     """Copies a NumPy array into the library, and finishes doing so."""
-    to_numpy: Callable[[Any], Any]
+    to_numpy: Function
     """Gives float32 for bfloat16, which NumPy lacks."""
-    force: str = "{}"
-    """Source that wraps an expression so that its value, one array, has been computed."""
-    spellings: Mapping[str, str | Statement] = field(default_factory=dict)
-    """By a case's name, how this library's users write it where NumPy's users differ."""
-    set_training: Callable[[bool], None] = lambda training: None
-    """Told, before a case's arrays are made, whether it takes gradients."""
-    set_float64: Callable[[bool], None] = lambda wanted: None
-    forget_shapes: Callable[[], None] = lambda: None
-    """Drops whatever was prepared for the shapes seen so far."""
-    set_device: Callable[[str], None] | None = None
-    """Takes "cpu" or "gpu", and may raise `Unsupported`. None if there is only the CPU."""
-    set_threads: Callable[[int], None] = lambda count: None
-    """For a library that ignores the usual environment variables."""
-    agent: Callable[[list[Any], Hyperparameters], Agent] | None = None
-    compile: Callable[[Function], Function] = unchanged
-    """Applied wherever a whole function is timed. The function's arguments must all be arrays."""
-    compile_long: Callable[[Function], Function] | None = None
-    """Replaces `compile` in the Transforms suite, for a compiler that only slows a single op."""
-    per_example_gradients: Callable[[list[Any]], PerExampleGradients] | None = None
-    """Takes the network's weights."""
     family: str = ""
     """The name that the library's eager and compiled modes share."""
+    force: str = "{}"
+    """Source that wraps an expression so that its value, one array, has been computed."""
+    finish: Function = unchanged
+    """Waits until a result has been computed: an array, a number, or tuples and lists of them."""
+    compile: Function = unchanged
+    """Applied wherever a whole function is timed. The function's arguments must all be arrays."""
+    compile_long: Function | None = None
+    """Replaces `compile` in the Transforms suite, for a compiler that only slows a single op."""
+    cast: Function = lambda array, dtype: array.astype(dtype)
+    has_views: bool = True
+    """Whether transposing an array leaves its memory as it is."""
+    lacks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By a dtype's name, the named benchmarks that have no kernel for it."""
     functions: Mapping[str, Function | None] = field(default_factory=dict)
     """Where the namespace's function of a name is missing or differs. None if nothing serves.
 
     Three more are optional: `linear(x, w, b)`; `largest(x, k, axis)`, the values of `topk` in any
     order; and `gather(x, indices, axis)`, a `take_along_axis` that need not broadcast or wrap.
     """
-    finish: Callable[[Any], Any] = unchanged
-    """Waits until a result has been computed: an array, a number, or tuples and lists of them."""
-    cast: Callable[[Any, Any], Any] = lambda array, dtype: array.astype(dtype)
-    lacks: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """By a dtype's name, the named benchmarks that have no kernel for it."""
-    has_views: bool = True
-    """Whether transposing an array leaves its memory as it is."""
-    differentiate: Callable[[Function, tuple[int, ...]], Function] | None = None
+    spellings: Mapping[str, str | Statement] = field(default_factory=dict)
+    """By a case's name, how this library's users write it where NumPy's users differ."""
+    dialect: Callable[[], Dialect] = Dialect
+    """It also seeds the library's draws."""
+    set_training: Callable[[bool], None] = lambda training: None
+    """Told, before a case's arrays are made, whether it takes gradients."""
+    set_float64: Callable[[bool], None] = lambda wanted: None
+    set_device: Callable[[str], None] | None = None
+    """Takes "cpu" or "gpu", and may raise `Unsupported`. None if there is only the CPU."""
+    set_threads: Callable[[int], None] = lambda count: None
+    """For a library that ignores the usual environment variables."""
+    forget_shapes: Callable[[], None] = lambda: None
+    """Drops whatever was prepared for the shapes seen so far."""
+    differentiate: Function | None = None
     """See `gradient`."""
+    agent: Callable[[list[Any], Hyperparameters], Agent] | None = None
+    per_example_gradients: Callable[[list[Any]], tuple[Function, Function]] | None = None
+    """From an `Agent`'s weights, `vmap(grad)` of one example's Huber loss, which finishes its work;
+    and a function that lists its result like those weights, with the examples first."""
 
-    def function(self, name: str) -> Function:
+    def function(self, name: str) -> Any:
         """The library's function for a name of NumPy's or Jiffy's, such as "linalg.inv".
 
         It takes the same arguments, with `axis` and `keepdims` given by keyword.
         """
-        found: Any = self.namespace
-        if name in self.functions:
-            found = self.functions[name]
-        else:
-            for part in name.split("."):
-                found = getattr(found, part, None)
-        if not callable(found):
+        found = self.namespace
+        for part in () if name in self.functions else name.split("."):
+            found = getattr(found, part, None)
+        if not callable(found := self.functions.get(name, found)):
             raise Unsupported(f"it has no {name}")
-        function: Function = found
-        return function
+        return found
 
     def finishing(self, source: str) -> str:
         """Wraps an expression in a call of the variable `finish`, unless there is no need."""
         return source if self.finish is unchanged else f"finish({source})"
 
     def dtype(self, name: str) -> Any:
-        found = getattr(self.namespace, "bool_" if name == "bool" else name, None)
-        if found is None and name == "bool":
-            found = getattr(self.namespace, name, None)
-        if found is None:
-            raise Unsupported(f"it has no {name}")
-        return found
-
-    @staticmethod
-    def dtype_name(array: Any) -> str:
-        """The name that NumPy or Jiffy gives to the dtype of any library's array."""
-        return str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
+        for spelling in ("bool_", name) if name == "bool" else (name,):
+            if (found := getattr(self.namespace, spelling, None)) is not None:
+                return found
+        raise Unsupported(f"it has no {name}")
 
     def array_as(self, value: Any, dtype: str) -> Any:
         """Copies a NumPy array to the chosen device in a named dtype, and finishes doing so.
@@ -173,14 +163,13 @@ class Adapter:
         """
         wanted = self.dtype(dtype)
         array = self.array(value.astype("float32" if dtype == "bfloat16" else dtype, copy=False))
-        if self.dtype_name(array) != dtype:
-            array = self.cast(array, wanted)
-            self.finish(array)
-        if self.dtype_name(array) != dtype:
-            raise Unsupported(f"it makes {self.dtype_name(array)} for {dtype}")
+        if dtype_name(array) != dtype:
+            self.finish(array := self.cast(array, wanted))
+        if dtype_name(array) != dtype:
+            raise Unsupported(f"it makes {dtype_name(array)} for {dtype}")
         return array
 
-    def gradient(self, function: Function, positions: Sequence[int] = (0,)) -> Function:
+    def gradient(self, function: Function, positions: Sequence[int] = (0,)) -> Any:
         """A function that runs `function`, which gives one array, forward and then backward.
 
         It returns the gradients of that array's sum for the arguments at `positions`, in a tuple
@@ -189,3 +178,48 @@ class Adapter:
         if self.differentiate is None:
             raise Unsupported("it has no gradients")
         return self.differentiate(function, tuple(positions))
+
+
+def load(where: str) -> Adapter:
+    """The `Adapter` at "module" or "module:NAME". A leading dot stands for this package."""
+    module, _, name = where.partition(":")
+    return cast(Adapter, getattr(importlib.import_module(module, __name__), name or "ADAPTER"))
+
+
+def dtype_name(array: Any) -> str:
+    """The name that NumPy or Jiffy gives to the dtype of any library's array."""
+    return str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
+
+
+def leaves(value: Any) -> list[Any]:
+    """What is in a result, through any tuples and lists."""
+    if isinstance(value, (tuple, list)):
+        return [leaf for each in value for leaf in leaves(each)]
+    return [value]
+
+
+def along(axis: int, x: Any, index: Any) -> Any:
+    """The subscript of `x` that has `index` at `axis`."""
+    return (slice(None),) * (axis % x.ndim) + (index,)
+
+
+def layers_of(weights: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """An `Agent`'s weights, as a matrix and a bias for each layer."""
+    return [(weights[index], weights[index + 1]) for index in range(0, len(weights), 2)]
+
+
+def forward(relu: Function, weights: list[Any], x: Any) -> Any:
+    """An `Agent`'s network on matrices of shape (in, out), as Flax and Keras hold them."""
+    for weight, bias in layers_of(weights)[:-1]:
+        x = relu(x @ weight + bias)
+    return x @ weights[-2] + weights[-1]
+
+
+def pull_by(vjp: Function) -> Function:
+    """The `Dialect.pull` of a library whose `vjp` gives a pullback."""
+
+    def pull(function: Function, primals: list[Any], cotangents: list[Any]) -> Any:
+        outputs, pullback = vjp(function, *primals)
+        return outputs, pullback(cotangents)
+
+    return pull

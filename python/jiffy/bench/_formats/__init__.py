@@ -1,1 +1,0 @@
-"""The output formats. Each turns a run, or its tables and notes, into text."""
