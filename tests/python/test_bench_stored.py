@@ -88,7 +88,7 @@ def test_a_damaged_file_is_refused_by_cause(edit, cause):
 @pytest.mark.parametrize("wrong", [None, "", 0, -1, 1e-320, 10**400, float("nan"), True, [], {}])
 def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
     document = json.loads(stored.render(full_run()))
-    refused = 0
+    refused, shown = 0, []
     for container, key in places(document):
         right, container[key] = container[key], wrong
         try:
@@ -96,7 +96,9 @@ def test_any_wrong_value_is_refused_or_can_be_shown(wrong):
         except UsageError:
             refused += 1
         else:
-            assert all(_reports.render(run, format) for format in _reports.FORMATS)
+            if comparable(run) not in shown:  # Many members are never read, and charts are slow.
+                shown.append(comparable(run))
+                assert all(_reports.render(run, format) for format in _reports.FORMATS)
         container[key] = right
     assert refused > 20
 

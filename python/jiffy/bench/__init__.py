@@ -7,8 +7,6 @@
 # extension nor Jiffy's interpreter. Hence every import inside the package is relative, none
 # reaches above it, and a public name is imported only when it is first used.
 
-from __future__ import annotations
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._forcing import register_lazy
@@ -18,41 +16,22 @@ if TYPE_CHECKING:
     from ._suites import UsageError
     from ._timeit import Timer, timeit
 
-__all__ = [
-    "Measurement",
-    "Section",
-    "Stopwatch",
-    "Timer",
-    "UsageError",
-    "register_lazy",
-    "run_benchmark_operator",
-    "run_op_benchmarks",
-    "run_performance_test",
-    "timeit",
-]
+_HOMES = {"Measurement": "._measurement", "UsageError": "._suites", "register_lazy": "._forcing"}
+_HOMES |= dict.fromkeys(("Section", "Stopwatch"), "._stopwatch")
+_HOMES |= dict.fromkeys(("Timer", "timeit"), "._timeit")
 
-_HOMES = {
-    "Measurement": "._measurement",
-    "Section": "._stopwatch",
-    "Stopwatch": "._stopwatch",
-    "Timer": "._timeit",
-    "UsageError": "._suites",
-    "register_lazy": "._forcing",
-    "run_benchmark_operator": "._opperf",
-    "run_op_benchmarks": "._opperf",
-    "run_performance_test": "._opperf",
-    "timeit": "._timeit",
-}
+__all__ = ["Measurement", "Section", "Stopwatch", "Timer", "UsageError", "register_lazy", "timeit"]
+__all__ += ["run_benchmark_operator", "run_op_benchmarks", "run_performance_test"]
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         import importlib
 
-        value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
-        return value
+        home = importlib.import_module(_HOMES.get(name, "._opperf"), __name__)
+        return globals().setdefault(name, getattr(home, name))
 
 
 def __dir__() -> list[str]:
@@ -60,4 +39,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-del annotations, TYPE_CHECKING  # Whatever has no underscore is public.
+del TYPE_CHECKING  # Whatever has no underscore is public.

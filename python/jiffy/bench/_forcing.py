@@ -3,8 +3,6 @@
 No library is imported here. One that has made a value is in `sys.modules` already.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import gc
@@ -30,17 +28,9 @@ class _Lazy:
     """Whether pending work goes on in the background before anything waits for it."""
 
 
-class _Kind(enum.Enum):
-    OPAQUE = enum.auto()
-    EAGER_ARRAY = enum.auto()
-    CONTAINER = enum.auto()
-    GENERATOR = enum.auto()
-    OBJECT = enum.auto()
-
-
-def _wait_for_mlx(arrays: list[Any]) -> None:
-    # All at once: every `eval` that has work to do costs a round trip to MLX's own thread.
-    sys.modules["mlx.core"].eval(arrays)
+_Kind = enum.Enum("_Kind", "OPAQUE EAGER_ARRAY CONTAINER GENERATOR OBJECT")
+# Looking up an enum's member costs as much as the rest of a leaf's visit.
+_OPAQUE, _EAGER_ARRAY, _CONTAINER, _GENERATOR, _OBJECT = _Kind
 
 
 def _wait_for_jax(arrays: list[Any]) -> None:
@@ -65,20 +55,14 @@ def _wait_for_torch(tensors: list[Any]) -> None:
 
 def _torch_has_a_device() -> bool:
     torch = sys.modules["torch"]
-    started = (getattr(torch, name).is_initialized() for name in _TORCH_GPUS if name in vars(torch))
+    started = (getattr(torch, x).is_initialized() for x in ("cuda", "xpu") if x in vars(torch))
     return any(started) or bool(torch.backends.mps.is_available())
-
-
-def _wait_for_tensorflow(tensors: list[Any]) -> None:
-    # Reading a tensor would wait too, but would add a copy to the host.
-    sys.modules["tensorflow"].test.experimental.sync_devices()
 
 
 def _tensorflow_may_be_pending(tensor: Any) -> bool:
     tf = sys.modules["tensorflow"]
-    if not tf.executing_eagerly():
-        return False
-    return not tf.config.experimental.get_synchronous_execution() or "CPU" not in tensor.device
+    is_synchronous = tf.config.experimental.get_synchronous_execution
+    return bool(tf.executing_eagerly()) and (not is_synchronous() or "CPU" not in tensor.device)
 
 
 def _tensorflow_is_asynchronous() -> bool:
@@ -87,39 +71,37 @@ def _tensorflow_is_asynchronous() -> bool:
     return has_device or not config.experimental.get_synchronous_execution()
 
 
-def _wait_for_mxnet(arrays: list[Any]) -> None:
-    for array in arrays:
-        array.wait_to_read()
-
-
 def _wait_for_cupy(arrays: list[Any]) -> None:
     for device in {array.device.id: array.device for array in arrays}.values():
         device.synchronize()
 
 
-_TORCH_GPUS = ("cuda", "xpu")
+# All at once: every `eval` that has work to do costs a round trip to MLX's own thread.
+_MLX = _Lazy("MLX", lambda arrays: sys.modules["mlx.core"].eval(arrays), works_unasked=False)
+_TORCH = _Lazy(
+    "PyTorch", _wait_for_torch, lambda x: x.device.type not in ("cpu", "meta"), _torch_has_a_device
+)
 _TENSORFLOW = _Lazy(
-    "TensorFlow", _wait_for_tensorflow, _tensorflow_may_be_pending, _tensorflow_is_asynchronous
+    "TensorFlow",
+    # Reading a tensor would wait too, but would add a copy to the host.
+    lambda tensors: sys.modules["tensorflow"].test.experimental.sync_devices(),
+    _tensorflow_may_be_pending,
+    _tensorflow_is_asynchronous,
 )
 # By module and public name. The first that a value's type derives from decides.
 _KNOWN_TYPES: dict[tuple[str, str], _Lazy | _Kind] = {
-    ("jiffy", "Array"): _Kind.EAGER_ARRAY,
-    ("numpy", "ndarray"): _Kind.EAGER_ARRAY,
-    ("numpy", "generic"): _Kind.EAGER_ARRAY,
-    ("mlx.core", "array"): _Lazy("MLX", _wait_for_mlx, works_unasked=False),
-    ("jax.core", "Tracer"): _Kind.OPAQUE,
+    ("jiffy", "Array"): _EAGER_ARRAY,
+    ("numpy", "ndarray"): _EAGER_ARRAY,
+    ("numpy", "generic"): _EAGER_ARRAY,
+    ("mlx.core", "array"): _MLX,
+    ("jax.core", "Tracer"): _OPAQUE,
     ("jax", "Array"): _Lazy("JAX", _wait_for_jax),
-    ("torch", "Tensor"): _Lazy(
-        "PyTorch",
-        _wait_for_torch,
-        lambda tensor: tensor.device.type not in ("cpu", "meta"),
-        _torch_has_a_device,
-    ),
+    ("torch", "Tensor"): _TORCH,
     ("tensorflow", "Tensor"): _TENSORFLOW,
     ("tensorflow", "Variable"): _TENSORFLOW,
-    ("mxnet.ndarray", "NDArray"): _Lazy("MXNet", _wait_for_mxnet),
+    ("mxnet.ndarray", "NDArray"): _Lazy("MXNet", lambda arrays: [x.wait_to_read() for x in arrays]),
     ("cupy", "ndarray"): _Lazy("CuPy", _wait_for_cupy),
-    ("logging", "Logger"): _Kind.OPAQUE,  # It leads to every other logger.
+    ("logging", "Logger"): _OPAQUE,  # It leads to every other logger.
 }
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 # Through these, everything in the process can be reached.
@@ -160,30 +142,22 @@ def _loaded_type(module: str, name: str) -> type | None:
 
 
 def _classify(cls: type) -> _Lazy | _Kind:
-    for base in cls.__mro__:
-        if base in _registered:
-            return _registered[base]
-    for key, kind in _KNOWN_TYPES.items():
-        if (known := _loaded_type(*key)) and known in cls.__mro__:
-            return kind
+    registered = [_registered[base] for base in cls.__mro__ if base in _registered]
+    known = [kind for key, kind in _KNOWN_TYPES.items() if _loaded_type(*key) in cls.__mro__]
+    if registered or known:
+        return (registered or known)[0]
     if cls in _SCALARS or issubclass(cls, _PROGRAM_PARTS):
-        return _Kind.OPAQUE
+        return _OPAQUE
     if cls in (types.GeneratorType, map, filter, zip, enumerate):
-        return _Kind.GENERATOR
-    if issubclass(cls, (tuple, list, dict)) or dataclasses.is_dataclass(cls):
-        return _Kind.CONTAINER
-    return _Kind.OBJECT
+        return _GENERATOR
+    is_container = issubclass(cls, (tuple, list, dict)) or dataclasses.is_dataclass(cls)
+    return _CONTAINER if is_container else _OBJECT
 
 
 def _learn(cls: type) -> _Lazy | _Kind:
     if len(_kinds) >= _MOST_REMEMBERED_TYPES:
         _kinds.clear()
-    kind = _kinds[cls] = _classify(cls)
-    return kind
-
-
-# Looking up an enum's member costs as much as the rest of a leaf's visit.
-_OPAQUE, _EAGER_ARRAY, _CONTAINER, _GENERATOR, _OBJECT = _Kind
+    return _kinds.setdefault(cls, _classify(cls))
 
 
 class Search:
@@ -233,8 +207,7 @@ class Search:
 
     def _add(self, value: object) -> None:
         seen: set[int] = set()
-        objects = self._visit([value], seen, among_attributes=False)
-        if objects:
+        if objects := self._visit([value], seen, among_attributes=False):
             self._visit(gc.get_referents(*objects), seen, among_attributes=True)
 
     def _visit(self, level: list[Any], seen: set[int], among_attributes: bool) -> list[object]:

@@ -1,7 +1,5 @@
 """What `timeit` found, and how it reads."""
 
-from __future__ import annotations
-
 import statistics
 import textwrap
 from dataclasses import dataclass
@@ -64,38 +62,30 @@ class Measurement:
     @property
     def warnings(self) -> list[str]:
         """Every reason to doubt the figures."""
-        noise = self._noise()
-        return [*self._cautions, noise] if noise else [*self._cautions]
+        return [*self._cautions, noise] if (noise := self._noise()) else [*self._cautions]
 
     def _noise(self) -> str | None:
         if (interval := self.interval) is None:
             return "there are too few samples to tell the noise. Timer(seconds=...) allows more."
-        third = len(self.samples) // 3
+        thirds = self.samples[: len(self.samples) // 3], self.samples[-(len(self.samples) // 3) :]
         # The interval takes the samples to be independent, so it can be narrow around a trend.
-        early, late = (median_interval(s) for s in (self.samples[:third], self.samples[-third:]))
+        early, late = map(median_interval, thirds)
         if early and late and max(early[0], late[0]) > (1 + _DRIFT) * min(early[1], late[1]):
-            before, after = map(statistics.median, (self.samples[:third], self.samples[-third:]))
-            return (
-                f"the time drifted from {duration(before)} to {duration(after)}. The function's "
-                "state or the machine's load changed."
-            )
+            before, after = (duration(statistics.median(third)) for third in thirds)
+            cause = "The function's state or the machine's load changed."
+            return f"the time drifted from {before} to {after}. {cause}"
         reach = max(self.median - interval[0], interval[1] - self.median)
         if reach > _NOISY * self.median:
-            return (
-                f"the median is uncertain by {reach / self.median:.0%}. Quiet the machine, or "
-                "measure for longer with Timer(seconds=...)."
-            )
+            advice = "Quiet the machine, or measure for longer with Timer(seconds=...)."
+            return f"the median is uncertain by {reach / self.median:.0%}. {advice}"
         return None
 
     def __repr__(self) -> str:
         headline = f"{self.name}: {duration(self.median)} per call"
         if interval := self.interval:
             headline += f" (95% interval {duration(interval[0])} to {duration(interval[1])})"
-        percentiles = {"p50": self.p50, "p90": self.p90, "p99": self.p99}
-        details = [f"first call {duration(self.first_call)}"]
-        details += [f"{name} {duration(t)}" for name, t in percentiles.items() if t is not None]
-        blocks = (
-            f"{counted(len(self.samples), 'sample')} of {counted(self.calls_per_block, 'call')}"
-        )
-        lines = [headline, f"  {', '.join(details)}; {blocks}", *warning_lines(self.warnings)]
+        times = {"first call": self.first_call, "p50": self.p50, "p90": self.p90, "p99": self.p99}
+        details = ", ".join(f"{name} {duration(t)}" for name, t in times.items() if t is not None)
+        count, calls = counted(len(self.samples), "sample"), counted(self.calls_per_block, "call")
+        lines = [headline, f"  {details}; {count} of {calls}", *warning_lines(self.warnings)]
         return "\n".join(lines)

@@ -79,11 +79,8 @@ def run_op_benchmarks(
     large, chosen = switch in ("on", "true"), _distinct(_resolve(ops, categories=True))
     if large and (reason := programs.lack_of_memory(dtype)):
         raise UsageError(reason)
-    able = {
-        name: op
-        for name, op in chosen.items()
-        if op.exists_in(dtype) and (not large or suite.repeats_by_rows(op, dtype))
-    }
+    able = {name: op for name, op in chosen.items() if op.exists_in(dtype)}
+    able = {name: op for name, op in able.items() if not large or suite.repeats_by_rows(op, dtype)}
     if left := ", ".join(name for name in chosen if name not in able):
         message = f"there are no {'large' if large else 'default'} inputs in {dtype} for {left}"
         if not able:
@@ -141,20 +138,17 @@ def run_benchmark_operator(
     return found
 
 
-def _cells(
-    name: str, forward: Timing | Failure, both: Timing | Failure | None, profiler: str
-) -> Result:
+def _cells(name: str, forward: Timing | Failure, both: Any, profiler: str) -> Result:
     if isinstance(forward, Failure):
         return {f"failure_forward_{name}": str(forward)}
     mean = statistics.fmean(forward.samples)
     result: Result = {f"avg_time_forward_{name}": mean * 1e3}
     if forward.kernel_seconds is not None:
         result[f"avg_kernel_time_forward_{name}"] = forward.kernel_seconds * 1e3
-    whole = forward
+    whole = both if isinstance(both, Timing) else forward
     if isinstance(both, Failure):
         result[f"failure_backward_{name}"] = str(both)
     elif both is not None:
-        whole = both
         # A lazy library's backward pass cannot be run, and so timed, by itself.
         result[f"avg_time_backward_{name}"] = max(0, statistics.fmean(both.samples) - mean) * 1e3
         result[f"avg_time_forward_backward_{name}"] = statistics.fmean(both.samples) * 1e3
@@ -207,7 +201,7 @@ def _on_inputs(op: Op, inputs: Mapping[str, Any], dtype: str, backward: bool) ->
     chosen, given = op.interpreted(inputs, dtype), op.renamed(inputs)
     if op.defaults.get("dtype") is table.DTYPE:
         chosen.setdefault("dtype", dtype)
-    call = op.bind(chosen, suite.SIZE, dtype)
+    call = op.bind(chosen, programs.SIZE, dtype)
     # Jiffy's own arrays are used as they are, with their dtype and strides.
     own = {name: x for name, x in given.items() if isinstance(x, jf.Array) and not call.writes}
     trial = _trial(op, call, backward, own)
@@ -215,7 +209,7 @@ def _on_inputs(op: Op, inputs: Mapping[str, Any], dtype: str, backward: bool) ->
 
 
 def _on_defaults(
-    op: Op, dtype: str, large: bool = False, size: table.Shape = suite.SIZE, chosen: Any = ()
+    op: Op, dtype: str, large: bool = False, size: table.Shape = programs.SIZE, chosen: Any = ()
 ) -> _Trial:
     call = op.bind(op.filled(size) | dict(chosen), size, dtype)
     pullback = suite.may_have_gradient(op) and _trial(op, call, True, {}).passes.get("backward")
@@ -300,9 +294,8 @@ def _shape(size: Any) -> tuple[int, ...]:
     except TypeError:
         shape = ()
     if not shape or min(shape) < 1:
-        raise UsageError(
-            f"size must be a shape of positive integers, like (128, 128): got {size!r}"
-        )
+        wanted = "a shape of positive integers, like (128, 128)"
+        raise UsageError(f"size must be {wanted}: got {size!r}")
     if 8 * math.prod(shape) > available_bytes():
         raise UsageError(f"arrays of size {shape} do not fit in the available memory")
     return shape

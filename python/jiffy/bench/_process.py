@@ -92,11 +92,10 @@ class Worker:
         except OSError as error:
             self._log.close()
             raise Failure("error", f"cannot run {python}: {error.strerror}") from None
-        load = {"request": "load", "adapter": self.library.adapter, "device": settings.device}
+        where = {"device": settings.device, "threads": settings.thread_count}
+        load = {"request": "load", "adapter": self.library.adapter, **where}
         try:
-            return self._exchange(
-                load | {"threads": settings.thread_count}, _IMPORT_TIMEOUT_SECONDS
-            )
+            return self._exchange(load, _IMPORT_TIMEOUT_SECONDS)
         except Failure:
             self.close()
             raise

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 import math
 import sys
 import time
@@ -18,27 +17,23 @@ _LONGEST_WHOLE_RUN_SECONDS = 1
 _LONG_CALL_SECONDS = 0.08  # Filling 32 MiB of cache from memory takes about 2 ms.
 _SLOW_CALL_SECONDS = 0.5  # Longer than any block or preemption.
 
-# The statement is pasted in, and all its names are local. A function call around it would cost as
-# much as the fastest cases do, and pull every ratio towards 1.
-_SINGLE_CALLS = """\
-def run(_variables, _calls, _clock, _range=range):
-    {setup}
-    _seconds = [0.0] * _calls
-    for _call in _range(_calls):
-        _start = _clock()
-        {statement}
-        _seconds[_call] = _clock() - _start
-    return _seconds
-"""
-
 
 def lead_in(run: int) -> int:
     """How many untimed calls come before a run."""
     return 1 + run // 10
 
 
-def _as_locals(variables: dict[str, Any]) -> str:
-    return "; ".join(f"{name} = _variables[{name!r}]" for name in variables) or "pass"
+def loop(statement: str, variables: dict[str, Any], setup: str = "") -> timeit.Timer:
+    """The statement is pasted in, and all its names are local. A function call around it would
+    cost as much as the fastest cases do, and pull every ratio towards 1."""
+    names = "".join(f"{name} = _variables[{name!r}]\n" for name in variables)
+    clock = variables.get("_clock", time.perf_counter)
+    return timeit.Timer(statement, names + setup, clock, {"_variables": variables})
+
+
+def singly(statement: str) -> str:
+    """For a loop that times each call by `_clock`, and appends that to `_seconds`."""
+    return f"_start = _clock()\n{statement}\n_end = _clock()\n_seconds.append(_end - _start)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +56,8 @@ class Program:
     """Whether a call lasts so long that cold caches are lost in it, and it needs no lead-in."""
 
     def timer(self) -> timeit.Timer:
-        """On fresh state. It too pastes the statement into its loop."""
-        names = self.variables()
-        return timeit.Timer(self.statement, _as_locals(names), globals={"_variables": names})
+        """On fresh state."""
+        return loop(self.statement, self.variables())
 
     def knowing(self, seconds: float) -> Program:
         """The program, given how long a call has just taken."""
@@ -83,16 +77,11 @@ class Program:
 
     def time_single_calls(self, calls: int) -> list[float]:
         """The seconds of each of a run of calls, whose slow ones a block's mean would hide."""
-        variables, statement = self.variables(), self.statement.replace("\n", "\n" + " " * 8)
-        scope: dict[str, Any] = {}
-        exec(_SINGLE_CALLS.format(setup=_as_locals(variables), statement=statement), scope)
         calls = min(calls, self.longest_run)
-        untimed = max(self.shortest_lead_in, lead_in(calls))
-        gc.disable()
-        try:
-            return list(scope["run"](variables, untimed + calls, time.perf_counter)[untimed:])
-        finally:
-            gc.enable()
+        untimed, seconds = max(self.shortest_lead_in, lead_in(calls)), list[float]()
+        variables = {**self.variables(), "_clock": time.perf_counter, "_seconds": seconds}
+        loop(singly(self.statement), variables).timeit(untimed + calls)
+        return seconds[untimed:]
 
     def calibrate(self, block_seconds: float, warmup: int = 0) -> int:
         """Warm the program up, and return how many calls fill a block."""

@@ -9,7 +9,6 @@ from ._libraries import Library
 from ._statistics import PERCENTILES, median_interval, percentile
 
 NOT_INSTALLED, MISMATCH, UNSUPPORTED = "not installed", "mismatch", "unsupported"
-COPY, READ, MULTIPLY_ADD = "copy", "read", "multiply-add"
 
 _T = TypeVar("_T")
 _Key = TypeVar("_Key")
@@ -77,7 +76,7 @@ class Limit(NamedTuple):
 
     kind: str
     work: int
-    """Bytes read and written for `COPY` and `READ`, or else multiply-adds."""
+    """For the kinds "copy" and "read", bytes read and written; for "multiply-add", those."""
     seconds: float
 
 

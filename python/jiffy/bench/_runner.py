@@ -9,24 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ._adapters import Function
 from ._libraries import Library, Settings
 from ._machine import describe_machine
 from ._process import Worker
-from ._results import (
-    COPY,
-    MISMATCH,
-    MULTIPLY_ADD,
-    READ,
-    Failure,
-    Limit,
-    Row,
-    Run,
-    SuiteResult,
-    Timing,
-)
-from ._suites import Case, Demand, Suite
+from ._results import MISMATCH, Failure, Limit, Row, Run, SuiteResult, Timing
+from ._suites import Case, Demand, Suite, Tolerance
 
 _T = TypeVar("_T")
+_Outcomes = dict[Worker, Timing | Failure]
 
 Progress = Callable[[str, int, int], object]
 """Told what comes next, how many steps are done, and how many there are."""
@@ -97,10 +88,8 @@ def _measure_suite(suite: Suite, workers: list[Worker], run: Run, progress: Prog
     for done, case in enumerate(cases):
         progress(f"{suite.title}: {case.name}", done, steps)
         if able := [each for each in workers if each.library.name not in case.left_out]:
-            row, notes = _measure_case(suite, case, able, run.rounds)
+            result.rows.append(_measure_case(suite, case, able, run.rounds, result.notes))
             result.operations = case.operations
-            result.rows.append(row)
-            result.notes += notes
     if suite.fixed_costs:
         progress(f"{suite.title}: import", len(cases), steps)
         with contextlib.suppress(Failure):
@@ -117,18 +106,14 @@ def _measure_suite(suite: Suite, workers: list[Worker], run: Run, progress: Prog
 
 
 def _measure_case(
-    suite: Suite, case: Case, workers: list[Worker], rounds: int
-) -> tuple[Row, list[str]]:
-    """The case's row, and a note for each mode that failed where another served."""
+    suite: Suite, case: Case, workers: list[Worker], rounds: int, notes: list[str]
+) -> Row:
+    """It adds a note for each mode that failed where another served."""
     settings = workers[0].settings
     probe = case.demand and settings.device == "cpu" and Probe(case.demand, settings.thread_count)
-    outcomes: dict[Worker, Timing | Failure] = {}
-    prepared = {}
-    for worker in workers:
-        try:
-            prepared[worker] = _prepare(suite, case, worker)
-        except Failure as failure:
-            outcomes[worker] = failure
+    attempts = {worker: _attempt(_prepare, suite, case, worker) for worker in workers}
+    prepared = {w: facts for w, facts in attempts.items() if not isinstance(facts, Failure)}
+    outcomes: _Outcomes = {w: each for w, each in attempts.items() if isinstance(each, Failure)}
     blocks = {w: partial(w.ask, "time", calls=facts["calls"]) for w, facts in prepared.items()}
     for worker, samples in take_turns(blocks, rounds, probe.measure if probe else None).items():
         if isinstance(samples, Failure):
@@ -136,13 +121,13 @@ def _measure_case(
         elif len(samples) == rounds:
             outcomes[worker] = _attempt(_finish, case, worker, samples, prepared[worker])
     cells = {worker.library: best_mode(worker.library, outcomes) for worker in workers}
-    notes = [
+    notes += [
         f"{worker.library.title}, {case.name}: "
         f"{'one-thread' if worker.one_thread else 'default'} mode failed: {outcome}."
         for worker, outcome in outcomes.items()
         if isinstance(outcome, Failure) and isinstance(cells[worker.library], Timing)
     ]
-    return Row(case.name, cells, case.group, case.size, probe.limit() if probe else None), notes
+    return Row(case.name, cells, case.group, case.size, probe.limit() if probe else None)
 
 
 def _prepare(suite: Suite, case: Case, worker: Worker) -> dict[str, Any]:
@@ -154,15 +139,11 @@ def _prepare(suite: Suite, case: Case, worker: Worker) -> dict[str, Any]:
     check(facts.pop("results"), case.expected, case.tolerance)
     if not is_fresh:  # It may have used memory that it kept from an earlier case.
         facts["peak_bytes"] = None
-    calls = worker.ask(
-        "calibrate", block_seconds=suite.block_seconds, warmup=worker.settings.warmup
-    )
-    return {**facts, "calls": calls}
+    method = {"block_seconds": suite.block_seconds, "warmup": worker.settings.warmup}
+    return {**facts, "calls": worker.ask("calibrate", **method)}
 
 
-def check(
-    results: dict[str, Any], expected: dict[str, Any], tolerance: tuple[float, float] | None = None
-) -> None:
+def check(results: dict[str, Any], expected: dict[str, Any], tolerance: Tolerance = None) -> None:
     """Raise a `Failure` that names the first value to differ."""
     for name, value in expected.items():
         if name not in results:
@@ -179,9 +160,7 @@ def check(
 
 
 def take_turns(
-    blocks: Mapping[Worker, Callable[[], float]],
-    rounds: int,
-    each_round: Callable[[], None] | None = None,
+    blocks: Mapping[Worker, Function], rounds: int, each_round: Function | None = None
 ) -> dict[Worker, list[float] | Failure]:
     """One sample from each in every round, so that a slow spell of the machine hits all alike.
 
@@ -192,8 +171,7 @@ def take_turns(
 
     def has_lost(worker: Worker) -> bool:
         modes = [x for x in blocks if x.library == worker.library and x not in failures]
-        best = min(samples[worker])
-        return any(best > _CLEAR_LOSS * max(samples[mode]) for mode in modes)
+        return any(min(samples[worker]) > _CLEAR_LOSS * max(samples[mode]) for mode in modes)
 
     order = list(blocks)
     for done in range(rounds):
@@ -223,7 +201,7 @@ def _finish(case: Case, worker: Worker, samples: list[float], facts: dict[str, A
     return Timing(samples, worker.one_thread, calls, single_calls=singles, **facts)
 
 
-def best_mode(library: Library, outcomes: Mapping[Worker, Timing | Failure]) -> Timing | Failure:
+def best_mode(library: Library, outcomes: _Outcomes) -> Timing | Failure:
     ours = [outcome for worker, outcome in outcomes.items() if worker.library == library]
     # Being right in another mode does not excuse a wrong result.
     wrong = [each for each in ours if isinstance(each, Failure) and each.label == MISMATCH]
@@ -239,24 +217,21 @@ class Probe:
 
     def __init__(self, demand: Demand, threads: int) -> None:
         self._demand, self._threads = demand, threads
-        # The best rates so far, since a ceiling is what the machine does when nothing disturbs it.
-        self._bytes_a_second = self._multiply_adds_a_second = 0.0
+        # The best times so far, since a ceiling is what the machine does when nothing disturbs it.
+        self._best: dict[str, Limit] = {}
 
     def measure(self) -> None:
         core, threads = importlib.import_module("jiffy._core"), self._threads
-        read, written, multiply_adds, dtype = self._demand
-        passes = max(1, _PROBE_WORK * threads // (read + written))
-        for streams in (False, True):
-            rate = core._probe_memory(read, written, streams, threads, passes)
-            self._bytes_a_second = max(self._bytes_a_second, rate)
-        if multiply_adds:
+        read, written, count, dtype = self._demand
+        kind, moved = "read" if written < _LEAST_COPY * read else "copy", read + written
+        passes = max(1, _PROBE_WORK * threads // moved)
+        rate = max(core._probe_memory(read, written, x, threads, passes) for x in (False, True))
+        limits = [Limit(kind, moved, moved / rate)]
+        if count:
             rate = core._probe_multiply_adds(dtype, threads, _PROBE_WORK)
-            self._multiply_adds_a_second = max(self._multiply_adds_a_second, rate)
+            limits.append(Limit("multiply-add", count, count / rate))
+        self._best |= {each.kind: min(each, self._best.get(each.kind, each)) for each in limits}
 
     def limit(self) -> Limit:
         """Whichever of memory and arithmetic takes longer. Call `measure` first."""
-        read, written, count, _ = self._demand
-        kind = READ if written < _LEAST_COPY * read else COPY
-        memory = Limit(kind, read + written, (read + written) / self._bytes_a_second)
-        seconds = count / self._multiply_adds_a_second if count else 0
-        return Limit(MULTIPLY_ADD, count, seconds) if seconds > memory.seconds else memory
+        return max(self._best.values(), key=lambda limit: limit.seconds)

@@ -48,10 +48,6 @@ class _Tally:
     first_call: float | None = None
     later: float = 0.0
 
-    @property
-    def total(self) -> float:
-        return (self.first_call or 0.0) + self.later
-
 
 @dataclass(slots=True, eq=False)
 class _Visit:
@@ -124,8 +120,7 @@ class Stopwatch:
     def reset(self) -> None:
         """Forgets all times, as after a warm-up or a periodic report."""
         self._tallies = {visit.path: _Tally() for visit in self._open}
-        self._between = self._later_between = 0.0
-        self._searching = 0.0
+        self._between = self._later_between = self._searching = 0.0
         self._saw_arrays = self._saw_background_work = False
         self._boundary = self._now() if self._open else None
         for visit in self._open:
@@ -134,24 +129,20 @@ class Stopwatch:
     @property
     def sections(self) -> list[Section]:
         """In the order of their first calls, each followed by those inside it."""
-        whole, later = self._whole(), self._later()
+        whole, later = self._totals()
+        sections = []
+        for path, tally in self._tallies.items():
+            total, repeats = tally.later + (tally.first_call or 0.0), tally.calls - 1
+            mean = tally.later / repeats if repeats > 0 else None
+            later_share = tally.later / (later or 1) if repeats > 0 else None
+            figures = (total, total / (whole or 1), tally.first_call, mean, later_share)
+            sections.append(Section(path, tally.calls, *figures))
         order = {path: index for index, path in enumerate(self._tallies)}
 
-        def place(path: _Path) -> list[int]:
-            return [order.get(path[: depth + 1], 0) for depth in range(len(path))]
+        def place(section: Section) -> list[int]:
+            return [order.get(section.path[: depth + 1], 0) for depth in range(len(section.path))]
 
-        def describe(path: _Path) -> Section:
-            tally = self._tallies[path]
-            share = tally.total / whole if whole else 0.0
-            later_mean = later_share = None
-            if tally.calls > 1:
-                later_mean = tally.later / (tally.calls - 1)
-                later_share = tally.later / later if later else 0.0
-            return Section(
-                path, tally.calls, tally.total, share, tally.first_call, later_mean, later_share
-            )
-
-        return [describe(path) for path in sorted(order, key=place)]
+        return sorted(sections, key=place)
 
     def __getitem__(self, name: str | tuple[str, ...]) -> Section:
         """`watch["update"]`, or `watch["update", "backward"]` for a section inside it."""
@@ -172,59 +163,48 @@ class Stopwatch:
                 f"nothing was forced, so work in {' or '.join(libraries)} may be charged to a "
                 "later section. Pass each section's results to force()."
             )
-        if self._saw_background_work and self._searching > _NOTABLE_SEARCH * self._whole():
+        if self._saw_background_work and self._searching > _NOTABLE_SEARCH * self._totals()[0]:
             warnings.append(
                 f"searching for arrays took {duration(self._searching)}, which is left out, as is "
                 "any work done in the background meanwhile. Name only what needs forcing."
             )
         if _OTHERS in self._tallies:
-            warnings.append(
-                f"sections beyond the first {_MOST_SECTIONS:,} share one row. Keep counters out of "
-                "their names."
-            )
-        for path, tally in self._tallies.items():
+            advice = "Keep counters out of their names."
+            warnings.append(f"sections beyond the first {_MOST_SECTIONS:,} share one row. {advice}")
+        for (*_, name), tally in self._tallies.items():
             if tally.failures:
-                warnings.append(
-                    f"{path[-1]!r} ended in an exception in {tally.failures:,} of "
-                    f"{tally.failures + tally.calls:,} calls, which are left out."
-                )
+                count = f"{tally.failures:,} of {tally.failures + tally.calls:,} calls"
+                warnings.append(f"{name!r} ended in an exception in {count}, which are left out.")
         return warnings
 
     def __repr__(self) -> str:
         if not self._tallies:
             return "Stopwatch: no section has run" if self._enabled else "Stopwatch: switched off"
 
-        def time(seconds: float | None) -> str:
-            return "-" if seconds is None else duration(seconds)
-
         def percent(share: float | None) -> str:
             return "-" if share is None else f"{share:.1%}"
 
         rows = [["section", "calls", "total", "share", "first call", "later mean", "later share"]]
         for each in self.sections:
-            name = "  " * (len(each.path) - 1) + each.path[-1]
-            row = [name, f"{each.calls:,}", time(each.total), percent(each.share)]
-            rows.append(
-                [*row, time(each.first_call), time(each.later_mean), percent(each.later_share)]
-            )
+            name, calls = "  " * (len(each.path) - 1) + each.path[-1], f"{each.calls:,}"
+            warm = [duration(each.first_call), duration(each.later_mean), percent(each.later_share)]
+            rows.append([name, calls, duration(each.total), percent(each.share), *warm])
         if between := self._between:
-            later = self._later_between / self._later() if self._later_between else None
-            row = ["(between sections)", "", time(between), percent(between / self._whole())]
-            rows.append([*row, "", "", percent(later)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for name, *cells in rows
-        ]
+            whole, later = self._totals()
+            warm = ["", "", percent(self._later_between / later if self._later_between else None)]
+            share = percent(between / whole)
+            rows.append(["(between sections)", "", duration(between), share, *warm])
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        lines = ["  ".join([name.ljust(first), *map(str.rjust, x, widths)]) for name, *x in rows]
         if any(len(path) > 1 for path in self._tallies):
             lines.append("A section's times leave out the sections inside it.")
         return "\n".join([*lines, *warning_lines(self.warnings)])
 
-    def _whole(self) -> float:
-        return self._between + sum(tally.total for tally in self._tallies.values())
-
-    def _later(self) -> float:
-        return self._later_between + sum(tally.later for tally in self._tallies.values())
+    def _totals(self) -> tuple[float, float]:
+        """Of all time, and of that after the first calls and what led up to them."""
+        first = sum(tally.first_call or 0.0 for tally in self._tallies.values())
+        later = sum(tally.later for tally in self._tallies.values())
+        return self._between + first + later, self._later_between + later
 
     def _now(self) -> float:
         """A clock that stops during searches, which would otherwise swamp the short sections."""
@@ -256,8 +236,7 @@ class Stopwatch:
         visit.seconds = 0.0
         if visit.path not in self._tallies and len(self._tallies) >= _MOST_SECTIONS:
             visit.path = _OTHERS
-        is_new = visit.path not in self._tallies
-        if is_new:
+        if is_new := visit.path not in self._tallies:
             self._tallies[visit.path] = _Tally()
         seconds = self._lap()
         if self._open:

@@ -1,10 +1,7 @@
 """Timing one function of the user's, in the user's process."""
 
-from __future__ import annotations
-
 import functools
 import gc
-import itertools
 import keyword
 import math
 import numbers
@@ -16,7 +13,7 @@ from typing import Any
 
 from ._forcing import Search, force, lazy_libraries
 from ._measurement import Measurement
-from ._program import WARM_UP_CALLS
+from ._program import WARM_UP_CALLS, loop, singly
 from ._wording import duration
 
 # As multiples of `Timer.seconds`.
@@ -33,26 +30,8 @@ _SINGLE_CALLS_PER_BLOCK = 100
 _NOTABLE_SEARCH_SECONDS = 20e-6
 _NEGLIGIBLE_SEARCH = 0.01  # Of a call.
 
-# The call is pasted in, and all its names are local: a wrapper, or `fn(*args, **kwargs)`, would
-# cost as much as the fastest functions do.
-_LOOPS = """
-def block(turns, clock, force, type, ready, {names}):
-    start = clock()
-    for _ in turns:
-        {statement}
-    return clock() - start
-
-def singly(turns, clock, force, type, ready, {names}):
-    times = []
-    for _ in turns:
-        start = clock()
-        {statement}
-        times.append(clock() - start)
-    return times
-"""
-_FORCED = "force({call})"
-_GUARDED = "if type(result := {call}) is not ready: force(result)\n        del result"
-_BARE = "{call}"
+_FORCED, _BARE = "force({})", "{}"
+_GUARDED = "if type(result := {}) is not ready: force(result)\ndel result"
 
 
 @dataclass(frozen=True)
@@ -77,10 +56,8 @@ class Timer:
     def timeit(self, fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Measurement:
         """Times `fn(*args, **kwargs)`, as `bench.timeit` does."""
         if not callable(fn):
-            raise TypeError(
-                f"timeit: expected a function, not a {type(fn).__name__}; "
-                "write timeit(f, x) or timeit(lambda: f(x))"
-            )
+            advice = "write timeit(f, x) or timeit(lambda: f(x))"
+            raise TypeError(f"timeit: expected a function, not a {type(fn).__name__}; {advice}")
         # `fn` too: a model's weights may not have been computed yet.
         Search((fn, args, kwargs)).wait()
         collecting = gc.isenabled()
@@ -106,20 +83,19 @@ def timeit(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Measureme
 class _Subject:
     """A call, and what its results have shown about how to force them."""
 
-    def __init__(
-        self, fn: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any], paused: bool
-    ) -> None:
-        self.name = _name(fn)
-        self.lazy = False
-        self.returned_arrays = False
+    def __init__(self, fn: Any, args: Any, kwargs: dict[str, Any], paused: bool) -> None:
+        self._call, self._collector_paused = functools.partial(fn, *args, **kwargs), paused
+        self._names, self._source = _spell_call(fn, args, kwargs)
+        self._names.update(force=force, type=type, resume=gc.enable, _clock=perf_counter)
+        self._setup = "resume()" if gc.isenabled() else ""  # A loop pauses the collector.
+        while isinstance(fn, functools.partial):
+            fn = fn.func
+        name = getattr(fn, "__name__", None)
+        self.name = name if isinstance(name, str) else type(fn).__name__
+        self.lazy = self.returned_arrays = False
         self.search_seconds = math.inf
-        self._call = functools.partial(fn, *args, **kwargs)
-        self._collector_paused = paused
-        self._values, self._source = _spell_call(fn, args, kwargs)
-        self._ready: type | None = None
         self._always_arrays = True
         self._fastest_call = self._fastest_search = math.inf
-        self._statement = ""
         self._loops: dict[str, Any] = {}
 
     def probe(self) -> float:
@@ -130,15 +106,13 @@ class _Subject:
         if isinstance(result, (types.CoroutineType, types.AsyncGeneratorType)):
             if isinstance(result, types.CoroutineType):
                 result.close()
-            raise TypeError(
-                f"timeit: {self.name} is asynchronous, so calling it does no work; "
-                "time a function that runs it in an event loop"
-            )
+            advice = "so calling it does no work; time a function that runs it in an event loop"
+            raise TypeError(f"timeit: {self.name} is asynchronous, {advice}")
         search = Search(result, use_up=True)
         searching = perf_counter() - returned
         has_work = search.has_work
         search.wait()
-        self._ready = type(result)
+        self._names["ready"] = type(result)
         del result  # Freeing it is part of a call in the loops too.
         seconds = perf_counter() - start
 
@@ -152,14 +126,8 @@ class _Subject:
         self._tidy()
         return seconds if has_work else seconds - searching
 
-    def block(self, calls: int) -> float:
-        """The time per call."""
-        return float(self._run("block", calls)) / calls
-
-    def singly(self, calls: int) -> list[float]:
-        return list(self._run("singly", calls))
-
-    def _run(self, loop: str, calls: int) -> Any:
+    def run(self, calls: int, single_calls: list[float] | None = None) -> float:
+        """The time per call. Given a list, it times the calls one by one, and adds them there."""
         # Searching an eager result would cost several times what the fastest calls do. So, until a
         # probe finds work, it is left alone. But a function that returns None, say, may return a
         # lazy array now and then, which a look at the type catches.
@@ -167,32 +135,20 @@ class _Subject:
             statement = _FORCED
         else:
             statement = _BARE if self._always_arrays or not lazy_libraries() else _GUARDED
-        if statement != self._statement:
-            self._statement = statement
-            source = _LOOPS.format(
-                names=", ".join(self._values), statement=statement.format(call=self._source)
-            )
-            exec(compile(source, "<timeit>", "exec"), self._loops)
-        turns = itertools.repeat(None, calls)
-        times = self._loops[loop](turns, perf_counter, force, type, self._ready, **self._values)
+        source, self._names["_seconds"] = statement.format(self._source), single_calls
+        source = source if single_calls is None else singly(source)
+        if source not in self._loops:
+            self._loops[source] = loop(source, self._names, self._setup)
+        seconds: float = self._loops[source].timeit(calls)
         self._tidy()
-        return times
+        return seconds / calls
 
     def _tidy(self) -> None:
         if self._collector_paused:
             gc.collect(0)  # Or a function that leaves cycles would fill the memory.
 
 
-def _name(fn: object) -> str:
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    name = getattr(fn, "__name__", None)
-    return name if isinstance(name, str) else type(fn).__name__
-
-
-def _spell_call(
-    fn: object, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[dict[str, Any], str]:
+def _spell_call(fn: object, args: Any, kwargs: dict[str, Any]) -> tuple[dict[str, Any], str]:
     """Variables, and the source of the call in terms of them."""
     values = {f"arg{index}": value for index, value in enumerate(args)}
     parts = list(values)
@@ -238,7 +194,7 @@ def _warm_up(subject: _Subject, seconds: float) -> tuple[int, float, bool]:
     history: list[float] = []
     calls = 1
     while True:
-        history.append(subject.probe() if calls == 1 else subject.block(calls))
+        history.append(subject.probe() if calls == 1 else subject.run(calls))
         elapsed = perf_counter() - start
         # The better of two, or one preemption would leave tiny blocks.
         fitting = max(1, int(_BLOCK * seconds / max(min(history[-2:]), 1e-9)))
@@ -265,30 +221,24 @@ def _sample(
         if now >= end and len(samples) >= _FEWEST_SAMPLES:
             break
         alone = subject.probe()
-        if calls == 1:
-            samples.append(alone)
-            single_calls.append(alone)
-        else:
-            samples.append(subject.block(calls))
-            single_calls += subject.singly(min(calls, _SINGLE_CALLS_PER_BLOCK))
-    return samples, single_calls
+        samples.append(alone if calls == 1 else subject.run(calls))
+        if calls > 1:
+            subject.run(min(calls, _SINGLE_CALLS_PER_BLOCK), single_calls)
+    return samples, single_calls or samples
 
 
 def _cautions(subject: _Subject, per_call: float, settled: bool) -> tuple[str, ...]:
     cautions = []
     if not (subject.returned_arrays or subject.lazy) and (libraries := lazy_libraries()):
+        names = " or ".join(libraries)
         cautions.append(
-            f"{subject.name} returned nothing to force. Any work that it left pending in "
-            f"{' or '.join(libraries)} was not timed: return the arrays that it computes or "
-            "updates."
+            f"{subject.name} returned nothing to force. Any work that it left pending in {names} "
+            "was not timed: return the arrays that it computes or updates."
         )
     if max(_NOTABLE_SEARCH_SECONDS, per_call / 10) < subject.search_seconds < math.inf:
-        cautions.append(
-            f"the time includes {duration(subject.search_seconds)} of searching the result for "
-            "arrays. Return only what needs forcing."
-        )
+        search = f"{duration(subject.search_seconds)} of searching the result for arrays"
+        cautions.append(f"the time includes {search}. Return only what needs forcing.")
     if not settled:
-        cautions.append(
-            "the warm-up ran out of time before the calls settled. Timer(seconds=...) allows more."
-        )
+        advice = "Timer(seconds=...) allows more."
+        cautions.append(f"the warm-up ran out of time before the calls settled. {advice}")
     return tuple(cautions)

@@ -76,9 +76,8 @@ class _Server:
     def prepare(self, suite: str, case: str, inputs: dict[str, Any]) -> dict[str, Any]:
         """Makes the case and its first call, and gives the results to check."""
         self.prepare_empty_loop()  # Frees the last case's arrays.
-        loaded = _suites.load(suite)
-        self.adapter.set_float64(loaded.float64)
-        self.program = program = loaded.program(self.adapter, case, inputs)
+        self.adapter.set_float64(False)  # Unless the program asks for it.
+        self.program = program = _suites.load(suite).program(self.adapter, case, inputs)
         timer, baseline = program.timer(), ""
         # Freed memory that the C library still holds could be used again without showing.
         with contextlib.suppress(OSError, AttributeError):

@@ -34,6 +34,10 @@ class Hyperparameters:
     eps: float = 1e-8
     weight_decay: float = 0.01
 
+    @property
+    def adamw(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("lr", "betas", "eps", "weight_decay")}
+
 
 class Agent(NamedTuple):
     """A DQN: a ReLU network, its target copy and AdamW. NumPy arrays in, Python numbers out.
@@ -55,8 +59,8 @@ class Dialect:
 
     spellings: Mapping[str, str | None] = field(default_factory=dict)
     """Source in terms of Jiffy's parameters, wherever the adapter's function does not serve. A key
-    may list several ops, with `{}` for the last part of the name. None where the namesake does
-    something else, and nothing does the same."""
+    may list several ops: `{}` is the last part of the name, and `<inputs>` the op's default inputs
+    in order, but for `size` and `dtype`. None where nothing does what the op does."""
     names: Mapping[str, Any] = field(default_factory=dict)
     """What the spellings use, apart from `xp`."""
     pull: Callable[[Function, list[Any], list[Any]], Any] | None = None
@@ -134,6 +138,20 @@ class Adapter:
     """From an `Agent`'s weights, `vmap(grad)` of one example's Huber loss, which finishes its work;
     and a function that lists its result like those weights, with the examples first."""
 
+    def composed_softmax(self) -> Function:
+        exp, largest, total = map(self.function, ("exp", "max", "sum"))
+
+        def softmax(x: Any, axis: Any) -> Any:
+            powers = exp(x - largest(x, axis=axis, keepdims=True))
+            return powers / total(powers, axis=axis, keepdims=True)
+
+        return softmax
+
+    def wait_for_device(self, source: str, wait: Callable[[], object], array: Function) -> None:
+        """For a library whose only wait is for the whole device. `source` spells a call of it."""
+        self.array = lambda value: (array(value), wait())[0]
+        self.force, self.finish = f"({{}}, {source})", lambda value: wait()
+
     def function(self, name: str) -> Any:
         """The library's function for a name of NumPy's or Jiffy's, such as "linalg.inv".
 
@@ -203,9 +221,25 @@ def along(axis: int, x: Any, index: Any) -> Any:
     return (slice(None),) * (axis % x.ndim) + (index,)
 
 
+def logsumexp(xp: Any, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """For a library that lacks it."""
+    largest = x.max(axis=axis, keepdims=True)
+    result = xp.log(xp.exp(x - largest).sum(axis=axis, keepdims=True)) + largest
+    return result if keepdims else result.squeeze(axis)
+
+
 def layers_of(weights: Sequence[Any]) -> list[tuple[Any, Any]]:
     """An `Agent`'s weights, as a matrix and a bias for each layer."""
     return [(weights[index], weights[index + 1]) for index in range(0, len(weights), 2)]
+
+
+def sequential(nn: Any, weights: list[Any], load: Function, relu: Function) -> Any:
+    """An `Agent`'s network from a library's `nn`. `load` gives a layer its arrays, by name."""
+    layers = []
+    for weight, bias in layers_of(weights):
+        load(linear := nn.Linear(*weight.shape[::-1]), {"weight": weight, "bias": bias})
+        layers += [linear, relu()]
+    return nn.Sequential(*layers[:-1])
 
 
 def forward(relu: Function, weights: list[Any], x: Any) -> Any:

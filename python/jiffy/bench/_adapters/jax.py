@@ -7,17 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import (
-    Adapter,
-    Agent,
-    Dialect,
-    Hyperparameters,
-    Unsupported,
-    along,
-    forward,
-    pull_by,
-    unchanged,
-)
+from . import Adapter, Agent, Dialect, Hyperparameters, Unsupported, along, forward, pull_by
 
 jax: Any = importlib.import_module("jax")
 jnp: Any = importlib.import_module("jax.numpy")
@@ -88,7 +78,8 @@ def _agent(weights: list[Any], hyper: Hyperparameters, jitted: bool = True) -> A
 def _per_example_gradients(weights: list[Any], jitted: bool = True) -> tuple[Any, Any]:
     parameters = [jnp.array(each.T) for each in weights]
     gradient = jax.grad(lambda weights, *example: _loss(weights, *(x[None] for x in example)))
-    mapped = (jax.jit if jitted else unchanged)(jax.vmap(gradient, in_axes=(None, 0, 0, 0)))
+    mapped = jax.vmap(gradient, in_axes=(None, 0, 0, 0))
+    mapped = jax.jit(mapped) if jitted else mapped
 
     def compute(states: Any, actions: Any, goals: Any) -> Any:
         gradients = mapped(parameters, states, actions, goals)
@@ -103,11 +94,6 @@ def _per_example_gradients(weights: list[Any], jitted: bool = True) -> tuple[Any
 def _finish(x: Any) -> Any:
     # `jax.block_until_ready` takes microseconds to find that a tree is one array.
     return x.block_until_ready() if hasattr(x, "block_until_ready") else jax.block_until_ready(x)
-
-
-def _to_numpy(array: Any) -> Any:
-    value = np.asarray(array)
-    return value.astype(np.float32) if value.dtype == jnp.bfloat16 else value
 
 
 def _set_device(device: str) -> None:
@@ -135,9 +121,7 @@ def _topk(x: Any, k: int, axis: int = -1) -> Any:
 _OPS = {
     "copyto": "src.copy()",
     "complex": "jax.lax.complex(x1, x2)",
-    "fill_diagonal": "xp.fill_diagonal(x, val, inplace=False)",
-    "put": "xp.put(x, indices, values, inplace=False)",
-    "put_along_axis": "xp.put_along_axis(x, indices, values, axis, inplace=False)",
+    "fill_diagonal put put_along_axis": "xp.{}(<inputs>, inplace=False)",
     "ravel_multi_index": "xp.ravel_multi_index(multi_index, dims, mode='clip')",
     "scatter_add": "x.at[(slice(None),) * (axis % x.ndim) + (indices,)].add(values)",
     "histogram": "counted(*xp.histogram(x, bins, range))",
@@ -152,22 +136,18 @@ _OPS = {
     "random.logistic random.gumbel": "loc + scale * random.{}(key, size, dtype)",
     "random.lognormal": "xp.exp(mean + sigma * random.normal(key, size, dtype))",
     "random.exponential": "scale * random.exponential(key, size, dtype)",
-    "random.rayleigh": "random.rayleigh(key, scale, size, dtype)",
+    "random.rayleigh random.beta random.chisquare": "random.{}(key, <inputs>, size, dtype)",
+    "random.triangular random.truncated_normal": "random.{}(key, <inputs>, size, dtype)",
     "random.standard_gamma": "random.gamma(key, shape, size, dtype)",
     "random.gamma": "scale * random.gamma(key, shape, size, dtype)",
-    "random.beta": "random.beta(key, a, b, size, dtype)",
-    "random.chisquare": "random.chisquare(key, df, size, dtype)",
     "random.standard_t": "random.t(key, df, size, dtype)",
     "random.pareto": "random.pareto(key, a, size, dtype) - 1",
     "random.weibull": "random.weibull_min(key, 1.0, a, size, dtype)",
-    "random.triangular": "random.triangular(key, left, mode, right, size, dtype)",
-    "random.truncated_normal": "random.truncated_normal(key, lower, upper, size, dtype)",
     "random.dirichlet": "random.dirichlet(key, xp.array(alpha), size, dtype)",
     "random.multivariate_normal": "random.{}(key, xp.array(mean), xp.array(cov), size, dtype)",
     "random.integers": "random.randint(key, size, low, high)",
-    "random.bernoulli random.geometric": "random.{}(key, p, size)",
-    "random.binomial": "random.binomial(key, n, p, size)",
-    "random.poisson": "random.poisson(key, lam, size)",
+    "random.bernoulli random.geometric": "random.{}(key, <inputs>, size)",
+    "random.binomial random.poisson": "random.{}(key, <inputs>, size)",
     "random.choice": "random.choice(key, a, size, ...)",
     "random.categorical": "random.categorical(key, logits, ...)",
     "random.permutation random.shuffle": "random.permutation(key, x, ...)",
@@ -189,16 +169,14 @@ ADAPTER = Adapter(
     family="jax",
     namespace=jnp,
     array=lambda value: jnp.array(value).block_until_ready(),
-    to_numpy=_to_numpy,
+    to_numpy=lambda x: np.asarray(x, np.float32 if x.dtype == jnp.bfloat16 else None),
     force="({}).block_until_ready()",
     finish=_finish,
     compile=jax.jit,
     has_views=False,
     functions={
-        **{
-            x: getattr(jax.nn, x)
-            for x in ("relu", "sigmoid", "softmax", "log_softmax", "logsumexp")
-        },
+        **{name: getattr(jax.nn, name) for name in ("relu", "sigmoid", "softmax", "log_softmax")},
+        "logsumexp": jax.nn.logsumexp,
         **{name: getattr(jax.lax, name) for name in ("erf", "stop_gradient")},
         # NumPy's are not stable either.
         **{name: partial(getattr(jnp, name), stable=False) for name in ("sort", "argsort")},
@@ -220,7 +198,7 @@ ADAPTER = Adapter(
 
 EAGER = dataclasses.replace(
     ADAPTER,
-    compile=unchanged,
+    compile=Adapter.compile,
     agent=partial(_agent, jitted=False),
     per_example_gradients=partial(_per_example_gradients, jitted=False),
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Agent, Dialect, Hyperparameters, layers_of, pull_by
+from . import Adapter, Agent, Dialect, Hyperparameters, pull_by, sequential
 
 jf: Any = importlib.import_module("jiffy")
 nn: Any = importlib.import_module("jiffy.nn")
@@ -21,13 +21,7 @@ def _loss(net: Any, states: Any, actions: Any, goal: Any) -> Any:
 
 
 def _network(weights: list[Any]) -> Any:
-    layers = []
-    for weight, bias in layers_of(weights):
-        linear = nn.Linear(weight.shape[1], weight.shape[0])
-        jf.copyto(linear.weight, jf.asarray(weight))
-        jf.copyto(linear.bias, jf.asarray(bias))
-        layers += [linear, nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
+    return sequential(nn, [*map(jf.array, weights)], nn.Module.load_state_dict, nn.ReLU)
 
 
 def _read(net: Any) -> list[Any]:
@@ -37,9 +31,7 @@ def _read(net: Any) -> list[Any]:
 def _agent(weights: list[Any], hyper: Hyperparameters, compiled: bool = False) -> Agent:
     net, gamma, tau = _network(weights), hyper.gamma, hyper.tau
     target, loss_and_grads = copy.deepcopy(net), jf.value_and_grad(_loss)
-    optimiser = optim.AdamW(
-        net, lr=hyper.lr, betas=hyper.betas, eps=hyper.eps, weight_decay=hyper.weight_decay
-    )
+    optimiser = optim.AdamW(net, **hyper.adamw)
 
     def learn(states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> Any:
         best = target(jf.asarray(following)).max(axis=1)

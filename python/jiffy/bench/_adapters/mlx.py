@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Agent, Dialect, Hyperparameters, Statement, Unsupported, along, layers_of
+from . import Adapter, Agent, Dialect, Hyperparameters, Statement, Unsupported, along, sequential
 
 mx: Any = importlib.import_module("mlx.core")
 nn: Any = importlib.import_module("mlx.nn")
@@ -46,23 +46,15 @@ def _relu(x: Any) -> Any:
     return mx.maximum(x, 0)  # `nn.relu` is compiled.
 
 
-def _network(weights: list[Any]) -> Any:
-    layers = []
-    for weight, bias in layers_of(weights):
-        linear = nn.Linear(weight.shape[1], weight.shape[0])
-        linear.update({"weight": mx.array(weight), "bias": mx.array(bias)})
-        layers += [linear, _relu]
-    return nn.Sequential(*layers[:-1])
-
-
 def _loss(net: Any, states: Any, actions: Any, goal: Any) -> Any:
     chosen = mx.take_along_axis(net(states), actions[:, None], axis=1).squeeze(1)
     return nn.losses.huber_loss(chosen, goal, reduction="mean")
 
 
 def _agent(weights: list[Any], hyper: Hyperparameters, compiled: bool = False) -> Agent:
-    net, target, tau = _network(weights), _network(weights), hyper.tau
-    loss_and_grads = nn.value_and_grad(net, _loss)
+    network = partial(sequential, nn, load=nn.Module.update, relu=lambda: _relu)
+    net, target = (network([*map(mx.array, weights)]) for _ in range(2))
+    loss_and_grads, tau = nn.value_and_grad(net, _loss), hyper.tau
     optimiser = optimizers.AdamW(
         hyper.lr, list(hyper.betas), hyper.eps, hyper.weight_decay, bias_correction=True
     )
@@ -98,8 +90,8 @@ def _agent(weights: list[Any], hyper: Hyperparameters, compiled: bool = False) -
 
 def _per_example_gradients(weights: list[Any], compiled: bool = False) -> tuple[Any, Any]:
     def loss(weights: list[Any], x: Any, action: Any, goal: Any) -> Any:
-        for weight, bias in layers_of(weights)[:-1]:
-            x = _relu(x @ weight.T + bias)
+        for index in range(0, len(weights) - 2, 2):
+            x = _relu(x @ weights[index].T + weights[index + 1])
         values = x @ weights[-2].T + weights[-1]
         return nn.losses.huber_loss(mx.take_along_axis(values, action[None], axis=0)[0], goal)
 
@@ -143,7 +135,8 @@ _OPS = {
     "arange": "xp.arange(start, stop, dtype=dtype)",
     "linspace": "xp.linspace(start, stop, num, dtype)",
     "tri": "xp.tri(N, N, 0, dtype)",
-    "clip": "xp.clip(x, min, max)",
+    "clip transpose roll put_along_axis": "xp.{}(<inputs>)",
+    "linalg.outer linalg.tensordot linalg.diagonal linalg.trace": "xp.{}(<inputs>)",
     "rint": "xp.round(x)",
     "divmod": "(x1 // x2, x1 % x2)",  # Its own rounds the quotient towards zero.
     "fabs": "xp.abs(x)",
@@ -152,15 +145,9 @@ _OPS = {
     "ravel": "xp.flatten(x)",
     "append": "xp.concatenate([x, values], axis)",
     "matrix_transpose linalg.matrix_transpose": "xp.swapaxes(x, -1, -2)",
-    "transpose": "xp.transpose(x, axes)",
-    "roll": "xp.roll(x, shift, axis)",
-    "put_along_axis": "xp.put_along_axis(x, indices, values, axis)",
     "scatter_add": "x.at[(slice(None),) * (axis % x.ndim) + (indices,)].add(values)",
     "dot matvec vecmat linalg.matmul": "x1 @ x2",
     "cross": "xp.linalg.cross(x1, x2)",
-    "linalg.outer": "xp.outer(x1, x2)",
-    "linalg.tensordot": "xp.tensordot(x1, x2, axes)",
-    "linalg.diagonal linalg.trace": "xp.{}(x)",
     "linalg.vector_norm linalg.matrix_norm": "xp.linalg.norm(x)",
     "linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh": "xp.linalg.{}(x, ...)",
     "linalg.cholesky linalg.inv linalg.pinv linalg.qr linalg.svd": "xp.linalg.{}(x, ...)",

@@ -3,9 +3,10 @@
 import contextlib
 import importlib
 import os
+from functools import partial
 from typing import Any
 
-from . import Adapter, Dialect, Function, Statement, Unsupported, leaves
+from . import Adapter, Dialect, Statement, Unsupported, leaves, logsumexp
 
 mx: Any = importlib.import_module("mxnet")
 xp, npx = mx.np, mx.npx
@@ -48,24 +49,19 @@ def _finish(value: Any) -> None:
         raise
 
 
-def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
-    def gradient(*arguments: Any) -> Any:
-        wanted = [arguments[position] for position in positions]
-        for each in wanted:
-            if each.grad is None:
-                each.attach_grad()
-        with mx.autograd.record():
-            result = function(*arguments)
-        result.backward()  # It sums the result itself.
-        return [each.grad for each in wanted]
-
-    return gradient
+def _pull(function: Any, primals: list[Any], cotangents: Any = None) -> Any:
+    """Without cotangents, it sums the outputs itself."""
+    with mx.autograd.record():
+        outputs = function(*primals)
+    mx.autograd.backward(outputs, cotangents)
+    return outputs, [each.grad for each in primals]
 
 
-def _logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    largest = x.max(axis=axis, keepdims=True)
-    result = xp.log(xp.exp(x - largest).sum(axis=axis, keepdims=True)) + largest
-    return result if keepdims else result.squeeze(axis)
+def _gradients(function: Any, positions: tuple[int, ...], *arguments: Any) -> Any:
+    for each in (wanted := [arguments[position] for position in positions]):
+        if each.grad is None:
+            each.attach_grad()
+    return _pull(lambda *_: function(*arguments), wanted)[1]
 
 
 def _take_along_axis(x: Any, indices: Any, axis: int = -1) -> Any:
@@ -85,7 +81,7 @@ _FUNCTIONS: dict[str, Any] = {
     **{name: getattr(npx, name) for name in ("relu", "sigmoid", "softmax", "log_softmax", "erf")},
     "concat": xp.concatenate,
     "astype": xp.ndarray.astype,
-    "logsumexp": _logsumexp,
+    "logsumexp": partial(logsumexp, xp),
     "take_along_axis": _take_along_axis,
     "topk": lambda x, k, axis=-1: npx.topk(x, axis=axis, k=k, ret_typ="both", dtype="int32"),
     "largest": lambda x, k, axis=-1: npx.topk(x, axis=axis, k=k, ret_typ="value"),
@@ -97,40 +93,31 @@ _FUNCTIONS: dict[str, Any] = {
 
 _OPS = {
     "copyto": "src.copyto(dst)",
-    "clip": "xp.clip(x, min, max)",
+    "clip take_along_axis linalg.diagonal linalg.trace": "xp.{}(<inputs>)",
+    "linalg.matmul linalg.outer linalg.tensordot": "xp.{}(<inputs>)",
     "deg2rad": "xp.radians(x)",
     "rad2deg": "xp.degrees(x)",
     # These cannot count axes from the end.
     "cumsum cumulative_sum": "xp.cumsum(x, axis % x.ndim)",
     "flip": "xp.flip(x, axis % x.ndim)",
     "insert": "xp.insert(x, obj, xp.full((1,), values, x.dtype), axis % x.ndim)",
-    "take_along_axis": "xp.take_along_axis(x, indices, axis)",
     "pad": "xp.pad(x, ((pad_width, pad_width),) * x.ndim)",
     "lexsort": "xp.lexsort(xp.stack(keys))",
     "permute_dims": "xp.transpose(x, axes)",
     "matrix_transpose linalg.matrix_transpose": "xp.swapaxes(x, -1, -2)",
     "matvec vecmat": "xp.dot(x1, x2)",
-    "linalg.matmul linalg.outer": "xp.{}(x1, x2)",
-    "linalg.tensordot": "xp.tensordot(x1, x2, axes)",
-    "linalg.diagonal linalg.trace": "xp.{}(x)",
     "linalg.vector_norm linalg.matrix_norm": "xp.linalg.norm(x)",
     "random.random": "xp.random.uniform(size=size, dtype=dtype)",
-    "random.uniform": "xp.random.uniform(low, high, size, dtype)",
+    "random.uniform random.normal random.lognormal": "xp.random.{}(<inputs>, size, dtype)",
+    "random.gamma random.beta random.chisquare": "xp.random.{}(<inputs>, size, dtype)",
     "random.standard_normal": "xp.random.normal(size=size, dtype=dtype)",
-    "random.normal": "xp.random.normal(loc, scale, size, dtype)",
-    "random.lognormal": "xp.random.lognormal(mean, sigma, size, dtype)",
-    "random.logistic random.gumbel": "xp.random.{}(loc, scale, size)",
+    "random.logistic random.gumbel random.exponential": "xp.random.{}(<inputs>, size)",
+    "random.rayleigh random.pareto random.weibull": "xp.random.{}(<inputs>, size)",
+    "random.multinomial random.choice": "xp.random.{}(<inputs>, size)",
     "random.standard_exponential": "xp.random.exponential(size=size)",
-    "random.exponential random.rayleigh": "xp.random.{}(scale, size)",
     "random.standard_gamma": "xp.random.gamma(shape, 1.0, size, dtype)",
-    "random.gamma": "xp.random.gamma(shape, scale, size, dtype)",
-    "random.beta": "xp.random.beta(a, b, size, dtype)",
-    "random.chisquare": "xp.random.chisquare(df, size, dtype)",
-    "random.pareto random.weibull": "xp.random.{}(a, size)",
     "random.multivariate_normal": "xp.random.{}(xp.array(mean), xp.array(cov), size)",
     "random.integers": "xp.random.randint(low, high, size)",
-    "random.multinomial": "xp.random.multinomial(n, pvals, size)",
-    "random.choice": "xp.random.choice(a, size)",
     "random.shuffle": "(xp.random.shuffle(x), x)[1]",
 }
 
@@ -142,16 +129,10 @@ _NO_GRADIENT = (
 
 
 def _dialect() -> Dialect:
-    def pull(function: Any, primals: list[Any], cotangents: list[Any]) -> Any:
-        with mx.autograd.record():
-            outputs = function(*primals)
-        mx.autograd.backward(outputs, cotangents)
-        return outputs, [each.grad for each in primals]
-
     mx.random.seed(0)
     handed_over = [*xp.fallback.__all__, *(f"linalg.{x}" for x in xp.fallback_linalg.__all__)]
     refusals = "^NotImplementedError|non-differentiable|Cannot differentiate"
-    return Dialect(_OPS, {}, pull, refusals, xp.ndarray.attach_grad, {*_NO_GRADIENT, *handed_over})
+    return Dialect(_OPS, {}, _pull, refusals, xp.ndarray.attach_grad, {*_NO_GRADIENT, *handed_over})
 
 
 ADAPTER: Adapter = Adapter(
@@ -164,7 +145,7 @@ ADAPTER: Adapter = Adapter(
     finish=_finish,
     has_views=False,
     functions=_FUNCTIONS,
-    differentiate=_differentiate,
+    differentiate=lambda function, positions: partial(_gradients, function, positions),
     spellings={
         "concat([a, b])": "xp.concatenate([a, b])",
         "asarray([1.0, ...])": "xp.array([1.0, 2.0, 3.0, 4.0])",

@@ -1,23 +1,18 @@
 """NumPy, with what it lacks composed as its users compose it. In float64, it is the reference."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from . import Adapter, Dialect, along
+from . import Adapter, Dialect, along, logsumexp
 
 
 def _softmax(x: Any, axis: Any = -1) -> Any:
     powers = np.exp(x - x.max(axis=axis, keepdims=True))
     powers /= powers.sum(axis=axis, keepdims=True)
     return powers
-
-
-def _logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    largest = x.max(axis=axis, keepdims=True)
-    result = np.log(np.exp(x - largest).sum(axis=axis, keepdims=True)) + largest
-    return result if keepdims else result.squeeze(axis)
 
 
 def _topk(x: Any, k: int, axis: int = -1) -> Any:
@@ -67,23 +62,14 @@ _OPS = {
     "random.uniform": "low + (high - low) * rng.random(size, dtype)",
     "random.exponential": "scale * rng.standard_exponential(size, dtype)",
     "random.gamma": "scale * rng.standard_gamma(shape, size, dtype)",
-    "random.lognormal": "rng.lognormal(mean, sigma, size)",
-    "random.laplace random.logistic random.gumbel": "rng.{}(loc, scale, size)",
-    "random.chisquare random.standard_t": "rng.{}(df, size)",
-    "random.pareto random.weibull": "rng.{}(a, size)",
-    "random.binomial random.negative_binomial": "rng.{}(n, p, size)",
+    "random.lognormal random.laplace random.logistic random.gumbel": "rng.{}(<inputs>, size)",
+    "random.chisquare random.standard_t random.pareto random.weibull": "rng.{}(<inputs>, size)",
+    "random.rayleigh random.beta random.triangular random.dirichlet": "rng.{}(<inputs>, size)",
+    "random.binomial random.negative_binomial random.multinomial": "rng.{}(<inputs>, size)",
+    "random.geometric random.poisson": "rng.{}(<inputs>, size)",
     "random.standard_cauchy": "rng.standard_cauchy(size)",
-    "random.rayleigh": "rng.rayleigh(scale, size)",
-    "random.beta": "rng.beta(a, b, size)",
-    "random.triangular": "rng.triangular(left, mode, right, size)",
-    "random.dirichlet": "rng.dirichlet(alpha, size)",
-    "random.multivariate_normal": "rng.multivariate_normal(mean, cov, size, ...)",
-    "random.integers": "rng.integers(low, high, size, ...)",
+    "random.multivariate_normal random.integers random.choice": "rng.{}(<inputs>, size, ...)",
     "random.bernoulli": "rng.random(size, 'float32') < p",
-    "random.geometric": "rng.geometric(p, size)",
-    "random.poisson": "rng.poisson(lam, size)",
-    "random.multinomial": "rng.multinomial(n, pvals, size)",
-    "random.choice": "rng.choice(a, size, ...)",
     "random.categorical": "(logits + rng.gumbel(size=logits.shape)).argmax(-1)",
     "random.permutation": "rng.permutation(x, ...)",
     "random.permuted": "rng.permuted(x, axis=axis)",
@@ -115,8 +101,8 @@ ADAPTER = Adapter(
         "relu": lambda x: np.maximum(x, 0),
         "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
         "softmax": _softmax,
-        "logsumexp": _logsumexp,
-        "log_softmax": lambda x, axis=-1: x - _logsumexp(x, axis, keepdims=True),
+        "logsumexp": partial(logsumexp, np),
+        "log_softmax": lambda x, axis=-1: x - logsumexp(np, x, axis, keepdims=True),
         "topk": _topk,
         "largest": lambda x, k, axis=-1: np.partition(x, -k, axis)[along(axis, x, slice(-k, None))],
         "scatter_add": _scatter_add,

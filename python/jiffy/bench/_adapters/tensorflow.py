@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import Adapter, Agent, Dialect, Function, Hyperparameters, Statement, Unsupported, forward
+from . import Adapter, Agent, Dialect, Hyperparameters, Statement, Unsupported, forward
 
 tf: Any = importlib.import_module("tensorflow")
 
@@ -26,9 +26,8 @@ def _loss(weights: list[Any], states: Any, actions: Any, goal: Any) -> Any:
 @cache
 def _compiled_agent(shapes: tuple[Any, ...], hyper: Hyperparameters) -> tuple[Agent, list[Any]]:
     """With its variables. They are tied to its functions, so a fresh agent takes them over."""
-    online, target, means, squares = (
-        [tf.Variable(tf.zeros(shape[::-1])) for shape in shapes] for _ in range(4)
-    )
+    trees = [[tf.Variable(tf.zeros(shape[::-1])) for shape in shapes] for _ in range(4)]
+    online, target, means, squares = trees
     count, (beta1, beta2) = tf.Variable(0.0), hyper.betas
 
     def learn(states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> Any:
@@ -75,33 +74,26 @@ def _per_example_gradients(weights: list[Any]) -> tuple[Any, Any]:
     return compute, lambda gradients: [np.moveaxis(each.numpy(), 1, -1) for each in gradients]
 
 
-def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
-    def gradient(*arguments: Any) -> Any:
-        wanted = [arguments[position] for position in positions]
-        with tf.GradientTape() as tape:
-            tape.watch(wanted)
-            result = function(*arguments)
-        return tape.gradient(result, wanted)  # It sums the result itself.
-
-    return gradient
+def _pull(function: Any, primals: list[Any], cotangents: Any = None) -> Any:
+    """Without cotangents, it sums the outputs itself."""
+    with tf.GradientTape() as tape:
+        tape.watch(primals)
+        outputs = function(*primals)
+    # A gather's gradient comes as slices, with their sum left for later.
+    gradients = tape.gradient(outputs, primals, cotangents)
+    return outputs, [each if each is None else tf.convert_to_tensor(each) for each in gradients]
 
 
 def _set_device(device: str) -> None:
     if device == "cpu":
         tf.config.set_visible_devices([], "GPU")
-        return
-    if not tf.config.list_physical_devices("GPU"):
+    elif tf.config.list_physical_devices("GPU"):
+        source = "__import__('tensorflow').test.experimental.sync_devices()"
+        # A constant would stay on the host.
+        ADAPTER.wait_for_device(source, tf.test.experimental.sync_devices, tf.identity)
+        ADAPTER.per_example_gradients = None  # It does not wait for the device.
+    else:
         raise Unsupported("it finds no GPU")
-
-    def array(value: Any) -> Any:
-        tensor = tf.identity(value)  # A constant would stay on the host.
-        tf.test.experimental.sync_devices()
-        return tensor
-
-    ADAPTER.array = array
-    ADAPTER.force = "({}, __import__('tensorflow').test.experimental.sync_devices())"
-    ADAPTER.finish = lambda value: tf.test.experimental.sync_devices()
-    ADAPTER.per_example_gradients = None  # It does not wait for the device.
 
 
 def _topk(x: Any, k: int, axis: int = -1, *, ordered: bool = True) -> Any:
@@ -127,6 +119,7 @@ def _convolve(x: Any, w: Any) -> Any:
 _NAMESAKES = {
     "abs add subtract multiply negative maximum minimum square sqrt exp sin cos tan tanh": tf,
     "floor sign sigmoid matmul where reshape transpose stack squeeze expand_dims sort": tf,
+    "stop_gradient": tf,
     "log log1p expm1 erf": tf.math,
     "relu softmax log_softmax": tf.nn,
 }
@@ -136,7 +129,6 @@ _FUNCTIONS: dict[str, Any] = {
     **{name: each for name, each in vars(tf.experimental.numpy).items() if callable(each)},
     **{name: getattr(home, name) for names, home in _NAMESAKES.items() for name in names.split()},
     **{name: getattr(tf, f"reduce_{name}") for name in _REDUCTIONS},
-    "stop_gradient": tf.stop_gradient,
     "argmax": lambda x, axis=None: tf.argmax(tf.reshape(x, [-1]) if axis is None else x, axis),
     "cumsum": lambda x, axis=None: tf.cumsum(tf.reshape(x, [-1]) if axis is None else x, axis or 0),
     **dict.fromkeys(("concatenate", "concat"), lambda arrays, axis=0: tf.concat(arrays, axis)),
@@ -150,7 +142,7 @@ _FUNCTIONS: dict[str, Any] = {
 
 _OPS = {
     "zeros ones": "xp.{}(shape, dtype)",
-    "zeros_like ones_like": "xp.{}(x)",
+    "zeros_like ones_like argmin broadcast_to roll tile": "xp.{}(<inputs>)",
     "empty": "xp.raw_ops.Empty(shape=shape, dtype=dtype)",
     "full": "xp.fill(shape, xp.constant(fill_value, dtype))",
     "arange": "xp.range(start, stop, dtype=dtype)",
@@ -161,10 +153,10 @@ _OPS = {
     "array": "xp.raw_ops.DeepCopy(x=obj)",
     "copy": "xp.raw_ops.DeepCopy(x=x)",
     "copyto": "xp.raw_ops.DeepCopy(x=src)",
-    "acos acosh asin asinh atan atanh ceil cosh sinh reciprocal rint round": "xp.math.{}(x)",
-    "angle conj real imag logical_not": "xp.math.{}(x)",
-    "atan2 divide pow nextafter equal not_equal greater greater_equal": "xp.math.{}(x1, x2)",
-    "less less_equal logical_and logical_or logical_xor": "xp.math.{}(x1, x2)",
+    "acos acosh asin asinh atan atanh ceil cosh sinh reciprocal rint": "xp.math.{}(<inputs>)",
+    "round angle conj real imag atan2 divide pow nextafter bincount": "xp.math.{}(<inputs>)",
+    "equal not_equal greater greater_equal less less_equal": "xp.math.{}(<inputs>)",
+    "logical_not logical_and logical_or logical_xor": "xp.math.{}(<inputs>)",
     "bitwise_and bitwise_or bitwise_xor": "xp.bitwise.{}(x1, x2)",
     "bitwise_invert": "xp.bitwise.invert(x)",
     "bitwise_left_shift": "xp.bitwise.left_shift(x1, x2)",
@@ -178,18 +170,13 @@ _OPS = {
     "var": "xp.math.reduce_variance(x, axis, ...)",
     "std": "xp.math.reduce_std(x, axis, ...)",
     "count_nonzero": "xp.math.count_nonzero(x, axis, ...)",
-    "argmin": "xp.argmin(x, axis)",
     "cumulative_sum": "xp.cumsum(x, axis)",
     "cumprod cumulative_prod": "xp.math.cumprod(x, axis)",
-    "bincount": "xp.math.bincount(x)",
     "polyval": "xp.math.polyval(xp.unstack(p), x)",
     "transpose permute_dims": "xp.transpose(x, axes)",
-    "matrix_transpose linalg.matrix_transpose": "xp.linalg.matrix_transpose(x)",
-    "broadcast_to": "xp.broadcast_to(x, shape)",
+    "matrix_transpose linalg.matrix_transpose trace matvec cross": "xp.linalg.{}(<inputs>)",
     "ravel": "xp.reshape(x, [-1])",
     "flip": "xp.reverse(x, [axis] if isinstance(axis, int) else axis)",
-    "roll": "xp.roll(x, shift, axis)",
-    "tile": "xp.tile(x, reps)",
     "pad": "xp.pad(x, [[pad_width, pad_width]] * x.ndim)",
     "split array_split": "xp.split(x, indices_or_sections, axis)",
     "append": "xp.concat([x, values], axis)",
@@ -197,7 +184,6 @@ _OPS = {
     "triu": "xp.linalg.band_part(x, 0, -1)",
     "diag diagflat": "xp.linalg.diag(x)",
     "diagonal linalg.diagonal": "xp.linalg.diag_part(x)",
-    "trace": "xp.linalg.trace(x)",
     "compress": "xp.boolean_mask(x, condition, axis=axis % x.ndim)",
     "unravel_index": "xp.unstack(xp.unravel_index(indices, shape))",
     "take": "xp.gather(x, indices, axis=axis)",
@@ -209,20 +195,17 @@ _OPS = {
     "unique unique_values": "xp.sort(xp.unique(x).y)",
     "dot linalg.matmul": "xp.matmul(x1, x2)",
     "inner": "xp.matmul(x1, x2, transpose_b=True)",
-    "matvec": "xp.linalg.matvec(x1, x2)",
     "vecmat": "xp.linalg.matvec(x2, x1, transpose_a=True)",
     "tensordot linalg.tensordot": "xp.tensordot(x1, x2, axes)",
     "einsum": "xp.einsum(*operands)",
-    "cross": "xp.linalg.cross(x1, x2)",
     "linalg.svd": "reordered(*xp.linalg.svd(x, full_matrices=True))",
     "linalg.svdvals": "xp.linalg.svd(x, compute_uv=False)",
     "linalg.solve_triangular": "xp.linalg.triangular_solve(a, b, lower=False)",
     "linalg.vector_norm linalg.matrix_norm": "xp.norm(x)",
     "nn.mse_loss": "xp.reduce_mean(xp.math.squared_difference(pred, target))",
     "random.random": "xp.random.uniform(size, dtype=dtype)",
-    "random.uniform": "xp.random.uniform(size, low, high, dtype)",
+    "random.uniform random.normal": "xp.random.{}(size, <inputs>, dtype)",
     "random.standard_normal": "xp.random.normal(size, dtype=dtype)",
-    "random.normal": "xp.random.normal(size, loc, scale, dtype)",
     "random.standard_gamma": "xp.random.gamma(size, shape, dtype=dtype)",
     "random.gamma": "xp.random.gamma(size, shape, 1 / scale, dtype)",
     "random.truncated_normal": (
@@ -237,17 +220,9 @@ _OPS = {
 
 
 def _dialect() -> Dialect:
-    def pull(function: Any, primals: list[Any], cotangents: list[Any]) -> Any:
-        with tf.GradientTape() as tape:
-            tape.watch(primals)
-            outputs = function(*primals)
-        # A gather's gradient comes as slices, with their sum left for later.
-        gradients = tape.gradient(outputs, primals, cotangents)
-        return outputs, [each if each is None else tf.convert_to_tensor(each) for each in gradients]
-
     tf.random.set_seed(0)
     names = {"reordered": lambda s, u, v: (u, s, tf.linalg.adjoint(v))}
-    return Dialect(_OPS, names, pull, "^NotImplementedError|gradient registry has no entry")
+    return Dialect(_OPS, names, _pull, "^NotImplementedError|gradient registry has no entry")
 
 
 ADAPTER: Adapter = Adapter(
@@ -259,7 +234,7 @@ ADAPTER: Adapter = Adapter(
     cast=tf.cast,
     has_views=False,
     functions=_FUNCTIONS,
-    differentiate=_differentiate,
+    differentiate=lambda f, at: lambda *x: _pull(lambda *_: f(*x), [x[i] for i in at])[1],
     spellings={
         "a.sum()": "xp.reduce_sum(a)",
         "m.sum(axis=1)": "xp.reduce_sum(m, axis=1)",

@@ -6,7 +6,7 @@ import importlib
 from functools import partial
 from typing import Any
 
-from . import Adapter, Agent, Dialect, Function, Hyperparameters, Statement, Unsupported, layers_of
+from . import Adapter, Agent, Dialect, Hyperparameters, Statement, Unsupported, sequential
 
 torch: Any = importlib.import_module("torch")
 functional: Any = torch.nn.functional
@@ -22,17 +22,11 @@ def _set_training(training: bool) -> None:
 
 
 def _agent(weights: list[Any], hyper: Hyperparameters) -> Agent:
-    layers = []
-    for weight, bias in layers_of(weights):
-        linear = torch.nn.Linear(weight.shape[1], weight.shape[0])
-        linear.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-        layers += [linear, torch.nn.ReLU()]
-    net, shared = torch.nn.Sequential(*layers[:-1]), torch.from_numpy
+    nn, shared = torch.nn, torch.from_numpy
+    net = sequential(nn, [*map(torch.tensor, weights)], nn.Module.load_state_dict, nn.ReLU)
     target = copy.deepcopy(net).requires_grad_(False)
     online, behind = list(net.parameters()), list(target.parameters())
-    optimiser = torch.optim.AdamW(
-        online, hyper.lr, hyper.betas, hyper.eps, hyper.weight_decay, fused=True
-    )
+    optimiser = torch.optim.AdamW(online, **hyper.adamw, fused=True)
 
     def update(states: Any, actions: Any, rewards: Any, following: Any, alive: Any) -> Any:
         # The target's parameters need no gradient, so these two lines record nothing.
@@ -61,8 +55,8 @@ def _read(tensors: list[Any]) -> list[Any]:
 def _per_example_gradients(weights: list[Any]) -> tuple[Any, Any]:
     # On plain tensors, which spares `functional_call` swapping a Module's parameters at each call.
     def loss(weights: list[Any], x: Any, action: Any, goal: Any) -> Any:
-        for weight, bias in layers_of(weights)[:-1]:
-            x = functional.linear(x, weight, bias).relu()
+        for index in range(0, len(weights) - 2, 2):
+            x = functional.linear(x, *weights[index : index + 2]).relu()
         chosen = functional.linear(x, *weights[-2:]).gather(0, action.unsqueeze(0)).squeeze(0)
         return functional.huber_loss(chosen, goal)
 
@@ -70,7 +64,7 @@ def _per_example_gradients(weights: list[Any]) -> tuple[Any, Any]:
     return partial(mapped, [torch.tensor(each) for each in weights]), _read
 
 
-def _differentiate(function: Function, positions: tuple[int, ...]) -> Function:
+def _differentiate(function: Any, positions: tuple[int, ...]) -> Any:
     def gradient(*arguments: Any) -> Any:
         # Only the first call changes the flag, and users set it once.
         wanted = [arguments[position] for position in positions]
@@ -96,17 +90,10 @@ def _set_device(device: str) -> None:
         name, synchronize = "mps", torch.mps.synchronize
     else:
         raise Unsupported("it finds no GPU")
-
-    def array(value: Any) -> Any:
-        tensor = torch.tensor(value)
-        synchronize()
-        return tensor
-
     torch.set_default_device(name)
     wait = f"__import__('torch').{name}.synchronize()"
+    ADAPTER.wait_for_device(wait, synchronize, torch.tensor)
     copy_to = Statement(f"b.copy_(a); {wait}", result="b")
-    ADAPTER.array, ADAPTER.force = array, f"({{}}, {wait})"
-    ADAPTER.finish = lambda value: synchronize()
     ADAPTER.spellings = {**ADAPTER.spellings, "copyto(b, a)": copy_to}
     ADAPTER.agent = ADAPTER.per_example_gradients = None  # These two share NumPy's memory.
 
@@ -124,10 +111,6 @@ def _conv1d(x: Any, w: Any, **options: Any) -> Any:
     return functional.conv1d(x.transpose(1, 2), w.transpose(1, 2), **options).transpose(1, 2)
 
 
-def _transpose(x: Any, axes: Any = None) -> Any:
-    return x.permute(tuple(reversed(range(x.ndim))) if axes is None else axes)
-
-
 _FUNCTIONS: dict[str, Any] = {
     "max": torch.amax,
     "min": torch.amin,
@@ -137,7 +120,7 @@ _FUNCTIONS: dict[str, Any] = {
     "copy": torch.clone,
     "astype": torch.Tensor.to,
     "expand_dims": torch.unsqueeze,
-    "transpose": _transpose,
+    "transpose": lambda x, axes=None: x.permute([*range(x.ndim)][::-1] if axes is None else axes),
     "permute_dims": torch.permute,
     "take_along_axis": torch.take_along_dim,
     "gather": lambda x, indices, axis: torch.gather(x, axis, indices),
@@ -154,12 +137,10 @@ _FUNCTIONS: dict[str, Any] = {
 }
 
 _OPS = {
-    "zeros ones empty": "xp.{}(shape, dtype=dtype)",
+    "zeros ones empty arange linspace logspace": "xp.{}(<inputs>, dtype=dtype)",
     "array": "obj.clone()",
     "ascontiguousarray": "a.contiguous()",
     "copyto": "dst.copy_(src)",
-    "arange": "xp.arange(start, stop, dtype=dtype)",
-    "linspace logspace": "xp.{}(start, stop, num, dtype=dtype)",
     "identity": "xp.eye(n, dtype=dtype)",
     "tri": "xp.ones(N, N, dtype=dtype).tril_()",
     "bitwise_invert": "xp.bitwise_not(x)",
@@ -174,7 +155,8 @@ _OPS = {
     # Its medians are the lower of the middle two.
     "median": "xp.quantile(x, 0.5, axis)",
     "nanmedian": "xp.nanquantile(x, 0.5, axis)",
-    "quantile nanquantile": "xp.{}(x, q, axis)",
+    "quantile nanquantile roll topk": "xp.{}(<inputs>)",
+    "tensordot linalg.tensordot linalg.outer linalg.trace": "xp.{}(<inputs>)",
     "percentile": "xp.quantile(x, q / 100, axis)",
     "nanpercentile": "xp.nanquantile(x, q / 100, axis)",
     "histogram": "counted(*xp.histogram(x, bins, range=range))",
@@ -187,7 +169,6 @@ _OPS = {
     "meshgrid": "[grid.contiguous() for grid in xp.meshgrid(*arrays, indexing=indexing)]",
     "matrix_transpose linalg.matrix_transpose": "x.mT",
     "flip": "xp.flip(x, (axis,) if isinstance(axis, int) else axis)",
-    "roll": "xp.roll(x, shift, axis)",
     "pad": "functional.pad(x, (pad_width,) * (2 * x.ndim))",
     "fill_diagonal": "x.fill_diagonal_(val)",
     "put": "x.put_(indices, values)",
@@ -199,7 +180,6 @@ _OPS = {
     "take": "xp.index_select(x, axis, indices)",
     "take_along_axis": "xp.gather(x, axis, indices)",
     "scatter_add": "xp.index_add(x, axis, indices, values)",
-    "topk": "xp.topk(x, k, axis)",
     "digitize": "xp.bucketize(x, bins, right=True)",
     "unique_values": "xp.unique(x)",
     "unique_counts": "xp.unique(x, return_counts=True)",
@@ -207,11 +187,7 @@ _OPS = {
     "dot": "xp.matmul(x1, x2)",
     "matvec": "xp.mv(x1, x2)",
     "vecmat": "x1 @ x2",
-    "vecdot": "xp.linalg.vecdot(x1, x2)",
-    "cross": "xp.linalg.cross(x1, x2)",
-    "tensordot linalg.tensordot": "xp.tensordot(x1, x2, axes)",
-    "linalg.outer": "xp.outer(x1, x2)",
-    "linalg.trace": "xp.trace(x)",
+    "vecdot cross": "xp.linalg.{}(x1, x2)",
     "linalg.solve_triangular": "xp.linalg.solve_triangular(a, b, upper=True)",
     "nn.mse_loss nn.huber_loss": "functional.{}(pred, target, ...)",
     "random.random": "xp.rand(size, dtype=dtype)",

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import io
 import math
 import sys
 from collections.abc import Callable, Collection
@@ -12,13 +13,16 @@ from .._suites import UsageError
 from .._wording import joined, printable
 
 _OTHER_NAMES = {"pytorch": "torch", "tf": "tensorflow", "tvm": "tvm-ffi", "jax-jit": "jax"}
-_OTHER_NAMES |= {"np": "numpy"}
+_OTHER_NAMES["np"] = "numpy"
 
 
 def set_run(parser: argparse.ArgumentParser, command: str, run: Callable[[Any], int]) -> None:
     """Set `run` to the function that takes the flags' values. A refusal has the exit status 2."""
 
     def guarded(flags: argparse.Namespace) -> int:
+        # A minute's work should not be lost to an output that cannot encode the plus-minus sign.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
         try:
             return run(flags)
         except UsageError as error:
@@ -45,14 +49,14 @@ def flag_adder(group: argparse._ActionsContainer) -> Callable[..., None]:
     return add
 
 
-def words(text: str) -> list[str]:
+def _words(text: str) -> list[str]:
     return text.replace(",", " ").split() or [""]
 
 
-def library_named(text: str) -> str:
-    """The name in `LIBRARIES` for any of its spellings. Any other name is kept."""
-    typed = text.replace("_", "-")
-    return typed if typed in LIBRARIES else _OTHER_NAMES.get(typed, text)
+def libraries_named(text: str) -> list[str]:
+    """The names in `LIBRARIES` for any of their spellings. Any other name is kept."""
+    known = {name: name for name in LIBRARIES} | _OTHER_NAMES
+    return [known.get(word.replace("_", "-"), word) for word in _words(text.lower())]
 
 
 def choice(kind: str, choices: Collection[str]) -> Callable[[str], str]:
@@ -71,7 +75,7 @@ def choice(kind: str, choices: Collection[str]) -> Callable[[str], str]:
 
 
 def choices(kind: str, names: Collection[str]) -> Callable[[str], list[str]]:
-    return lambda text: [*map(choice(kind, names), words(text))]
+    return lambda text: [*map(choice(kind, names), _words(text))]
 
 
 def expect(is_met: object, wanted: str, text: str, advice: str = "") -> None:

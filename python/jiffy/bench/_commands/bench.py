@@ -17,6 +17,7 @@ from .._suites.named.jobs import BENCHMARKS
 from .._wording import joined
 from . import choice, choices, complain, expect, flag_adder, quantity, set_run
 
+_NAMES = joined(BENCHMARKS)
 _DTYPES = (*named.FLOATS, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 
 
@@ -26,12 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "are checked first. With no arguments, a short comparison of those that are installed."
     )
     flag = flag_adder(parser.add_argument_group("what to time"))
-    flag(
-        "name NAME",
-        f"one benchmark: {joined(BENCHMARKS)}",
-        choice("benchmark", BENCHMARKS),
-        nargs="?",
-    )
+    flag("name NAME", f"one benchmark: {_NAMES}", choice("benchmark", BENCHMARKS), nargs="?")
     help = f"{joined(_suites.NAMES)}, or all of those; {joined(_suites.MORE_KERNELS)}, ops"
     flag("--suite NAME,...", help, choices("suite", [*_suites.ALL_NAMES, "all"]), action="extend")
     # Neither this nor --ops is split here, since their names hold commas and spaces.
@@ -52,13 +48,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     help = "permute an operand's axes, once for each; empty leaves one alone"
     flag("--transpose 0,2,1", help, action="append")
     help = f"{joined(named.FLOATS)}, or for the ops suite an integer dtype (default: float32)"
-    flag(
-        "--dtype DTYPE",
-        help,
-        lambda x: x.strip().lower() or "float32",
-        action=_OneDtype,
-        choices=_DTYPES,
-    )
+    one = {"action": _OneDtype, "choices": _DTYPES}
+    flag("--dtype DTYPE", help, lambda text: text.strip().lower() or "float32", **one)
     flag("--fused", "use the library's own softmax or linear")
     flag("--sweep", "time growing sizes, in place of --size")
 
@@ -70,10 +61,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flag("--threads N", help, _count(1, 1024))
     flag("--ctx cpu|gpu", "the device", _device, default="cpu")
     flag("--cpu", "the same as --ctx cpu", dest="ctx", action="store_const", const="cpu")
-    help, profiler = (
-        "native adds Jiffy's time inside kernels",
-        choice("profiler", ["native", "python"]),
-    )
+    help = "native adds Jiffy's time inside kernels"
+    profiler = choice("profiler", ["native", "python"])
     flag("-p --profiler native|python", help, profiler, default="python")
     flag("--isolate", "new processes for each case, for clean first calls and memory")
     help = "for each step of a case (default: %(default)g)"
@@ -138,9 +127,7 @@ def _choose_suites(flags: argparse.Namespace) -> list[Suite]:
         names = [name for name in _suites.ALL_NAMES if name in _suites.NAMES or name in names]
     for flag in ("size", "axis", "transpose", "fused", "sweep"):
         if getattr(flags, flag) and not flags.name:
-            raise UsageError(
-                f"--{flag} needs a benchmark's name (choose from {joined(BENCHMARKS)})"
-            )
+            raise UsageError(f"--{flag} needs a benchmark's name (choose from {_NAMES})")
     if "ops" not in names and (flags.ops or large):
         raise UsageError("--ops and --int64-tensor need --suite ops")
     if flags.dtype and not flags.name and "ops" not in names:
@@ -210,9 +197,8 @@ def _progress() -> Iterator[Callable[[str, int, int], None]]:
 
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
         # Its own refreshing would draw while a block is being timed.
-        with Progress(
-            *columns, console=Console(stderr=True), transient=True, auto_refresh=False
-        ) as bar:
+        bar = Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False)
+        with bar:
             task = bar.add_task("")
             yield lambda step, done, total: bar.update(
                 task, description=step, completed=done, total=total, refresh=True

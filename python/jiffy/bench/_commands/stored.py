@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 
 from .. import _reports
+from .._reports import text
 from .._reports.comparison import Comparison
 from .._reports.stored import load
 from .._results import Run
 from .._suites import UsageError
 from .._wording import joined, some
-from . import expect, flag_adder, library_named, quantity, set_run, words
+from . import expect, flag_adder, libraries_named, quantity, set_run
 
 
 def configure_report(parser: argparse.ArgumentParser) -> None:
@@ -52,26 +53,19 @@ def configure_compare(parser: argparse.ArgumentParser) -> None:
     help = "the smallest change that counts (default: %(default)s)"
     flag("--threshold PERCENT", help, _threshold, default="10%")
     help = "the libraries to judge (default: all)"
-    flag(
-        "--libraries NAME,...",
-        help,
-        lambda x: map(library_named, words(x.lower())),
-        action="extend",
-    )
+    flag("--libraries NAME,...", help, libraries_named, action="extend")
     flag("--keep-drift", "compare times as measured, even where unchanged libraries moved too")
     help, formats = "how to print the comparison (default: table)", ["table", "markdown", "md"]
-    parser.add_argument(
-        "-f", "--format", type=str.lower, choices=formats, default="table", help=help
-    )
+    flag("-f --format {table,markdown,md}", help, str.lower, choices=formats, default="table")
     set_run(parser, "compare", _compare)
 
 
-def _threshold(text: str) -> float:
-    percent = quantity(text, "%")
-    expect(0 <= percent < math.inf, "a percentage such as 5 or 2.5%", text)
-    if 0 < percent < 1 and "%" not in text:
+def _threshold(typed: str) -> float:
+    percent = quantity(typed, "%")
+    expect(0 <= percent < math.inf, "a percentage such as 5 or 2.5%", typed)
+    if 0 < percent < 1 and "%" not in typed:
         advice = f"write {percent * 100:g}% or {percent:g}%"
-        raise argparse.ArgumentTypeError(f"{text} could be a fraction or a percentage: {advice}")
+        raise argparse.ArgumentTypeError(f"{typed} could be a fraction or a percentage: {advice}")
     return percent / 100
 
 
@@ -86,7 +80,7 @@ def _compare(flags: argparse.Namespace) -> int:
     if not (comparison := Comparison(old, new, flags.threshold, names, flags.keep_drift)).pairs:
         contents = f"{flags.old} has {_contents(old)}, and {flags.new} has {_contents(new)}"
         raise UsageError(f"the runs have no timed case in common: {contents}")
-    _reports.show(comparison.report(), flags.format)
+    text.show(comparison.report(), flags.format)
     return 1 if comparison.regressed else 0
 
 

@@ -8,9 +8,10 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from .._libraries import Library
 from .._results import Failure, Run, Timing, grouped
 from .._suites import UsageError
 from .._suites.named.jobs import BENCHMARKS
@@ -34,9 +35,8 @@ _FORMULA = r"""(^|;)(?=[\s"]*[-=+@\uff0b\uff0d\uff1d\uff20])"""
 
 def check_format(format: str | None) -> None:
     """Raise a UsageError if it needs a package that is not installed."""
-    if format in ("html", "svg") and not all(
-        map(importlib.util.find_spec, ("matplotlib", "jinja2"))
-    ):
+    packages = ("matplotlib", "jinja2") if format in ("html", "svg") else ()
+    if not all(map(importlib.util.find_spec, packages)):
         advice = "Jiffy's bench extra has them, or: pip install matplotlib jinja2"
         raise UsageError(f"the format {format} needs matplotlib and Jinja2. {advice}")
 
@@ -50,13 +50,7 @@ def render(run: Run, format: str, details: bool = False) -> str:
         return pages.render(run, format)
     if format in ("table", "markdown", "md"):
         return (text.plain if format == "table" else text.markdown)(tables.report(run, details))
-    return (
-        _total(run)[0]
-        if format == "total"
-        else _csv(run)
-        if format == "csv"
-        else stored.render(run)
-    )
+    return {"json": stored.render, "csv": _csv, "total": _total}[format](run)
 
 
 def _csv(run: Run) -> str:
@@ -70,15 +64,10 @@ def _csv(run: Run) -> str:
     def figures(cell: Timing | Failure) -> list[object]:
         if isinstance(cell, Failure):
             return [cell.label, cell.detail, *[None] * 12]
-        times = [cell.median, *(cell.interval or (None, None))]
-        method = [len(cell.samples), str(cell.one_thread).lower(), cell.calls_per_block]
-        details = [
-            cell.first_call,
-            *cell.percentiles.values(),
-            cell.peak_bytes,
-            cell.kernel_seconds,
-        ]
-        return ["ok", None, *times, *method, *details]
+        times = [cell.median, *(cell.interval or (None, None)), len(cell.samples)]
+        calls = [str(cell.one_thread).lower(), cell.calls_per_block, cell.first_call]
+        details = [*cell.percentiles.values(), cell.peak_bytes, cell.kernel_seconds]
+        return ["ok", None, *times, *calls, *details]
 
     writer = csv.writer(output := io.StringIO(), lineterminator="\n")
     writer.writerow(_COLUMNS)
@@ -93,39 +82,35 @@ def _csv(run: Run) -> str:
     return output.getvalue()
 
 
-def _total(run: Run) -> tuple[str, list[str]]:
-    """What MLX's comparative script prints: the seconds for 100 calls of every case, on the first
-    library that was timed. And what that would hide: the failures that decided whose it is, or
-    what it covers."""
-    subject = next((library for suite in run.suites for library in suite.timed_libraries), None)
-    seconds = sum(
-        # A call of a huge case makes fewer operations than the script's.
-        row.timings[subject].median * BENCHMARKS.get(suite.title, suite).operations * 100
-        for suite in run.suites
-        for row in suite.rows
-        if subject in row.timings
-    )
-    caveats = []
-    for library, states in grouped([*run.libraries.items(), *run.cells], lambda x: x[0]).items():
-        caveats += [f"{library.title}: {x}" for _, x in states if isinstance(x, Failure)][:1]
-        if library == subject:
+def _total(run: Run) -> str:
+    """What MLX's comparative script prints: the seconds for 100 calls of every case."""
+    if (subject := _first_timed(run)) is None:
+        return "nan\n"
+    seconds = 0.0
+    for suite in run.suites:
+        operations = BENCHMARKS.get(suite.title, suite).operations  # A huge case made fewer.
+        times = (row.timings[subject].median for row in suite.rows if subject in row.timings)
+        seconds += sum(times) * operations * 100
+    return f"{seconds:.6g}\n"
+
+
+def _first_timed(run: Run) -> Library | None:
+    return next((library for suite in run.suites for library in suite.timed_libraries), None)
+
+
+def show(run: Run, format: str, details: bool = False) -> None:
+    """Print to standard output."""
+    if format in ("table", "markdown", "md"):
+        text.show(tables.report(run, details), format)
+        return
+    # A bare number would hide the failures that decided whose it is, or what it covers.
+    states = [*run.libraries.items(), *run.cells] if format == "total" else []
+    for library, own in grouped(states, lambda each: each[0]).items():
+        if failure := next((state for _, state in own if isinstance(state, Failure)), None):
+            print(printable(f"{library.title}: {failure}"), file=sys.stderr)
+        if library == _first_timed(run):
             break
-    return f"{seconds:.6g}\n" if subject else "nan\n", caveats
-
-
-def show(content: Run | Iterable[text.Block], format: str, details: bool = False) -> None:
-    """Print a run in any format, or tables and notes as such or in Markdown."""
-    # A minute's work should not be lost to an output that cannot encode the plus-minus sign.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    if format == "table":
-        text.show(tables.report(content, details) if isinstance(content, Run) else content)
-    elif isinstance(content, Run):
-        for caveat in _total(content)[1] if format == "total" else ():
-            print(printable(caveat), file=sys.stderr)
-        sys.stdout.write(render(content, format, details))
-    else:
-        sys.stdout.write(text.markdown(content))
+    sys.stdout.write(render(run, format))
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -157,9 +142,8 @@ def _drafting(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path | None]
     try:
         target = Path(os.path.expanduser(path))
         if target.is_dir() or os.fspath(path).endswith(os.sep):
-            raise UsageError(
-                f"cannot write {str(path)!r}: give the name of a file, not a directory"
-            )
+            advice = "give the name of a file, not a directory"
+            raise UsageError(f"cannot write {str(path)!r}: {advice}")
         if target.exists() and not os.access(target, os.W_OK):
             raise UsageError(f"cannot write {path}: it is read-only")
         # /dev/stdout leads to whatever the shell opened, and replacing that would lose its output.

@@ -108,20 +108,16 @@ def fit(rows: Iterable[Row], library: Library) -> tuple[float, float, float] | N
 def leads(rows: Iterable[Row]) -> Iterator[tuple[Library, list[Row], float | None]]:
     """Each stretch of a sweep over which one library is the fastest, and the size at which its
     times cross the previous leader's, if both have times there and are linear in between."""
-    before: list[Row] = []
+    last, loser = None, None
     for library, stretch in itertools.groupby(by_size(rows), Row.fastest):
         assert library is not None
         held, crossing = list(stretch), None
-        if (
-            before
-            and (loser := before[-1].fastest()) in held[0].timings.keys() & before[-1].timings
-        ):
-            ends = [row for row in (before[-1], held[0]) if library in row.timings]
-            gaps = [row.timings[library].median - row.timings[loser].median for row in ends]
-            if len(set(gaps)) == 2:
-                low, high = (row.size or 0 for row in ends)
-                crossing = low + (high - low) * gaps[0] / (gaps[0] - gaps[1])
-        yield library, (before := held), crossing
+        if last and loser and library in last.timings and loser in held[0].timings:
+            a, b = (x.timings[library].median - x.timings[loser].median for x in (last, held[0]))
+            low, high = last.size or 0, held[0].size or 0
+            crossing = low + (high - low) * a / (a - b) if a != b else None
+        yield library, held, crossing
+        last, loser = held[-1], library
 
 
 def rise(step: Iterable[Row], library: Library | None) -> Ratio | None:
@@ -134,7 +130,5 @@ def rise(step: Iterable[Row], library: Library | None) -> Ratio | None:
 
 def cliffs(rows: Iterable[Row], library: Library) -> list[tuple[Row, Row]]:
     """The steps of a sweep at which that jumps."""
-    steps = itertools.pairwise(by_size(rows, library))
-    return [
-        x for x in steps if (jump := rise(x, library)) and jump.value >= _CLIFF and not jump.unclear
-    ]
+    rises = [(step, rise(step, library)) for step in itertools.pairwise(by_size(rows, library))]
+    return [step for step, jump in rises if jump and jump.value >= _CLIFF and not jump.unclear]

@@ -102,9 +102,8 @@ def levels(cells: Sequence[Evidence], threshold: float) -> list[float]:
     weights = [min(max(cell.reach - least, 0), _HEAVIEST) for cell in cells]
     total = math.fsum(weights)
     shares = [weight and FALSE_ALARMS * weight / total for weight in weights]
-    needed = sorted(
-        x.chance / shares[i] for i, x in enumerate(cells) if shares[i] and x.size > least
-    )
+    both = zip(cells, shares, strict=True)
+    needed = sorted(cell.chance / share for cell, share in both if share and cell.size > least)
     found = max((rank for rank, need in enumerate(needed, 1) if need <= rank), default=1)
     return [share * found for share in shares]
 

@@ -2,7 +2,6 @@
 
 import html
 import io
-import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from matplotlib import rc_context, ticker
 from matplotlib.figure import Figure
 
 from .._libraries import FIRST_MODES, Library
-from .._results import Row, SuiteResult
+from .._results import Row, SuiteResult, Timing
 from .._wording import PER_SECOND, counted, duration, printable, unit_for
 from . import analysis, tables
 
@@ -35,6 +34,8 @@ STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
 }
 _ROW = 0.23  # Sizes are in inches. Two panels fit across a README.
+
+_Points = Sequence[tuple[float, Timing]]
 
 
 class Chart(NamedTuple):
@@ -77,33 +78,38 @@ def _time(seconds: float) -> str:
     return f"{seconds * PER_SECOND[unit_for(seconds)]:g} {unit_for(seconds)}"
 
 
-def _plot(axes: Any, library: Library, x: Any, y: Any, is_curve: bool) -> None:
-    """A library's second mode has the colour of its first, but is hollow and dashed."""
-    is_first, slot = library.name == library.family, _slot(library)
-    form = _MARKERS[slot] + is_curve * ("-" if is_first else "--")
-    (line,) = axes.plot(x, y, form, color=_LIGHT[slot], mfc=None if is_first else _PAGE, ms=5.5)
-    # The first library is drawn on top.
-    line.set(label=printable(library.title), gid="marks", zorder=3 - len(axes.lines) / 1000)
+def _plot(axes: Any, library: Library, points: _Points, is_curve: bool) -> None:
+    """Medians with their bounds, on a curve or as dots, where time runs along x.
+
+    A library's second mode has the colour of its first, but is hollow and dashed.
+    """
+    is_first, colour = library.name == library.family, _LIGHT[_slot(library)]
+    places, medians = [float(x) for x, _ in points], [timing.median for _, timing in points]
+    lows, highs = zip(*(timing.bounds for _, timing in points), strict=True)
+    (axes.vlines if is_curve else axes.hlines)(places, lows, highs, color=colour)
+    data = (places, medians, "-" if is_first else "--") if is_curve else (medians, places, " ")
+    (line,) = axes.plot(*data, color=colour, marker=_MARKERS[_slot(library)], gid="marks")
+    line.set(label=printable(library.title), markerfacecolor=colour if is_first else _PAGE)
+    line.set_zorder(3 - len(axes.lines) / 1000)  # The first library is drawn on top.
 
 
 def _chart(axes: Any, description: str, tips: Sequence[list[str]] = ()) -> Chart:
     """`tips` has a text for each marker of each `_plot`."""
     if tips:
-        axes.legend(axes.lines, [x.get_label() for x in axes.lines], loc=2, bbox_to_anchor=(1, 1))
+        labels = [line.get_label() for line in axes.lines]
+        axes.legend(axes.lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
     for artist in axes.figure.findobj():
         artist.set_clip_on(False)
     with rc_context({"svg.hashsalt": ascii([description, tips])}):  # Its ids are then repeatable.
         axes.figure.savefig(output := io.StringIO(), format="svg", bbox_inches="tight")
-    svg, texts = output.getvalue(), itertools.chain(*reversed(tips))
-
-    def with_tip(marker: re.Match[str]) -> str:
-        return f"{marker[1]}><title>{html.escape(printable(next(texts)))}</title></use>"
-
+    svg = output.getvalue().replace("<use xlink:href", "<use href")
     width, height = map(float, re.findall(r'viewBox="0 0 (\S+) (\S+)"', svg)[0])
-    svg = svg[svg.index('<g id="figure_1">') : svg.rindex("</svg>")].replace("xlink:href", "href")
-    svg = re.sub(
-        r'(?s)<g id="marks">.*?</g>', lambda x: re.sub("(<use .*?)/>", with_tip, x[0]), svg
-    )
+    svg = svg[svg.index('<g id="figure_1">') : svg.rindex("</svg>")]
+    # matplotlib has no tooltips, and leaves quotation marks as they are.
+    titles = (f"<title>{html.escape(printable(tip))}</title>" for x in reversed(tips) for tip in x)
+    for marks in re.findall(r'(?s)<g id="marks">.*?</g>', svg):
+        titled = re.sub("(<use .*)/>", lambda use: f"{use[1]}>{next(titles)}</use>", marks)
+        svg = svg.replace(marks, titled, 1)
     svg = re.sub(r">[^<]+</text>", lambda found: found[0].replace('"', "&quot;"), svg)
     return Chart(re.sub(r'<g id="\S+"', "<g", svg), description, width, height)
 
@@ -118,9 +124,8 @@ def bars(suite: SuiteResult) -> Chart | None:
     for each in [*suite.timed_libraries, *[None] * (len(winners) > 1)]:
         ratios = [x for row in rows if (x := analysis.speed_up(row, baseline, each))]
         if mean := analysis.geometric_mean(ratios):
-            found.append(
-                (mean, each.title if each else "Fastest peer", each, [x.value for x in ratios])
-            )
+            label = each.title if each else "Fastest peer"
+            found.append((mean, label, each, [ratio.value for ratio in ratios]))
     if len(found) < 2 or suite.swept:
         return None
     found.sort(key=lambda bar: bar[0].value)
@@ -150,24 +155,13 @@ def dots(suite: SuiteResult, rows: list[Row]) -> Chart | None:
         ranked = sorted(rows[0].timings.items(), key=lambda item: item[1].median)
         strips = [(f"{x.title}, {duration(timing.median)}", {x: timing}) for x, timing in ranked]
     axes, tips = _axes(6.5, 1.3 * _ROW * len(strips)), []
-    _log_scale(
-        axes, "x", [x for _, timed in strips for t in timed.values() for x in t.bounds], _time
-    )
-    for library in suite.libraries:
-        # In lanes, so that equal times do not hide each other.
-        if points := {
-            y + ([*timed].index(library) - (len(timed) - 1) / 2) / 2 / max(len(timed), 5): timed[
-                library
-            ]
-            for y, (_, timed) in enumerate(strips)
-            if library in timed
-        }:
-            lows, highs = zip(*(each.bounds for each in points.values()), strict=True)
-            axes.hlines([*points], lows, highs, color=_LIGHT[_slot(library)])
-            _plot(
-                axes, library, [each.median for each in points.values()], [*points], is_curve=False
-            )
-            tips.append([f"{library.title}: {duration(each.median)}" for each in points.values()])
+    _log_scale(axes, "x", [end for _, x in strips for t in x.values() for end in t.bounds], _time)
+    lanes = suite.timed_libraries  # So that equal times do not hide each other.
+    for index, library in enumerate(lanes):
+        shift = (index - (len(lanes) - 1) / 2) / 2 / max(len(lanes), 5) if suite.rows[1:] else 0
+        if points := [(y + shift, x[library]) for y, (_, x) in enumerate(strips) if library in x]:
+            _plot(axes, library, points, is_curve=False)
+            tips.append([f"{library.title}: {duration(timing.median)}" for _, timing in points])
     axes.set_yticks(range(len(strips)), [printable(label) for label, _ in strips])
     axes.set_ylim(len(strips) - 0.5, -0.5)
     axes.tick_params(labeltop=len(strips) > 12)
@@ -176,9 +170,7 @@ def dots(suite: SuiteResult, rows: list[Row]) -> Chart | None:
 
 def curves(suite: SuiteResult, group: str, is_panel: bool = False) -> Chart | None:
     """A sweep's time against size. A mean over sizes would hide what it is for."""
-    lines = {
-        x: points for x in suite.libraries if (points := analysis.curve(suite.groups[group], x))
-    }
+    lines = {library: analysis.curve(suite.groups[group], library) for library in suite.libraries}
     if not (every := [point for points in lines.values() for point in points]):
         return None
     title = f"{suite.title}: {group}" if group else suite.title
@@ -187,12 +179,7 @@ def curves(suite: SuiteResult, group: str, is_panel: bool = False) -> Chart | No
     _log_scale(axes, "y", [end for _, timing in every for end in timing.bounds], _time)
     axes.set_xlabel(printable(f"{suite.swept}s"))
     tips = []
-    for library, points in lines.items():
-        sizes, (lows, highs) = (
-            [x for x, _ in points],
-            zip(*(t.bounds for _, t in points), strict=True),
-        )
-        axes.vlines(sizes, lows, highs, color=_LIGHT[_slot(library)])
-        _plot(axes, library, sizes, [timing.median for _, timing in points], is_curve=True)
+    for library in filter(lines.get, lines):
+        _plot(axes, library, points := lines[library], is_curve=True)
         tips.append([f"{library.title}, {size:,}: {duration(x.median)}" for size, x in points])
     return _chart(axes, f"{title}: time against size.", tips)

@@ -15,7 +15,7 @@ from . import changes
 from .text import BLANK, Block, Cell, Notes, Table, cells
 
 _FEWEST_CASES = 5  # For a trend. With fewer, even cases that all agree could be chance.
-_MOST_UNCLEAR_SHOWN = 20
+_UNCLEAR_SHOWN = 20
 _MOST_CAUSES_SHOWN = 10
 
 
@@ -146,11 +146,7 @@ class Comparison:
 
     def _doubts(self) -> Iterator[str]:
         """Withdraws the verdicts that the unchanged libraries cast doubt on, and says so."""
-        wanders = {
-            key: changes.wander([change for _, change in members])
-            for key, members in self._groups.items()
-            if key[1] in self._steady
-        }
+        wanders = {key: changes.wander([x for _, x in own]) for key, own in self._groups.items()}
         references: dict[str, None] = {}
         noisy: dict[str, float] = {}
         for pair, change in (each for each in self._timed if each[0].verdict in _CONFIRMED):
@@ -161,10 +157,8 @@ class Comparison:
             if pair.sole_reference:  # One change cannot be both drift and a library's regression.
                 pair.verdict, references[pair.library.title] = Verdict.UNCLEAR, None
             elif abs(math.log(change.ratio)) <= limit:
-                pair.verdict, noisy[pair.suite] = (
-                    Verdict.UNCLEAR,
-                    max(limit, noisy.get(pair.suite, 0)),
-                )
+                pair.verdict = Verdict.UNCLEAR
+                noisy[pair.suite] = max(limit, noisy.get(pair.suite, 0))
         for title in references:
             yield (
                 f"{title} moved, though its version is the same, and no other peer can tell that "
@@ -197,10 +191,8 @@ class Comparison:
             title = verdict.capitalize()
             if verdict is Verdict.UNCLEAR:
                 title += " (past the threshold, but within the noise)"
-                title += f", the largest {_MOST_UNCLEAR_SHOWN}" * (
-                    len(members) > _MOST_UNCLEAR_SHOWN
-                )
-                members = members[:_MOST_UNCLEAR_SHOWN]
+                title += f", the largest {_UNCLEAR_SHOWN}" if members[_UNCLEAR_SHOWN:] else ""
+                members = members[:_UNCLEAR_SHOWN]
             sections += [] if verdict is Verdict.SAME else [(title, [*map(_line, members)])]
         if sections:
             header = ["Case", "Library", "Old", "New", "Drift", "Change", "p"]

@@ -6,10 +6,10 @@ it does not know. The names here are spelt out so that renaming a field cannot a
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import re
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
 
 from .._libraries import LIBRARIES, Library
@@ -26,15 +26,13 @@ _TOO_DEEP = f"it is nested too deeply: the limit is {_DEEPEST} levels"
 
 
 def render(run: Run) -> str:
-    unlisted = {each: "" for s in run.suites for each in s.libraries if each not in run.libraries}
+    listed = [*run.libraries, *(library for suite in run.suites for library in suite.libraries)]
+    states = {library: run.libraries.get(library, "") for library in listed}
     document = {
         "format": FORMAT,
         "format_version": VERSION,
         **{name: getattr(run, name) for name in ("machine", "settings", "rounds", "interrupted")},
-        "libraries": [
-            {"name": library.name, "title": library.title, **_outcome(state)}
-            for library, state in (run.libraries | unlisted).items()
-        ],
+        "libraries": [{"name": x.name, "title": x.title, **_outcome(states[x])} for x in states],
         "suites": [_suite(suite) for suite in run.suites],
     }
     # ASCII survives any shell's redirection. Lists of numbers take one line each.
@@ -109,7 +107,7 @@ _SECONDS = _Kind("a time in seconds", float)
 _SAMPLE = _Kind("a time in seconds, above zero", float, 1e-18)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class _Node:
     """A value that knows its place in the document, so that an error can name it."""
 
@@ -167,9 +165,7 @@ def parse(data: bytes) -> Run:
         if name in known:
             node["name"].refuse("a name that no other library has")
         # One that this release has never heard of is still reported.
-        known[name] = dataclasses.replace(
-            LIBRARIES.get(name, Library(name, "", "", "")), title=title
-        )
+        known[name] = replace(LIBRARIES.get(name, Library(name, title, "", "")), title=title)
         run.libraries[known[name]] = _read_failure(node) or node["version"].read(_TEXT)
     run.suites = [_read_suite(node, known) for node in root["suites"].items()]
     return run
@@ -180,9 +176,8 @@ def _decode(data: bytes) -> object:
     encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding).strip("\ufeff\x1a")
-        document = (
-            json.loads(text) if (start := text.lstrip()[:20]).startswith(("{", "[")) else None
-        )
+        start = text.lstrip()[:20]
+        document = json.loads(text) if start.startswith(("{", "[")) else None
     except UnicodeDecodeError as error:
         where = f"{encoding.upper()} text (byte {error.start})"
         raise UsageError(f"it is not {where}: save it as UTF-8") from None
@@ -234,9 +229,8 @@ def _read_case(node: _Node, libraries: dict[str, Library]) -> Row:
             raise UsageError(f"it is damaged: {where} is not among the suite's libraries")
         cells[libraries[name]] = _read_failure(results[name]) or _read_timing(results[name])
     if (part := node["limit"]).value is not None:
-        limit = Limit(
-            part["kind"].read(_TEXT), part["work"].read(_COUNT), part["time"].read(_SAMPLE)
-        )
+        kind, work = part["kind"].read(_TEXT), part["work"].read(_COUNT)
+        limit = Limit(kind, work, part["time"].read(_SAMPLE))
     group, size = node["group"].read(_TEXT, ""), node["size"].read(_WHOLE, None)
     return Row(node["name"].read(_TEXT), cells, group, size, limit)
 

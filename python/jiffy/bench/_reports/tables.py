@@ -1,24 +1,16 @@
 """A run as tables and notes."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from .._libraries import Library
-from .._results import (
-    MULTIPLY_ADD,
-    NOT_INSTALLED,
-    UNSUPPORTED,
-    Failure,
-    Row,
-    Run,
-    SuiteResult,
-    Timing,
-    grouped,
-)
+from .._results import NOT_INSTALLED, UNSUPPORTED, Failure, Row, Run, SuiteResult, Timing
 from .._wording import PER_SECOND, counted, duration, memory, number, some, unit_for
 from . import analysis
 from .analysis import Ratio, geometric_mean, speed_up
-from .text import BLANK, Block, Cell, Notes, Section, Table, cells
+from .text import BLANK, Block, Cell, Notes, Table, cells
+
+_Peers = dict[str, Library | None]
 
 INTERRUPTED = Notes(["Interrupted: only the finished rows are shown."], warning=True)
 
@@ -39,22 +31,23 @@ def report(run: Run, details: bool = False) -> list[Block]:
 
 
 def machine(run: Run) -> Iterator[str]:
-    def facts(separator: str = "", /, **forms: str) -> str:
-        return separator.join(
-            form.format(run.machine[x]) for x, form in forms.items() if x in run.machine
-        )
+    def facts(separator: str, **forms: str) -> str:
+        return separator.join(forms[x].format(run.machine[x]) for x in forms if x in run.machine)
 
+    if "cpu" in run.machine:
+        yield facts(", ", cpu="CPU: {}", cpus="{} available")
+    if "python" in run.machine or "system" in run.machine:
+        yield facts(" on ", python="Python {}", system="{}")
+    if "started" in run.machine:
+        yield f"Started: {run.machine['started']}"
     settings = []
     for name, value in run.settings.items():
         if isinstance(value, dict):
             settings += [f"{variable}={text}" for variable, text in value.items()]
         elif value is not None and value is not False:
             settings.append(name if value is True else f"{name} {value}")
-    cpu = facts(", ", cpu="CPU: {}", cpus="{} available") if "cpu" in run.machine else ""
-    platform, started = facts(" on ", python="Python {}", system="{}"), facts(started="Started: {}")
-    return filter(
-        None, [cpu, platform, started, f"Settings: {', '.join(settings)}" * bool(settings)]
-    )
+    if settings:
+        yield f"Settings: {', '.join(settings)}"
 
 
 def versions(run: Run) -> Iterator[str]:
@@ -80,8 +73,8 @@ def method(run: Run) -> Iterator[str]:
         yield "It takes 4 rounds to tell a lead from noise"
 
 
-def _by_group(rows: list[Row], line: Callable[[Row], list[Cell]]) -> list[Section]:
-    return [(name, [*map(line, x)]) for name, x in grouped(rows, lambda row: row.group).items()]
+def _parts(suite: SuiteResult) -> list[tuple[str, list[Row]]]:
+    return [*suite.groups.items(), *([("", [suite.imports])] if suite.imports else [])]
 
 
 def times(suite: SuiteResult) -> Table:
@@ -96,17 +89,13 @@ def times(suite: SuiteResult) -> Table:
         libraries = [each for each in libraries if each in busy]
 
     def line(row: Row) -> list[Cell]:
-        label, own = (
-            row.case,
-            unit or unit_for(min((x.median for x in row.timings.values()), default=0)),
-        )
+        own = unit or unit_for(min((each.median for each in row.timings.values()), default=0))
+        label = row.case
         if row is suite.imports:
             label, own = "import, in ms" if unit else "import", "ms"
         return cells(label, *([] if unit else [own]), *(_time(row, x, own) for x in libraries))
 
-    sections = _by_group(suite.rows, line) + (
-        [("", [line(suite.imports)])] if suite.imports else []
-    )
+    sections = [(group, [*map(line, rows)]) for group, rows in _parts(suite)]
     labels = [""] if unit else ["", "Unit"]
     header = [*labels, *(library.title for library in libraries)]
     return Table(f"{suite.title}: {unit or 'time'} {suite.per}", header, sections, len(labels))
@@ -137,9 +126,8 @@ def notes(suite: SuiteResult) -> Iterator[Notes]:
         for cause, cases in list(causes.items())[:_MOST_CAUSES_A_LIBRARY]:
             lines.append(f"{library.title}, {some(cases, 1)}: {cause}.")
         if rest := sum(map(len, list(causes.values())[_MOST_CAUSES_A_LIBRARY:])):
-            lines.append(
-                f"{library.title}: {rest} more failed; the JSON and CSV formats give each cause."
-            )
+            advice = "the JSON and CSV formats give each cause"
+            lines.append(f"{library.title}: {rest} more failed; {advice}.")
         if reasons:
             count = f", {len(reasons)} of {len(suite.rows)}" if len(suite.rows) > 1 else ""
             reason = f" ({reasons[0]})" if reasons[0] and len(set(reasons)) == 1 else ""
@@ -158,15 +146,16 @@ def limits(suite: SuiteResult) -> Iterator[Table]:
     def line(row: Row) -> list[Cell]:
         assert row.limit is not None
         kind, work, seconds = row.limit
-        rate = f"{number(work / seconds / 1e9)} {'G/s' if kind == MULTIPLY_ADD else 'GB/s'}"
+        rate = f"{number(work / seconds / 1e9)} {'G/s' if kind == 'multiply-add' else 'GB/s'}"
         shares = (f"{x:.0%}" if x else BLANK for x in map(row.fraction_of_limit, libraries))
         return cells(row.case, kind, rate, duration(seconds), *shares)
 
-    if rows := [row for row in suite.rows if row.limit]:
+    libraries = suite.timed_libraries
+    groups = [(name, [line(x) for x in rows if x.limit]) for name, rows in suite.groups.items()]
+    if sections := [(name, lines) for name, lines in groups if lines]:
         title = f"{suite.title}: share of the machine's limit (its time over the library's)"
-        libraries = suite.timed_libraries
         header = ["", "Limit", "Rate", "Time", *(library.title for library in libraries)]
-        yield Table(title, header, _by_group(rows, line), prose=1)
+        yield Table(title, header, sections, prose=1)
 
 
 def detail(suite: SuiteResult) -> Iterator[Table]:
@@ -185,17 +174,13 @@ def detail(suite: SuiteResult) -> Iterator[Table]:
             "In kernels": "-" if kernels is None else f"{min(kernels / timing.median, 1):.0%}",
         }
 
-    cases = [
-        (row.case, [figures(x, row.timings[x]) for x in suite.libraries if x in row.timings])
-        for row in suite.rows
-        if row.timings
-    ]
+    cases = []
+    for row in (each for each in suite.rows if each.timings):
+        lines = [figures(x, row.timings[x]) for x in suite.libraries if x in row.timings]
+        cases.append((row.case if len(suite.rows) > 1 else "", lines))
     if every := [line for _, lines in cases for line in lines]:
         header = [name for name in every[0] if not name or any(x[name] != "-" for x in every)]
-        sections = [
-            (case * (len(suite.rows) > 1), [cells(*map(x.__getitem__, header)) for x in lines])
-            for case, lines in cases
-        ]
+        sections = [(case, [cells(*(x[i] for i in header)) for x in own]) for case, own in cases]
         advice = "; --isolate gives each case's peak memory"
         lacks_memory = any(line["Peak memory"] == "-" for line in every)
         yield Table(f"{suite.title}: details, {suite.per}{advice * lacks_memory}", header, sections)
@@ -205,16 +190,14 @@ def jiffy_modes(suite: SuiteResult) -> list[Library]:
     return [library for library in suite.timed_libraries if library.family == "jiffy"]
 
 
-def _comparisons(suite: SuiteResult) -> Iterator[tuple[Library | None, dict[str, Library | None]]]:
+def _comparisons(suite: SuiteResult) -> Iterator[tuple[Library | None, _Peers]]:
     """Each of Jiffy's modes with its peers by title. None stands for the fastest, row by row."""
     timed, ours = suite.timed_libraries, jiffy_modes(suite)
     for index, subject in enumerate(ours):
         # Eager Jiffy is one of compiled Jiffy's peers, but not the other way round.
-        if peers := {each.title: each for each in timed if each not in ours[index:]}:
-            yield (
-                subject,
-                {**peers, **({"Fastest peer": None} if len(timed) > len(ours) + 1 else {})},
-            )
+        peers: _Peers = {each.title: each for each in timed if each not in ours[index:]}
+        if peers:
+            yield subject, peers | ({"Fastest peer": None} if len(timed) > len(ours) + 1 else {})
     if not ours and len(timed) > 1:
         yield None, {each.title: each for each in timed}
 
@@ -226,29 +209,17 @@ def _whose(subject: Library) -> str:
 def _ratio(ratio: Ratio | None, subject: Library | None) -> Cell:
     if ratio is None:
         return BLANK
-    return Cell(
-        str(ratio), "red" * (ratio.value < 0.995) if subject else "bold" * (ratio.value == 1)
-    )
-
-
-def _with_key(table: Table) -> Table:
-    """The table says itself what its marks mean, since it may be quoted alone."""
-    is_marked = any(x.text.startswith("?") for row in table.rows for x in row[table.labels :])
-    return table._replace(title=f"{table.title}; ? is within the noise") if is_marked else table
+    style, applies = ("red", ratio.value < 0.995) if subject else ("bold", ratio.value == 1)
+    return Cell(str(ratio), style if applies else "")
 
 
 def ratios(suite: SuiteResult) -> Iterator[Table]:
     for subject, peers in _comparisons(suite):
         sections = []
-        for group, rows in [
-            *suite.groups.items(),
-            *([("", [suite.imports])] if suite.imports else []),
-        ]:
+        for group, rows in _parts(suite):
             found = [[speed_up(row, subject, peer) for peer in peers.values()] for row in rows]
-            lines = [
-                cells(row.case, *(_ratio(x, subject) for x in found[i]))
-                for i, row in enumerate(rows)
-            ]
+            both = zip(rows, found, strict=True)
+            lines = [cells(row.case, *(_ratio(x, subject) for x in own)) for row, own in both]
             if group and len(rows) > 1 and not suite.swept:
                 means = ["geometric mean", *map(geometric_mean, zip(*found, strict=True))]
                 lines.append([Cell(str(mean), "bold") if mean else BLANK for mean in means])
@@ -256,7 +227,7 @@ def ratios(suite: SuiteResult) -> Iterator[Table]:
         title = "time over the fastest library's"
         if subject:
             title = f"{_whose(subject)} speed-up (the peer's time over {_whose(subject)})"
-        yield _with_key(Table(f"{suite.title}: {title}", ["", *peers], sections))
+        yield Table(f"{suite.title}: {title}", ["", *peers], sections).keyed()
 
 
 def summaries(suite: SuiteResult) -> Iterator[Table]:
@@ -265,18 +236,15 @@ def summaries(suite: SuiteResult) -> Iterator[Table]:
         caps |= {f"Capped at {_CAP:g}x": _CAP} if subject and any(suite.groups) else {}
         for name, rows, peer in parts:
             found = [(ratio, row.case) for row in rows if (ratio := speed_up(row, subject, peer))]
-            worst, case = (min if subject else max)(
-                found, key=lambda x: x[0].value, default=(None, "-")
-            )
+            ranked = sorted(found, key=lambda each: each[0].value, reverse=subject is None)
+            worst, case = ranked[0] if ranked else (None, "-")
             means = [geometric_mean((ratio for ratio, _ in found), cap) for cap in caps.values()]
             marked = sum(ratio.unclear for ratio, _ in found)
             count = Cell(f"{len(found)} of {len(rows)}", aside=f"({marked} unclear)" * bool(marked))
             figures = (_ratio(each, subject) for each in (*means, worst))
             lines.append(cells(name or "other", count, *figures, case))
         header = ["", "Cases", *caps, "Worst", "Worst case"]
-        return _with_key(
-            Table(f"{suite.title}: {title}", header, [("", lines)], 1, len(header) - 1)
-        )
+        return Table(f"{suite.title}: {title}", header, [("", lines)], 1, len(header) - 1).keyed()
 
     for subject, peers in _comparisons(suite) if len(suite.rows) > 1 and not suite.swept else ():
         what = f"{_whose(subject)} speed-ups" if subject else "the times over the fastest"
@@ -326,12 +294,11 @@ def _weak_sizes(suite: SuiteResult, subject: Library) -> Iterator[Table]:
         found = [(x, f"{row.size or 0:,}") for row in rows if (x := speed_up(row, subject))]
         least, size = min(found, key=lambda each: each[0].value) if found else (None, "-")
         behind = f"{sum(ratio.value < _LEVEL for ratio, _ in found)} of {len(found)}"
-        worst.append(
-            cells(group or suite.title, _ratio(least, subject), size, behind, f"{len(cliffs)}")
-        )
+        figures = (_ratio(least, subject), size, behind, str(len(cliffs)))
+        worst.append(cells(group or suite.title, *figures))
     title = f"{suite.title}: {_whose(subject)} worst speed-up over the fastest peer"
     header = ["", "Worst", f"At {suite.swept}s", f"Sizes under {_LEVEL:g}x", "Cliffs"]
-    yield _with_key(Table(title, header, [("", worst)]))
+    yield Table(title, header, [("", worst)]).keyed()
     if steps:
         title = f"{suite.title}: cliffs, where {_whose(subject)} time per {suite.swept} jumps"
-        yield _with_key(Table(title, ["From", "To", "Rise", "The fastest peer's rise"], steps, 2))
+        yield Table(title, ["From", "To", "Rise", "The fastest peer's rise"], steps, 2).keyed()

@@ -49,6 +49,11 @@ class Table(NamedTuple):
     def is_numeric(self, column: int) -> bool:
         return column >= self.labels and column != self.prose
 
+    def keyed(self) -> "Table":
+        """It says itself what the marks on its ratios mean, since it may be quoted alone."""
+        is_marked = any(x.text.startswith("?") for row in self.rows for x in row[self.labels :])
+        return self._replace(title=f"{self.title}; ? is within the noise") if is_marked else self
+
 
 class Notes(NamedTuple):
     lines: list[str]
@@ -58,10 +63,10 @@ class Notes(NamedTuple):
 Block = Table | Notes
 
 
-def show(blocks: Iterable[Block]) -> None:
-    """Print, in colour on a terminal if rich is installed."""
-    if not sys.stdout.isatty():
-        sys.stdout.write(plain(blocks))
+def show(blocks: Iterable[Block], format: str) -> None:
+    """Print as Markdown, or as a table, which on a terminal has colours if rich is installed."""
+    if format != "table" or not sys.stdout.isatty():
+        sys.stdout.write(plain(blocks) if format == "table" else markdown(blocks))
     elif importlib.util.find_spec("rich") is None:
         sys.stdout.write(plain(blocks, shutil.get_terminal_size().columns))
     else:
@@ -143,15 +148,12 @@ def _markdown(block: Block) -> str:
     if isinstance(block, Notes):
         return "\n".join(f"- {marked(line)}" for line in block.lines)
     columns = range(len(block.header))
-    rows = [
-        [*map(marked, block.header)],
-        ["--:" if block.is_numeric(i) else "---" for i in columns],
-    ]
+    rows = [[marked(title) for title in block.header]]
+    rows.append(["--:" if block.is_numeric(i) else "---" for i in columns])
     for title, members in block.sections:
         rows += [[marked(title, "***"), *[""] * (len(columns) - 1)]] if title else []
-        rows += [
-            [marked(x.text, "**" * (x.style == "bold"), x.aside) for x in row] for row in members
-        ]
+        for row in members:
+            rows.append([marked(x.text, "**" if x.style == "bold" else "", x.aside) for x in row])
     widths = [max(len(row[i]) for row in rows) for i in columns]
     pads = [str.rjust if block.is_numeric(i) else str.ljust for i in columns]
     body = [f"| {' | '.join(pads[i](row[i], widths[i]) for i in columns)} |" for row in rows]

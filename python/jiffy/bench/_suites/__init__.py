@@ -7,7 +7,7 @@ import importlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 from .._adapters import Adapter
 from .._program import Program
@@ -31,6 +31,9 @@ _SAMPLES = {
 _SAMPLED_LIBRARIES = ("jiffy", "jiffy-compiled", "numpy", "torch", "jax", "mlx")
 _MOST_CHOICES_SHOWN = 12
 
+Tolerance = Optional[tuple[float, float]]  # noqa: UP045 (a worker's Python may be 3.9)
+"""The relative and absolute error allowed, where the default does not suit."""
+
 
 class UsageError(ValueError):
     """A flag that cannot be followed. The message gives the valid choices."""
@@ -52,8 +55,7 @@ class Case:
     """NumPy arrays, alone or in lists. Every library gets these same values."""
     expected: dict[str, Any]
     """What the program's `results` must give."""
-    tolerance: tuple[float, float] | None = None
-    """The relative and absolute error allowed, where the default does not suit."""
+    tolerance: Tolerance = None
     left_out: tuple[str, ...] = ()
     """The suite's libraries that do not run this case."""
     group: str = ""
@@ -92,8 +94,6 @@ class Suite:
     """Whether a mean over its cases says anything."""
     fixed_costs: bool = False
     """Whether to time `import` and the empty loop too."""
-    float64: bool = False
-    """Whether its arrays are float64, which JAX must be told."""
     notes: tuple[str, ...] = ()
     swept: str = ""
     """In a sweep, what a case's size counts."""
@@ -145,9 +145,8 @@ def select(suites: Sequence[Suite], texts: Sequence[str]) -> list[Suite]:
     wanted = [part for text in texts for part in ([text] if is_found(text) else text.split(","))]
     if lost := [text for text in wanted if not is_found(text)]:
         choices = some(list(dict.fromkeys(x.group or x.name for x in every)), _MOST_CHOICES_SHOWN)
-        raise UsageError(
-            f"--cases {lost[0]!r} is in no case's name or group (choose from {choices})"
-        )
+        where = f"in no case's name or group (choose from {choices})"
+        raise UsageError(f"--cases {lost[0]!r} is {where}")
     return [
         dataclasses.replace(suite, plan=kept.copy)
         for suite, plan in plans

@@ -8,6 +8,8 @@ nothing else. Statements are in NumPy's spelling, with `xp` for the library.
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,20 +69,19 @@ _SOURCES |= {write: Statement(write, result="a") for write in _WRITES}
 
 def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
     spelling = adapter.spellings.get(case, _SOURCES.get(case, case))
-    source, result = (
-        (adapter.force.format(spelling), spelling) if isinstance(spelling, str) else spelling
-    )
+    if isinstance(spelling, str):
+        spelling = Statement(adapter.force.format(spelling), result=spelling)
 
     def variables() -> dict[str, Any]:
         adapter.set_training(False)
         return {"xp": adapter.namespace, **{name: adapter.array(x) for name, x in inputs.items()}}
 
     def results() -> dict[str, Any]:
-        exec(source, names := variables())
-        value = eval(result, names)
+        exec(spelling.source, names := variables())
+        value = eval(spelling.result, names)
         return {"the result": value if isinstance(value, int) else adapter.to_numpy(value)}
 
-    return Program(source, variables, results)
+    return Program(spelling.source, variables, results)
 
 
 def _program_without_lookups(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
@@ -117,26 +118,18 @@ def _calls() -> list[Case]:
     return _cases("empty call; copyto(b, a)", {"a": a, "b": b})
 
 
-OVERHEAD = Suite(
-    *("overhead", "Overhead", FIRST_MODES, _overhead, _program),
-    block_seconds=0.01,
-    unit="ns",
-    summarise=True,
-    fixed_costs=True,
-    notes=("zeros and asarray make each library's default dtype, which in NumPy is float64.",),
+_suite = partial(Suite, program=_program, block_seconds=0.01, unit="ns", summarise=True)
+
+_ZEROS_NOTE = "zeros and asarray make each library's default dtype, which in NumPy is float64."
+OVERHEAD = _suite(
+    "overhead", "Overhead", FIRST_MODES, _overhead, fixed_costs=True, notes=(_ZEROS_NOTE,)
 )
-EVERYDAY = Suite(
-    *("everyday", "Everyday functions", ("jiffy", "numpy"), _everyday, _program),
-    block_seconds=0.004,
-    unit="ns",
-    summarise=True,
+EVERYDAY = _suite(
+    "everyday", "Everyday functions", ("jiffy", "numpy"), _everyday, block_seconds=0.004
 )
-CALLS = Suite(
-    *("calls", "Calls", (*FIRST_MODES, "tvm-ffi"), _calls, _program_without_lookups),
-    block_seconds=0.01,
-    unit="ns",
-    notes=(
-        "The empty call is given one array: it is TVM's nop, or else a conversion that finds"
-        " nothing to convert.",
-    ),
+_EMPTY_NOTE = (
+    "The empty call is given one array: it is TVM's nop, or else a conversion that finds"
+    " nothing to convert."
 )
+CALLS = _suite("calls", "Calls", (*FIRST_MODES, "tvm-ffi"), _calls, notes=(_EMPTY_NOTE,))
+CALLS = replace(CALLS, program=_program_without_lookups, summarise=False)

@@ -29,9 +29,9 @@ def draw(seed: int, shape: Sequence[int], dtype: str = "float32", bounds: Any = 
     `RandomState` gives the same stream in every version of NumPy, which `Generator` does not.
     """
     random = np.random.RandomState(seed)
-    values = (
-        random.uniform(bounds[0], bounds[1], shape) if bounds else random.standard_normal(shape)
-    )
+    if not bounds:
+        return rounded(random.standard_normal(shape), dtype)
+    values = random.uniform(bounds[0], bounds[1], shape)
     return rounded(values if dtype in _PRECISION else np.floor(values), dtype)
 
 

@@ -34,6 +34,7 @@ def _cases() -> list[Case]:
 
 def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
     adapter.set_training(False)
+    adapter.set_float64(True)
     shapes = inputs["shapes"].tolist()
     values = np.resize(inputs["values"], max(map(math.prod, shapes)))
     pairs = [
@@ -54,9 +55,5 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
     return Program(statement, variables, results, longest_run=_CASES[case][3], whole_runs=True)
 
 
-IRREGULAR = Suite(
-    *("irregular", "Irregular shapes", FIRST_MODES, _cases, _program),
-    block_seconds=0.02,
-    float64=True,
-    notes=("JAX compiles for each shape, and is timed on the first few alone.",),
-)
+_NOTE = ("JAX compiles for each shape, and is timed on the first few alone.",)
+IRREGULAR = Suite("irregular", "Irregular shapes", FIRST_MODES, _cases, _program, 0.02, notes=_NOTE)

@@ -10,10 +10,15 @@ from .._libraries import FIRST_MODES
 from . import Planned, Suite
 from .named import NAMED, TRANSPOSED_NOTE
 from .named.jobs import SQUARE, Job
-from .named.programs import case
+from .named.programs import case, demand
 
 _BLOCK, _TABLE, _VECTOR = (32, 16, 1024), (30000, 128), (2**20,)
 _JITTED_NOTE = "JAX is jitted, and the others run eagerly."
+
+
+def _labelled(*jobs: Job) -> dict[str, Job]:
+    return {job.label: job for job in jobs}
+
 
 FAMILIES = {
     "elementwise": {
@@ -34,14 +39,11 @@ FAMILIES = {
         "argmax 1024x1024, axis 1": Job("argmax", [SQUARE], [1]),
         "softmax 32x16x1024, axis 2": Job("softmax", [_BLOCK], [2], fused=True),
         "softmax 2x1024x1024, axis 1": Job("softmax", [(2, 1024, 1024)], [1], fused=True),
-        **{
-            f"logsumexp 1024x1024, axis {axis}": Job("logsumexp", [SQUARE], [axis])
-            for axis in (1, 0)
-        },
+        **_labelled(*(Job("logsumexp", [SQUARE], [axis]) for axis in (1, 0))),
     },
     "order": {
-        **{f"cumsum 1024x1024, axis {axis}": Job("cumsum", [SQUARE], [axis]) for axis in (1, 0)},
-        **{f"sort 1024x1024, axis {axis}": Job("sort", [SQUARE], [axis]) for axis in (1, 0)},
+        **_labelled(*(Job("cumsum", [SQUARE], [axis]) for axis in (1, 0))),
+        **_labelled(*(Job("sort", [SQUARE], [axis]) for axis in (1, 0))),
         "top 341 of 1024x1024, axis 1": Job("ranked", [SQUARE], [1]),
     },
     "matmul": {
@@ -101,7 +103,7 @@ EXTRAS = {
         ),
         "scatter_add 1M elements to 64K": Job("scatter_add", [(2**16,), _VECTOR, _VECTOR], [0]),
     },
-    "argsort": {f"argsort 1024x1024, axis {x}": Job("argsort", [SQUARE], [x]) for x in (1, 0)},
+    "argsort": _labelled(*(Job("argsort", [SQUARE], [axis]) for axis in (1, 0))),
     "gradients": {
         "conv1d gradients 4x1000x80 with 128x11x80": Job(
             "conv1d_gradients", [(4, 1000, 80), (128, 11, 80)]
@@ -115,10 +117,6 @@ EXTRAS = {
         for dtype in ("float64", "float16", "bfloat16")
     },
 }
-
-
-def _labelled(*jobs: Job) -> dict[str, Job]:
-    return {job.label: job for job in jobs}
 
 
 # Functions written as several large operations, which a compiler can fuse.
@@ -142,12 +140,11 @@ _BY_MULTIPLY_ADDS = {"matmul": _labelled(*(Job("matmul", [(side, side)] * 2) for
 
 def _suite(name: str, title: str, groups: Mapping[str, Mapping[str, Job]], **fields: Any) -> Suite:
     """A sweep's cases have sizes, and the others have the machine's limits."""
-    kind = {"is_swept": True} if "swept" in fields else {"has_limit": True}
-    plan = [
-        Planned(label, group, partial(case, job, label, group, **kind))
-        for group, jobs in groups.items()
-        for label, job in jobs.items()
-    ]
+    plan = []
+    for group, jobs in groups.items():
+        for label, job in jobs.items():
+            more = {"size": job.size} if "swept" in fields else {"demand": demand(job)}
+            plan.append(Planned(label, group, partial(case, job, label, group, **more)))
     # With one operation in a call, a library's other mode runs the same kernel or a slower one.
     usual = Suite(name, title, FIRST_MODES, plan.copy, NAMED.program, 0.025, notes=(_JITTED_NOTE,))
     return replace(usual, **fields)
@@ -159,12 +156,8 @@ KERNELS_ODD = _suite("kernels-odd", "Kernels at odd sizes", ODD_FAMILIES, **_FAM
 KERNELS_EXTRA = _suite(
     "kernels-extra", "More kernels", EXTRAS, libraries=("jiffy", "numpy", "torch", "jax", "mlx")
 )
-COMPOSED = _suite(
-    *("composed", "Composed", {"": COMPOSITIONS}),
-    libraries=("jiffy", "jiffy-compiled", "jax"),
-    summarise=True,
-    notes=("JAX is jitted.",),
-)
+_COMPILERS = {"libraries": ("jiffy", "jiffy-compiled", "jax"), "notes": ("JAX is jitted.",)}
+COMPOSED = _suite("composed", "Composed", {"": COMPOSITIONS}, summarise=True, **_COMPILERS)
 _sweep = partial(_suite, "sweeps", unit="", block_seconds=0.01)
 SWEEPS = _sweep("Sweeps", _BY_ELEMENTS, swept="element")
 MATMUL_SWEEP = _sweep("Matmul sweep", _BY_MULTIPLY_ADDS, swept="multiply-add")

@@ -287,12 +287,9 @@ def _program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
 
 
 _PLAN = [Planned(name, "", partial(_case, name)) for name in ("rnn", "pool", *_SCALING)]
-SEQUENCES = Suite(
-    *("sequences", "Sequences", tuple(_MODES), _PLAN.copy, _program),
-    block_seconds=0.1,
-    notes=(
-        "Times are for one batch. PyTorch takes the fastest of its packed and padded forms, and "
-        f"JAX is jitted on batches padded to a multiple of {_JAX_MULTIPLE}.",
-        "The scaling cases run pool. A dash marks a batch that is too uneven to pad.",
-    ),
+_NOTES = (
+    "Times are for one batch. PyTorch takes the fastest of its packed and padded forms, and "
+    f"JAX is jitted on batches padded to a multiple of {_JAX_MULTIPLE}.",
+    "The scaling cases run pool. A dash marks a batch that is too uneven to pad.",
 )
+SEQUENCES = Suite("sequences", "Sequences", tuple(_MODES), _PLAN.copy, _program, 0.1, notes=_NOTES)

@@ -31,9 +31,8 @@ _SOFTMAXES = {
 
 def _function(adapter: Adapter, case: str) -> Any:
     """The same source for every library, under its compiler if it has one."""
-    names = ("tanh", "maximum", "exp", "max", "sum")
-    tanh, maximum, exp, largest, total = map(adapter.function, names)
-    _, axis = _SOFTMAXES.get(case, (None, None))
+    tanh, maximum = map(adapter.function, ("tanh", "maximum"))
+    softmax, (_, axis) = adapter.composed_softmax(), _SOFTMAXES.get(case, ((), None))
 
     def mixed(x: Any, y: Any) -> Any:
         gate = tanh(x * y + 0.5)
@@ -42,11 +41,8 @@ def _function(adapter: Adapter, case: str) -> Any:
     def arithmetic(x: Any, y: Any) -> Any:
         return ((((x * y + 0.5) * x - y) * 0.25 + x) * y - 1.0) * x + y
 
-    def softmax(x: Any) -> Any:
-        powers = exp(x - largest(x, axis=axis, keepdims=True))
-        return powers / total(powers, axis=axis, keepdims=True)
-
-    function = {_MIXED: mixed, _ARITHMETIC: arithmetic, _NEW_SHAPES: mixed}.get(case, softmax)
+    chains = {_MIXED: mixed, _ARITHMETIC: arithmetic, _NEW_SHAPES: mixed}
+    function = chains.get(case, lambda x: softmax(x, axis))
     return (adapter.compile_long or adapter.compile)(function)
 
 
@@ -132,6 +128,4 @@ def _new_shapes_program(adapter: Adapter, inputs: dict[str, Any]) -> Program:
 
 
 _NOTES = (JITTED_NOTE, "A dash marks a library that the case leaves out.")
-TRANSFORMS = Suite(
-    "transforms", "Transforms", EVERY_MODE, _cases, _program, block_seconds=0.05, notes=_NOTES
-)
+TRANSFORMS = Suite("transforms", "Transforms", EVERY_MODE, _cases, _program, 0.05, notes=_NOTES)

@@ -68,7 +68,7 @@ def suite_for(name: str, flags: argparse.Namespace) -> Suite:
     def cases() -> list[Case]:
         from .programs import case
 
-        return [case(job, job.label, is_swept=flags.sweep) for job in jobs]
+        return [case(job, job.label, size=job.size if swept else None) for job in jobs]
 
     return replace(NAMED, title=name, plan=cases, notes=tuple(notes), swept=swept)
 

@@ -58,6 +58,11 @@ class Job:
         return math.prod(self.extent) if self.name.startswith((*PRODUCTS, "conv")) else 0
 
     @property
+    def size(self) -> int:
+        """In a sweep."""
+        return self.multiply_adds if self.name in PRODUCTS else math.prod(self.sizes[0])
+
+    @property
     def result_dtype(self) -> str:
         if self.name.startswith("to_"):
             return self.name.removeprefix("to_")
@@ -81,11 +86,9 @@ class Job:
 
     @property
     def label(self) -> str:
-        operands = [
-            joined(size, "x")
-            + (f" transposed {joined(x, ',')}" if (x := self.transpose(i)) else "")
-            for i, size in enumerate(self.sizes)
-        ]
+        orders = [joined(self.transpose(operand), ",") for operand in range(len(self.sizes))]
+        notes = [order and f" transposed {order}" for order in orders]
+        operands = [joined(size, "x") + notes[i] for i, size in enumerate(self.sizes)]
         parts = [f"{self.name} {' and '.join(operands)}"]
         if self.axes:
             parts.append(f"{'axis' if len(self.axes) == 1 else 'axes'} {joined(self.axes, ',')}")

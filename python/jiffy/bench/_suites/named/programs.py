@@ -16,7 +16,7 @@ from ..._adapters.numpy import ADAPTER as NUMPY
 from ..._program import WARM_UP_CALLS, Program
 from .. import Case, Demand
 from ..digests import digest, draw, rounded, tolerance
-from .jobs import FUSED, INDEXED, PRODUCTS, Job, itemsize
+from .jobs import FUSED, INDEXED, Job, itemsize
 
 # Where an array has these, they spare NumPy a microsecond of Python.
 _METHODS = ("sum", "argmax", "cumsum")
@@ -26,13 +26,7 @@ def _function(adapter: Adapter, name: str) -> Any:
     """One that a benchmark's source calls: the library's own, or else composed of its own."""
     own = adapter.function
     if name == "composed_softmax":
-        exp, largest, total = map(own, ("exp", "max", "sum"))
-
-        def softmax(x: Any, axis: Any) -> Any:
-            powers = exp(x - largest(x, axis=axis, keepdims=True))
-            return powers / total(powers, axis=axis, keepdims=True)
-
-        return softmax
+        return adapter.composed_softmax()
     if name == "rope":
         exp, cos, sin, stack, reshape = map(own, ("exp", "cos", "sin", "stack", "reshape"))
 
@@ -89,10 +83,8 @@ def _operands(job: Job) -> list[Any]:
         operands.append(draw(1, (shape[0], 1), "int64", (0, shape[1])))
     if job.name == "rope":  # As arguments, or a compiler would work the angles out once.
         wide = np.promote_types(operands[0].dtype, np.float32)
-        operands += [
-            np.arange(shape[-2], dtype=wide)[:, None],
-            np.arange(shape[-1] // 2, dtype=wide),
-        ]
+        operands.append(np.arange(shape[-2], dtype=wide)[:, None])
+        operands.append(np.arange(shape[-1] // 2, dtype=wide))
     return operands
 
 
@@ -230,23 +222,10 @@ def _tolerance(job: Job, expected: Any) -> tuple[float, float]:
     return relative * slack, absolute * slack
 
 
-def case(
-    job: Job, name: str, group: str = "", *, is_swept: bool = False, has_limit: bool = False
-) -> Case:
-    expected = reference(job)
-    return Case(
-        *(name, dataclasses.asdict(job), digest(expected, job.result_dtype)),
-        tolerance=_tolerance(job, expected),
-        group=group,
-        size=size_of(job) if is_swept else None,
-        operations=job.operations,
-        demand=demand(job) if has_limit else None,
-    )
-
-
-def size_of(job: Job) -> int:
-    """In a sweep."""
-    return job.multiply_adds if job.name in PRODUCTS else math.prod(job.sizes[0])
+def case(job: Job, name: str, group: str = "", **fields: Any) -> Case:
+    expected, inputs = reference(job), dataclasses.asdict(job)
+    check = digest(expected, job.result_dtype), _tolerance(job, expected)
+    return Case(name, inputs, *check, group=group, operations=job.operations, **fields)
 
 
 def demand(job: Job) -> Demand:

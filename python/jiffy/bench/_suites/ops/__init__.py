@@ -3,8 +3,6 @@
 `listing` reads the list, `inputs` gives the inputs, and a worker runs one of `programs`.
 """
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Collection, Mapping
@@ -22,9 +20,7 @@ from ..digests import rounded, tolerance
 from . import programs
 from .inputs import ANY, DIFFERENTIATED_OUTPUT, DTYPES, FLOATS, NO_GRADIENT, WRITES, Operand, Shape
 from .listing import Op, listed, select
-from .programs import Call, define, flattened
-
-SIZE = (128, 128)
+from .programs import SIZE, Call, define, flattened
 
 _STEP = 1e-6  # Truncation errors of about its square, and rounding errors of 1e-16 over it.
 _BACKWARD = (
@@ -46,10 +42,8 @@ def checked_dtype(dtype: object) -> str:
 
 def suite_for(dtype: str = "float32", large: bool = False, only: Collection[str] = ()) -> Suite:
     """The suite in a dtype, on large tensors, or for some ops and categories alone."""
-    dtype, names = (
-        checked_dtype(dtype),
-        [name for name in ",".join(only).split(",") if name.strip()],
-    )
+    dtype = checked_dtype(dtype)
+    names = [name for name in ",".join(only).split(",") if name.strip()]
     ops, notes = select(names) if names else listed(), []
     if large and (reason := programs.lack_of_memory(dtype)):
         raise UsageError(reason)
@@ -107,8 +101,7 @@ def cases_of(
     op: Op,
     dtype: str,
     size: Shape = SIZE,
-    chosen: Mapping[str, Any] | None = None,
-    *,
+    chosen: Any = (),
     backward: bool = True,
     large: bool = False,
 ) -> list[Case]:
@@ -116,11 +109,11 @@ def cases_of(
 
     With `large`, the op must repeat by rows, so that the result is known from the small inputs.
     """
-    inputs = op.filled(size) | dict(chosen or {})
-    call = replace(op.bind(inputs, size, dtype), added=tuple(chosen or ()))
+    inputs = op.filled(size) | dict(chosen)
+    call = replace(op.bind(inputs, size, dtype), added=tuple(chosen))
     reference, outputs = _reference(call)
     call.large = resized(op) if large else {}
-    sent = {"call": vars(call), "rows": SIZE[0], "kinds": [each.dtype.kind for each in outputs]}
+    sent = {"call": vars(call), "kinds": [each.dtype.kind for each in outputs]}
     if op.name.startswith("random."):
         low, centre, high = np.percentile(outputs[0].astype(np.float64), [10, 50, 90]).tolist()
         spread = {"centre": centre, "scale": (high - low) / 3 or 1.0}
@@ -130,19 +123,17 @@ def cases_of(
     promised = call.promised(outputs)
     real = [np.abs(each).ravel() for each in promised if each.dtype.kind in "fc"]
     allowance = tolerance(np.concatenate(real) if real else promised[0], dtype, 1.0)
-    cases = [Case(op.name, sent, programs.digests(promised), allowance, group=op.category)]
+    cases = [Case(op.name, sent, programs.digests(promised), allowance)]
     if backward and may_have_gradient(op) and dtype in FLOATS:
-        cases += _backward(cases[0], call, flattened(inputs, Operand), reference, outputs)
-    return cases
+        cases += _backward(call, inputs, reference, outputs)
+    return [replace(case, group=op.category) for case in cases]
 
 
 def may_have_gradient(op: Op) -> bool:
     return not (op.name in NO_GRADIENT or op.name in WRITES or op.category == "Random")
 
 
-def _backward(
-    forward: Case, call: Call, operands: dict[str, Any], reference: Function, outputs: list[Any]
-) -> list[Case]:
+def _backward(call: Call, inputs: dict[str, Any], reference: Function, outputs: Any) -> list[Case]:
     """Central differences of the outputs' product with the cotangents, along a few directions."""
     real = [position for position, each in enumerate(outputs) if each.dtype.kind == "f"]
     if call.name in DIFFERENTIATED_OUTPUT and len(outputs) > 1:
@@ -161,7 +152,7 @@ def _backward(
 
     expected, primals = {}, {}
     for name, array in arrays.items():
-        operand = operands.get(name, ANY)
+        operand = flattened(inputs, Operand).get(name, ANY)
         if real and array.dtype.kind == "f" and not operand.constant:
             slopes = [slope(name, x) for x in programs.directions(array.shape, operand.symmetric)]
             if any(slopes):
@@ -176,14 +167,9 @@ def _backward(
     # Differences are good to some six digits, whatever the dtype.
     precision = "float32" if call.dtype == "float64" else call.dtype
     relative, absolute = tolerance(np.concatenate(list(expected.values())), precision)
-    sent = {
-        "call": vars(call),
-        "rows": SIZE[0],
-        "primals": primals,
-        "cotangents": [*cotangents.items()],
-    }
+    sent = {"call": vars(call), "primals": primals, "cotangents": [*cotangents.items()]}
     allowed = (3 * relative, 3 * absolute)
-    return [Case(f"{call.name} backward", sent, expected, allowed, ("numpy",), forward.group)]
+    return [Case(f"{call.name} backward", sent, expected, allowed, left_out=("numpy",))]
 
 
 def _large_size() -> Shape:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -55,9 +56,8 @@ class Operand:
 
 @functools.lru_cache(maxsize=64)  # Hundreds of cases share a few dozen arrays.
 def _make(values: Callable[[_Draw], Any], shape: Shape, dtype: str, seed: int) -> Any:
-    array = np.asarray(
-        values(_Draw(np.random.RandomState(seed), shape, dtype, dtype not in FLOATS))
-    )
+    draw = _Draw(np.random.RandomState(seed), shape, dtype, integer=dtype not in FLOATS)
+    array = np.asarray(values(draw))
     if array.dtype.kind == "c":
         return array.astype("complex128" if dtype == "float64" else "complex64")
     return rounded(array, dtype) if array.dtype.kind == "f" else array
@@ -140,14 +140,11 @@ def _add(names: str, /, prefix: str = "", **inputs: Any) -> None:
     DEFAULTS.update({prefix + name: inputs for name in names.split()})
 
 
-def _side(size: Shape) -> int:
-    return size[-1]
-
-
 def _half(size: Shape) -> int:
     return size[-1] // 2
 
 
+_side = operator.itemgetter(-1)
 _VECTOR, _ROW, _MATRIX, _SQUARE = (ANY.shaped(shape) for shape in (flat, row, matrix, square))
 _CUBE = ANY.shaped(lambda size: (matrix(size)[0], 1, size[-1]))
 _TRIPLES = ANY.shaped(lambda size: (math.prod(size) // 3 + 1, 3))

@@ -80,9 +80,8 @@ class Op:
         for name, value in inputs.items():
             if name not in names and not open_ended:
                 if not self.category or _OPERANDS.get(name, len(names)) >= len(names):
-                    raise UsageError(
-                        f"{self.name} has no parameter {name!r}: it has {joined(names)}"
-                    )
+                    own = joined(names)
+                    raise UsageError(f"{self.name} has no parameter {name!r}: it has {own}")
                 name = names[_OPERANDS[name]]
             if name in found:
                 raise UsageError(f"{self.name} is given its parameter {name!r} twice")
@@ -158,7 +157,9 @@ class Op:
             passing.setdefault(name, f"{name}={name}")
         arguments = {name: make(inputs[name]) for name in passing}
         writes = WRITES.get(self.name, "") if self.category else ""
-        return Call(self.name, self.aliases, dtype, arguments, joined(passing.values()), writes)
+        usual = joined(x for x in passing if x in self.defaults and x not in ("size", "dtype"))
+        source = joined(passing.values())
+        return Call(self.name, self.aliases, dtype, arguments, source, usual, writes)
 
 
 def _is_shape(value: Any) -> bool:
@@ -227,11 +228,8 @@ def find(name: str, categories: Collection[str] = ()) -> Op:
         return known[_plain(name)]
     close = difflib.get_close_matches(_plain(name), [*known, *categories], 4)
     guess = f" Did you mean {' or '.join(close)}?" if close else ""
-    where = (
-        f"The categories are {joined(categories)}"
-        if categories
-        else "The reference manual lists them"
-    )
+    where = categories and f"The categories are {joined(categories)}"
+    where = where or "The reference manual lists them"
     raise UsageError(f"there is no op called {name!r}.{guess} {where}.")
 
 

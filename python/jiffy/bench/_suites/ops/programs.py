@@ -1,7 +1,5 @@
 """One call of an op as a library runs it inside its worker, and what is compared of its results."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math
@@ -19,6 +17,7 @@ from ..._wording import joined
 from ..digests import digest
 from .inputs import FLOATS
 
+SIZE = (128, 128)
 LARGE_ELEMENTS = 2**32
 """With `--int64-tensor`. No 32-bit position can span them."""
 _LARGE_ARRAYS = 6  # Two operands, a cotangent, a result and two gradients.
@@ -52,6 +51,8 @@ class Call:
     """By Jiffy's names for them. Arrays are NumPy's, alone or in a list."""
     passing: str
     """The source of the arguments in Jiffy's own call, such as `x, *arrays, axis=axis`."""
+    inputs: str
+    """What `<inputs>` stands for in a `Dialect`."""
     writes: str = ""
     """The argument that holds the result, if the op returns none."""
     added: tuple[str, ...] = ()
@@ -68,10 +69,9 @@ class Call:
         statements = []
         for name, value in self.arguments.items():
             if isinstance(value, list) and (own := flattened({name: value})):
-                items = [
-                    f"{name}_{i}" if f"{name}_{i}" in own else repr(x) for i, x in enumerate(value)
-                ]
-                statements.append(f"{name} = [{joined(items)}]")
+                items = {f"{name}_{i}": item for i, item in enumerate(value)}
+                sources = [key if key in own else repr(item) for key, item in items.items()]
+                statements.append(f"{name} = [{joined(sources)}]")
         return statements
 
     def spell(self, adapter: Adapter, dialect: Dialect) -> tuple[str, dict[str, Any]]:
@@ -85,6 +85,7 @@ class Call:
             return f"({source}, {self.writes})[1]" if self.writes else source, scope
         if (spelling := dialect.spellings[self.name]) is None:
             raise Unsupported(f"it has nothing that does what {self.name} does")
+        spelling = spelling.replace("<inputs>", self.inputs)
         # A spelling ends in `...` if the rest of the keywords can be passed on as they are.
         missing = [name for name in self.added if name not in _words(spelling)]
         if missing and ", ...)" not in spelling:
@@ -220,7 +221,7 @@ def program(adapter: Adapter, case: str, inputs: dict[str, Any]) -> Program:
         if isinstance(value, (bool, int, float, np.generic)):
             return np.asarray(value)
         # Of a large tensor, the end: the part that a 32-bit position cannot reach.
-        return np.asarray(adapter.to_numpy(value[-inputs["rows"] :] if call.large else value))
+        return np.asarray(adapter.to_numpy(value[-SIZE[0] :] if call.large else value))
 
     def slopes(name: str, gradient: Any) -> Any:
         if gradient is None:
