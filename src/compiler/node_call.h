@@ -11,18 +11,32 @@ namespace jiffy::compiler {
 class Placeholders {
  public:
   Array of(const View& view) {
-    const Storage& storage = view.storage();
-    if (storage.id >= std::ssize(wholes_)) wholes_.resize(storage.id + 1);
-    Array& whole = wholes_[storage.id];
-    if (!whole.defined()) {
-      whole = make_placeholder(storage.dtype, storage.layout->shape, storage.layout->strides,
-                               storage.device);
-    }
+    const Array& whole = whole_of(view.storage());
     return view.is_whole() ? whole
                            : make_view(whole, view.offset, view.shape(), view.layout->strides);
   }
 
+  /// For two storages of one type and place, which no node uses together.
+  void share(const Storage& storage, const Storage& other) {
+    Array shared = whole_of(other);
+    slot_of(storage) = std::move(shared);
+  }
+
  private:
+  Array& slot_of(const Storage& storage) {
+    if (storage.id >= std::ssize(wholes_)) wholes_.resize(storage.id + 1);
+    return wholes_[storage.id];
+  }
+
+  const Array& whole_of(const Storage& storage) {
+    Array& whole = slot_of(storage);
+    if (!whole.defined()) {
+      whole = make_placeholder(storage.dtype, storage.layout->shape, storage.layout->strides,
+                               storage.device);
+    }
+    return whole;
+  }
+
   std::vector<Array> wholes_;  // by storage
 };
 

@@ -6,6 +6,7 @@
 #include "core/profiler.h"
 #include "core/watcher.h"
 #include "ops/training/unused.h"
+#include "ops/transfers.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -58,8 +59,10 @@ profiler::Work profiled_work(const Node& group, std::string& name) {
 
 Program::Program(Graph graph) : graph_(std::move(graph)), arguments_(graph_.body.arguments.size()) {
   find_writes();
-  prepare_steps();
-  place_arrays();
+  std::vector<Place> places = place_storages();
+  pack_numbers(places);
+  prepare_steps(places);
+  point_placeholders(places);
 }
 
 void Program::find_writes() {
@@ -84,56 +87,88 @@ void Program::find_writes() {
   std::ranges::sort(captured_, {}, begin_of);
 }
 
-void Program::prepare_steps() {
+// By storage.
+std::vector<Program::Place> Program::place_storages() {
+  const MemoryPlan memory = plan_memory(graph_, graph_.body);
+  std::vector<Place> places(graph_.storages.size());
+  allocations_.reserve(memory.arena_bytes.size() + graph_.body.yields.size());  // so none moves
+  std::map<Device, Relocations*> arenas;
+  for (const auto& [device, bytes] : memory.arena_bytes) {
+    arenas[device] = &allocations_.emplace_back(Allocation{uint8, device, {bytes}}).relocations;
+    arena_bytes_ += bytes;
+  }
+  std::vector<int> own_allocations(places.size(), -1);
+  for (const View& result : graph_.body.yields) {
+    const Storage& storage = result.storage();
+    if (!storage.is_external() && own_allocations[storage.id] < 0) {
+      own_allocations[storage.id] = static_cast<int>(allocations_.size());
+      allocations_.push_back({storage.dtype, storage.device, storage.layout->shape});
+      places[storage.id].moving = &allocations_.back().relocations;
+    }
+    result_allocations_.push_back(own_allocations[storage.id]);
+  }
+  for (size_t i = 0; i < arguments_.size(); ++i) places[i].moving = &arguments_[i].relocations;
+  // With few placeholders, those of a long program stay in cache as its arena does.
+  std::map<std::tuple<Device, int64_t, const Layout*, int>, const Storage*> tenants;
+  for (const Storage& storage : graph_.storages) {
+    Place& place = places[storage.id];
+    place.first_tenant = &storage;
+    if (storage.kind == Kind::captured || storage.kind == Kind::constant) {
+      place.fixed = &storage.array;
+    } else if (const int64_t offset = memory.offsets[storage.id]; offset != MemoryPlan::no_place) {
+      const std::tuple key(storage.device, offset, storage.layout, detail::code_of(storage.dtype));
+      place = {nullptr, arenas[storage.device], offset,
+               tenants.try_emplace(key, &storage).first->second};
+    }
+  }
+  return places;
+}
+
+// Where each had its own block, a program of 66,000 different numbers took nearly twice as long.
+void Program::pack_numbers(std::vector<Place>& places) {
+  std::string bytes;
+  for (const Storage& storage : graph_.storages) {
+    if (storage.kind != Kind::constant || !storage.array.defined() || storage.layout->size != 1 ||
+        storage.device != Device::host) {
+      continue;
+    }
+    bytes.resize(divide_up(std::ssize(bytes), storage.bytes()) * storage.bytes());
+    places[storage.id].fixed = &numbers_;
+    places[storage.id].bytes = std::ssize(bytes);
+    bytes += download_bytes(storage.array);
+  }
+  numbers_ = upload("compile", bytes.data(), uint8, {std::ssize(bytes)}, Device::host);
+}
+
+void Program::prepare_steps(const std::vector<Place>& places) {
   Placeholders placeholders;
   steps_.reserve(graph_.body.nodes.size());
   for (const Node& node : graph_.body.nodes) {
+    for (const View& out : node.outputs()) {
+      placeholders.share(out.storage(), *places[out.storage().id].first_tenant);
+    }
     Step& step = steps_.emplace_back(Step{nullptr, NodeCall(node, placeholders)});
     const Call& call = step.call.call();
-    const Outputs outputs = step.call.outputs();
-    if (!has_work(call, outputs)) continue;
-    work_ += std::min(work_of(call, outputs), work_worth_unlocking);
-    step.plan = prepare(call, outputs);
+    if (const Outputs outputs = step.call.outputs(); has_work(call, outputs)) {
+      work_ += std::min(work_of(call, outputs), work_worth_unlocking);
+      step.plan = prepare(call, outputs);
+    }
   }
 }
 
-void Program::place_arrays() {
-  const MemoryPlan memory = plan_memory(graph_, graph_.body);
-  std::map<Device, int> arenas;
-  for (const auto& [device, bytes] : memory.arena_bytes) {
-    arenas[device] = static_cast<int>(allocations_.size());
-    allocations_.push_back({uint8, device, {bytes}});
-    arena_bytes_ += bytes;
-  }
-  std::vector<int> own_allocation(graph_.storages.size(), -1);
-  for (const View& result : graph_.body.yields) {
-    const Storage& storage = result.storage();
-    if (!storage.is_external() && own_allocation[storage.id] < 0) {
-      own_allocation[storage.id] = static_cast<int>(allocations_.size());
-      allocations_.push_back({storage.dtype, storage.device, storage.layout->shape});
-    }
-    result_allocations_.push_back(own_allocation[storage.id]);
-  }
-  std::vector<bool> is_whole_placed(graph_.storages.size());  // Those views share a placeholder.
-  const auto place = [&](const Array& placeholder, const View& view) {
-    const Storage& storage = view.storage();
-    if (view.is_whole() && is_whole_placed[storage.id]) return;
-    if (view.is_whole()) is_whole_placed[storage.id] = true;
-    const int64_t bytes = view.offset * itemsize_of(storage.dtype);
-    if (storage.kind == Kind::argument) {
-      arguments_[storage.id].relocations.add(placeholder, bytes);
-    } else if (storage.kind != Kind::temporary) {
-      point_at(placeholder, storage.array, bytes);
-    } else if (own_allocation[storage.id] >= 0) {
-      allocations_[own_allocation[storage.id]].relocations.add(placeholder, bytes);
-    } else {
-      allocations_[arenas[storage.device]].relocations.add(placeholder,
-                                                           memory.offsets[storage.id] + bytes);
-    }
-  };
+void Program::point_placeholders(const std::vector<Place>& places) {
+  std::vector<bool> is_whole_placed(places.size());  // Such views share a placeholder.
   for (size_t i = 0; i < steps_.size(); ++i) {
-    const std::span<const Array> arrays = steps_[i].call.arrays();
-    for (size_t k = 0; k < arrays.size(); ++k) place(arrays[k], graph_.body.nodes[i].views[k]);
+    const View* view = graph_.body.nodes[i].views.data();
+    for (const Array& placeholder : steps_[i].call.arrays()) {
+      const View& x = *view++;
+      const Place& place = places[x.storage().id];
+      if (x.is_whole() && is_whole_placed[place.first_tenant->id]) continue;
+      if (x.is_whole()) is_whole_placed[place.first_tenant->id] = true;
+      const int64_t bytes = place.bytes + x.offset * itemsize_of(x.dtype());
+      place.fixed != nullptr ? point_at(placeholder, *place.fixed, bytes)
+                             : place.moving->add(placeholder, bytes);
+    }
   }
 }
 

@@ -68,9 +68,19 @@ class Program {
   };
   static uintptr_t begin_of(const Footprint& footprint) { return footprint.range.begin; }
 
+  // Where a storage lies: some bytes into an array that stays, or else into one that may move.
+  struct Place {
+    const Array* fixed = nullptr;
+    Relocations* moving = nullptr;
+    int64_t bytes = 0;
+    const Storage* first_tenant = nullptr;  // of its type, whose placeholder it shares
+  };
+
   void find_writes();
-  void prepare_steps();
-  void place_arrays();
+  std::vector<Place> place_storages();
+  void pack_numbers(std::vector<Place>& places);
+  void prepare_steps(const std::vector<Place>& places);
+  void point_placeholders(const std::vector<Place>& places);
   void run_steps_profiled(const Step*& step) const;
 
   Graph graph_;
@@ -80,6 +90,7 @@ class Program {
   std::vector<int> result_allocations_;  // for each result; -1 if it is of an external storage
   std::vector<const Storage*> written_;  // the external ones
   std::vector<Footprint> captured_;      // in order of address
+  Array numbers_;                        // the host's constants of one element, side by side
   int64_t arena_bytes_ = 0;              // on all devices together
   int64_t work_ = 0;
   int64_t first_write_ = 0;  // the first step that changes an array
