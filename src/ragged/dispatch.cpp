@@ -154,22 +154,19 @@ const std::map<std::string_view, RaggedRule>& ragged_rules() {
 
 Outcome RaggedCall::elementwise(const Operands& operands, const OnOperands& dense) const {
   const Ragged* model = nullptr;
-  for (const ArrayOrRagged& operand : operands) {
-    const Ragged* rows = std::get_if<Ragged>(&operand);
+  for (const auto& [rows, x] : operands) {
     if (model == nullptr) model = rows;
     if (batch == nullptr || rows == nullptr) continue;
     if (rows->ndim() != model->ndim() || !have_same_rows(*rows, *model)) return {};
   }
   if (model == nullptr) return {};
   Results aligned;
-  for (const ArrayOrRagged& operand : operands) {
-    const Array* x = std::get_if<Array>(&operand);
-    if (x == nullptr) {
-      aligned.push_back(beside_values(name, *model, std::get<Ragged>(operand)));
-    } else if (!x->defined()) {
+  for (const auto& [rows, x] : operands) {
+    if (rows != nullptr) {
+      aligned.push_back(beside_values(name, *model, *rows));
+    } else if (!x.defined()) {
       aligned.push_back({});
-    } else if (const auto whole =
-                   batch != nullptr ? batch->as_operand(*x, model->ndim() - 1) : *x) {
+    } else if (const auto whole = batch != nullptr ? batch->as_operand(x, model->ndim() - 1) : x) {
       aligned.push_back(beside_values(name, *model, *whole));
     } else {
       return {};
@@ -241,9 +238,9 @@ Outcome RaggedCall::take_along_axis(const Ragged& x, const Ragged& indices, int6
       jiffy::take_along_axis(x.values(), beside_values(name, x, indices), along - 1)));
 }
 
-Outcome RaggedCall::matmul(const ArrayOrRagged& x, const ArrayOrRagged& y) const {
-  const Ragged* left = std::get_if<Ragged>(&x);
-  const Array* right = std::get_if<Array>(&y);
+Outcome RaggedCall::matmul(const Input& x, const Input& y) const {
+  const Ragged* left = x.rows;
+  const Array* right = y.rows == nullptr ? &y.dense : nullptr;
   if (batch == nullptr && (left == nullptr || right == nullptr)) {
     fail<TypeError>(
         "matmul: a Ragged can be only on the left, of a dense vector or matrix. For other "
@@ -255,7 +252,7 @@ Outcome RaggedCall::matmul(const ArrayOrRagged& x, const ArrayOrRagged& y) const
     return other == left->dtype() && (other == float32 || other == float64);
   };
   if (right == nullptr) {  // Weights for the elements of each row.
-    const auto& rows = std::get<Ragged>(y);
+    const Ragged& rows = *y.rows;
     if (left->ndim() != 2 || rows.ndim() > 3 || !have_same_rows(*left, rows) ||
         !can_be_spelt_out(rows.dtype())) {
       return {};
@@ -280,12 +277,11 @@ Outcome RaggedCall::matmul(const ArrayOrRagged& x, const ArrayOrRagged& y) const
 
 Outcome RaggedCall::join(const RaggedRule& rule, const Operands& parts, int64_t axis) const {
   std::vector<Ragged> rows;
-  for (const ArrayOrRagged& part : parts) {
-    const Array* x = std::get_if<Array>(&part);
-    if (x != nullptr && x->ndim() + hidden_axes() < 2) return {};
-    rows.push_back(x == nullptr       ? std::get<Ragged>(part)
-                   : batch != nullptr ? batch->as_ragged(*x)
-                                      : uniform_rows(*x));
+  for (const auto& [part, x] : parts) {
+    if (part == nullptr && x.ndim() + hidden_axes() < 2) return {};
+    rows.push_back(part != nullptr    ? *part
+                   : batch != nullptr ? batch->as_ragged(x)
+                                      : uniform_rows(x));
   }
   const int along =
       hidden_axes() + checked_axis(name, axis, rows[0].ndim() - hidden_axes() + rule.added_axes);

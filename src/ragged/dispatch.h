@@ -72,7 +72,13 @@ class RaggedCall {
   /// Nothing if the rule does not cover the call.
   using Outcome = std::optional<Returned>;
 
-  using Operands = detail::SmallVector<ArrayOrRagged, 4>;
+  /// A borrowed Ragged, or else an array.
+  struct Input {
+    const Ragged* rows = nullptr;
+    Array dense = {};
+  };
+
+  using Operands = detail::SmallVector<Input, 4>;
   using OnOperands = std::function<Results(std::span<const Array> operands)>;
   using OnAxes = std::function<Results(const Array& x, const Axes& axes)>;
   using OnLoss = std::function<Results(const Array& x, const Array& target, std::string_view how)>;
@@ -90,7 +96,7 @@ class RaggedCall {
                const OnOperands& dense) const;
 
   Outcome take_along_axis(const Ragged& x, const Ragged& indices, int64_t axis) const;
-  Outcome matmul(const ArrayOrRagged& x, const ArrayOrRagged& y) const;
+  Outcome matmul(const Input& x, const Input& y) const;
   Outcome join(const RaggedRule& rule, const Operands& parts, int64_t axis) const;
 
   /// A whole Ragged's loss is over all its elements, and under a batch each row has its own. With
@@ -112,7 +118,7 @@ class RaggedCall {
   Outcome index(const Ragged& x, std::span<const Index> entries) const;
 
   /// `x[picks, rest...]`, as in `x[x > 0]`, `nodes[sources]` and `logits[arange(length), labels]`.
-  Outcome pick(const ArrayOrRagged& x, const Ragged& picks,
+  Outcome pick(const Input& x, const Ragged& picks,
                std::span<const std::variant<Index, Ragged>> rest = {}) const;
 
   /// `table[:length]`, as for positional encodings.
@@ -125,7 +131,7 @@ class RaggedCall {
   std::optional<int64_t> looped_row;
 
  private:
-  static Outcome returning(ArrayOrRagged value, bool is_view = false) {
+  static Outcome returning(ArrayOrRagged&& value, bool is_view = false) {
     Outcome outcome(std::in_place);
     outcome->values.push_back(std::move(value));
     outcome->are_views = is_view;

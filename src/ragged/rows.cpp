@@ -29,10 +29,17 @@ Row row_from(RowBatch& batch, ArrayOrRagged all) {
   return batch.scope.add_result(std::get<Array>(std::move(all)));
 }
 
-ArrayOrRagged stand_in(const Row& x) {
-  if (rows_behind(x) == nullptr) return x.array();
+RaggedCall::Input input_of(const Row& x) {
+  if (rows_behind(x) == nullptr) return {nullptr, x.array()};
   batch_of(x);
-  return *rows_behind(x);
+  return {rows_behind(x)};
+}
+
+RaggedCall::Input input_of(const Ragged& x) { return {&x}; }
+
+ArrayOrRagged stand_in(const Row& x) {
+  const auto [rows, dense] = input_of(x);
+  return rows != nullptr ? ArrayOrRagged(*rows) : dense;
 }
 
 // What `rule` makes of a call with `x` among its arguments. If `x` is a plain array, or the rule
@@ -73,7 +80,15 @@ Array call_on(detail::OnOperands function,
   return function(dense.data());
 }
 
-Array array_in(const Operand& x) { return x.is_array() ? x.array() : Array(); }
+template <class Varying>
+RaggedCall::Operands inputs_of(std::initializer_list<detail::MixedOperand<Varying>> operands) {
+  RaggedCall::Operands inputs;
+  for (const auto& x : operands) {
+    inputs.push_back(x.varying != nullptr ? input_of(*x.varying) : RaggedCall::Input());
+    if (x.dense.is_array()) inputs.back().dense = x.dense.array();
+  }
+  return inputs;
+}
 
 std::optional<int64_t> axis_at(const VmapOptions::Positions& axes, size_t count, size_t i) {
   if (axes.size() != 1 && axes.size() != count) {
@@ -194,26 +209,23 @@ RowFunction mask(RowFunction function) {
 
 Ragged detail::map_elements(const char* name, OnOperands function,
                             std::initializer_list<MixedOperand<Ragged>> operands) {
-  RaggedCall::Operands given;
-  for (const auto& x : operands)
-    given.push_back(x.varying != nullptr ? ArrayOrRagged(*x.varying) : array_in(x.dense));
   const auto dense = [&](std::span<const Array> arrays) {
     return Results{call_on(function, operands, arrays)};
   };
-  return std::get<Ragged>(RaggedCall(name, nullptr).elementwise(given, dense).value().values[0]);
+  const RaggedCall call(name, nullptr);
+  return std::get<Ragged>(
+      call.elementwise(inputs_of(operands), std::cref(dense)).value().values[0]);
 }
 
 Row detail::map_elements(const char* name, OnOperands function,
                          std::initializer_list<MixedOperand<Row>> operands) {
   const Row* model = nullptr;
-  RaggedCall::Operands given;
   for (const auto& x : operands) {
     if (model == nullptr || (x.varying != nullptr && rows_behind(*x.varying) != nullptr))
       model = x.varying;
-    given.push_back(x.varying != nullptr ? stand_in(*x.varying) : array_in(x.dense));
   }
   const auto rule = [&](const RaggedCall& call, const Ragged&) {
-    return call.elementwise(given, [&](std::span<const Array> arrays) {
+    return call.elementwise(inputs_of(operands), [&](std::span<const Array> arrays) {
       return Results{call_on(function, operands, arrays)};
     });
   };
@@ -284,12 +296,13 @@ Row take(const Array& table, const Row& indices, std::optional<int64_t> axis) {
 }
 
 Ragged matmul(const Ragged& x, const Array& y) {
-  return std::get<Ragged>(RaggedCall("matmul", nullptr).matmul(x, y).value().values[0]);
+  return std::get<Ragged>(
+      RaggedCall("matmul", nullptr).matmul({&x}, {nullptr, y}).value().values[0]);
 }
 
 Row detail::multiply_rows(const Row& x, const Row& y) {
   const auto rule = [&](const RaggedCall& call, const Ragged& all) {
-    return call.matmul(all, stand_in(y));
+    return call.matmul({&all}, input_of(y));
   };
   return dispatch("matmul", x, rule, [&] { return matmul(x.array(), y.array()); });
 }

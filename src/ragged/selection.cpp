@@ -258,18 +258,18 @@ RaggedCall::Outcome RaggedCall::index(const Ragged& x, std::span<const Index> en
   return are_plain_entries(x, entries) ? returning(index_each(x, entries), true) : Outcome();
 }
 
-RaggedCall::Outcome RaggedCall::pick(const ArrayOrRagged& x, const Ragged& picks,
+RaggedCall::Outcome RaggedCall::pick(const Input& x, const Ragged& picks,
                                      std::span<const std::variant<Index, Ragged>> rest) const {
-  const Array* table = std::get_if<Array>(&x);
-  const bool is_shared = table != nullptr && !is_batched(*table);
-  if (batch == nullptr || picks.dtype() == bool_) {
-    if (batch == nullptr && is_shared) return returning(jiffy::take(*table, picks));
-    const bool fits = table == nullptr && rest.empty() && picks.ndim() == 2 &&
-                      have_same_rows(std::get<Ragged>(x), picks);
-    return batch == nullptr || fits ? returning(std::get<Ragged>(x).filter(picks)) : Outcome();
+  if (batch == nullptr)
+    return returning(x.rows != nullptr ? x.rows->filter(picks) : jiffy::take(x.dense, picks));
+  if (picks.dtype() == bool_) {
+    const bool fits =
+        x.rows != nullptr && rest.empty() && picks.ndim() == 2 && have_same_rows(*x.rows, picks);
+    return fits ? returning(x.rows->filter(picks)) : Outcome();
   }
   if (!is_integer(picks.dtype())) return {};
-  if (is_shared && rest.empty()) return returning(jiffy::take(*table, picks));
+  const bool is_shared = x.rows == nullptr && !is_batched(x.dense);
+  if (is_shared && rest.empty()) return returning(jiffy::take(x.dense, picks));
   std::vector<Index> entries = {picks.values()};
   for (const auto& entry : rest) {
     const Ragged* more = std::get_if<Ragged>(&entry);
@@ -278,8 +278,8 @@ RaggedCall::Outcome RaggedCall::pick(const ArrayOrRagged& x, const Ragged& picks
       return {};
     entries.push_back(more != nullptr ? more->values() : std::get<Index>(entry));
   }
-  if (is_shared) return returning(picks.with_values(jiffy::index(*table, entries)));
-  const Ragged rows = table != nullptr ? batch->as_ragged(*table) : std::get<Ragged>(x);
+  if (is_shared) return returning(picks.with_values(jiffy::index(x.dense, entries)));
+  const Ragged rows = x.rows != nullptr ? *x.rows : batch->as_ragged(x.dense);
   entries[0] = places_in(rows, picks);
   return returning(picks.with_values(jiffy::index(rows.values(), entries)));
 }

@@ -16,9 +16,10 @@ class PythonCall : public RaggedCall {
 
   /// The objects for a rule's results, in the form in which `arrays_in` last saw them. Null if the
   /// rule does not cover the call, as for all that follow.
-  Ref deliver(Outcome outcome) const;
+  Ref deliver(Outcome&& outcome) const;
 
   /// Calls `function` after replacing `operands`. One that `is_operand` refuses is left as it is.
+  /// Something else must keep the ragged ones alive.
   Ref map_values(std::span<Ref> operands, const std::function<bool(size_t)>& is_operand,
                  const std::function<Ref()>& function);
 

@@ -111,7 +111,7 @@ Ref join_parts(const RaggedRule& rule, const PythonCall& ragged, const BoundCall
   for (PyObject* item : items_of(items.get())) {
     const Ragged* rows = all_rows_in(item);
     if (rows == nullptr && ragged.batch != nullptr && !is_array(item)) return {};
-    parts.push_back(rows != nullptr ? ArrayOrRagged(*rows) : dense_operand(item));
+    parts.push_back({rows, rows != nullptr ? Array() : dense_operand(item)});
   }
   return ragged.deliver(ragged.join(rule, parts, call.read<int64_t>("axis").get()));
 }
@@ -248,7 +248,7 @@ Results PythonCall::arrays_in(Ref returned) {
   return arrays;
 }
 
-Ref PythonCall::deliver(Outcome outcome) const {
+Ref PythonCall::deliver(Outcome&& outcome) const {
   if (!outcome) return {};
   const auto object = [&](Py_ssize_t i) {
     ArrayOrRagged& value = outcome->values[i];
@@ -264,27 +264,23 @@ Ref PythonCall::deliver(Outcome outcome) const {
 
 Ref PythonCall::map_values(std::span<Ref> operands, const std::function<bool(size_t)>& is_operand,
                            const std::function<Ref()>& function) {
-  const auto is_uncovered = [](const Ref& x) {
-    return all_rows_in(x.get()) == nullptr && mentions_varying(x.get());
-  };
-  if (std::ranges::any_of(operands, is_uncovered)) return {};
   Operands given;
-  for (size_t i = 0; i < operands.size(); ++i) {
+  for (const Ref& operand : operands) {
+    given.push_back({all_rows_in(operand.get())});
+    if (given.back().rows == nullptr && mentions_varying(operand.get())) return {};
+  }
+  for (int i = 0; i < given.size(); ++i) {
     PyObject* operand = operands[i].get();
-    if (const Ragged* rows = all_rows_in(operand)) {
-      given.push_back(*rows);
-    } else if (Scalar scalar; !is_operand(i) || operand == Py_None || to_scalar(operand, scalar)) {
-      if (python::is_batched(batch, operand)) return {};
-      given.push_back(Array());
-    } else {
-      given.push_back(dense_operand(operand));
+    if (given[i].rows != nullptr) continue;
+    if (Scalar scalar; is_operand(i) && operand != Py_None && !to_scalar(operand, scalar)) {
+      given[i].dense = dense_operand(operand);
+    } else if (python::is_batched(batch, operand)) {
+      return {};
     }
   }
   const auto dense = [&](std::span<const Array> aligned) {
     for (int i = 0; i < given.size(); ++i) {
-      const Array* before = std::get_if<Array>(&given[i]);
-      if (before == nullptr || before->block() != aligned[i].block())
-        operands[i] = wrap(aligned[i]);
+      if (aligned[i].block() != given[i].dense.block()) operands[i] = wrap(aligned[i]);
     }
     return arrays_in(function());
   };
@@ -294,9 +290,9 @@ Ref PythonCall::map_values(std::span<Ref> operands, const std::function<bool(siz
 Ref PythonCall::multiply(PyObject* x, PyObject* y) const {
   const Ragged* left = all_rows_in(x);
   const Ragged* right = all_rows_in(y);
-  if (left == nullptr) return deliver(matmul(Array(), Array()));
   if (batch != nullptr && right == nullptr && mentions_varying(y)) return {};
-  return deliver(matmul(*left, right != nullptr ? ArrayOrRagged(*right) : dense_operand(y)));
+  const bool reads_array = left != nullptr && right == nullptr;
+  return deliver(matmul({left}, {right, reads_array ? dense_operand(y) : Array()}));
 }
 
 PyObject* call_while_ragged(const Route& route, PyObject* self, PyObject* const* arguments,

@@ -162,7 +162,7 @@ RaggedCall::Outcome pick(const RaggedCall& call, PyObject* x, std::span<PyObject
       return {};
     }
   }
-  return call.pick(rows != nullptr ? ArrayOrRagged(*rows) : array_in(x), *picks, rest);
+  return call.pick({rows, rows != nullptr ? Array() : array_in(x)}, *picks, rest);
 }
 
 RaggedCall::Outcome subscript(const RaggedCall& call, PyObject* x, PyObject* key) {
