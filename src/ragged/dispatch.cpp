@@ -136,7 +136,7 @@ Outcome as_they_are(Results results) {
   return outcome;
 }
 
-Outcome in_rows_of(const Ragged& model, Results results) {
+Outcome in_rows_of(const Ragged& model, Results&& results) {
   Outcome outcome(std::in_place);
   for (Array& values : results) {
     outcome->are_views |= &storage_of(values) == &storage_of(model.values());

@@ -121,6 +121,8 @@ RowBatch* batch_among(std::span<PyObject* const> objects) {
   RowBatch* batch = nullptr;
   bool has_ragged = false;
   for (PyObject* object : objects) {
+    has_ragged |= is_ragged(object);
+    if (is_ragged(object) || is_array(object) || PyLong_CheckExact(object)) continue;
     any_part(object, [&](PyObject* part) {
       if (is_row(part) || is_length(part)) batch = &owner_of(part)->batch();
       has_ragged |= is_ragged(part);

@@ -33,8 +33,8 @@ Ref length_beside(RowBatch& batch, PyObject* length, PyObject* other) {
 
 Ref elementwise(std::initializer_list<PyObject*> objects, const OnOperands& function) {
   RowBatch* batch = batch_among(objects);
-  if (batch == nullptr && !std::ranges::all_of(objects, is_operand))
-    return Ref::borrow(Py_NotImplemented);
+  const bool are_operands = std::ranges::all_of(objects, is_operand);
+  if (batch == nullptr && !are_operands) return Ref::borrow(Py_NotImplemented);
   detail::SmallVector<Ref, 2> operands;
   for (PyObject* object : objects) operands.push_back(Ref::borrow(object));
   if (batch != nullptr && operands.size() == 2) {
@@ -44,7 +44,7 @@ Ref elementwise(std::initializer_list<PyObject*> objects, const OnOperands& func
     if (is_array(both[0]) && is_array(both[1])) return Ref::steal(function(both));
   }
   Ref result;
-  if (std::ranges::all_of(objects, is_operand)) {
+  if (are_operands) {
     result = PythonCall("operator", batch)
                  .map_values(
                      operands, [](size_t) { return true; },
