@@ -136,7 +136,14 @@ Outcome as_they_are(Results results) {
   return outcome;
 }
 
-Outcome in_rows_of(const Ragged& model, Results&& results) {
+}  // namespace
+
+const std::map<std::string_view, RaggedRule>& ragged_rules() {
+  static const auto* const rules = new auto(make_rules());
+  return *rules;
+}
+
+Outcome RaggedCall::in_rows_of(const Ragged& model, Results&& results) {
   Outcome outcome(std::in_place);
   for (Array& values : results) {
     outcome->are_views |= &storage_of(values) == &storage_of(model.values());
@@ -145,34 +152,26 @@ Outcome in_rows_of(const Ragged& model, Results&& results) {
   return outcome;
 }
 
-}  // namespace
-
-const std::map<std::string_view, RaggedRule>& ragged_rules() {
-  static const auto* const rules = new auto(make_rules());
-  return *rules;
-}
-
-Outcome RaggedCall::elementwise(const Operands& operands, const OnOperands& dense) const {
+const Ragged* RaggedCall::align(Operands& operands) const {
   const Ragged* model = nullptr;
-  for (const auto& [rows, x] : operands) {
-    if (model == nullptr) model = rows;
-    if (batch == nullptr || rows == nullptr) continue;
-    if (rows->ndim() != model->ndim() || !have_same_rows(*rows, *model)) return {};
+  for (const Input& x : operands) {
+    if (model == nullptr) model = x.rows;
+    if (batch == nullptr || x.rows == nullptr) continue;
+    if (x.rows->ndim() != model->ndim() || !have_same_rows(*x.rows, *model)) return nullptr;
   }
-  if (model == nullptr) return {};
-  Results aligned;
-  for (const auto& [rows, x] : operands) {
+  if (model == nullptr) return nullptr;
+  for (auto& [rows, x, is_replaced] : operands) {
+    const detail::Block* given = x.block();
     if (rows != nullptr) {
-      aligned.push_back(beside_values(name, *model, *rows));
-    } else if (!x.defined()) {
-      aligned.push_back({});
-    } else if (const auto whole = batch != nullptr ? batch->as_operand(x, model->ndim() - 1) : x) {
-      aligned.push_back(beside_values(name, *model, *whole));
-    } else {
-      return {};
+      x = beside_values(name, *model, *rows);
+    } else if (x.defined()) {
+      const auto whole = batch != nullptr ? batch->as_operand(x, model->ndim() - 1) : x;
+      if (!whole) return nullptr;
+      x = beside_values(name, *model, *whole);
     }
+    is_replaced = x.block() != given;
   }
-  return in_rows_of(*model, dense(aligned));
+  return model;
 }
 
 // The values look like one very long row. So a function that keeps clear of the ragged axis is
@@ -224,10 +223,10 @@ Outcome RaggedCall::each_row(const RaggedRule& rule, const Ragged& x, const Axes
 }
 
 Outcome RaggedCall::take(const Array& table, const Ragged& indices, std::optional<int64_t> axis,
-                         const OnOperands& dense) const {
+                         const std::function<Results(const Array&)>& dense) const {
   if (table.defined() && is_batched(table)) return {};
   if (axis && checked_axis(name, *axis, table.ndim()) != 0) return {};
-  return in_rows_of(indices, dense({&indices.values(), 1}));
+  return in_rows_of(indices, dense(indices.values()));
 }
 
 Outcome RaggedCall::take_along_axis(const Ragged& x, const Ragged& indices, int64_t axis) const {
@@ -277,11 +276,11 @@ Outcome RaggedCall::matmul(const Input& x, const Input& y) const {
 
 Outcome RaggedCall::join(const RaggedRule& rule, const Operands& parts, int64_t axis) const {
   std::vector<Ragged> rows;
-  for (const auto& [part, x] : parts) {
-    if (part == nullptr && x.ndim() + hidden_axes() < 2) return {};
-    rows.push_back(part != nullptr    ? *part
-                   : batch != nullptr ? batch->as_ragged(x)
-                                      : uniform_rows(x));
+  for (const Input& x : parts) {
+    if (x.rows == nullptr && x.dense.ndim() + hidden_axes() < 2) return {};
+    rows.push_back(x.rows != nullptr  ? *x.rows
+                   : batch != nullptr ? batch->as_ragged(x.dense)
+                                      : uniform_rows(x.dense));
   }
   const int along =
       hidden_axes() + checked_axis(name, axis, rows[0].ndim() - hidden_axes() + rule.added_axes);

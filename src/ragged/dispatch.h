@@ -76,24 +76,29 @@ class RaggedCall {
   struct Input {
     const Ragged* rows = nullptr;
     Array dense = {};
+    bool is_replaced = false;  // by `elementwise`
   };
 
   using Operands = detail::SmallVector<Input, 4>;
-  using OnOperands = std::function<Results(std::span<const Array> operands)>;
   using OnAxes = std::function<Results(const Array& x, const Axes& axes)>;
   using OnLoss = std::function<Results(const Array& x, const Array& target, std::string_view how)>;
 
   RaggedCall(const char* name, RowBatch* batch) : name(name), batch(batch) {}
 
-  /// An operand that is a number is an undefined array, and stays one.
-  Outcome elementwise(const Operands& operands, const OnOperands& dense) const;
+  /// `dense()` is called once each operand's `dense` is what stands for it beside the values. For a
+  /// number that is, and stays, an undefined array.
+  template <class Dense>
+  Outcome elementwise(Operands& operands, const Dense& dense) const {
+    const Ragged* model = align(operands);
+    return model != nullptr ? in_rows_of(*model, dense()) : Outcome();
+  }
 
   Outcome along_axes(const RaggedRule& rule, const Ragged& x, const Axes& axes,
                      const AxisOptions& options, const OnAxes& dense);
 
   /// An embedding lookup. `dense` takes the indices. Without an axis, `table` may be undefined.
   Outcome take(const Array& table, const Ragged& indices, std::optional<int64_t> axis,
-               const OnOperands& dense) const;
+               const std::function<Results(const Array&)>& dense) const;
 
   Outcome take_along_axis(const Ragged& x, const Ragged& indices, int64_t axis) const;
   Outcome matmul(const Input& x, const Input& y) const;
@@ -137,6 +142,11 @@ class RaggedCall {
     outcome->are_views = is_view;
     return outcome;
   }
+
+  static Outcome in_rows_of(const Ragged& model, Results&& results);
+
+  /// Returns one of the Raggeds, or null if the operands cannot be aligned.
+  const Ragged* align(Operands& operands) const;
 
   /// How many of a Ragged's axes the caller does not see.
   int hidden_axes() const { return batch != nullptr ? 1 : 0; }

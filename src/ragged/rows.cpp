@@ -38,8 +38,8 @@ RaggedCall::Input input_of(const Row& x) {
 RaggedCall::Input input_of(const Ragged& x) { return {&x}; }
 
 ArrayOrRagged stand_in(const Row& x) {
-  const auto [rows, dense] = input_of(x);
-  return rows != nullptr ? ArrayOrRagged(*rows) : dense;
+  const RaggedCall::Input input = input_of(x);
+  return input.rows != nullptr ? ArrayOrRagged(*input.rows) : input.dense;
 }
 
 // What `rule` makes of a call with `x` among its arguments. If `x` is a plain array, or the rule
@@ -67,28 +67,31 @@ Row along_axes(const char* name, const Row& x, const Axes& axes, bool keepdims,
 
 Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(); }
 
-// `function` on `operands`, with `arrays` in the places of those that are no numbers.
+// One call of an elementwise function.
 template <class Varying>
-Array call_on(detail::OnOperands function,
-              std::initializer_list<detail::MixedOperand<Varying>> operands,
-              std::span<const Array> arrays) {
-  detail::SmallVector<Operand, 3> dense;
-  for (const auto& x : operands) {
-    const Array& array = arrays[dense.size()];
-    dense.push_back(array.defined() ? Operand(array) : x.dense);
+struct Elements {
+  Elements(detail::OnOperands function, std::initializer_list<detail::MixedOperand<Varying>> given)
+      : function(function), given(given) {
+    for (const auto& x : given) {
+      inputs.push_back(x.varying != nullptr ? input_of(*x.varying) : RaggedCall::Input());
+      if (x.dense.is_array()) inputs.back().dense = x.dense.array();
+    }
   }
-  return function(dense.data());
-}
 
-template <class Varying>
-RaggedCall::Operands inputs_of(std::initializer_list<detail::MixedOperand<Varying>> operands) {
-  RaggedCall::Operands inputs;
-  for (const auto& x : operands) {
-    inputs.push_back(x.varying != nullptr ? input_of(*x.varying) : RaggedCall::Input());
-    if (x.dense.is_array()) inputs.back().dense = x.dense.array();
+  // On the inputs as they are now.
+  Results operator()() const {
+    detail::SmallVector<Operand, 3> operands;
+    for (const auto& x : given) {
+      const Array& array = inputs[operands.size()].dense;
+      operands.push_back(array.defined() ? Operand(array) : x.dense);
+    }
+    return {function(operands.data())};
   }
-  return inputs;
-}
+
+  detail::OnOperands function;
+  std::span<const detail::MixedOperand<Varying>> given;
+  RaggedCall::Operands inputs;
+};
 
 std::optional<int64_t> axis_at(const VmapOptions::Positions& axes, size_t count, size_t i) {
   if (axes.size() != 1 && axes.size() != count) {
@@ -209,31 +212,23 @@ RowFunction mask(RowFunction function) {
 
 Ragged detail::map_elements(const char* name, OnOperands function,
                             std::initializer_list<MixedOperand<Ragged>> operands) {
-  const auto dense = [&](std::span<const Array> arrays) {
-    return Results{call_on(function, operands, arrays)};
-  };
-  const RaggedCall call(name, nullptr);
+  Elements<Ragged> dense(function, operands);
   return std::get<Ragged>(
-      call.elementwise(inputs_of(operands), std::cref(dense)).value().values[0]);
+      RaggedCall(name, nullptr).elementwise(dense.inputs, dense).value().values[0]);
 }
 
 Row detail::map_elements(const char* name, OnOperands function,
                          std::initializer_list<MixedOperand<Row>> operands) {
-  const Row* model = nullptr;
-  for (const auto& x : operands) {
-    if (model == nullptr || (x.varying != nullptr && rows_behind(*x.varying) != nullptr))
-      model = x.varying;
-  }
+  Elements<Row> dense(function, operands);
+  const auto* model = std::ranges::find_if(operands, [](const auto& x) {
+    return x.varying != nullptr && rows_behind(*x.varying) != nullptr;
+  });
+  if (model == operands.end()) return dense()[0];
   const auto rule = [&](const RaggedCall& call, const Ragged&) {
-    return call.elementwise(inputs_of(operands), [&](std::span<const Array> arrays) {
-      return Results{call_on(function, operands, arrays)};
-    });
+    return call.elementwise(dense.inputs, dense);
   };
-  return dispatch(name, *model, rule, [&] {
-    Results arrays;
-    for (const auto& x : operands)
-      arrays.push_back(x.varying != nullptr ? x.varying->array() : Array());
-    return call_on(function, operands, arrays);
+  return dispatch(name, *model->varying, rule, [&]() -> Array {
+    batch_of(*model->varying).abandon("an operand broadcasts along the row");
   });
 }
 
@@ -288,9 +283,8 @@ Row index(const Row& x, std::initializer_list<Index> indices) {
 
 Row take(const Array& table, const Row& indices, std::optional<int64_t> axis) {
   const auto rule = [&](const RaggedCall& call, const Ragged& all) {
-    return call.take(table, all, axis, [&](std::span<const Array> values) {
-      return Results{take(table, values[0], axis)};
-    });
+    return call.take(table, all, axis,
+                     [&](const Array& y) { return Results{take(table, y, axis)}; });
   };
   return dispatch("take", indices, rule, [&] { return take(table, indices.array(), axis); });
 }

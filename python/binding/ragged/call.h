@@ -6,6 +6,10 @@
 
 namespace jiffy::python {
 
+inline Array dense_operand(PyObject* object) {
+  return to_array(object, {.python_float = weak_float64});
+}
+
 class PythonCall : public RaggedCall {
  public:
   using RaggedCall::RaggedCall;
@@ -20,8 +24,29 @@ class PythonCall : public RaggedCall {
 
   /// Calls `function` after replacing `operands`. One that `is_operand` refuses is left as it is.
   /// Something else must keep the ragged ones alive.
-  Ref map_values(std::span<Ref> operands, const std::function<bool(size_t)>& is_operand,
-                 const std::function<Ref()>& function);
+  template <class IsOperand, class Function>
+  Ref map_values(std::span<Ref> operands, const IsOperand& is_operand, const Function& function) {
+    Operands given;
+    for (const Ref& operand : operands) {
+      given.push_back({all_rows_in(operand.get())});
+      if (given.back().rows == nullptr && mentions_varying(operand.get())) return {};
+    }
+    for (int i = 0; i < given.size(); ++i) {
+      PyObject* operand = operands[i].get();
+      if (given[i].rows != nullptr) continue;
+      if (Scalar scalar; is_operand(i) && operand != Py_None && !to_scalar(operand, scalar)) {
+        given[i].dense = dense_operand(operand);
+      } else if (python::is_batched(batch, operand)) {
+        return {};
+      }
+    }
+    return deliver(elementwise(given, [&] {
+      for (int i = 0; i < given.size(); ++i) {
+        if (given[i].is_replaced) operands[i] = wrap(std::move(given[i].dense));
+      }
+      return arrays_in(function());
+    }));
+  }
 
   Ref multiply(PyObject* x, PyObject* y) const;
 

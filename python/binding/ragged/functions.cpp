@@ -9,8 +9,6 @@
 namespace jiffy::python {
 namespace {
 
-Array dense_operand(PyObject* object) { return to_array(object, {.python_float = weak_float64}); }
-
 std::span<PyObject* const> items_of(PyObject* tuple) {
   return {PySequence_Fast_ITEMS(tuple), static_cast<size_t>(tuple_size(tuple))};
 }
@@ -88,8 +86,8 @@ Ref take(const RaggedRule& rule, PythonCall& ragged, BoundCall& call) {
     return {};
   const std::optional<int64_t> axis = call.read<std::optional<int64_t>>("axis").get();
   return ragged.deliver(ragged.take(axis || is_array(table) ? to_array(table) : Array(), *indices,
-                                    axis, [&](std::span<const Array> values) {
-                                      call.arguments[1] = wrap(values[0]);
+                                    axis, [&](const Array& values) {
+                                      call.arguments[1] = wrap(values);
                                       return ragged.arrays_in(call.invoke());
                                     }));
 }
@@ -260,31 +258,6 @@ Ref PythonCall::deliver(Outcome&& outcome) const {
                    : object(0);
   if (batch != nullptr && outcome->are_views) batch->protect_existing();
   return result;
-}
-
-Ref PythonCall::map_values(std::span<Ref> operands, const std::function<bool(size_t)>& is_operand,
-                           const std::function<Ref()>& function) {
-  Operands given;
-  for (const Ref& operand : operands) {
-    given.push_back({all_rows_in(operand.get())});
-    if (given.back().rows == nullptr && mentions_varying(operand.get())) return {};
-  }
-  for (int i = 0; i < given.size(); ++i) {
-    PyObject* operand = operands[i].get();
-    if (given[i].rows != nullptr) continue;
-    if (Scalar scalar; is_operand(i) && operand != Py_None && !to_scalar(operand, scalar)) {
-      given[i].dense = dense_operand(operand);
-    } else if (python::is_batched(batch, operand)) {
-      return {};
-    }
-  }
-  const auto dense = [&](std::span<const Array> aligned) {
-    for (int i = 0; i < given.size(); ++i) {
-      if (aligned[i].block() != given[i].dense.block()) operands[i] = wrap(aligned[i]);
-    }
-    return arrays_in(function());
-  };
-  return deliver(elementwise(given, std::cref(dense)));
 }
 
 Ref PythonCall::multiply(PyObject* x, PyObject* y) const {

@@ -89,7 +89,7 @@ inline bool is_batched(const RowBatch* batch, PyObject* object) {
   return batch != nullptr && is_array(object) && batch->scope.is_batched(array_in(object));
 }
 
-Ref wrap_either(ArrayOrRagged x);
+Ref wrap_either(ArrayOrRagged&& x);
 
 template <>
 struct Caster<Ragged> {

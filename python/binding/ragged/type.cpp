@@ -195,7 +195,7 @@ const Ragged& ragged_in(PyObject* object) {
 
 Ref to_python(Ragged x) { return Box<RaggedState>::make({std::move(x)}); }
 
-Ref wrap_either(ArrayOrRagged x) {
+Ref wrap_either(ArrayOrRagged&& x) {
   Array* dense = std::get_if<Array>(&x);
   return dense != nullptr ? to_python(std::move(*dense))
                           : to_python(std::get<Ragged>(std::move(x)));
