@@ -5,7 +5,6 @@
 #include "binding/functions/generator.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
-#include "ops/indexing/gather.h"
 #include "ops/random/generator.h"
 #include "ops/transfers.h"
 

@@ -66,11 +66,6 @@ class Params {
     visit_fields(params, [&](const auto&... fields) { (store(fields), ...); });
   }
 
-  // LEGACY
-  Params(int64_t a, int64_t b = 0, int64_t c = 0) : words_{a, b, c} {}
-  int64_t operator[](int i) const { return words_[i]; }
-  int64_t& operator[](int i) { return words_[i]; }
-
   template <ParamStruct T>
   T as() const {
     T params;

@@ -17,6 +17,11 @@ Array to_device(const Array& x, Device device) {
   return primitives::transfer_p.bind({&dense}, x.dtype(), x.shape(), {device_of(x)}, device);
 }
 
+Array moved_beside(const Array& x, const Array& indices) {
+  const bool moves = is_on_host(indices) && storage_of(indices).ndim > 0;
+  return moves ? to_device(indices, device_of(x)) : indices;
+}
+
 Array scalar_array(const char* operation, const Scalar& value, DType dtype) {
   Array result(new_storage(dtype, {}, itemsize_of(dtype)));
   store_scalar(operation, value, dtype, bytes_of(result));

@@ -12,6 +12,9 @@ namespace jiffy {
 /// `x` if it is on `device`, and otherwise a copy there. Every transform goes through it.
 Array to_device(const Array& x, Device device);
 
+/// Indices or the like, on the device of `x` if they were on the host. A 0-d array need not move.
+Array moved_beside(const Array& x, const Array& indices);
+
 /// A 0-d array on the host, which an op on any device takes as a number. `operation` names the
 /// caller if the value does not fit.
 Array scalar_array(const char* operation, const Scalar& value, DType dtype);

@@ -9,8 +9,6 @@
 namespace jiffy {
 
 enum class PrimitiveKind : uint8_t {
-  legacy,  // LEGACY
-
   // Making and copying: creation.h, copy.h
   integer_range,  // arange
   float_range,    // arange, linspace

@@ -1,4 +1,4 @@
-"""The seam between Jiffy and a back end: transfers, mixing devices, and the way round by the host."""
+"""The seam between Jiffy and a back end: transfers, mixed devices, and the detour by the host."""
 
 import copy
 import gc

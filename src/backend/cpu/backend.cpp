@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "backend/cpu/plan_table.h"
-#include "core/op.h"  // LEGACY
 
 namespace jiffy {
 namespace cpu {
@@ -14,25 +13,19 @@ void add_copy_plans(PlanTable& table);
 void add_effect_plans(PlanTable& table);
 void add_elementwise_plans(PlanTable& table);
 void add_reduction_plans(PlanTable& table);
-
 void add_softmax_plans(PlanTable& table);
 void add_ordering_plans(PlanTable& table);
-
 void add_arranging_plans(PlanTable& table);
 void add_indexing_plans(PlanTable& table);
 void add_nonzero_plans(PlanTable& table);
-
 void add_product_plans(PlanTable& table);
 void add_convolution_plans(PlanTable& table);
 void add_linalg_plans(PlanTable& table);
 void add_norm_repair_plans(PlanTable& table);
-
 void add_random_plans(PlanTable& table);
 void add_update_plans(PlanTable& table);
-
 void add_segment_plans(PlanTable& table);
 void add_recurrence_plans(PlanTable& table);
-
 void add_fused_plans(PlanTable& table);
 
 namespace {
@@ -45,39 +38,20 @@ constinit PlanTable plans;
   add_effect_plans(plans);
   add_elementwise_plans(plans);
   add_reduction_plans(plans);
-
   add_softmax_plans(plans);
   add_ordering_plans(plans);
-
   add_arranging_plans(plans);
   add_indexing_plans(plans);
   add_nonzero_plans(plans);
-
   add_product_plans(plans);
   add_convolution_plans(plans);
   add_linalg_plans(plans);
   add_norm_repair_plans(plans);
-
   add_random_plans(plans);
   add_update_plans(plans);
-
   add_segment_plans(plans);
   add_recurrence_plans(plans);
-
   add_fused_plans(plans);
-
-  // LEGACY
-  struct Legacy final : Plan {
-    void run(const Call& call, Outputs outputs) const override {
-      static_cast<const Op&>(call.primitive).run(call, outputs[0]);
-    }
-  };
-  plans[PrimitiveKind::legacy] = {
-      [](const Call& call, Outputs outputs) { Legacy().run(call, outputs); },
-      [](const Call&, Outputs) -> std::unique_ptr<Plan> { return std::make_unique<Legacy>(); },
-      [](const Call& call, Outputs outputs) {
-        return static_cast<const Op&>(call.primitive).work(call, outputs[0]);
-      }};
 }
 
 class CpuBackend final : public Backend {
@@ -126,10 +100,5 @@ int64_t largest_size(Inputs inputs, Outputs outputs) {
 }  // namespace cpu
 
 constinit Backend& host_backend = cpu::backend;
-
-// LEGACY
-int64_t Op::work(const Call& call, const Array& out) const {
-  return cpu::largest_size(call.inputs, {&out, 1});
-}
 
 }  // namespace jiffy

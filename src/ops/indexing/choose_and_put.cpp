@@ -8,6 +8,7 @@
 #include "ops/arranging/support.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"
+#include "ops/transfers.h"
 #include "primitives/indexing.h"
 
 namespace jiffy {

@@ -41,11 +41,6 @@ void write_through(const primitives::Scatter& write, const Array& target, const 
 
 }  // namespace
 
-Array moved_beside(const Array& x, const Array& indices) {
-  const bool moves = is_on_host(indices) && storage_of(indices).ndim > 0;
-  return moves ? to_device(indices, device_of(x)) : indices;
-}
-
 void check_indices(const char* operation, const Array& indices) {
   if (!is_integer(indices.dtype())) {
     fail<IndexError>(operation, ": an array of indices must hold integers, not ", indices.dtype());

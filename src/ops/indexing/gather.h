@@ -19,9 +19,6 @@ struct Picks {
   AxisMask named_axes = 0;  // the axes as the user knows them, for error messages
 };
 
-/// Indices or the like, on the device of `x` if they were on the host. A 0-d array need not move.
-Array moved_beside(const Array& x, const Array& indices);
-
 /// Throws IndexError unless they are integers.
 void check_indices(const char* operation, const Array& indices);
 

@@ -9,6 +9,7 @@
 #include "ops/copy.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/slicing.h"
+#include "ops/transfers.h"
 #include "primitives/indexing.h"
 
 namespace jiffy {

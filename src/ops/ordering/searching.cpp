@@ -5,7 +5,6 @@
 #include "jiffy/sets.h"
 #include "jiffy/sorting.h"
 #include "ops/copy.h"
-#include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
 #include "ops/transfers.h"
 #include "primitives/ordering.h"

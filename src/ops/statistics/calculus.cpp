@@ -7,8 +7,8 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"
-#include "ops/indexing/gather.h"
 #include "ops/statistics/moments.h"
+#include "ops/transfers.h"
 
 namespace jiffy {
 namespace {

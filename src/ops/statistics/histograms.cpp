@@ -12,8 +12,8 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/creation.h"
-#include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
+#include "ops/transfers.h"
 #include "primitives/require.h"
 #include "primitives/statistics.h"
 

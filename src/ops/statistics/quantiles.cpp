@@ -12,6 +12,7 @@
 #include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"
 #include "ops/reduction/axes.h"
+#include "ops/transfers.h"
 #include "primitives/require.h"
 
 namespace jiffy {
