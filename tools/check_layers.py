@@ -29,8 +29,9 @@ WITHOUT_ELEMENTS = LAYERS[1 : LAYERS.index("backend")]
 PUBLIC_HEADERS = {
     "core": "array dtype error profile runtime scalar shape",
     "ops": (
-        "arranging convolution creation editing elementwise grids indexing linalg linear_algebra "
-        "manipulation printing products random reductions sets sorting statistics training"
+        "choose_and_put convolution creation diagonals elementwise grids indexing "
+        "insert_and_delete join linalg pad printing products random reductions repeat_and_roll "
+        "sets sorting split statistics training views"
     ),
     "transforms": "transforms",
     "ragged": "ragged ragged_elementwise rows",

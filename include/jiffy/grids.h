@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "jiffy/array.h"
-#include "jiffy/editing.h"
+#include "jiffy/choose_and_put.h"
 
 namespace jiffy {
 

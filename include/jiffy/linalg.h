@@ -8,7 +8,8 @@
 #include <optional>
 #include <span>
 
-#include "jiffy/linear_algebra.h"
+#include "jiffy/array.h"
+#include "jiffy/products.h"  // matmul belongs to linear algebra too
 
 namespace jiffy::linalg {
 
@@ -88,6 +89,9 @@ struct LstsqResult {
 /// The shortest x that minimises the length of `a @ x - b`. It computes in double precision, and
 /// `rtol` is by default the longer side times that epsilon.
 LstsqResult lstsq(const Array& a, const Array& b, std::optional<double> rtol = {});
+
+/// The order may be any number, or infinite. The gradient at the origin is 0.
+Array vector_norm(const Array& x, const Axes& axes = {}, bool keepdims = false, double order = 2);
 
 /// Which norm: a number, or one of the two that only matrices have.
 struct Order {

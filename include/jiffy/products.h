@@ -10,6 +10,10 @@
 
 namespace jiffy {
 
+/// NumPy's `x @ y`: leading axes are a batch and broadcast, and a vector acts as a row on the left
+/// and as a column on the right.
+Array matmul(const Array& x, const Array& y);
+
 /// Sums over the last axis of `x` and the last but one of `y`, or its only one. A scalar
 /// multiplies.
 Array dot(const Operand& x, const Operand& y);

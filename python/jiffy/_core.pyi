@@ -2886,6 +2886,43 @@ def flip(x: _ArrayLike, /, axis: _Shape | None = None) -> Array:
 
 @overload
 def flip(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+def broadcast_arrays(*arrays: _ArrayLike) -> tuple[Array, ...]:
+    """Read-only views of the arrays in the shape that they all broadcast to. An array of that
+    shape stays as it is."""
+
+def broadcast_shapes(*shapes: _Shape) -> tuple[int, ...]:
+    """The shape that arrays of these shapes broadcast to."""
+
+def atleast_1d(*arrays: _ArrayLike) -> Any:
+    """A view of an array with shape () as (1,), or a tuple of them for several arrays."""
+
+def atleast_2d(*arrays: _ArrayLike) -> Any:
+    """A view of an array with shape () as (1, 1) and (n,) as (1, n), or a tuple of them for
+    several arrays."""
+
+def atleast_3d(*arrays: _ArrayLike) -> Any:
+    """A view of an array with shape () as (1, 1, 1), (n,) as (1, n, 1) and (m, n) as (m, n, 1),
+    or a tuple of them for several arrays."""
+
+def flipud(x: _ArrayLike, /) -> Array:
+    """A view in reverse order along axis 0."""
+
+def fliplr(x: _ArrayLike, /) -> Array:
+    """A view in reverse order along axis 1."""
+
+def rot90(x: _ArrayLike, /, k: SupportsIndex = 1, axes: _Shape | None = None) -> Array:
+    """A view after `k` quarter turns from the first of two axes towards the second. They are
+    (0, 1) by default, which turns a matrix anticlockwise."""
+
+def shape(x: _ArrayLike, /) -> tuple[int, ...]:
+    """The shape of anything that asarray takes."""
+
+def ndim(x: _ArrayLike, /) -> int:
+    """The number of axes of anything that asarray takes."""
+
+def size(x: _ArrayLike, /, axis: _Shape | None = None) -> int:
+    """The number of elements along these axes, or all, of anything that asarray takes."""
+
 def concatenate(
     arrays: Sequence[_ArrayLike] | Array,
     /,
@@ -2922,6 +2959,54 @@ def stack(
 
 @overload
 def stack(arrays: Sequence[_ArrayLike | Ragged], /, *args: Any, **kwargs: Any) -> Any: ...
+def vstack(arrays: Sequence[_ArrayLike] | Array, /, *, dtype: _DTypeLike | None = None) -> Array:
+    """Joins arrays along axis 0, with vectors as rows."""
+
+def hstack(arrays: Sequence[_ArrayLike] | Array, /, *, dtype: _DTypeLike | None = None) -> Array:
+    """Joins arrays along axis 1, or vectors and numbers end to end."""
+
+def dstack(arrays: Sequence[_ArrayLike] | Array, /) -> Array:
+    """Joins arrays along axis 2, after atleast_3d."""
+
+def column_stack(arrays: Sequence[_ArrayLike] | Array, /) -> Array:
+    """Joins arrays along axis 1, with vectors as columns."""
+
+def block(arrays: _ArrayLike, /) -> Array:
+    """Joins nested lists of arrays and numbers: the innermost along the last axis, those around
+    them along the one before, and so on. Blocks with too few axes get leading ones."""
+
+@overload
+def unstack(x: _ArrayLike, /, *, axis: SupportsIndex = 0) -> tuple[Array, ...]:
+    """The entries along an axis, as views. Those of a vector are scalars."""
+
+@overload
+def unstack(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def split(
+    x: _ArrayLike, /, indices_or_sections: _ArrayLike, axis: SupportsIndex = 0
+) -> list[Array]:
+    """Views of a number of equal parts along an axis, or of the parts before, between and after
+    a sequence of positions."""
+
+@overload
+def split(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+@overload
+def array_split(
+    x: _ArrayLike, /, indices_or_sections: _ArrayLike, axis: SupportsIndex = 0
+) -> list[Array]:
+    """Like split, but the number need not divide the length: the first parts are 1 longer."""
+
+@overload
+def array_split(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
+def vsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
+    """split along axis 0 of two or more."""
+
+def hsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
+    """split along axis 1, or axis 0 of a vector."""
+
+def dsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
+    """split along axis 2."""
+
 def tril(x: _ArrayLike, /, k: SupportsIndex = 0) -> Array:
     """A copy with zeros above diagonal `k` of the last two axes: 0 is the main one, and
     positive is above it."""
@@ -2969,13 +3054,6 @@ def fill_diagonal(x: Array, /, val: _ArrayLike, wrap: builtins.bool = False) -> 
     """Writes `val`, repeated if it is too short, where all of x's indices are equal. With
     `wrap`, the diagonal of a tall matrix starts again after skipping a row."""
 
-def broadcast_arrays(*arrays: _ArrayLike) -> tuple[Array, ...]:
-    """Read-only views of the arrays in the shape that they all broadcast to. An array of that
-    shape stays as it is."""
-
-def broadcast_shapes(*shapes: _Shape) -> tuple[int, ...]:
-    """The shape that arrays of these shapes broadcast to."""
-
 @overload
 def repeat(x: _ArrayLike, /, repeats: _ArrayLike, axis: SupportsIndex | None = None) -> Array:
     """Each entry along an axis, or of the flattened array, `repeats` times in a row: one count
@@ -2998,84 +3076,6 @@ def roll(x: _ArrayLike, /, shift: _Shape, axis: _Shape | None = None) -> Array:
 
 @overload
 def roll(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
-@overload
-def unstack(x: _ArrayLike, /, *, axis: SupportsIndex = 0) -> tuple[Array, ...]:
-    """The entries along an axis, as views. Those of a vector are scalars."""
-
-@overload
-def unstack(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
-@overload
-def split(
-    x: _ArrayLike, /, indices_or_sections: _ArrayLike, axis: SupportsIndex = 0
-) -> list[Array]:
-    """Views of a number of equal parts along an axis, or of the parts before, between and after
-    a sequence of positions."""
-
-@overload
-def split(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
-@overload
-def array_split(
-    x: _ArrayLike, /, indices_or_sections: _ArrayLike, axis: SupportsIndex = 0
-) -> list[Array]:
-    """Like split, but the number need not divide the length: the first parts are 1 longer."""
-
-@overload
-def array_split(x: Ragged, /, *args: Any, **kwargs: Any) -> Any: ...
-def vsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
-    """split along axis 0 of two or more."""
-
-def hsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
-    """split along axis 1, or axis 0 of a vector."""
-
-def dsplit(x: _ArrayLike, /, indices_or_sections: _ArrayLike) -> list[Array]:
-    """split along axis 2."""
-
-def vstack(arrays: Sequence[_ArrayLike] | Array, /, *, dtype: _DTypeLike | None = None) -> Array:
-    """Joins arrays along axis 0, with vectors as rows."""
-
-def hstack(arrays: Sequence[_ArrayLike] | Array, /, *, dtype: _DTypeLike | None = None) -> Array:
-    """Joins arrays along axis 1, or vectors and numbers end to end."""
-
-def dstack(arrays: Sequence[_ArrayLike] | Array, /) -> Array:
-    """Joins arrays along axis 2, after atleast_3d."""
-
-def column_stack(arrays: Sequence[_ArrayLike] | Array, /) -> Array:
-    """Joins arrays along axis 1, with vectors as columns."""
-
-def block(arrays: _ArrayLike, /) -> Array:
-    """Joins nested lists of arrays and numbers: the innermost along the last axis, those around
-    them along the one before, and so on. Blocks with too few axes get leading ones."""
-
-def atleast_1d(*arrays: _ArrayLike) -> Any:
-    """A view of an array with shape () as (1,), or a tuple of them for several arrays."""
-
-def atleast_2d(*arrays: _ArrayLike) -> Any:
-    """A view of an array with shape () as (1, 1) and (n,) as (1, n), or a tuple of them for
-    several arrays."""
-
-def atleast_3d(*arrays: _ArrayLike) -> Any:
-    """A view of an array with shape () as (1, 1, 1), (n,) as (1, n, 1) and (m, n) as (m, n, 1),
-    or a tuple of them for several arrays."""
-
-def flipud(x: _ArrayLike, /) -> Array:
-    """A view in reverse order along axis 0."""
-
-def fliplr(x: _ArrayLike, /) -> Array:
-    """A view in reverse order along axis 1."""
-
-def rot90(x: _ArrayLike, /, k: SupportsIndex = 1, axes: _Shape | None = None) -> Array:
-    """A view after `k` quarter turns from the first of two axes towards the second. They are
-    (0, 1) by default, which turns a matrix anticlockwise."""
-
-def shape(x: _ArrayLike, /) -> tuple[int, ...]:
-    """The shape of anything that asarray takes."""
-
-def ndim(x: _ArrayLike, /) -> int:
-    """The number of axes of anything that asarray takes."""
-
-def size(x: _ArrayLike, /, axis: _Shape | None = None) -> int:
-    """The number of elements along these axes, or all, of anything that asarray takes."""
-
 def pad(
     x: _ArrayLike,
     /,

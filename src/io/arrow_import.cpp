@@ -7,7 +7,7 @@
 #include "core/elements.h"
 #include "core/thread_state.h"
 #include "io/arrow.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
 #include "ragged/segments.h"
 
 namespace jiffy {

@@ -6,7 +6,7 @@
 #include "io/formats.h"
 #include "io/other_formats.h"
 #include "io/scanner.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 
 namespace jiffy::io {
 namespace {

@@ -9,7 +9,7 @@
 #include "core/thread_state.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/copy.h"
 #include "ops/transfers.h"
 #include "primitives/copy.h"

@@ -1,6 +1,6 @@
 #include "primitives/convolution.h"
 
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 
 namespace jiffy::primitives {
 

@@ -1,11 +1,12 @@
 // The derivatives of each decomposition. As in linalg.cpp, a gradient is written as an adjoint.
 #include <cmath>
 
-#include "jiffy/arranging.h"
+#include "jiffy/diagonals.h"
+#include "jiffy/join.h"
 #include "jiffy/linalg.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/products.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 #include "ops/linalg/matrices.h"
 #include "primitives/factors.h"

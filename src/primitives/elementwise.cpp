@@ -5,7 +5,6 @@
 #include "core/fail.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
 #include "ops/elementwise/elementwise.h"
 #include "primitives/functions/all.h"
 

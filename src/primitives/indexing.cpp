@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"
 

@@ -4,10 +4,10 @@
 
 #include <climits>
 
-#include "jiffy/arranging.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/diagonals.h"
+#include "jiffy/products.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "core/transform.h"
-#include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/operands.h"
 #include "primitives/reduction.h"
 

@@ -1,8 +1,8 @@
 #include "primitives/ordering.h"
 
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
 #include "jiffy/sorting.h"
+#include "jiffy/views.h"
 #include "ops/indexing/gather.h"
 
 namespace jiffy::primitives {

@@ -3,8 +3,8 @@
 #include "core/element.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/products.h"
+#include "jiffy/views.h"
 
 namespace jiffy::primitives {
 namespace {

@@ -5,7 +5,8 @@
 
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 
 namespace jiffy::primitives {

@@ -2,7 +2,7 @@
 
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
 #include "jiffy/sorting.h"
 #include "ops/creation.h"
 

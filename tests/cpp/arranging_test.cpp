@@ -1,9 +1,7 @@
 // The C++ spellings of the functions that arrange and multiply arrays.
-#include "jiffy/arranging.h"
 
 #include <gtest/gtest.h>
 
-#include "jiffy/editing.h"
 #include "jiffy/jiffy.h"
 #include "jiffy/products.h"
 #include "primitives/indexing.h"

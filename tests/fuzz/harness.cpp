@@ -12,7 +12,7 @@
 
 #include "io/file.h"
 #include "jiffy/creation.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 
 // libFuzzer's names.
 // NOLINTBEGIN(readability-identifier-naming)

@@ -3,7 +3,7 @@
 
 #include "binding/exchange/foreign.h"
 #include "binding/exchange/meanings.h"
-#include "binding/functions/arranging.h"
+#include "binding/functions/argument_kinds.h"
 #include "binding/ragged/ragged.h"
 #include "binding/subjects.h"
 #include "core/shape.h"

@@ -1,8 +1,9 @@
 // Grids of coordinates, and arrays of indices.
 #include "jiffy/grids.h"
 
-#include "binding/functions/arranging.h"
+#include "binding/functions/argument_kinds.h"
 #include "binding/functions/generating.h"
+#include "binding/subjects.h"
 
 namespace jiffy::python {
 namespace {
@@ -111,7 +112,8 @@ void bind_index_arrays(const Scope& scope) {
 
 }  // namespace
 
-void bind_grids(const Scope& scope) {
+void bind_grids(PyObject* module) {
+  const Scope scope(module);
   bind_coordinates(scope);
   bind_index_arrays(scope);
 }

@@ -4,7 +4,6 @@
 #include "binding/binder.h"
 #include "binding/subjects.h"
 #include "core/process_exit.h"
-#include "jiffy/arranging.h"
 #include "jiffy/jiffy.h"
 #include "ops/creation.h"
 #include "ops/linalg/matrices.h"

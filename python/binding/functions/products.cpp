@@ -2,7 +2,7 @@
 #include "jiffy/products.h"
 
 #include "binding/exchange/foreign.h"
-#include "binding/functions/arranging.h"
+#include "binding/functions/argument_kinds.h"
 #include "binding/subjects.h"
 #include "jiffy/jiffy.h"
 

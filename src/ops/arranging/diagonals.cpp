@@ -1,11 +1,11 @@
 // Diagonals and triangles.
 #include <algorithm>
 
-#include "jiffy/arranging.h"
-#include "jiffy/editing.h"
+#include "jiffy/choose_and_put.h"
+#include "jiffy/diagonals.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
 #include "ops/creation.h"

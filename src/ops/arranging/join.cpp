@@ -1,8 +1,8 @@
 // Joining arrays: concat, the stacks and block.
 #include <algorithm>
 
-#include "jiffy/arranging.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/transfers.h"
 #include "primitives/arranging.h"

@@ -5,7 +5,7 @@
 #include "jiffy/elementwise.h"
 #include "jiffy/grids.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/creation.h"
 #include "primitives/require.h"

@@ -2,8 +2,9 @@
 #include <algorithm>
 
 #include "core/storage.h"
-#include "jiffy/arranging.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
+#include "jiffy/repeat_and_roll.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
@@ -53,19 +54,6 @@ void roll_into(const Array& to, const Array& from, Dims shifts, int axis) {
 }
 
 }  // namespace
-
-std::vector<Array> broadcast_arrays(std::span<const Array> arrays) {
-  Shape shape;
-  for (const Array& x : arrays) {
-    if (!broadcast_with(shape, x.shape())) {
-      fail<ValueError>("broadcast_arrays: cannot broadcast shapes ", shape, " and ", x.shape());
-    }
-  }
-  std::vector<Array> views;
-  views.reserve(arrays.size());
-  for (const Array& x : arrays) views.push_back(x.shape() == shape ? x : broadcast_to(x, shape));
-  return views;
-}
 
 Array repeat(const Array& x, int64_t count, std::optional<int64_t> axis) {
   check_count("repeat", count);

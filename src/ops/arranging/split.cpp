@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "core/storage.h"
-#include "jiffy/arranging.h"
 #include "jiffy/creation.h"
+#include "jiffy/split.h"
 #include "ops/arranging/support.h"
 
 namespace jiffy {

@@ -1,9 +1,9 @@
 #include "ops/arranging/support.h"
 
 #include "core/promotion.h"
-#include "jiffy/arranging.h"
 #include "jiffy/creation.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/repeat_and_roll.h"
+#include "jiffy/views.h"
 #include "ops/copy.h"
 #include "ops/transfers.h"
 

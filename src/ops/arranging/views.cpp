@@ -2,9 +2,8 @@
 #include <algorithm>
 
 #include "core/storage.h"
-#include "jiffy/arranging.h"
 #include "jiffy/creation.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 
 namespace jiffy {
@@ -179,6 +178,19 @@ Array broadcast_to(const Array& x, Dims shape) {
     strides.push_back(x.shape()[axis] == 1 ? 0 : x.strides()[axis]);
   }
   return make_view(x, 0, shape, strides, false);
+}
+
+std::vector<Array> broadcast_arrays(std::span<const Array> arrays) {
+  Shape shape;
+  for (const Array& x : arrays) {
+    if (!broadcast_with(shape, x.shape())) {
+      fail<ValueError>("broadcast_arrays: cannot broadcast shapes ", shape, " and ", x.shape());
+    }
+  }
+  std::vector<Array> views;
+  views.reserve(arrays.size());
+  for (const Array& x : arrays) views.push_back(x.shape() == shape ? x : broadcast_to(x, shape));
+  return views;
 }
 
 Array atleast_1d(const Array& x) { return x.ndim() >= 1 ? x : make_reshaped_view(x, {1}); }

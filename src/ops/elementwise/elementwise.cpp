@@ -8,7 +8,7 @@
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/copy.h"
 #include "ops/elementwise/dispatch.h"
 

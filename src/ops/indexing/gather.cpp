@@ -3,7 +3,7 @@
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/copy.h"
 #include "ops/creation.h"

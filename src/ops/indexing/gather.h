@@ -3,7 +3,7 @@
 
 #include "core/shape.h"
 #include "jiffy/array.h"
-#include "jiffy/editing.h"
+#include "jiffy/choose_and_put.h"
 
 namespace jiffy {
 

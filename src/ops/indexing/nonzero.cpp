@@ -3,7 +3,7 @@
 
 #include "core/transform.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "ops/arranging/support.h"
 #include "ops/creation.h"

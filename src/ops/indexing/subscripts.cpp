@@ -5,7 +5,7 @@
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/copy.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/slicing.h"

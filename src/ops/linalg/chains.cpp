@@ -4,7 +4,7 @@
 
 #include "jiffy/creation.h"
 #include "jiffy/linalg.h"
-#include "jiffy/linear_algebra.h"
+#include "jiffy/products.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy::linalg {

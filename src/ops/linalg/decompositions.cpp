@@ -1,6 +1,6 @@
 // cholesky, slogdet, and the eigenvalue, singular value and QR decompositions.
 #include "jiffy/linalg.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy::linalg {

@@ -5,9 +5,9 @@
 
 #include "core/promotion.h"
 #include "core/storage.h"
-#include "jiffy/arranging.h"
+#include "jiffy/diagonals.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/creation.h"
 

@@ -1,13 +1,15 @@
-// The norms of matrices, and condition numbers.
+// The norms of vectors and matrices, and condition numbers.
 #include <cmath>
 
 #include "core/transform.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/products.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/linalg/matrices.h"
+#include "ops/linalg/vector_norms.h"
+#include "ops/statistics/moments.h"
 #include "primitives/factors.h"
 
 namespace jiffy::linalg {
@@ -107,6 +109,10 @@ Array checked_matrix_norm(const char* operation, const Array& x, Order order) {
 }
 
 }  // namespace
+
+Array vector_norm(const Array& x, const Axes& axes, bool keepdims, double order) {
+  return narrowed_to_real(wide_norm(x, axes, keepdims, order), x);
+}
 
 Array matrix_norm(const Array& x, Order order, bool keepdims) {
   checked_axis("matrix_norm", -2, x.ndim());

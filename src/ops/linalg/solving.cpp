@@ -1,6 +1,6 @@
 // solve, solve_triangular, inv and det.
 #include "jiffy/linalg.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/linalg/matrices.h"
 
 namespace jiffy::linalg {

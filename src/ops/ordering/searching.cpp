@@ -1,7 +1,6 @@
 // searchsorted, digitize and isin: looking values up in a sorted vector.
 #include "core/promotion.h"
 #include "jiffy/creation.h"
-#include "jiffy/manipulation.h"
 #include "jiffy/sets.h"
 #include "jiffy/sorting.h"
 #include "ops/copy.h"

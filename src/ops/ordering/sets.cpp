@@ -5,9 +5,10 @@
 #include "core/transform.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "jiffy/sorting.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 
 namespace jiffy {

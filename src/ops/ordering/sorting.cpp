@@ -2,7 +2,7 @@
 #include "jiffy/sorting.h"
 
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 #include "ops/ordering/ordering.h"
 #include "primitives/ordering.h"

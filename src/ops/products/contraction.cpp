@@ -6,9 +6,9 @@
 #include "core/element.h"
 #include "core/storage.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/products.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 #include "primitives/products.h"
 

@@ -3,7 +3,7 @@
 
 #include "core/element.h"
 #include "jiffy/creation.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "primitives/convolution.h"
 
 namespace jiffy {

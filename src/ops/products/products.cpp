@@ -5,11 +5,10 @@
 
 #include "core/element.h"
 #include "core/storage.h"
-#include "jiffy/arranging.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/operands.h"
 #include "ops/products/contraction.h"

@@ -3,8 +3,8 @@
 
 #include "core/promotion.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/creation.h"
 #include "ops/random/generator.h"
 #include "ops/random/parameters.h"

@@ -3,10 +3,10 @@
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/linalg.h"
-#include "jiffy/linear_algebra.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/products.h"
 #include "jiffy/random.h"
 #include "jiffy/reductions.h"
+#include "jiffy/views.h"
 #include "ops/random/parameters.h"
 #include "primitives/copy.h"
 

@@ -2,7 +2,7 @@
 #include "jiffy/reductions.h"
 #include "core/element.h"
 #include "jiffy/creation.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/views.h"
 #include "ops/elementwise/dispatch.h"
 #include "ops/reduction/axes.h"
 

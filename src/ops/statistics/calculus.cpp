@@ -3,7 +3,7 @@
 #include "core/storage.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"

@@ -5,7 +5,7 @@
 #include "core/promotion.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
 #include "jiffy/sorting.h"
 #include "jiffy/statistics.h"
 #include "ops/copy.h"

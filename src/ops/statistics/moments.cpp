@@ -5,7 +5,6 @@
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "jiffy/linear_algebra.h"
 #include "jiffy/reductions.h"
 #include "ops/linalg/vector_norms.h"
 #include "ops/reduction/axes.h"
@@ -42,10 +41,6 @@ Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
 Array stddev(const Array& x, const Axes& axes, bool keepdims, double correction) {
   const double count = freedom("std", x, axes, correction);
   return narrowed_to_real(root_mean_square(deviations(x, axes), axes, keepdims, count), x);
-}
-
-Array linalg::vector_norm(const Array& x, const Axes& axes, bool keepdims, double order) {
-  return narrowed_to_real(wide_norm(x, axes, keepdims, order), x);
 }
 
 }  // namespace jiffy

@@ -3,8 +3,8 @@
 #include <numbers>
 
 #include "core/promotion.h"
-#include "jiffy/editing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/insert_and_delete.h"
+#include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "ops/arranging/support.h"

@@ -1,12 +1,16 @@
-// Views, and joining arrays.
-#include "binding/functions/arranging.h"
+// Reshaping arrays, reordering and broadcasting their axes, and asking for their shapes.
+#include "binding/binder.h"
 #include "binding/subjects.h"
+#include "core/shape.h"
 #include "core/storage.h"
 #include "jiffy/jiffy.h"
+#include "ops/arranging/support.h"
+#include "ops/reduction/axes.h"
 
 namespace jiffy::python {
 namespace {
 
+using arranging::check_least_ndim;
 using Order = Typed<"Literal['C', 'F'] | None">;
 
 bool is_fortran(const Order& order) {
@@ -75,31 +79,84 @@ void bind_reordering(const Scope& scope, const Scope& methods) {
             [](const Array& x, const Axes& axes) { return flip(x, axes); });
 }
 
+void bind_broadcasting(const Scope& scope) {
+  scope.def(
+      "broadcast_arrays(*arrays)",
+      "Read-only views of the arrays in the shape that they all broadcast to. An array of that "
+      "shape stays as it is.",
+      [](const Each<Array>& arrays) -> Typed<"tuple[Array, ...]"> {
+        const std::vector<Array> views = broadcast_arrays(arrays.items);
+        return {make_tuple(std::ssize(views), [&](Py_ssize_t i) { return wrap_array(views[i]); })};
+      });
+  scope.def("broadcast_shapes(*shapes)", "The shape that arrays of these shapes broadcast to.",
+            [](const Each<Shape>& shapes) {
+              Shape result;
+              for (const Shape& shape : shapes.items) {
+                checked_element_count("broadcast_shapes", shape, bool_);
+                result = broadcast_shapes(result, shape);
+              }
+              return result;
+            });
+}
+
+Typed<"Any"> one_or_tuple(const Each<Array>& arrays, Array (*function)(const Array&)) {
+  const auto result = [&](Py_ssize_t i) { return wrap(function(arrays.items[i])); };
+  return {arrays.items.size() == 1 ? result(0) : make_tuple(arrays.items.size(), result)};
+}
+
+void bind_shorthands(const Scope& scope) {
+  scope.def("atleast_1d(*arrays)",
+            "A view of an array with shape () as (1,), or a tuple of them for several arrays.",
+            [](const Each<Array>& arrays) { return one_or_tuple(arrays, atleast_1d); });
+  scope.def("atleast_2d(*arrays)",
+            "A view of an array with shape () as (1, 1) and (n,) as (1, n), or a tuple of them for "
+            "several arrays.",
+            [](const Each<Array>& arrays) { return one_or_tuple(arrays, atleast_2d); });
+  scope.def("atleast_3d(*arrays)",
+            "A view of an array with shape () as (1, 1, 1), (n,) as (1, n, 1) and (m, n) as "
+            "(m, n, 1), or a tuple of them for several arrays.",
+            [](const Each<Array>& arrays) { return one_or_tuple(arrays, atleast_3d); });
+  scope.def("flipud(x, /)", "A view in reverse order along axis 0.", [](const Array& x) {
+    check_least_ndim("flipud", x, 1);
+    return flip(x, 0);
+  });
+  scope.def("fliplr(x, /)", "A view in reverse order along axis 1.", [](const Array& x) {
+    check_least_ndim("fliplr", x, 2);
+    return flip(x, 1);
+  });
+  scope.def(
+      "rot90(x, /, k=1, axes=None)",
+      "A view after `k` quarter turns from the first of two axes towards the second. They are "
+      "(0, 1) by default, which turns a matrix anticlockwise.",
+      [](const Array& x, int64_t turns, std::optional<Dims> axes) {
+        if (!axes) return rot90(x, turns);
+        if (axes->size() != 2) fail<ValueError>("rot90: needs two axes, got ", *axes);
+        return rot90(x, turns, (*axes)[0], (*axes)[1]);
+      });
+}
+
+void bind_measures(const Scope& scope) {
+  scope.def("shape(x, /)", "The shape of anything that asarray takes.",
+            [](const Array& x) { return Shape(x.shape()); });
+  scope.def("ndim(x, /)", "The number of axes of anything that asarray takes.",
+            [](const Array& x) { return int64_t{x.ndim()}; });
+  scope.def("size(x, /, axis=None)",
+            "The number of elements along these axes, or all, of anything that asarray takes.",
+            [](const Array& x, const Axes& axes) {
+              return reduced_count(x.shape(), checked_axes("size", axes, x.ndim()));
+            });
+}
+
 }  // namespace
 
-void bind_manipulation(PyObject* module) {
+void bind_views(PyObject* module) {
   const Scope scope(module);
   const Scope methods(&array_type);
   bind_reshaping(scope, methods);
   bind_reordering(scope, methods);
-  scope.def("concat(arrays, /, axis=0, out=None, *, dtype=None)",
-            "Joins arrays along an existing axis, or flattened if axis is None.",
-            [](std::span<const Array> arrays, std::optional<int64_t> axis, Out out,
-               std::optional<DType> dtype) {
-              return result_in("concat",
-                               dtype ? concat(converted_arrays("concat", arrays, *dtype), axis)
-                                     : concat(arrays, axis),
-                               out);
-            },
-            {"concatenate"});
-  scope.def("stack(arrays, /, axis=0, out=None, *, dtype=None)",
-            "Joins arrays of one shape along a new axis.",
-            [](std::span<const Array> arrays, int64_t axis, Out out, std::optional<DType> dtype) {
-              return result_in("stack",
-                               dtype ? stack(converted_arrays("stack", arrays, *dtype), axis)
-                                     : stack(arrays, axis),
-                               out);
-            });
+  bind_broadcasting(scope);
+  bind_shorthands(scope);
+  bind_measures(scope);
 }
 
 }  // namespace jiffy::python

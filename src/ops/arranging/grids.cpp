@@ -1,12 +1,12 @@
 // Grids of coordinates, and conversion between coordinates and flat positions.
 #include <algorithm>
 
-#include "jiffy/arranging.h"
-#include "jiffy/editing.h"
+#include "jiffy/choose_and_put.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/grids.h"
 #include "jiffy/indexing.h"
-#include "jiffy/manipulation.h"
+#include "jiffy/join.h"
+#include "jiffy/views.h"
 #include "ops/arranging/support.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"

@@ -1,15 +1,12 @@
-// Adding, removing, choosing and replacing entries. Without an axis, the array is flattened first.
+// Copies with entries added or removed along an axis, and the differences between neighbours.
+// Without an axis, the array is flattened first.
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "jiffy/array.h"
 
 namespace jiffy {
-
-/// What becomes of an index that is out of range.
-enum class IndexMode : uint8_t { raise, wrap, clip };
 
 /// `concat` of the two.
 Array append(const Array& x, const Operand& values, std::optional<int64_t> axis = {});
@@ -29,22 +26,6 @@ Array erase(const Array& x, Dims positions, std::optional<int64_t> axis = {});
 
 /// The entries for which a vector is nonzero. It may be shorter than the axis.
 Array compress(const Array& condition, const Array& x, std::optional<int64_t> axis = {});
-
-/// At each place, the choice of the first condition that holds there. All broadcast together.
-Array select(std::span<const Array> conditions, std::span<const Operand> choices,
-             const Operand& otherwise = 0);
-
-/// At each place, the choice whose number `indices` holds there. All broadcast together.
-Array choose(const Array& indices, std::span<const Operand> choices,
-             IndexMode mode = IndexMode::raise);
-
-/// Writes `values`, repeated if they are too few, at indices into the elements in row-major order.
-void put(const Array& x, const Array& indices, const Operand& values,
-         IndexMode mode = IndexMode::raise);
-
-/// Writes `values` where `take_along_axis` reads.
-void put_along_axis(const Array& x, const Array& indices, const Operand& values,
-                    std::optional<int64_t> axis = -1);
 
 /// Each entry less the one before it, `order` times over. Bools give whether they differ. `before`
 /// and `after` are joined to the ends first; a scalar makes one entry.

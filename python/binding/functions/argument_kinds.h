@@ -1,13 +1,10 @@
-// What the bindings that arrange arrays share: the kinds of argument that they take.
+// Arguments that need more than a caster: counts, indices, arrays to write to and named choices.
 #pragma once
 
 #include "binding/binder.h"
-#include "jiffy/editing.h"
+#include "jiffy/choose_and_put.h"
 
 namespace jiffy::python {
-
-void bind_editing(const Scope& scope);
-void bind_grids(const Scope& scope);
 
 /// Counts, widths or positions, whose values decide a result's shape. Those that are written as
 /// Python numbers do not keep `compile` from replaying.

@@ -1,9 +1,9 @@
-// Rearranging and joining arrays.
+// Reshaping arrays, and reordering, adding, removing and broadcasting their axes.
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "jiffy/array.h"
 
@@ -13,7 +13,7 @@ namespace jiffy {
 /// one or the other.
 Array reshape(const Array& x, Dims shape, std::optional<bool> copy = {});
 
-// The functions down to `broadcast_to` return views.
+// The functions below return views.
 
 Array permute_dims(const Array& x, Dims axes);
 
@@ -37,16 +37,15 @@ Array flip(const Array& x, const Axes& axes = {});
 /// The view is read-only.
 Array broadcast_to(const Array& x, Dims shape);
 
-/// Joins along an existing axis, or flattened if `axis` is `std::nullopt`.
-Array concat(std::span<const Array> arrays, std::optional<int64_t> axis = 0);
-inline Array concat(std::initializer_list<Array> arrays, std::optional<int64_t> axis = 0) {
-  return concat(std::span(arrays), axis);
-}
+/// Read-only views in the shape that all broadcast to. An array of that shape stays as it is.
+std::vector<Array> broadcast_arrays(std::span<const Array> arrays);
 
-/// Joins arrays of one shape along a new axis.
-Array stack(std::span<const Array> arrays, int64_t axis = 0);
-inline Array stack(std::initializer_list<Array> arrays, int64_t axis = 0) {
-  return stack(std::span(arrays), axis);
-}
+/// A vector of length n takes the shape (1, n), or (1, n, 1). A matrix gets a last axis.
+Array atleast_1d(const Array& x);
+Array atleast_2d(const Array& x);
+Array atleast_3d(const Array& x);
+
+/// Quarter turns, in the direction from the first axis to the second.
+Array rot90(const Array& x, int64_t turns = 1, int64_t axis1 = 0, int64_t axis2 = 1);
 
 }  // namespace jiffy
