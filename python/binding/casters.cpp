@@ -1,7 +1,7 @@
 #include "binding/casters.h"
 
-#include "binding/exchange/foreign.h"
-#include "binding/exchange/meanings.h"
+#include "binding/exchange/masks_and_units.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "binding/functions/generator.h"
 #include "core/thread_state.h"
 #include "core/transform.h"

@@ -1,6 +1,6 @@
 // Back ends that are built apart from the extension, and copies to their devices.
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/backend.h"
 #include "ops/transfers.h"
 

@@ -1,6 +1,6 @@
 // The extension module, jiffy._core.
+#include "binding/module.h"
 #include "binding/binder.h"
-#include "binding/subjects.h"
 
 namespace jiffy::python {
 namespace {
@@ -9,10 +9,10 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Types", bind_interpreter},
     {"Types", bind_array_type},
     {"Types", bind_dtypes},
-    {"Dtypes", bind_inspection},
+    {"Dtypes", bind_dtype_queries},
     {"Creation", bind_creation},
     {"Elementwise", bind_elementwise},
-    {"Elementwise", bind_predicates},
+    {"Elementwise", bind_elementwise_composites},
     {"Reductions", bind_reductions},
     {"Statistics", bind_statistics},
     {"Arranging", bind_views},
@@ -34,11 +34,11 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Exchange and files", bind_pickling},
     {"Exchange and files", bind_files},
     {"Printing", bind_printing},
-    {"Transforms", bind_random},
+    {"Transforms", bind_generator},
     {"Transforms", bind_trees},
     {"Transforms", bind_differentiation},
     {"Transforms", bind_custom_vjp},
-    {"Transforms", bind_mapping},
+    {"Transforms", bind_vmap},
     {"Transforms", bind_scan},
     {"Transforms", bind_ragged},
     {"Transforms", bind_compile},

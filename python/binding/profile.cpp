@@ -5,7 +5,7 @@
 #include "jiffy/profile.h"
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/profiler.h"
 
 namespace jiffy::python {

@@ -2,7 +2,7 @@
 #include "jiffy/runtime.h"
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/probes.h"
 
 namespace jiffy::python {

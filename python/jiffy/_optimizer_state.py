@@ -6,7 +6,7 @@ The state itself is made, updated and loaded by src/ops/training/optimizer_state
 from __future__ import annotations
 
 from jiffy import _core
-from jiffy._entries import entries_of
+from jiffy._container_entries import entries_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

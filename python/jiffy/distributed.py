@@ -5,7 +5,7 @@ Without a launcher the world is this one process, and mpi4py is not needed.
 
 from __future__ import annotations
 
-from jiffy import _core, _world
+from jiffy import _core, _mpi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["average", "barrier", "broadcast", "rank", "world_size"]
 
 # Joining at import means that an error at any later time ends the whole job.
-_ranks = _world.join()
+_ranks = _mpi.join()
 
 # The ops behind `average` and `broadcast` call these.
 _sum = _ranks.sum
@@ -50,7 +50,7 @@ def broadcast(model: Any, root: int = 0) -> None:
     `model` is a Module, an optimiser or an array, or a list, tuple or dict of them. Buffers and
     frozen parameters are included. Generators are not, so that ranks go on drawing differently.
     """
-    from jiffy._state import Slots
+    from jiffy._run_state import Slots
 
     if not 0 <= root < _ranks.size:
         raise ValueError(

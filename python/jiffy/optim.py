@@ -149,7 +149,7 @@ class Optimizer:
 
         A parameter that has no entries there starts afresh. A schedule stays.
         """
-        from jiffy._state import Slots
+        from jiffy._run_state import Slots
 
         operation = f"{type(self).__name__}.load_state_dict"
         Slots(operation, self).restore({name: _core.array(x) for name, x in state.items()})
@@ -305,7 +305,7 @@ def clip_grad_value(grads: _Tree, clip_value: float) -> _Tree:
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        from jiffy._habits import missing
+        from jiffy._torch_name_hints import missing
 
         raise missing(__name__, name)
 

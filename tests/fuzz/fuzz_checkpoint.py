@@ -8,7 +8,7 @@ from jiffy import nn, optim
 
 INSTRUMENTED = (
     "jiffy._files._checkpoints",
-    "jiffy._state",
+    "jiffy._run_state",
     "jiffy._optimizer_state",
     "json.decoder",
 )

@@ -118,7 +118,7 @@ def test_two_ranks_on_half_a_batch_each_match_one_process(tmp_path):
 def test_every_kind_of_leaf_travels_among_three_ranks():
     script = """
         import subprocess
-        from jiffy import _world
+        from jiffy import _mpi
 
         messages = []
         distributed._sum = lambda *args: (messages.append(1), distributed._ranks.sum(*args))
@@ -135,7 +135,7 @@ def test_every_kind_of_leaf_travels_among_three_ranks():
         assert (mean["half"].tolist(), mean["half"].dtype) == ([60000] * 2, jf.float16)
         assert (mean["wide"].item(), mean["rest"][0].item()) == (1 + 2.0**-40, 2**40 + 5)
 
-        _world._LONGEST_PIECE = 16
+        _mpi._LONGEST_PIECE = 16
         assert distributed.average(jf.arange(9) + rank).tolist() == list(range(1, 10))
         jf.random.seed(rank)
         dropout = nn.Dropout(rng=jf.random.default_rng(rank))

@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from jiffy import _world
+from jiffy import _mpi
 
 BATCH = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "0"}
 SRUN = BATCH | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "4"}
@@ -42,9 +42,9 @@ def join(monkeypatch):
         )
         monkeypatch.setitem(sys.modules, "mpi4py", size and types.SimpleNamespace(MPI=mpi))
         monkeypatch.delitem(sys.modules, "mpi4py.MPI", raising=False)
-        monkeypatch.setattr(_world, "os", types.SimpleNamespace(environ=environment))
-        monkeypatch.setattr(_world, "Member", lambda mpi: types.SimpleNamespace(size=size))
-        return _world.join().size
+        monkeypatch.setattr(_mpi, "os", types.SimpleNamespace(environ=environment))
+        monkeypatch.setattr(_mpi, "Member", lambda mpi: types.SimpleNamespace(size=size))
+        return _mpi.join().size
 
     return run
 

@@ -7,13 +7,13 @@ import re
 import pytest
 
 import jiffy as jf
-from jiffy import _habits, nn, optim
+from jiffy import _torch_name_hints, nn, optim
 from jiffy.distributions import Categorical
 
 
 @pytest.mark.parametrize("module", [nn, optim])
 def test_a_missing_name_gives_a_remedy_that_exists(module):
-    for names, remedy in _habits._REMEDIES[module.__name__].items():
+    for names, remedy in _torch_name_hints._REMEDIES[module.__name__].items():
         for name in names.split():
             with pytest.raises(AttributeError, match=re.escape(f"{name!r}. {remedy}")):
                 getattr(module, name)

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "binding/exchange/foreign.h"
-#include "binding/exchange/sharing.h"
+#include "binding/exchange/borrow_and_lend.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "core/interrupt.h"
 #include "core/promotion.h"
 #include "core/reinterpret.h"

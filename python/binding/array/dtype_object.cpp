@@ -4,8 +4,8 @@
 
 #include "binding/array/conversion.h"
 #include "binding/binder.h"
-#include "binding/exchange/foreign.h"
-#include "binding/subjects.h"
+#include "binding/exchange/numpy_and_buffers.h"
+#include "binding/module.h"
 
 namespace jiffy::python {
 namespace {

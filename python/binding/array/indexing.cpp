@@ -1,11 +1,11 @@
 // Subscripts, iteration, and the indexing functions.
 #include <algorithm>
 
-#include "binding/exchange/foreign.h"
-#include "binding/exchange/meanings.h"
+#include "binding/exchange/masks_and_units.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "binding/functions/argument_kinds.h"
+#include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/subjects.h"
 #include "core/shape.h"
 #include "core/thread_state.h"
 #include "jiffy/jiffy.h"

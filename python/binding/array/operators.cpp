@@ -1,7 +1,7 @@
 // Array's operators.
-#include "binding/exchange/meanings.h"
+#include "binding/exchange/masks_and_units.h"
+#include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/subjects.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

@@ -1,8 +1,8 @@
 #include "binding/array/protocols.h"
 
 #include "binding/binder.h"
-#include "binding/exchange/foreign.h"
-#include "binding/exchange/meanings.h"
+#include "binding/exchange/masks_and_units.h"
+#include "binding/exchange/numpy_and_buffers.h"
 
 namespace jiffy::python {
 namespace {
@@ -15,9 +15,9 @@ PyObject* take_over_ufunc(PyObject* /*self*/, PyObject* arguments, PyObject* key
     static PyObject* product = nullptr;
     static PyObject* run_in_numpy = nullptr;
     if (run_in_numpy == nullptr) {
-      operators = import_attribute("jiffy._numpy", "OPERATORS").release();
+      operators = import_attribute("jiffy._numpy_interop", "OPERATORS").release();
       product = import_attribute("jiffy._core", "matmul").release();
-      run_in_numpy = import_attribute("jiffy._numpy", "run_ufunc").release();
+      run_in_numpy = import_attribute("jiffy._numpy_interop", "run_ufunc").release();
     }
     PyObject* const* items = PySequence_Fast_ITEMS(arguments);
     const bool is_plain_call = PyTuple_GET_SIZE(arguments) == 4 &&
@@ -36,7 +36,8 @@ PyObject* take_over_ufunc(PyObject* /*self*/, PyObject* arguments, PyObject* key
 
 PyObject* run_torch_function(PyObject* /*type*/, PyObject* arguments, PyObject* keywords) {
   return guarded([&] {
-    return call(import_attribute("jiffy._torch", "run_function").get(), arguments, keywords);
+    return call(import_attribute("jiffy._torch_interop", "run_function").get(), arguments,
+                keywords);
   });
 }
 

@@ -1,8 +1,8 @@
 // The Array type: its life cycle, attributes, and conversions to Python's own types.
 #include "binding/array/protocols.h"
 #include "binding/binder.h"
-#include "binding/exchange/foreign.h"
-#include "binding/subjects.h"
+#include "binding/exchange/numpy_and_buffers.h"
+#include "binding/module.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
 

@@ -4,12 +4,12 @@
 
 #include "binding/array/conversion.h"
 #include "binding/array/scalars.h"
-#include "binding/compile/natures.h"
-#include "binding/compile/notes.h"
-#include "binding/exchange/foreign.h"
-#include "binding/exchange/sharing.h"
+#include "binding/compile/audit_hooks.h"
+#include "binding/compile/object_kinds.h"
+#include "binding/exchange/borrow_and_lend.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "binding/ragged/ragged.h"
-#include "binding/trees/entries.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/module_object.h"
 
 namespace jiffy::python {
@@ -32,7 +32,7 @@ constexpr int max_depth = 100;  // A container that lies deeper counts by identi
 // more than its elements.
 Array convert_numpy(PyObject* object) {
   if (!is_numpy_array(object) ||
-      (!is_plain_numpy_array(object) && nature_of(object) != Nature::numpy)) {
+      (!is_plain_numpy_array(object) && object_kind_of(object) != ObjectKind::numpy)) {
     return {};
   }
   try {
@@ -212,15 +212,15 @@ Ref Arguments::call_replacing(PyObject* function, const std::function<Ref(int)>&
   };
   const Ref all =
       make_tuple(std::ssize(values), [&](Py_ssize_t i) { return Ref::borrow(values[i]); });
-  const Blueprint blueprint(all.get(), [&](PyObject* object) -> Blueprint::Use {
-    using Kind = Blueprint::Use::Kind;
+  const ObjectTemplate object_template(all.get(), [&](PyObject* object) -> ObjectTemplate::Use {
+    using Kind = ObjectTemplate::Use::Kind;
     const int position = position_of(object);
     if (!is_changed[position]) return {object == all.get() ? Kind::remade : Kind::kept};
     return {array_numbers_[position] < 0 ? Kind::remade : Kind::replaced, position};
   });
-  const std::vector<Ref> originals = blueprint.match(all.get());
+  const std::vector<Ref> originals = object_template.match(all.get());
   const std::vector<Ref> copies =
-      blueprint.make_all([&](int position) { return replacements[position]; });
+      object_template.make_all([&](int position) { return replacements[position]; });
   for (size_t i = 1; i < copies.size(); ++i) {
     if (copies[i].get() != originals[i].get()) note_copy(copies[i].get(), originals[i].get());
   }
@@ -229,10 +229,10 @@ Ref Arguments::call_replacing(PyObject* function, const std::function<Ref(int)>&
     result = call_on(items_in(copies[0].get()).data());
   } catch (const PythonError&) {
     const SavedException raised;
-    blueprint.carry_changes(copies, originals);
+    object_template.carry_changes(copies, originals);
     throw;
   }
-  blueprint.carry_changes(copies, originals);
+  object_template.carry_changes(copies, originals);
   return result;
 }
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "binding/compile/blueprint.h"
+#include "binding/compile/object_template.h"
 #include "compiler/cache.h"
 
 namespace jiffy::python {

@@ -36,7 +36,7 @@ CallArguments arguments_of(std::vector<PyObject*>& operands, size_t keywords) {
 }  // namespace
 
 Audit::Audit(Guards& guards)
-    : footprint(guards, [this] { return locate(); }), calls_(footprint), root_(PyEval_GetFrame()) {}
+    : accesses(guards, [this] { return locate(); }), calls_(accesses), root_(PyEval_GetFrame()) {}
 
 void Audit::attempt(const std::function<void()>& step) {
   if (refusal) return;
@@ -56,7 +56,7 @@ void Audit::attempt(const std::function<void()>& step) {
 
 void Audit::start(PyObject* function, const CallArguments& arguments) {
   attempt([&] {
-    footprint.mark_old(function);
+    accesses.mark_old(function);
     awaited_[root_] = calls_.call(function, arguments);
     decode_ = import_attribute("jiffy._bytecode", "decode");
   });
@@ -81,8 +81,8 @@ void Audit::finish() {
   if (is_running_op_) refuse(compiler::caught_error);
   if (!paused_in_handlers_.empty()) refuse("it leaves a generator inside a `try` or `with`");
   stop();
-  attempt([&] { footprint.settle_copies(); });
-  if (!refusal) refusal = footprint.lasting_write();
+  attempt([&] { accesses.settle_copies(); });
+  if (!refusal) refusal = accesses.lasting_write();
 }
 
 void Audit::refuse(std::string reason) {
@@ -151,19 +151,19 @@ void Audit::starting(const Call& call, Outputs outputs, bool in_place) {
     if (is_handled)
       throw Refusal(
           join({"a `try` or `with` surrounds an op that can fail (", call.primitive.name, ")"}));
-    if (const compiler::Reason write = footprint.lasting_write()) refusal = write;
+    if (const compiler::Reason write = accesses.lasting_write()) refusal = write;
   });
 }
 
 void Audit::on_tree_node(PyObject* object, bool is_in_module) {
-  attempt([&] { footprint.read_tree_node(object, is_in_module); });
+  attempt([&] { accesses.read_tree_node(object, is_in_module); });
 }
 
 void Audit::on_copy(PyObject* copy, PyObject* original) {
   attempt([&] {
     if (PyFunction_Check(copy) && made_functions_.insert(PyFunction_GET_CODE(copy)).second)
-      footprint.mark_old(original);
-    footprint.note_copy(copy, original);
+      accesses.mark_old(original);
+    accesses.note_copy(copy, original);
   });
 }
 
@@ -182,15 +182,15 @@ int Audit::on_instruction(PyFrameObject* frame) {
 
 void Audit::step(PyFrameObject* frame) {
   if (++steps_ > max_steps) throw Refusal("it runs more than 10 million instructions of Python");
-  footprint.settle_copies();
+  accesses.settle_copies();
   const Code& code = code_of(frame);
   if (!paused_in_handlers_.empty()) paused_in_handlers_.erase(frame);
   PyObject* step = PyTuple_GET_ITEM(code.steps.get(), position_in(frame));
   if (step == Py_None) return;
   PyObject* function = function_of(frame);
-  if (std::exchange(last_function_, function) != function || !footprint.is_old(function)) {
-    if (!made_functions_.contains(code.object.get())) footprint.mark_old(function);
-    footprint.read_function(function);
+  if (std::exchange(last_function_, function) != function || !accesses.is_old(function)) {
+    if (!made_functions_.contains(code.object.get())) accesses.mark_old(function);
+    accesses.read_function(function);
   }
   std::vector<PyObject*> operands;
   for (PyObject* position : items_in(PyTuple_GET_ITEM(step, 2)))
@@ -219,9 +219,9 @@ Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail
     const Depth depth = action == "everything" ? Depth::everything
                         : is_ours              ? Depth::operands
                                                : Depth::values;
-    footprint.glance(operands.back());
+    accesses.glance(operands.back());
     for (PyObject* operand : std::span(operands).first(action == "values" ? operands.size() : 1))
-      footprint.read(operand, depth);
+      accesses.read(operand, depth);
     return depth;
   }
   if (action == "super") {
@@ -229,34 +229,34 @@ Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail
     return calls_.get_from_super(operands[1], detail);
   }
   if (action == "set_item") {
-    footprint.write_item(first, operands[1], operands[2]);
+    accesses.write_item(first, operands[1], operands[2]);
     return is_array(first) ? Depth::operands : Depth::none;
   }
   if (action == "slice" || action == "edit") {
-    const Nature nature = footprint.touch(first);
-    const bool is_view = nature == Nature::numpy && action == "slice" &&
+    const ObjectKind object_kind = accesses.touch(first);
+    const bool is_view = object_kind == ObjectKind::numpy && action == "slice" &&
                          is_plain_value(operands[1]) && is_plain_value(operands[2]);
-    if (nature == Nature::object || is_view) return Depth::none;
-    if (action == "edit" && nature != Nature::array) footprint.change(first);
-    footprint.read(first, Depth::items);
+    if (object_kind == ObjectKind::object || is_view) return Depth::none;
+    if (action == "edit" && object_kind != ObjectKind::array) accesses.change(first);
+    accesses.read(first, Depth::items);
     return calls_.read_all(std::span(operands).subspan(1),
-                           nature == Nature::array ? Depth::operands : Depth::items);
+                           object_kind == ObjectKind::array ? Depth::operands : Depth::items);
   }
   if (action == "global") {
     PyFunctionObject& function = fields_of(frame);
     if (!PyDict_CheckExact(function.func_globals) || !PyDict_CheckExact(function.func_builtins))
       throw Refusal("its globals are no plain dict");
-    if (footprint.read_entry(function.func_globals, detail) == nullptr)
-      footprint.read_entry(function.func_builtins, detail);
+    if (accesses.read_entry(function.func_globals, detail) == nullptr)
+      accesses.read_entry(function.func_builtins, detail);
   } else if (action == "cell") {
-    footprint.read_field(first, contents_of(first), detail);
+    accesses.read_field(first, contents_of(first), detail);
   } else if (action == "return") {
     if (first != nullptr) give_back(frame, first);
   } else if (action == "yield") {
     if (code_of(frame).has_handler_at(frame)) paused_in_handlers_.insert(frame);
     give_back(frame, first);
   } else if (action == "truth" || action == "length") {
-    footprint.read_size(first, action == "truth" ? Guard::Kind::emptiness : Guard::Kind::length);
+    accesses.read_size(first, action == "truth" ? Guard::Kind::emptiness : Guard::Kind::length);
   } else if (action == "function") {
     made_functions_.insert(first);
   } else if (action == "is") {
@@ -265,14 +265,14 @@ Depth Audit::act(PyFrameObject* frame, std::string_view action, PyObject* detail
                             [](PyObject* x) { return PyTuple_Check(x) && is_plain_value(x); }))
       throw Refusal("it compares tuples by `is`");
   } else if (action == "set_global") {
-    footprint.write_entry(fields_of(frame).func_globals, detail, first);
+    accesses.write_entry(fields_of(frame).func_globals, detail, first);
   } else if (action == "set_cell") {
-    footprint.write_field(first, contents_of(first), detail, operands[1]);
+    accesses.write_field(first, contents_of(first), detail, operands[1]);
   } else if (action == "delete") {
-    footprint.touch(first);
-    footprint.change(first);
+    accesses.touch(first);
+    accesses.change(first);
   } else if (action == "type") {
-    footprint.touch(first);
+    accesses.touch(first);
   } else if (action == "raise") {
     for (PyObject* operand : operands) calls_.call(operand, {});
   } else if (action == "import") {
@@ -288,15 +288,15 @@ Depth Audit::call_packed(std::span<PyObject* const> operands) {
   PyObject* callable = operands[0] != nullptr ? operands[0] : operands[1];
   PyObject* positional = operands[2];
   PyObject* keywords = operands.size() > 3 ? operands[3] : nullptr;
-  footprint.read(positional, Depth::items);
-  footprint.read(keywords, Depth::items);
+  accesses.read(positional, Depth::items);
+  accesses.read(keywords, Depth::items);
   const bool is_listed = (PyTuple_CheckExact(positional) || PyList_CheckExact(positional)) &&
                          (keywords == nullptr || PyDict_CheckExact(keywords));
   CallArguments arguments{.is_complete = is_listed};
   if (!is_listed) {
     const Depth depth = std::max(Depth::items, calls_.call(callable, arguments));
-    footprint.read(positional, depth);
-    footprint.read(keywords, depth);
+    accesses.read(positional, depth);
+    accesses.read(keywords, depth);
     return depth;
   }
   arguments.values.assign(items_in(positional).begin(), items_in(positional).end());
@@ -312,12 +312,12 @@ Depth Audit::call_packed(std::span<PyObject* const> operands) {
 void Audit::import(PyFrameObject* frame, PyObject* name, PyObject* level) {
   static PyObject* const importer = intern("__import__");
   PyObject* modules = PyImport_GetModuleDict();
-  footprint.mark_old(modules, intern("sys.modules"));
-  footprint.read_entry(fields_of(frame).func_builtins, importer);
-  if (PyLong_AsLong(level) != 0) return footprint.read(modules, Depth::items);
+  accesses.mark_old(modules, intern("sys.modules"));
+  accesses.read_entry(fields_of(frame).func_builtins, importer);
+  if (PyLong_AsLong(level) != 0) return accesses.read(modules, Depth::items);
   const std::string text = text_of(name);
-  footprint.read_entry(modules, intern(text.substr(0, text.find('.')).c_str()));
-  if (footprint.read_entry(modules, name) == nullptr) throw Refusal("it imports " + text);
+  accesses.read_entry(modules, intern(text.substr(0, text.find('.')).c_str()));
+  if (accesses.read_entry(modules, name) == nullptr) throw Refusal("it imports " + text);
 }
 
 // C code may be what called the function that returns or yields this.

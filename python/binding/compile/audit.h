@@ -4,13 +4,13 @@
 
 #include <optional>
 
-#include "binding/compile/calls.h"
-#include "binding/compile/notes.h"
+#include "binding/compile/audit_hooks.h"
+#include "binding/compile/builtin_calls.h"
 
 namespace jiffy::python {
 
 /// Watches this thread while it lives, or until it finds a reason to refuse.
-class Audit final : public Observer, public Listener {
+class Audit final : public Observer, public AuditListener {
  public:
   explicit Audit(Guards& guards);
   ~Audit() { stop(); }
@@ -35,7 +35,7 @@ class Audit final : public Observer, public Listener {
   void on_tree_node(PyObject* object, bool is_in_module) override;
   void on_copy(PyObject* copy, PyObject* original) override;
 
-  Footprint footprint;
+  AccessTracker accesses;
   compiler::Reason refusal;
 
  private:
@@ -62,7 +62,7 @@ class Audit final : public Observer, public Listener {
   void for_each_frame(const Visit& visit);
   SourceLine locate();
 
-  Calls calls_;
+  BuiltinCalls calls_;
   PyFrameObject* const root_;  // the caller's frame, if there is one
   std::optional<InstructionHook> hook_;
   Ref decode_;

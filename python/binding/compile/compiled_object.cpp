@@ -1,7 +1,7 @@
 // The object that jf.compile returns.
 #include "binding/binder.h"
-#include "binding/compile/caller.h"
-#include "binding/subjects.h"
+#include "binding/compile/python_caller.h"
+#include "binding/module.h"
 #include "core/profiler.h"
 
 #include <structmember.h>  // after Python.h
@@ -30,7 +30,7 @@ PyObject* call_compiled(PyObject* self, PyObject* const* values, size_t count, P
     CompiledObject& compiled = compiled_in(self);
     if (compiled.function == nullptr) fail<Error>("compile: the function has been destroyed");
     const Arguments arguments(values, PyVectorcall_NARGS(count), keywords, compiled.is_method);
-    Caller caller(compiled.function, arguments, compiled.strictness);
+    PythonCaller caller(compiled.function, arguments, compiled.strictness);
     if (compiled.cache->call(arguments.signature, arguments.arrays, caller))
       return std::move(caller.result);
     return arguments.call_plainly(compiled.function);

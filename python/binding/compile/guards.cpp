@@ -5,8 +5,8 @@
 #include <functional>
 
 #include "binding/array/conversion.h"
-#include "binding/compile/natures.h"
-#include "binding/trees/objects.h"
+#include "binding/compile/object_kinds.h"
+#include "binding/trees/builtin_values.h"
 #include "core/storage.h"
 
 namespace jiffy::python {

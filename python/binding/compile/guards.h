@@ -5,7 +5,7 @@
 #include <deque>
 #include <map>
 
-#include "binding/compile/interpreter.h"
+#include "binding/compile/cpython_versions.h"
 #include "compiler/cache.h"
 #include "jiffy/array.h"
 

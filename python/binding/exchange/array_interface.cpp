@@ -1,7 +1,7 @@
 // NumPy's `__array_interface__`, in both directions.
 #include "binding/casters.h"
-#include "binding/exchange/foreign.h"
-#include "binding/exchange/sharing.h"
+#include "binding/exchange/borrow_and_lend.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "core/elements.h"
 #include "core/transform.h"
 

@@ -1,6 +1,6 @@
 #include "binding/exchange/arrow.h"
 
-#include "binding/exchange/sharing.h"
+#include "binding/exchange/borrow_and_lend.h"
 #include "binding/ragged/ragged.h"
 #include "core/gil.h"
 #include "io/arrow.h"

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/gil.h"
 #include "io/file.h"
 #include "io/formats.h"

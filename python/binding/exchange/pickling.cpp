@@ -1,7 +1,7 @@
 // Pickling and copying arrays.
 #include "binding/binder.h"
-#include "binding/exchange/sharing.h"
-#include "binding/subjects.h"
+#include "binding/exchange/borrow_and_lend.h"
+#include "binding/module.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/transfers.h"

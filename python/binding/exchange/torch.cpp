@@ -59,7 +59,7 @@ Ref pinned_if_tensor(PyObject* producer) {
   static PyObject* const name = intern("untyped_storage");
   if (_PyType_Lookup(Py_TYPE(producer), name) == nullptr || !find_module("torch"))
     return Ref::borrow(producer);
-  static PyObject* const pinned = import_attribute("jiffy._torch", "pinned").release();
+  static PyObject* const pinned = import_attribute("jiffy._torch_interop", "pinned").release();
   return call_vector(pinned, &producer, 1, nullptr);
 }
 

@@ -1,5 +1,5 @@
 #include "binding/functions/argument_kinds.h"
-#include "binding/exchange/foreign.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "core/elements.h"
 #include "core/promotion.h"
 #include "core/transform.h"

@@ -1,6 +1,6 @@
 // Choosing among arrays element by element, and writing at flat positions or along an axis.
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

@@ -1,9 +1,9 @@
 // Making and copying arrays.
 #include "ops/creation.h"
 #include "binding/binder.h"
-#include "binding/exchange/foreign.h"
-#include "binding/functions/generating.h"
-#include "binding/subjects.h"
+#include "binding/exchange/numpy_and_buffers.h"
+#include "binding/functions/dtype_source.h"
+#include "binding/module.h"
 #include "core/promotion.h"
 #include "core/reinterpret.h"
 #include "core/transform.h"
@@ -273,7 +273,7 @@ void bind_patterns(const Scope& scope) {
   scope.def("linspace(start, stop, num=50, endpoint=True, *, dtype=None, device=None)",
             "`num` evenly spaced values from `start` to `stop`, along a new first axis if those "
             "are arrays.",
-            [](const Generating<Operand>& start, const Generating<Operand>& stop, int64_t count,
+            [](const DTypeSource<Operand>& start, const DTypeSource<Operand>& stop, int64_t count,
                bool endpoint, MaybeDType dtype,
                DeviceArgument) { return spaced(start, stop, count, endpoint, dtype); });
   scope.def("eye(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)",

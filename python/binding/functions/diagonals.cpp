@@ -1,6 +1,6 @@
 // Diagonals and triangles.
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

@@ -1,6 +1,6 @@
 // The Generator's distributions.
-#include "binding/exchange/foreign.h"
-#include "binding/functions/generating.h"
+#include "binding/exchange/numpy_and_buffers.h"
+#include "binding/functions/dtype_source.h"
 #include "binding/functions/generator.h"
 #include "core/promotion.h"
 
@@ -49,7 +49,7 @@ void bind_standard(const Scope& type) {
            });
   type.def(
       "standard_gamma(self, /, shape, size=None, dtype=None, out=None)", "Gamma, with scale 1.",
-      [](const Generator& self, const Generating<Operand>& a, Size size, MaybeDType dtype,
+      [](const Generator& self, const DTypeSource<Operand>& a, Size size, MaybeDType dtype,
          Out out) {
         if (!dtype && !out) dtype = generated_dtype({a.value});
         return draw_into("standard_gamma", size, dtype, out,
@@ -70,7 +70,7 @@ void bind_standard(const Scope& type) {
 template <auto Method, class... Parameters>
 void def_float(const Scope& type, const char* name, const char* parameters, const char* doc) {
   type.def(join({name, "(self, /, ", parameters, ", size=None, *, dtype=None)"}), doc,
-           [](const Generator& self, const Generating<Parameters>&... values, Size size,
+           [](const Generator& self, const DTypeSource<Parameters>&... values, Size size,
               MaybeDType dtype) { return (self.*Method)(values..., size, dtype); });
 }
 
@@ -194,16 +194,16 @@ void bind_vectors(const Scope& type) {
            });
   type.def("dirichlet(self, /, alpha, size=None, *, dtype=None)",
            "Vectors that sum to 1, with means in proportion to `alpha`.",
-           [](const Generator& self, const Generating<Array>& alpha, Size size, MaybeDType dtype) {
+           [](const Generator& self, const DTypeSource<Array>& alpha, Size size, MaybeDType dtype) {
              return self.dirichlet(alpha, size, dtype);
            });
   type.def(
       "multivariate_normal(self, /, mean, cov, size=None, check_valid='warn', tol=1.0e-8, *, "
       "method='svd', dtype=None)",
       "Normal vectors. A `cov` that is no covariance raises, unless `check_valid` is 'ignore'.",
-      [](const Generator& self, const Generating<Array>& mean, const Generating<Array>& covariance,
-         Size size, const std::string& check_valid, double tolerance, const std::string& method,
-         MaybeDType dtype) {
+      [](const Generator& self, const DTypeSource<Array>& mean,
+         const DTypeSource<Array>& covariance, Size size, const std::string& check_valid,
+         double tolerance, const std::string& method, MaybeDType dtype) {
         return self.multivariate_normal(mean, covariance, size, dtype,
                                         to_factoring(method, check_valid), tolerance);
       });

@@ -1,6 +1,6 @@
 // The elementwise functions, from the op lists, and matmul.
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/element.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"

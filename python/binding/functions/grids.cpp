@@ -2,8 +2,8 @@
 #include "jiffy/grids.h"
 
 #include "binding/functions/argument_kinds.h"
-#include "binding/functions/generating.h"
-#include "binding/subjects.h"
+#include "binding/functions/dtype_source.h"
+#include "binding/module.h"
 
 namespace jiffy::python {
 namespace {
@@ -53,14 +53,14 @@ void bind_coordinates(const Scope& scope) {
   scope.def("logspace(start, stop, num=50, endpoint=True, base=10.0, dtype=None, axis=0)",
             "`base` to the power of `num` evenly spaced exponents from `start` to `stop`. If those "
             "are arrays, the samples run along `axis`.",
-            [](const Generating<Operand>& start, const Generating<Operand>& stop, int64_t count,
-               bool endpoint, const Generating<Operand>& base, MaybeDType dtype, int64_t axis) {
+            [](const DTypeSource<Operand>& start, const DTypeSource<Operand>& stop, int64_t count,
+               bool endpoint, const DTypeSource<Operand>& base, MaybeDType dtype, int64_t axis) {
               return logspace(start, stop, count, base, {endpoint, dtype, axis});
             });
   scope.def("geomspace(start, stop, num=50, endpoint=True, dtype=None, axis=0)",
             "`num` values from `start` to `stop`, with one ratio between neighbours. If those are "
             "arrays, the samples run along `axis`.",
-            [](const Generating<Operand>& start, const Generating<Operand>& stop, int64_t count,
+            [](const DTypeSource<Operand>& start, const DTypeSource<Operand>& stop, int64_t count,
                bool endpoint, MaybeDType dtype, int64_t axis) {
               return geomspace(start, stop, count, {endpoint, dtype, axis});
             });

@@ -1,6 +1,6 @@
 // Copies with entries added or removed along an axis, and the differences between neighbours.
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/scratch.h"
 #include "core/shape.h"
 #include "jiffy/jiffy.h"

@@ -2,7 +2,7 @@
 #include "jiffy/linalg.h"
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/process_exit.h"
 #include "jiffy/jiffy.h"
 #include "ops/creation.h"

@@ -1,6 +1,6 @@
 // pad, and the forms of its widths.
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/promotion.h"
 #include "core/shape.h"
 #include "jiffy/jiffy.h"

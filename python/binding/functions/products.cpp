@@ -1,9 +1,9 @@
 // Products of vectors, matrices and tensors.
 #include "jiffy/products.h"
 
-#include "binding/exchange/foreign.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

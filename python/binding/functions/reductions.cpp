@@ -1,7 +1,7 @@
 // Reductions and prefix scans. The parameters come in NumPy's order.
 #include "binding/binder.h"
-#include "binding/functions/spread.h"
-#include "binding/subjects.h"
+#include "binding/functions/working_dtype.h"
+#include "binding/module.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
 #include "ops/creation.h"
@@ -171,9 +171,9 @@ void bind_reductions(PyObject* module) {
             });
   def_position<primitives::argmax_p, argmax>(scope);
   def_position<primitives::argmin_p, argmin>(scope);
-  def_spread<"var", var, true>(scope,
-                               "The variance. The divisor is the count less ddof or correction.");
-  def_spread<"std", stddev, true>(scope, "The standard deviation: the square root of var.");
+  def_variance<"var", var, true>(scope,
+                                 "The variance. The divisor is the count less ddof or correction.");
+  def_variance<"std", stddev, true>(scope, "The standard deviation: the square root of var.");
 #define JIFFY_BIND(name, Definition) def_scan<primitives::name##_p, name>(scope);
   JIFFY_SCANS(JIFFY_BIND)
 #undef JIFFY_BIND

@@ -1,6 +1,6 @@
 // Repeating and rolling.
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

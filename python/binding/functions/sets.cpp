@@ -2,7 +2,7 @@
 #include "jiffy/sets.h"
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 
 namespace jiffy::python {
 namespace {

@@ -2,8 +2,8 @@
 #include "jiffy/sorting.h"
 
 #include "binding/binder.h"
-#include "binding/exchange/foreign.h"
-#include "binding/subjects.h"
+#include "binding/exchange/numpy_and_buffers.h"
+#include "binding/module.h"
 #include "core/thread_state.h"
 
 namespace jiffy::python {

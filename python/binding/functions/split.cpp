@@ -1,6 +1,6 @@
 // Cutting arrays into views.
 #include "binding/functions/argument_kinds.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "jiffy/jiffy.h"
 #include "ops/arranging/support.h"
 

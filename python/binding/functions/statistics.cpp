@@ -3,8 +3,8 @@
 #include "jiffy/statistics.h"
 
 #include "binding/binder.h"
-#include "binding/functions/spread.h"
-#include "binding/subjects.h"
+#include "binding/functions/working_dtype.h"
+#include "binding/module.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "ops/statistics/averages.h"
@@ -160,9 +160,9 @@ void bind_nan_reductions(const Scope& scope) {
   def_nan_scan<"nancumprod", nancumprod>(scope, "The same as cumprod, with NaN taken for 1.");
   def_nan_total<"nanmean", nanmean>(scope,
                                     "The mean of what is not NaN, or NaN if nothing is left.");
-  def_spread<"nanvar", nanvar, false>(
+  def_variance<"nanvar", nanvar, false>(
       scope, "The variance of what is not NaN, or NaN if no more than ddof elements are left.");
-  def_spread<"nanstd", nanstd, false>(scope, "The square root of nanvar.");
+  def_variance<"nanstd", nanstd, false>(scope, "The square root of nanvar.");
   def_extreme<"nanmax", Axes, nanmax>(scope, "The largest element that is not NaN, or else NaN.");
   def_extreme<"nanmin", Axes, nanmin>(scope, "The smallest element that is not NaN, or else NaN.");
   def_extreme<"nanargmax", MaybeAxis, nanargmax>(

@@ -4,7 +4,7 @@
 #include "binding/binder.h"
 #include "binding/exchange/collectives.h"
 #include "binding/functions/optimizer_state.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "binding/trees/tree.h"
 #include "core/master_copies.h"
 #include "ops/training/updating.h"

@@ -1,6 +1,6 @@
 // Reshaping arrays, reordering and broadcasting their axes, and asking for their shapes.
 #include "binding/binder.h"
-#include "binding/subjects.h"
+#include "binding/module.h"
 #include "core/shape.h"
 #include "core/storage.h"
 #include "jiffy/jiffy.h"

@@ -2,7 +2,7 @@
 // family's arguments are read for its rule. No result means that the rule does not cover the call.
 #include "binding/bound_call.h"
 #include "binding/ragged/call.h"
-#include "binding/trees/objects.h"
+#include "binding/trees/builtin_values.h"
 #include "core/profiler.h"
 #include "jiffy/jiffy.h"
 

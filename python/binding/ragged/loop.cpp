@@ -1,6 +1,6 @@
 // Finding the stand-ins among a call's arguments, and the loop that serves any function on them.
 #include "binding/ragged/ragged.h"
-#include "binding/trees/objects.h"
+#include "binding/trees/builtin_values.h"
 #include "core/interrupt.h"
 #include "jiffy/jiffy.h"
 

@@ -1,7 +1,7 @@
 // Operators and subscripts on a Ragged, and on the stand-ins for a row and its length.
-#include "binding/exchange/meanings.h"
+#include "binding/exchange/masks_and_units.h"
+#include "binding/module.h"
 #include "binding/ragged/call.h"
-#include "binding/subjects.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

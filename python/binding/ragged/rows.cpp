@@ -1,5 +1,5 @@
 // The stand-ins for a row and for its length.
-#include "binding/exchange/foreign.h"
+#include "binding/exchange/numpy_and_buffers.h"
 #include "binding/ragged/ragged.h"
 #include "jiffy/jiffy.h"
 #include "ops/transfers.h"
@@ -71,7 +71,7 @@ PyObject* get_attribute(PyObject* self, PyObject* name) {
 // `numpy_value * row` is ours to do. Any other ufunc needs the values.
 PyObject* take_over_operator(PyObject* self, PyObject* arguments, PyObject* keywords) {
   return guarded([&] {
-    const Ref operators = import_attribute("jiffy._numpy", "OPERATORS");
+    const Ref operators = import_attribute("jiffy._numpy_interop", "OPERATORS");
     PyObject* const* given = PySequence_Fast_ITEMS(arguments);
     const bool is_plain = tuple_size(arguments) == 4 && text_of(given[1]) == "__call__" &&
                           (keywords == nullptr || PyDict_Size(keywords) == 0) && given[3] == self &&

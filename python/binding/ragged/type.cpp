@@ -1,7 +1,7 @@
 // The Ragged type.
 #include "binding/exchange/arrow.h"
+#include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/subjects.h"
 #include "core/interrupt.h"
 #include "jiffy/jiffy.h"
 #include "ragged/dispatch.h"

@@ -2,9 +2,9 @@
 #include "transforms/custom_vjp.h"
 
 #include "binding/binder.h"
+#include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/subjects.h"
-#include "binding/trees/forest.h"
+#include "binding/trees/argument_trees.h"
 #include "transforms/tape.h"
 #include "transforms/vmap.h"
 
@@ -70,14 +70,14 @@ struct BackwardRule {
   }
 
   Ref function;
-  Forest inputs;
+  ArgumentTrees inputs;
   Tree outputs;
   Tree residuals;
 };
 
 Ref call_custom(const Callable& function, const Callable& forward, const Callable& backward,
                 PyObject* arguments, PyObject* fixed) {
-  const Forest forest(operation, arguments);
+  const ArgumentTrees argument_trees(operation, arguments);
   const auto has_tracer = [](const Tree& tree) {
     return std::ranges::any_of(tree.leaves(), is_traced_leaf);
   };
@@ -86,11 +86,12 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
                          ": an argument at nondiff_argnums is traced. Make it an ordinary "
                          "argument, and return None for it");
   }
-  if (std::ranges::none_of(forest.trees(), has_tracer)) return call(function.get(), arguments);
+  if (std::ranges::none_of(argument_trees.trees(), has_tracer))
+    return call(function.get(), arguments);
 
   std::optional<Tree> outputs;
   const auto run = [&](const Callable& callee, const Arrays& inputs) {
-    return call(callee.get(), forest.rebuild(inputs).get());
+    return call(callee.get(), argument_trees.rebuild(inputs).get());
   };
   const CustomVjp custom{
       [&](const Arrays& inputs) {
@@ -100,15 +101,16 @@ Ref call_custom(const Callable& function, const Callable& forward, const Callabl
         const auto [output, kept] =
             split_pair(run(forward, inputs).get(), operation, "the forward rule");
         const Tree residuals(operation, kept.get(), Tree::Leaves::all_floats);
-        CustomVjp::Forward result{outputs.emplace(operation, output.get()).arrays(true),
-                                  {},
-                                  BackwardRule{backward.object, forest, *outputs, residuals}};
+        CustomVjp::Forward result{
+            outputs.emplace(operation, output.get()).arrays(true),
+            {},
+            BackwardRule{backward.object, argument_trees, *outputs, residuals}};
         for (const Ref& leaf : residuals.leaves()) {
           if (const Array* values = values_in(leaf.get())) result.residuals.push_back(*values);
         }
         return result;
       }};
-  const Arrays results = apply_custom(custom, forest.arrays());
+  const Arrays results = apply_custom(custom, argument_trees.arrays());
   return outputs->rebuild(results);
 }
 

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "binding/array/scalars.h"
-#include "binding/trees/entries.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/module_object.h"
 
 namespace jiffy::python {
@@ -94,7 +94,7 @@ bool is_passed_again(PyObject* object, PyObject* arguments, PyObject* keywords) 
 
 }  // namespace
 
-DifferentiatedCall::DifferentiatedCall(const char* operation, const Forest& primals,
+DifferentiatedCall::DifferentiatedCall(const char* operation, const ArgumentTrees& primals,
                                        bool is_sequence, const Trace& trace)
     : operation_(operation),
       primals_(primals),

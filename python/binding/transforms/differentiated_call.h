@@ -1,7 +1,7 @@
 // Calling a function on tracers of its arguments, so that no gradient is dropped unnoticed.
 #pragma once
 
-#include "binding/trees/forest.h"
+#include "binding/trees/argument_trees.h"
 #include "core/tripwire.h"
 
 namespace jiffy::python {
@@ -13,7 +13,7 @@ class DifferentiatedCall {
 
   /// Scalars in a container become parameters. So do those that are arguments themselves, if
   /// `is_sequence` says that the derivatives come back as a sequence too.
-  DifferentiatedCall(const char* operation, const Forest& primals, bool is_sequence,
+  DifferentiatedCall(const char* operation, const ArgumentTrees& primals, bool is_sequence,
                      const Trace& trace);
 
   /// A tuple with what stands for each of the primals.
@@ -30,7 +30,7 @@ class DifferentiatedCall {
   void check_uses(PyObject* arguments, PyObject* keywords) const;
 
   const char* operation_;
-  const Forest& primals_;
+  const ArgumentTrees& primals_;
   std::vector<Watched> watched_;  // The tripwire's arguments are positions in this.
   Tripwire tripwire_;
   StandIns stand_ins_;

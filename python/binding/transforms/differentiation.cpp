@@ -1,8 +1,8 @@
 // grad, vjp, jvp and jacobian over trees.
 #include "binding/array/scalars.h"
 #include "binding/binder.h"
+#include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/subjects.h"
 #include "binding/transforms/differentiated_call.h"
 #include "core/profiler.h"
 #include "jiffy/transforms.h"
@@ -92,7 +92,7 @@ class ForwardPass {
   Shape positions_;
 
  public:
-  Forest primals;
+  ArgumentTrees primals;
   GradScope scope;
   Ref result;
   Ref aux;
@@ -109,7 +109,7 @@ Array to_loss(PyObject* result) {
 
 struct Pullback {
   std::shared_ptr<Tape> tape;  // no other object's, so this one shows the collector what it holds
-  Forest primals;
+  ArgumentTrees primals;
   Tree outputs;
 };
 
@@ -135,7 +135,7 @@ int traverse_pullback(PyObject* self, visitproc visit, void* arg) {
 }
 
 Ref push_forward(PyObject* function, bool has_aux, PyObject* arguments, PyObject* directions) {
-  const Forest primals("jvp", arguments);
+  const ArgumentTrees primals("jvp", arguments);
   if (tuple_size(directions) != tuple_size(arguments)) {
     fail<ValueError>("jvp: there are ", tuple_size(arguments), " primals, but ",
                      tuple_size(directions), " tangents");

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "binding/binder.h"
+#include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/subjects.h"
 #include "binding/trees/tree.h"
 #include "core/interrupt.h"
 #include "core/promotion.h"

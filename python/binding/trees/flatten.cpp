@@ -4,12 +4,12 @@
 #include <unordered_set>
 
 #include "binding/array/object.h"
-#include "binding/compile/notes.h"
-#include "binding/held_in_modules.h"
+#include "binding/compile/audit_hooks.h"
 #include "binding/ragged/ragged.h"
-#include "binding/trees/entries.h"
-#include "binding/trees/holders.h"
+#include "binding/trees/container_entries.h"
+#include "binding/trees/module_assignment.h"
 #include "binding/trees/module_object.h"
+#include "binding/trees/reference_holders.h"
 #include "binding/trees/tree.h"
 #include "core/interrupt.h"
 

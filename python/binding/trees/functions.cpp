@@ -2,12 +2,12 @@
 #include <unordered_set>
 
 #include "binding/binder.h"
-#include "binding/subjects.h"
-#include "binding/trees/entries.h"
-#include "binding/trees/forest.h"
+#include "binding/module.h"
+#include "binding/trees/argument_trees.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/module_object.h"
 #include "binding/trees/stand_in.h"
-#include "binding/unused_leaves.h"
+#include "binding/trees/unused_gradients.h"
 #include "jiffy/jiffy.h"
 
 namespace jiffy::python {

@@ -2,11 +2,11 @@
 #include <set>
 #include <unordered_map>
 
-#include "binding/compile/notes.h"
+#include "binding/compile/audit_hooks.h"
 #include "binding/ragged/ragged.h"
-#include "binding/trees/entries.h"
-#include "binding/trees/holders.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/module_object.h"
+#include "binding/trees/reference_holders.h"
 #include "binding/trees/tree.h"
 #include "jiffy/elementwise.h"
 #include "ops/training/unused.h"

@@ -3,7 +3,7 @@
 #include <structmember.h>
 
 #include "binding/binder.h"
-#include "binding/held_in_modules.h"
+#include "binding/trees/module_assignment.h"
 #include "core/storage.h"
 
 namespace jiffy::python {

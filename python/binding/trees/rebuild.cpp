@@ -1,9 +1,9 @@
 // Putting a tree together again, with other leaves.
 #include "binding/array/scalars.h"
-#include "binding/compile/notes.h"
-#include "binding/held_in_modules.h"
+#include "binding/compile/audit_hooks.h"
 #include "binding/ragged/ragged.h"
-#include "binding/trees/entries.h"
+#include "binding/trees/container_entries.h"
+#include "binding/trees/module_assignment.h"
 #include "binding/trees/module_object.h"
 #include "binding/trees/stand_in.h"
 #include "binding/trees/tree.h"

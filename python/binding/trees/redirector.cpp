@@ -1,10 +1,10 @@
 #include "binding/trees/redirector.h"
 
 #include "binding/array/object.h"
-#include "binding/compile/notes.h"
+#include "binding/compile/audit_hooks.h"
 #include "binding/stack_room.h"
-#include "binding/trees/entries.h"
-#include "binding/trees/objects.h"
+#include "binding/trees/builtin_values.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/stand_in.h"
 #include "core/storage.h"
 
@@ -140,7 +140,7 @@ Ref Redirector::copy(Known& known) {
     case Holder::compiled: {
       const Ref function = redirected("__wrapped__");
       if (purpose_ == Purpose::copy) {
-        return call(import_attribute("jiffy._closures", "compile_like").get(),
+        return call(import_attribute("jiffy._introspection", "compile_like").get(),
                     pack(known.object, function).get());
       }
       Ref plain = call(import_attribute("jiffy._transforms", "_Uncompiled").get(), pack().get());

@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "binding/trees/holders.h"
+#include "binding/trees/reference_holders.h"
 #include "jiffy/array.h"
 
 namespace jiffy::python {

@@ -1,8 +1,8 @@
 #include "binding/trees/stand_in.h"
 
-#include "binding/trees/entries.h"
-#include "binding/trees/holders.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/module_object.h"
+#include "binding/trees/reference_holders.h"
 
 #include <structmember.h>  // after Python.h
 

@@ -4,7 +4,7 @@
 
 #include "binding/array/conversion.h"
 #include "binding/ragged/ragged.h"
-#include "binding/trees/entries.h"
+#include "binding/trees/container_entries.h"
 #include "binding/trees/module_object.h"
 #include "binding/trees/stand_in.h"
 #include "jiffy/jiffy.h"

@@ -9,7 +9,7 @@ import warnings
 from jiffy import _core, optim
 from jiffy._files import _safetensors
 from jiffy._optimizer_state import wrapped_paths
-from jiffy._state import Slots, listed
+from jiffy._run_state import Slots, listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -55,7 +55,7 @@ else:
 
     def __getattr__(name):
         if name not in __all__:
-            from jiffy._habits import missing
+            from jiffy._torch_name_hints import missing
 
             raise missing(__name__, name)
         file = __import__(f"{__name__}.{_FILES.get(name, name)}", fromlist=[name])

@@ -144,7 +144,7 @@ class Module(_core._ModuleBase):
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        from jiffy._closures import deep_copy
+        from jiffy._introspection import deep_copy
 
         return deep_copy(self, memo)
 
@@ -192,7 +192,7 @@ class Module(_core._ModuleBase):
 def _switch(root: Module, mode: bool, asks_root: bool) -> None:
     modules = _core._modules(root)
     if any(type(module).train is not Module.train for module in modules):
-        from jiffy.nn._modes import switch
+        from jiffy.nn._train_mode import switch
 
         switch(modules, mode, asks_root, Module.train)
     else:

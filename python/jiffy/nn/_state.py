@@ -6,7 +6,7 @@ import sys
 from functools import cached_property
 
 from jiffy import _core
-from jiffy._entries import entries_of, listed
+from jiffy._container_entries import entries_of, listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

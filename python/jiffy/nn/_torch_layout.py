@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from jiffy import _core
-from jiffy._entries import entries_of
+from jiffy._container_entries import entries_of
 from jiffy.nn import _checks
 from jiffy.nn._activations import GLU, PReLU, glu
 from jiffy.nn._convolutions import _Convolution
