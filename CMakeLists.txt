@@ -61,8 +61,8 @@ endforeach()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/backend/cpu/(kernels|lapack)/")
 # The kernels in subfolders are built once.
-file(GLOB scalar_kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*/*.cpp src/backend/cpu/lapack/*.cpp)
-add_library(jiffy_scalar OBJECT ${scalar_kernel_sources} src/backend/cpu/kernels/table.cpp)
+file(GLOB common_kernel_sources CONFIGURE_DEPENDS src/backend/cpu/kernels/*/*.cpp src/backend/cpu/lapack/*.cpp)
+add_library(jiffy_common_kernels OBJECT ${common_kernel_sources} src/backend/cpu/kernels/table.cpp)
 
 # Outside the kernels, a loop runs over a few dimensions. Vectorising it, or turning it into a call of
 # memcpy, only adds to the cost of an op.
@@ -79,13 +79,13 @@ function(precompile target)
 endfunction()
 
 function(add_jiffy_library name)
-  add_library(${name} STATIC ${sources} $<TARGET_OBJECTS:jiffy_scalar> ${kernel_objects})
+  add_library(${name} STATIC ${sources} $<TARGET_OBJECTS:jiffy_common_kernels> ${kernel_objects})
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:include>)
   target_link_libraries(${name} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_options(${name} PRIVATE ${dispatch_flags})
-  precompile(${name} <algorithm> <cmath> src/core/batch.h src/core/transform.h src/ops/api.h)
+  precompile(${name} <algorithm> <cmath> src/core/batch.h src/core/transform.h src/ops/all.h)
 endfunction()
 
 add_jiffy_library(jiffy)
@@ -101,7 +101,7 @@ if(JIFFY_BUILD_PYTHON)
   if(JIFFY_SANITIZE)
     target_link_libraries(_core PRIVATE jiffy)
   else()
-    # Only C++'s `compile` needs src/core/handles.h, which adds about 5% to the smallest calls.
+    # Only C++'s `compile` needs src/core/handle_watch.h, which adds about 5% to the smallest calls.
     add_jiffy_library(jiffy_unwatched)
     target_compile_definitions(jiffy_unwatched PUBLIC JIFFY_UNWATCHED_HANDLES)
     target_link_libraries(_core PRIVATE jiffy_unwatched)

@@ -44,7 +44,7 @@ ARRAY_HEADERS = {PUBLIC / "array.h", PUBLIC / "detail/block.h"}
 KERNELS = Path("src/backend/cpu/kernels")
 # The ways to an element: two headers, and an array's own pointer. The explicit transfers use them,
 # and `array` of a C++ range is one.
-ELEMENT_HEADERS = {Path("src/core/elements.h"), Path("src/core/parallel.h")}
+ELEMENT_HEADERS = {Path("src/core/element_access.h"), Path("src/core/parallel.h")}
 ELEMENT_POINTER = re.compile(r"(->|\.)(mutable_)?data<|(block\(\)->|storage_of\(.*\)\.)data\b")
 TRANSFERS = {Path("src/ops/transfers.h"), Path("src/ops/transfers.cpp"), PUBLIC / "creation.h"}
 PYTHON_HEADER = re.compile(r"(.*/)?(Python|structmember)\.h|(numpy|nanobind|pybind11)/.*")

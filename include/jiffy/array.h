@@ -19,7 +19,7 @@ class Array;
 
 namespace detail {
 
-// See core/handles.h.
+// See core/handle_watch.h.
 enum class HandleEvent : uint8_t { takes, gives_up, ends };
 extern constinit std::atomic<int> watched_storages;
 [[gnu::cold]] void report_handle(const Array* handle, const Block* block,

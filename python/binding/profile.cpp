@@ -58,8 +58,8 @@ void divert_slots(bool to_profiled) {
   divert<&PySequenceMethods::sq_contains>(*array_type.tp_as_sequence, "operator", to_profiled);
 }
 
-// Diverts the calls of every thread for as long as one of these lives. The interpreter's lock
-// guards the count and the pointers.
+// Diverts the calls of every thread for as long as one of these lives. The GIL guards the count and
+// the pointers.
 class Diversion {
  public:
   Diversion() {

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "binding/stack_room.h"
-#include "core/exhaustion.h"
 #include "core/gil.h"
 #include "core/interrupt.h"
+#include "core/out_of_memory.h"
 #include "core/profiler.h"
 #include "ragged/row_batch.h"
 

@@ -76,7 +76,7 @@ Ref find_module(const char* name);
 
 Ref import_attribute(const char* module, const char* name);
 
-/// Calls the program's own code, which may run long enough to give up the interpreter's lock.
+/// Calls the program's own code, which may run long enough to give up the GIL.
 Ref call(PyObject* function, PyObject* arguments, PyObject* keywords = nullptr);
 
 Ref call_vector(PyObject* function, PyObject* const* arguments, Py_ssize_t positional,
@@ -135,7 +135,7 @@ template <class Body>
   }
 }
 
-/// Adds the exception classes to the module, and lets large kernels release the interpreter's lock.
+/// Adds the exception classes to the module, and lets large kernels release the GIL.
 void bind_interpreter(PyObject* module);
 
 }  // namespace jiffy::python

@@ -228,7 +228,7 @@ Cache::~Cache() = default;
 
 std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
                                           std::span<const Array> arguments) {
-  std::shared_ptr<Entry> evicted;  // It dies after the unlock, since that can run the host's code.
+  std::shared_ptr<Entry> evicted;  // It dies after the unlock, since that can run Python code.
   const std::lock_guard lock(mutex_);
   auto found = std::ranges::find_if(
       entries_, [&](const auto& entry) { return entry->signature == signature; });

@@ -12,7 +12,7 @@
 
 #include "compiler/hash.h"
 #include "jiffy/array.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 
 namespace jiffy::compiler {
 

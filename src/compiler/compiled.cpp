@@ -4,7 +4,7 @@
 
 #include "compiler/cache.h"
 #include "compiler/recording.h"
-#include "core/handles.h"
+#include "core/handle_watch.h"
 #include "jiffy/transforms.h"
 
 namespace jiffy {

@@ -4,8 +4,8 @@
 #include "compiler/printer.h"
 #include "core/gil.h"
 #include "core/profiler.h"
-#include "core/watcher.h"
-#include "ops/training/unused.h"
+#include "core/write_watcher.h"
+#include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
 
 namespace jiffy::compiler {

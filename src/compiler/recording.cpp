@@ -5,8 +5,8 @@
 #include "core/backend.h"
 #include "core/placeholders.h"
 #include "core/transform.h"
-#include "core/watcher.h"
-#include "ops/training/unused.h"
+#include "core/write_watcher.h"
+#include "ops/training/unused_gradients.h"
 #include "primitives/copy.h"
 
 namespace jiffy::compiler {

@@ -4,9 +4,9 @@
 #include "core/backend.h"
 #include "core/gil.h"
 #include "core/profiler.h"
+#include "core/read_detector.h"
 #include "core/transform.h"
-#include "core/tripwire.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 
 namespace jiffy {
 namespace {
@@ -62,25 +62,25 @@ void execute_profiled(const Call& call, Outputs outputs) {
       });
 }
 
-void tell_tripwires(const Call& call) {
-  for (int i = 0; i < call.inputs.size(); ++i) Tripwire::note_read(call.inputs[i]);
+void tell_read_detectors(const Call& call) {
+  for (int i = 0; i < call.inputs.size(); ++i) ReadDetector::note_read(call.inputs[i]);
 }
 
 template <class HandOver>
-[[gnu::noinline]] auto past_tripwires(const Call& call, const HandOver& hand_over) {
-  tell_tripwires(call);
-  const Tripwire::Mute mute;
+[[gnu::noinline]] auto past_read_detectors(const Call& call, const HandOver& hand_over) {
+  tell_read_detectors(call);
+  const ReadDetector::Mute mute;
   return hand_over();
 }
 
 // Gives a call to its transform.
 template <class HandOver>
 [[gnu::always_inline]] inline auto transformed(const Call& call, const HandOver& hand_over) {
-  return thread_state.tripwire == nullptr ? hand_over() : past_tripwires(call, hand_over);
+  return thread_state.read_detector == nullptr ? hand_over() : past_read_detectors(call, hand_over);
 }
 
 [[gnu::noinline]] void execute_hooked(const Call& call, Outputs outputs, bool in_place) {
-  if (thread_state.tripwire != nullptr) tell_tripwires(call);
+  if (thread_state.read_detector != nullptr) tell_read_detectors(call);
   Observer* observer = thread_state.observer;
   if (observer != nullptr) observer->starting(call, outputs, in_place);
   (is_profiled() ? execute_profiled : execute_anywhere)(call, outputs);

@@ -1,10 +1,10 @@
 #include "jiffy/array.h"
 
 #include "core/backend.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/promotion.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 
 namespace jiffy {
 

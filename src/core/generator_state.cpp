@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "core/backend.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 
 namespace jiffy {
 

@@ -33,7 +33,7 @@ inline bool is_generator_state(const Array& x) {
 /// Whether the user chose the key. It reads no element.
 inline bool is_seeded(const Array& state) { return (storage_of(state).flags & Block::seeded) != 0; }
 
-/// A transfer to all three words, of which no fence, watcher or recording is told.
+/// A transfer to all three words, of which no write barrier, watcher or recording is told.
 void upload_state(const Array& state, const GeneratorState& words);
 
 /// Where a generator stood. The copy stays on its device, so that taking one waits for nothing.

@@ -1,14 +1,14 @@
-// Letting a host (Python) end a long loop of ours, as on Ctrl-C.
+// Letting Python end a long loop of ours, as on Ctrl-C.
 #pragma once
 
 #include <cstdint>
 
 namespace jiffy {
 
-/// `check` throws if the host wants the work to end. It is called with the host's lock held.
+/// `check` throws if Python wants the work to end. It is called with the GIL held.
 void set_interrupt_check(void (*check)()) noexcept;
 
-/// Asks the host, which may run any code of its own. So it belongs between ops, never in a plan.
+/// Asks Python, which may run any code of its own. So it belongs between ops, never in a plan.
 void check_interrupt();
 
 /// For a loop whose steps are too short to ask at each.

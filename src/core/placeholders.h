@@ -9,7 +9,7 @@ namespace jiffy {
 /// plan runs, `point_at` gives it, and each view of it, some memory.
 inline Array make_placeholder(DType dtype, Dims shape, Dims strides, Device device) {
   Array result(new_storage(dtype, shape, 0));
-  set_geometry(result.block(), shape, strides, true);
+  set_view(result.block(), shape, strides, true);
   set_device(*result.block(), device);
   return result;
 }

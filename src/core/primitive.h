@@ -10,7 +10,7 @@
 #include <string>
 
 #include "core/call.h"
-#include "core/reads.h"
+#include "core/derivative_reads.h"
 
 namespace jiffy {
 

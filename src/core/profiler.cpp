@@ -212,7 +212,7 @@ class Timeline {
     totals_.own += static_cast<double>(now - std::exchange(last_, now)) * nanosecond;
   }
 
-  // The host's call that starts or stops a profile deserves no row.
+  // Python's call that starts or stops a profile deserves no row.
   void end_own_visit() {
     if (visit_.name == nullptr) cut(outside);
     visit_ = {};

@@ -1,7 +1,7 @@
-// What code that runs a kernel, or is called by the host (Python), tells the profiler.
+// What code that runs a kernel, or is called by Python, tells the profiler.
 //
 // While a profile runs, its thread's time is cut into intervals at each of these marks. An interval
-// belongs to a kernel, to the rest of the host's call into Jiffy, or to the host.
+// belongs to a kernel, to the rest of Python's call into Jiffy, or to Python.
 #pragma once
 
 #include <string_view>
@@ -31,7 +31,7 @@ void kernel_starting();
 void kernel_finished();
 void record(const Work& work);
 
-/// Runs `kernel` while `is_profiled()`. If it throws, its time is the overhead of the host's call.
+/// Runs `kernel` while `is_profiled()`. If it throws, its time is the overhead of Python's call.
 template <class Kernel, class Describe>
 void time_kernel(const Kernel& kernel, const Describe& describe) {
   kernel_starting();
@@ -40,7 +40,7 @@ void time_kernel(const Kernel& kernel, const Describe& describe) {
   record(describe());
 }
 
-/// Runs the kernel of a short cut round `apply`, timing it if need be. False, having done nothing,
+/// Runs the kernel of a fast path round `apply`, timing it if need be. False, having done nothing,
 /// if something must see the op. Switched off, it is the one test that an observer needs anyway.
 template <class Kernel, class Describe>
 [[gnu::always_inline]] inline bool try_fast_kernel(const Kernel& kernel, const Describe& describe) {
@@ -53,16 +53,16 @@ template <class Kernel, class Describe>
   return true;
 }
 
-/// A call by the host that is under way.
+/// A call by Python that is under way.
 struct Visit {
-  const char* name = nullptr;  // null while the host itself runs
+  const char* name = nullptr;  // null while Python itself runs
   bool is_counted = false;
 };
 
-/// Ends one visit, or the host's turn, and starts or resumes another. Returns the one that ended.
+/// Ends one visit, or Python's turn, and starts or resumes another. Returns the one that ended.
 Visit switch_to(Visit next) noexcept;
 
-/// Marks a scope as a visit, or with no name as the host's own code, called back from one. A
+/// Marks a scope as a visit, or with no name as Python's own code, called back from one. A
 /// profile may start or stop meanwhile.
 class Turn {
  public:

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/fail.h"
 
 namespace jiffy {

@@ -1,8 +1,8 @@
 #include "core/reinterpret.h"
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 
 namespace jiffy {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/backend.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/master_copies.h"
 #include "core/transform.h"
 
@@ -71,7 +71,7 @@ Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, boo
   block->dtype = base.dtype();
   block->size_class = size_class;
   block->ndim = static_cast<uint8_t>(shape.size());
-  set_geometry(block, shape, strides, writable && base.is_writable());
+  set_view(block, shape, strides, writable && base.is_writable());
   block->flags |= base.block()->flags & Block::off_host;
   block->data = bytes_of(base) + (block->size == 0 ? 0 : offset * base.itemsize());
   block->storage = &storage_of(base);
@@ -93,7 +93,7 @@ Array wrap_foreign(void* data, DType dtype, Dims shape, Dims strides, bool writa
   checked_element_count("asarray", shape, dtype);
   Array result(new_storage(dtype, shape, 0));
   Block* block = result.block();
-  set_geometry(block, shape, strides, writable);
+  set_view(block, shape, strides, writable);
   set_device(*block, device);
   if (has_repeats(result)) block->flags &= ~Block::writable;
   if (block->size != 0) block->data = static_cast<std::byte*>(data);

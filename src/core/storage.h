@@ -7,7 +7,7 @@
 #include <new>
 
 #include "core/device.h"
-#include "core/pool.h"
+#include "core/memory_pool.h"
 #include "core/shape.h"
 #include "jiffy/array.h"
 
@@ -97,8 +97,7 @@ Block* new_large_storage(const char* operation, DType dtype, Dims shape, size_t 
                          bool* zeroed);
 
 /// Fills in everything that follows from the shape and strides.
-[[gnu::always_inline]] inline void set_geometry(Block* block, Dims shape, Dims strides,
-                                                bool writable) {
+[[gnu::always_inline]] inline void set_view(Block* block, Dims shape, Dims strides, bool writable) {
   int64_t* extents = block->shape();
   int64_t size = 1;
   bool contiguous = true;
@@ -124,7 +123,7 @@ Block* new_large_storage(const char* operation, DType dtype, Dims shape, size_t 
 }
 
 /// A view of `base`'s storage, starting `offset` elements from `base`'s first. The caller vouches
-/// that it stays inside. Views are pure geometry: they are no ops, and need no transform rules.
+/// that it stays inside. Views only address memory: they are no ops, and need no transform rules.
 Array make_view(const Array& base, int64_t offset, Dims shape, Dims strides, bool writable = true);
 
 /// The same for all of a contiguous `base`, in another shape of the same size.

@@ -8,9 +8,9 @@
 
 namespace jiffy {
 
-class Fence;
+class WriteBarrier;
 class Transform;
-class Tripwire;
+class ReadDetector;
 namespace profiler {
 class Timeline;
 }
@@ -36,13 +36,13 @@ class Observer {
 };
 
 struct ThreadState {
-  Transform* innermost;  // of those running; each knows the next one out
-  Fence* fence;          // likewise
+  Transform* innermost;         // of those running; each knows the next one out
+  WriteBarrier* write_barrier;  // likewise
   Observer* observer;
-  Tripwire* tripwire;            // the innermost that is armed (`core/tripwire.h`)
+  ReadDetector* read_detector;   // the innermost that is armed (`core/read_detector.h`)
   profiler::Timeline* timeline;  // while a profile runs
   int backward_depth;            // how many backward passes are under way
-  bool is_hooked;                // whether there is an observer, a tripwire or a timeline
+  bool is_hooked;                // whether there is an observer, a read detector or a timeline
 };
 
 JIFFY_DIRECT_TLS extern constinit thread_local ThreadState thread_state;
@@ -59,7 +59,7 @@ void unlink_scope(Scope*& innermost, const Scope* scope, Scope* Scope::*outer) n
 inline bool is_observed() { return thread_state.observer != nullptr; }
 
 /// Fast paths, which go round `apply`, must be skipped while this holds.
-inline bool bars_fast_paths() { return is_observed() || thread_state.tripwire != nullptr; }
+inline bool bars_fast_paths() { return is_observed() || thread_state.read_detector != nullptr; }
 
 /// Every kernel must be timed while this holds (`core/profiler.h`).
 inline bool is_profiled() { return thread_state.timeline != nullptr; }
@@ -67,7 +67,7 @@ inline bool is_profiled() { return thread_state.timeline != nullptr; }
 /// Either of the two, in one test.
 inline bool is_hooked() { return thread_state.is_hooked; }
 
-/// Must follow a change of the observer, the tripwire or the timeline.
+/// Must follow a change of the observer, the read detector or the timeline.
 inline void update_hooks() { thread_state.is_hooked = bars_fast_paths() || is_profiled(); }
 
 /// Returns the one before.

@@ -1,7 +1,7 @@
 #include "core/transform.h"
 
-#include "core/elements.h"
-#include "core/tripwire.h"
+#include "core/element_access.h"
+#include "core/read_detector.h"
 
 namespace jiffy {
 
@@ -42,8 +42,7 @@ Array make_tracer(std::unique_ptr<Trace> trace, int batch_axes) {
   Array tracer(new_storage(value.dtype(), shape, 0));
   Block* block = tracer.block();
   if (trace->role == Trace::Role::alias) {
-    set_geometry(block, shape, value.strides().slice(batch_axes, value.ndim()),
-                 value.is_writable());
+    set_view(block, shape, value.strides().slice(batch_axes, value.ndim()), value.is_writable());
   }
   set_device(*block, device_of(value));
   block->data = bytes_of(value);
@@ -58,7 +57,7 @@ Array matching_part(const Array& whole, const Array& view) {
 
 Array inspect(const char* operation, Array x) {
   note_read(operation);
-  if (thread_state.tripwire != nullptr) Tripwire::note_read(x);
+  if (thread_state.read_detector != nullptr) ReadDetector::note_read(x);
   while (const Trace* trace = trace_of(x)) {
     trace->transform->check_usable(operation);
     x = trace->transform->unwrap(x);

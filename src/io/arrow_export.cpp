@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 #include "io/arrow.h"
 #include "ops/transfers.h"
 

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/thread_state.h"
 #include "io/arrow.h"
 #include "jiffy/join.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/parallel.h"
 
 namespace jiffy::io {

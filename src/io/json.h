@@ -1,7 +1,7 @@
 // As much of JSON as a safetensors header needs.
 #pragma once
 
-#include "io/scanner.h"
+#include "io/header_scanner.h"
 
 namespace jiffy::io::json {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/transform.h"
-#include "io/formats.h"
-#include "io/other_formats.h"
-#include "io/scanner.h"
+#include "io/header_scanner.h"
+#include "io/npy_and_safetensors.h"
+#include "io/unsupported_formats.h"
 #include "jiffy/views.h"
 
 namespace jiffy::io {

@@ -5,9 +5,9 @@
 
 #include "core/transform.h"
 #include "io/float8.h"
-#include "io/formats.h"
 #include "io/json.h"
-#include "io/other_formats.h"
+#include "io/npy_and_safetensors.h"
+#include "io/unsupported_formats.h"
 
 namespace jiffy::io {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/parallel.h"
 #include "core/thread_state.h"
 #include "ops/transfers.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/backend.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "core/thread_state.h"
 #include "jiffy/creation.h"

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/backend.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"

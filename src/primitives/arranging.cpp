@@ -1,6 +1,6 @@
 #include "primitives/arranging.h"
 
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"
 

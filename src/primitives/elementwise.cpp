@@ -1,7 +1,7 @@
 // Turns each elementwise definition into a primitive, and gives the family its rules.
 #include "primitives/elementwise.h"
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/fail.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"

@@ -5,7 +5,7 @@
 #include "core/transform.h"
 #include "jiffy/reductions.h"
 #include "jiffy/views.h"
-#include "ops/operands.h"
+#include "ops/composite_operands.h"
 #include "primitives/reduction.h"
 
 namespace jiffy::primitives {

@@ -1,6 +1,6 @@
 #include "primitives/products.h"
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/products.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/join.h"

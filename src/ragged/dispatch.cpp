@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/interrupt.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
 
 namespace jiffy {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
 #include "ragged/operands.h"
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/transform.h"
 #include "jiffy/ragged.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ragged/segments.h"
 
 namespace jiffy {

@@ -1,6 +1,6 @@
 // Reductions, scans and statistics along the ragged axis, on all the rows at once.
 #include "core/promotion.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/log_of_total.h"
 #include "ops/reduction/axes.h"
 #include "ops/statistics/moments.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/profiler.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
 
 namespace jiffy {
@@ -83,8 +83,8 @@ const std::shared_ptr<detail::RowOwner>& RowBatch::owner() {
 
 void RowBatch::become_ragged() {
   is_ragged_ = true;
-  fence_.write_refusal = batched_write_refusal;
-  fence_.draw_refusal = batched_draw_refusal;
+  write_barrier_.write_refusal = batched_write_refusal;
+  write_barrier_.draw_refusal = batched_draw_refusal;
 }
 
 void RowBatch::abandon(const char* reason) {
@@ -103,7 +103,7 @@ bool RowBatch::must_restart(bool has_thrown) {
   if (has_thrown && is_error_final_) return false;
   if (owner_ && owner_->has_strayed) abandoned_ = "it uses a row on another thread";
   if (abandoned_ == nullptr && !(has_thrown && is_ragged_)) return false;
-  fence_.rewind();
+  write_barrier_.rewind();
   note_looped(join({"function: ", abandoned_ != nullptr ? abandoned_ : "it raised when batched"}),
               size());
   return true;
@@ -149,7 +149,7 @@ RowBatch* RowBatch::find_for_mask(const Array& length, int64_t room) {
     ++count;
   }
   if (outermost == nullptr) return nullptr;
-  if (outermost->fence_.has_written()) {
+  if (outermost->write_barrier_.has_written()) {
     fail<TransformError>(
         "mask: vmap may have to start again row by row, but the function has already written to an "
         "array from outside it. Write after the call of mask, or pass a Ragged");
@@ -160,7 +160,7 @@ RowBatch* RowBatch::find_for_mask(const Array& length, int64_t room) {
     outermost->is_error_final_ = false;
   }
   outermost->become_ragged();
-  if (outermost->fence_.has_drawn()) outermost->abandon("it draws");
+  if (outermost->write_barrier_.has_drawn()) outermost->abandon("it draws");
   if (count > 1 || thread_state.innermost != &outermost->scope.transform()) {
     outermost->abandon("it calls mask inside another transform");
   }
@@ -205,28 +205,28 @@ void RowLoop::run(const std::function<Arrays()>& call, const std::function<bool(
     for (size_t i = 0; i < results.size(); ++i) results_[i].push_back(std::move(results[i]));
   };
   if (size_ > 0) {
-    Fence fence(
+    WriteBarrier write_barrier(
         nullptr,
         randomness_ != Randomness::error
             ? nullptr
             : "vmap: the function draws random numbers. Pass randomness='different' or 'same'");
     for (; row_ < size_; ++row_) {
-      if (randomness_ == Randomness::same) fence.rewind();
+      if (randomness_ == Randomness::same) write_barrier.rewind();
       run_row();
     }
-    if (randomness_ == Randomness::same) fence.wind_forward();
+    if (randomness_ == Randomness::same) write_barrier.wind_forward();
     return;
   }
-  Fence fence(
+  WriteBarrier write_barrier(
       "an empty batch runs the function once on zeros, to find its results' shapes, so it may "
       "not write to an array made before. Skip the call",
       nullptr);
   ++dummy_rows_running;
-  const auto finish = [](Fence* started) {
+  const auto finish = [](WriteBarrier* started) {
     --dummy_rows_running;
     started->rewind();
   };
-  const std::unique_ptr<Fence, decltype(finish)> finisher(&fence, finish);
+  const std::unique_ptr<WriteBarrier, decltype(finish)> finisher(&write_barrier, finish);
   // A window or an index may need a longer row.
   for (dummy_length_ = 1; dummy_length_ < 1024; dummy_length_ *= 32) {
     try {

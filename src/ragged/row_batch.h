@@ -7,7 +7,7 @@
 #include <atomic>
 #include <exception>
 
-#include "core/fence.h"
+#include "core/write_barrier.h"
 #include "ragged/operands.h"
 #include "transforms/vmap.h"
 
@@ -30,7 +30,7 @@ struct Restart : std::exception {
   const char* what() const noexcept override { return "vmap starts again, row by row"; }
 };
 
-/// What the fence round a batched attempt says.
+/// What the write barrier round a batched attempt says.
 inline constexpr auto batched_write_refusal =
     "the rows of a vmap must write to this array one by one";
 inline constexpr auto batched_draw_refusal = "the rows of a vmap must draw one by one";
@@ -59,8 +59,8 @@ class RowBatch {
 
   /// To be called after making what would be a view in the loop, and is a copy here. A write to
   /// either side would not reach the other, so from now on it ends the attempt.
-  void protect_existing() { fence_.advance(); }
-  bool is_protected(uint64_t epoch) const { return epoch < fence_.start(); }
+  void protect_existing() { write_barrier_.advance(); }
+  bool is_protected(uint64_t epoch) const { return epoch < write_barrier_.start(); }
 
   /// One row's dense operand, as one for a Ragged whose rows have `ndim` dimensions. Nothing if it
   /// would broadcast differently from row to row.
@@ -88,7 +88,7 @@ class RowBatch {
  private:
   void become_ragged();
 
-  Fence fence_{nullptr, nullptr};
+  WriteBarrier write_barrier_{nullptr, nullptr};
   RowBatch* outer_;
   std::shared_ptr<detail::RowOwner> owner_;
   const char* abandoned_ = nullptr;  // the reason

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ragged/row_batch.h"
 
 namespace jiffy {
@@ -71,8 +71,8 @@ RowBatch::Scanned RowBatch::scan(const ScanStep& step, const Arrays& carry,
     const int64_t live = schedule.live[turn];
     // What the steps before made is kept without a copy, and so must not change. A generator would
     // end where the longest row left it.
-    const Fence fence("the rows of a scan must write to this array one by one",
-                      "the rows of a scan must draw one by one");
+    const WriteBarrier write_barrier("the rows of a scan must write to this array one by one",
+                                     "the rows of a scan must draw one by one");
     VmapScope rows(scope, schedule.rows, live);
     for (size_t i = 0; i < going.size(); ++i) {
       if (const int64_t before = going[i].shape()[0]; before > live) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "jiffy/ragged_elementwise.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ragged/dispatch.h"
 
 namespace jiffy {

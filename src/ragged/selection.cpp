@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/transform.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/indexing/slicing.h"
 #include "ragged/dispatch.h"
 

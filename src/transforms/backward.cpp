@@ -3,19 +3,19 @@
 #include <forward_list>
 #include <map>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/interrupt.h"
 #include "core/transform.h"
 #include "jiffy/transforms.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
 #include "primitives/catalogue.h"
+#include "transforms/cotangent_coverage.h"
 #include "transforms/custom_vjp.h"
-#include "transforms/read_log.h"
 #include "transforms/tape.h"
-#include "transforms/tracing.h"
+#include "transforms/tracers.h"
 
 namespace jiffy {
 namespace {
@@ -307,7 +307,7 @@ class Sweep final : public Backward {
   }
 
   std::vector<Cotangent> cotangents_;
-  ReadLog reads_;
+  CotangentCoverage reads_;
   std::map<int64_t, Postponed> postponed_;  // by slot
   const Tape::Node* node_ = nullptr;
   bool is_postponing_ = false;                // the term of the node's second input

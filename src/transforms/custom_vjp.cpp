@@ -1,6 +1,6 @@
 #include "transforms/custom_vjp.h"
 
-#include "core/tripwire.h"
+#include "core/read_detector.h"
 
 namespace jiffy {
 
@@ -13,8 +13,8 @@ Arrays apply_custom(const CustomVjp& custom, const Arrays& inputs) {
     if (innermost == nullptr || transform->level > innermost->level) innermost = transform;
   }
   if (innermost == nullptr) return custom.function(inputs);
-  for (const Array& x : inputs) Tripwire::note_read(x);
-  const Tripwire::Mute mute;
+  for (const Array& x : inputs) ReadDetector::note_read(x);
+  const ReadDetector::Mute mute;
   return innermost->apply_custom(custom, inputs);
 }
 

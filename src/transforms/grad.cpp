@@ -1,7 +1,7 @@
 #include "transforms/grad.h"
 
 #include "jiffy/transforms.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "transforms/custom_vjp.h"
 
 namespace jiffy {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "transforms/tape.h"
-#include "transforms/tracing.h"
+#include "transforms/tracers.h"
 
 namespace jiffy {
 

@@ -1,10 +1,10 @@
 // Jacobians: a pullback, or its transpose, mapped over basis vectors a chunk at a time.
 #include <algorithm>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/interrupt.h"
 #include "jiffy/transforms.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "transforms/grad.h"
 #include "transforms/vmap.h"
 
@@ -31,10 +31,10 @@ Arrays rows_of(const Tape& tape, size_t output, const Array& value, int64_t chun
   const int64_t size = value.size();
   if (size <= chunk) return pull_back_basis(tape, output, value, 0, size);
   Arrays blocks;
-  Fence fence(nullptr, nullptr);
+  WriteBarrier write_barrier(nullptr, nullptr);
   for (int64_t first = 0; first < size; first += chunk) {
     check_interrupt();
-    fence.rewind();  // A custom rule that draws must give every row the same numbers.
+    write_barrier.rewind();  // A custom rule that draws must give every row the same numbers.
     const int64_t count = std::min(chunk, size - first);
     const Arrays parts = pull_back_basis(tape, output, value, first, count);
     for (size_t i = 0; i < parts.size(); ++i) {

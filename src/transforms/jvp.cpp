@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "jiffy/transforms.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
 
 namespace jiffy {

@@ -1,7 +1,7 @@
 // Forward-mode differentiation, step by step, for the C++ and Python fronts.
 #pragma once
 
-#include "transforms/tracing.h"
+#include "transforms/tracers.h"
 
 namespace jiffy {
 

@@ -1,9 +1,9 @@
 // A loop with a carry. It is made of ordinary ops, so every transform goes through it.
 #include <algorithm>
 
-#include "core/fence.h"
+#include "core/write_barrier.h"
 #include "jiffy/transforms.h"
-#include "ops/api.h"
+#include "ops/all.h"
 
 namespace jiffy {
 namespace {
@@ -59,7 +59,7 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
   const int64_t length = length_of(inputs, options.length);
   Arrays slices(inputs.size());
   if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
-    Fence fence(
+    WriteBarrier write_barrier(
         "with length 0 scan runs the function once on zeros, to find its outputs' shapes, and so "
         "it may not write to an array made before. Skip the call, or put the array in the carry",
         nullptr);
@@ -69,7 +69,7 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
     Arrays spare = carry;
     for (Array& x : spare) x = copy(x);
     const ScanResult result = step(spare, slices);
-    fence.rewind();
+    write_barrier.rewind();
     // The carry is promoted as by a first step, so that its dtype does not depend on the length.
     for (size_t i = 0; i < std::min(carry.size(), result.carry.size()); ++i)
       carry[i] = astype(carry[i], promote_types(carry[i].dtype(), result.carry[i].dtype()), false);

@@ -4,7 +4,7 @@
 #include "core/transform.h"
 #include "jiffy/creation.h"
 #include "ops/transfers.h"
-#include "transforms/tracing.h"
+#include "transforms/tracers.h"
 
 namespace jiffy {
 

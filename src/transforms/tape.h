@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/primitive.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 #include "jiffy/transforms.h"
 #include "transforms/arena.h"
 

@@ -4,9 +4,9 @@
 #include "core/batch.h"
 #include "core/interrupt.h"
 #include "jiffy/transforms.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
 #include "transforms/custom_vjp.h"
 
@@ -210,7 +210,7 @@ class VmapScope::Batcher final : public Transform {
         return std::make_unique<Trace>(*this, full(concatenated({size}, old.shape()), old));
       });
     }
-    const Override<const char*> writes_rows(fence->write_refusal, nullptr);
+    const Override<const char*> writes_rows(write_barrier->write_refusal, nullptr);
     with_batch(call,
                [&](const Batch& batch) { call.primitive.batch_in_place(batch, unwrap(target)); });
   }
@@ -225,7 +225,7 @@ class VmapScope::Batcher final : public Transform {
     // The inner scope draws for the rows meanwhile, and guards the older arrays.
     const Randomness randomness = randomness_;
     const Override draws(randomness_, Randomness::same);
-    const Override<const char*> writes(fence->write_refusal, nullptr);
+    const Override<const char*> writes(write_barrier->write_refusal, nullptr);
     Arrays results =
         jiffy::apply_custom(batched_custom(custom, batched, size, randomness, start_), values);
     check_captured_nothing(results, *this);
@@ -236,7 +236,7 @@ class VmapScope::Batcher final : public Transform {
   uint64_t start() const { return start_; }
 
   const int64_t size;
-  Fence* fence = nullptr;  // its scope's
+  WriteBarrier* write_barrier = nullptr;  // its scope's
 
  private:
   // The two batch axes would be taken for separate ones.
@@ -312,18 +312,20 @@ int64_t BatchSize::value() const {
 }
 
 VmapScope::VmapScope(int64_t size, Randomness randomness, std::optional<uint64_t> continues)
-    : batcher_(size, randomness, continues), fence_(write_refusal, nullptr, batcher_->start()) {
-  batcher_->fence = &fence_;
+    : batcher_(size, randomness, continues),
+      write_barrier_(write_refusal, nullptr, batcher_->start()) {
+  batcher_->write_barrier = &write_barrier_;
 }
 
 VmapScope::VmapScope(const VmapScope& whole, const Array& rows, int64_t size)
-    : batcher_(*whole.batcher_, rows, size), fence_(write_refusal, nullptr, batcher_->start()) {
-  batcher_->fence = &fence_;
+    : batcher_(*whole.batcher_, rows, size),
+      write_barrier_(write_refusal, nullptr, batcher_->start()) {
+  batcher_->write_barrier = &write_barrier_;
 }
 
 VmapScope::~VmapScope() = default;
 
-void VmapScope::allow_outside_writes() { fence_.write_refusal = nullptr; }
+void VmapScope::allow_outside_writes() { write_barrier_.write_refusal = nullptr; }
 
 int64_t VmapScope::size() const { return batcher_->size; }
 const Transform& VmapScope::transform() const { return *batcher_; }

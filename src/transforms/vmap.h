@@ -1,9 +1,9 @@
 // Batching, step by step, for the C++ and Python fronts.
 #pragma once
 
-#include "core/fence.h"
+#include "core/write_barrier.h"
 #include "jiffy/transforms.h"
-#include "transforms/tracing.h"
+#include "transforms/tracers.h"
 
 namespace jiffy {
 
@@ -56,7 +56,7 @@ class VmapScope {
   class Batcher;
 
   Running<Batcher> batcher_;
-  Fence fence_;
+  WriteBarrier write_barrier_;
 };
 
 }  // namespace jiffy

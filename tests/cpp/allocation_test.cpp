@@ -7,7 +7,7 @@
 #include <new>
 #include <thread>
 
-#include "core/pool.h"
+#include "core/memory_pool.h"
 #include "values.h"
 
 #ifndef JIFFY_NO_POOLS  // A sanitizer brings its own `new`, and the pools are off.

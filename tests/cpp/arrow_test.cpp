@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <thread>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "values.h"
 
 namespace jiffy {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <new>
 
-#include "core/fence.h"
 #include "core/transform.h"
+#include "core/write_barrier.h"
 #include "values.h"
 
 namespace jiffy {
@@ -28,27 +28,27 @@ TEST(Core, ATransformThatFailsToStartIsForgotten) {
 
 TEST(Core, ScopesMayEndInAnyOrder) {
   const Array older = zeros({2});
-  auto outer = std::make_unique<Fence>(nullptr, nullptr);
-  auto middle = std::make_unique<Fence>("refused", nullptr);
-  auto inner = std::make_unique<Fence>(nullptr, nullptr);
+  auto outer = std::make_unique<WriteBarrier>(nullptr, nullptr);
+  auto middle = std::make_unique<WriteBarrier>("refused", nullptr);
+  auto inner = std::make_unique<WriteBarrier>(nullptr, nullptr);
   EXPECT_THROW(older += 1, TransformError);
   middle.reset();
   older += 1;
   EXPECT_TRUE(outer->has_written());
   outer.reset();
-  EXPECT_EQ(thread_state.fence, inner.get());
+  EXPECT_EQ(thread_state.write_barrier, inner.get());
   inner.reset();
-  EXPECT_EQ(thread_state.fence, nullptr);
+  EXPECT_EQ(thread_state.write_barrier, nullptr);
 }
 
-TEST(Core, AFenceWindsAGeneratorBothWays) {
+TEST(Core, AWriteBarrierWindsAGeneratorBothWays) {
   const random::Generator generator(5, 10);
-  Fence fence(nullptr, nullptr);
+  WriteBarrier write_barrier(nullptr, nullptr);
   generator.random({40});
-  fence.rewind();
+  write_barrier.rewind();
   EXPECT_EQ(generator.position(), 10U);
   generator.random({4});
-  fence.wind_forward();
+  write_barrier.wind_forward();
   EXPECT_EQ(generator.position(), 20U);
   EXPECT_EQ(generator.seed(), 5U);
 }

@@ -11,7 +11,7 @@
 #include <stdexcept>
 
 #include "compiler/scalar/program.h"
-#include "core/element.h"
+#include "core/element_types.h"
 
 namespace jiffy::compiler::scalar {
 

@@ -1,6 +1,6 @@
 # libFuzzer's targets. Only the parsers are built again with its coverage counters: the linker
 # takes these objects first, and the rest from the library.
-set(parsers json.cpp npy.cpp safetensors.cpp scanner.cpp stream.cpp)
+set(parsers header_scanner.cpp json.cpp npy.cpp safetensors.cpp stream.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/io/)
 add_library(fuzzed_parsers OBJECT ${parsers})
 target_compile_options(fuzzed_parsers PRIVATE -fsanitize=fuzzer-no-link)

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <random>
 
-#include "io/file.h"
+#include "io/system_file.h"
 #include "jiffy/creation.h"
 #include "jiffy/views.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "io/formats.h"
+#include "io/npy_and_safetensors.h"
 
 namespace jiffy::fuzz {
 

@@ -363,7 +363,7 @@ def test_a_negative_integer_power_raises_and_changes_nothing(dtype):
 
 @pytest.mark.parametrize("exponent", [2, 1, 0.5, -1])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_shortcuts_for_common_exponents(dtype, exponent):
+def test_the_fast_paths_for_common_exponents(dtype, exponent):
     values = special_values(dtype)
     assert_matches(jf.array(values) ** exponent, values**exponent)
 

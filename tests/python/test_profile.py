@@ -74,7 +74,7 @@ class TestRows:
             ("jf.flatnonzero(m)", "nonzero"),
         ],
     )
-    def test_short_cuts_are_seen_once_and_give_the_same(self, statement, op):
+    def test_fast_paths_are_seen_once_and_give_the_same(self, statement, op):
         def variables():
             v = jf.arange(3.0)
             return {"jf": jf, "v": v, "m": jf.arange(9.0).reshape(3, 3), "mask": v > 0}

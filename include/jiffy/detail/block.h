@@ -41,8 +41,9 @@ struct Block {
   uint64_t epoch;                  // How many transforms had started when it was made.
   std::atomic<uint32_t> exports;   // How many borrowers outside Jiffy can write to it.
   std::atomic<bool> watchers_locked;
-  uint8_t device;           // 0 is the host (core/device.h).
-  bool is_marked = false;   // Set in the gradient of an unused argument (ops/training/unused.h).
+  uint8_t device;  // 0 is the host (core/device.h).
+  bool is_marked =
+      false;  // Set in the gradient of an unused argument (ops/training/unused_gradients.h).
   bool has_master = false;  // Set while float32 copies are kept for it (core/master_copies.h).
 
   int64_t* shape() { return reinterpret_cast<int64_t*>(this + 1); }

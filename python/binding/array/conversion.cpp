@@ -14,7 +14,7 @@
 #include "ops/copy.h"
 
 #include "binding/ragged/ragged.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/gil.h"
 #include "core/parallel.h"
 #include "ops/transfers.h"
@@ -302,7 +302,7 @@ PyObject* new_number(const std::byte* element) {
                                      : PyLong_FromLongLong(static_cast<int64_t>(value));
 }
 
-// With short cuts for the commonest dtypes.
+// With fast paths for the commonest dtypes.
 [[gnu::always_inline]] inline Ref number_at(DType dtype, const std::byte* element) {
   if (dtype == float32) return Ref::steal(new_number<float>(element));
   if (dtype == float64) return Ref::steal(new_number<double>(element));

@@ -36,7 +36,7 @@ inline bool is_scalar(PyObject* object) {
   return is_array(object) && role_of(object) >= Role::scalar;
 }
 
-/// Dead objects kept for reuse. The interpreter's lock protects them.
+/// Dead objects kept for reuse. The GIL protects them.
 struct SpareObjects {
 #ifdef JIFFY_NO_POOLS
   static constexpr int capacity = 0;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* float_modes[] = {"maxprec", "maxprec_equal", "fixed", "unique"};
 
-PrintOptions current;  // for the whole process; the interpreter's lock protects it
+PrintOptions current;  // for the whole process; the GIL protects it
 
 using Count = std::optional<int64_t>;
 using Word = std::optional<std::string>;

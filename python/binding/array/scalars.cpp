@@ -6,7 +6,7 @@
 #include "binding/binder.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 
 namespace jiffy::python {
 namespace {

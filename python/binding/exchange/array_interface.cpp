@@ -2,7 +2,7 @@
 #include "binding/casters.h"
 #include "binding/exchange/borrow_and_lend.h"
 #include "binding/exchange/numpy_and_buffers.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/transform.h"
 
 namespace jiffy::python {

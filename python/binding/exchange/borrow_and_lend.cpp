@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/thread_state.h"
 #include "io/stream.h"
 #include "ops/transfers.h"

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "binding/python.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 
 namespace jiffy::python {
 
@@ -23,7 +23,7 @@ struct ForeignElements {
 Array import_elements(const ForeignElements& elements, std::unique_ptr<ForeignMemory> owner,
                       bool* copied);
 
-// Arrays over foreign memory are freed only with the interpreter's lock held: it is released just
+// Arrays over foreign memory are freed only with the GIL held: it is released just
 // for kernels, whose operands their caller keeps alive.
 struct HeldBuffer final : ForeignMemory {
   HeldBuffer(PyObject* object, int flags) { check(PyObject_GetBuffer(object, &view, flags)); }
@@ -56,7 +56,7 @@ void delete_on_any_thread(Holder* holder, const Array& lent) {
 /// Marks the memory as one that others can write to, for as long as it lives.
 void lend_for_good(const Array& x);
 
-/// The memory of `x`, on loan, under another dtype and geometry. Strides count the new elements.
+/// The memory of `x`, on loan, as a view of another dtype. Strides count the new elements.
 Array lend_as(const Array& x, DType dtype, Dims shape, Dims strides);
 
 /// Sets aside any Python exception, so that Python code can run, and then raises it again in place

@@ -2,14 +2,14 @@
 #include "binding/exchange/collectives.h"
 
 #include "binding/trees/tree.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/thread_state.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 #include "jiffy/jiffy.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
 #include "primitives/host_callback.h"
 

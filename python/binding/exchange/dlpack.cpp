@@ -7,7 +7,7 @@
 #include "binding/exchange/numpy_and_buffers.h"
 #include "binding/exchange/torch.h"
 #include "binding/module.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
 

@@ -6,10 +6,10 @@
 #include "binding/binder.h"
 #include "binding/module.h"
 #include "core/gil.h"
-#include "io/file.h"
-#include "io/formats.h"
-#include "io/other_formats.h"
-#include "io/replace.h"
+#include "io/atomic_replace.h"
+#include "io/npy_and_safetensors.h"
+#include "io/system_file.h"
+#include "io/unsupported_formats.h"
 
 namespace jiffy::python {
 namespace {

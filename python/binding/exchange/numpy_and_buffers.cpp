@@ -7,7 +7,7 @@
 #include "binding/exchange/borrow_and_lend.h"
 #include "binding/exchange/masks_and_units.h"
 #include "binding/exchange/torch.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"

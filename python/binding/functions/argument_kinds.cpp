@@ -1,6 +1,6 @@
 #include "binding/functions/argument_kinds.h"
 #include "binding/exchange/numpy_and_buffers.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"

@@ -8,7 +8,7 @@
 #include "core/reinterpret.h"
 #include "core/transform.h"
 #include "jiffy/jiffy.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/transfers.h"
 
 namespace jiffy::python {

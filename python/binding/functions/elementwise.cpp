@@ -1,7 +1,7 @@
 // The elementwise functions, from the op lists, and matmul.
 #include "binding/binder.h"
 #include "binding/module.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "jiffy/jiffy.h"
 #include "primitives/functions/all.h"

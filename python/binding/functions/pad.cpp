@@ -4,7 +4,7 @@
 #include "core/promotion.h"
 #include "core/shape.h"
 #include "jiffy/jiffy.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/transfers.h"
 
 namespace jiffy::python {

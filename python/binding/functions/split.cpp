@@ -2,7 +2,7 @@
 #include "binding/functions/argument_kinds.h"
 #include "binding/module.h"
 #include "jiffy/jiffy.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 
 namespace jiffy::python {
 namespace {

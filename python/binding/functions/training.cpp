@@ -7,7 +7,7 @@
 #include "binding/module.h"
 #include "binding/trees/tree.h"
 #include "core/master_copies.h"
-#include "ops/training/updating.h"
+#include "ops/training/in_place_updates.h"
 
 namespace jiffy::python {
 namespace {

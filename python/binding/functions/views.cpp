@@ -4,7 +4,7 @@
 #include "core/shape.h"
 #include "core/storage.h"
 #include "jiffy/jiffy.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/reduction/axes.h"
 
 namespace jiffy::python {

@@ -140,8 +140,8 @@ Ref loop_over_rows(const char* name, RowBatch& batch, std::span<PyObject* const>
   std::vector<Ref> results(batch.size());
   uint64_t start = 0;
   {  // An `out` array would get only the last row's result.
-    const Fence fence(batched_write_refusal, batched_draw_refusal);
-    start = fence.start();
+    const WriteBarrier write_barrier(batched_write_refusal, batched_draw_refusal);
+    start = write_barrier.start();
     for (int64_t row = 0; row < batch.size(); ++row) {
       check_interrupt();
       const Ref tuple = make_tuple(std::ssize(arguments), [&](Py_ssize_t i) {

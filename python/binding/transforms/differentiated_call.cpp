@@ -107,8 +107,8 @@ DifferentiatedCall::DifferentiatedCall(const char* operation, const ArgumentTree
           const Watched part{argument, module};
           if (watched_.empty() || watched_.back() != part) watched_.push_back(part);
           const int key = static_cast<int>(watched_.size()) - 1;
-          tripwire_.add_tracer(key, tracer);
-          tripwire_.add_original(key, array_in(object));
+          read_detector_.add_tracer(key, tracer);
+          read_detector_.add_original(key, array_in(object));
         }
         // The function goes on seeing such an argument as a scalar, at this call and at later ones.
         return tree.wrap_leaf(leaf, std::move(tracer),
@@ -116,10 +116,10 @@ DifferentiatedCall::DifferentiatedCall(const char* operation, const ArgumentTree
       }) {}
 
 Ref DifferentiatedCall::run(PyObject* function, PyObject* arguments, PyObject* keywords) {
-  tripwire_.arm(!stand_ins_.is_sure());
+  read_detector_.arm(!stand_ins_.is_sure());
   Ref result = call(function, arguments, keywords);
-  if (tripwire_.is_armed()) note_returned(result.get());
-  tripwire_.disarm();
+  if (read_detector_.is_armed()) note_returned(result.get());
+  read_detector_.disarm();
   stand_ins_.settle_changes();
   check_uses(arguments, keywords);
   return result;
@@ -127,16 +127,16 @@ Ref DifferentiatedCall::run(PyObject* function, PyObject* arguments, PyObject* k
 
 // A parameter may be a result without having met any op.
 void DifferentiatedCall::note_returned(PyObject* result) {
-  if (is_array(result)) return Tripwire::note_read(array_in(result));
+  if (is_array(result)) return ReadDetector::note_read(array_in(result));
   const Tree results(operation_, result);
   for (const Ref& leaf : results.leaves()) {
-    if (is_array(leaf.get())) Tripwire::note_read(array_in(leaf.get()));
+    if (is_array(leaf.get())) ReadDetector::note_read(array_in(leaf.get()));
   }
 }
 
 void DifferentiatedCall::check_uses(PyObject* arguments, PyObject* keywords) const {
   for (int i = 0; i < std::ssize(watched_); ++i) {
-    const Tripwire::Uses uses = tripwire_.uses(i);
+    const ReadDetector::Uses uses = read_detector_.uses(i);
     if (!uses.original) continue;
     const auto [argument, module] = watched_[i];
     const Tree& tree = primals_.trees()[argument];

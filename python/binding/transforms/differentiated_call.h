@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binding/trees/argument_trees.h"
-#include "core/tripwire.h"
+#include "core/read_detector.h"
 
 namespace jiffy::python {
 
@@ -31,8 +31,8 @@ class DifferentiatedCall {
 
   const char* operation_;
   const ArgumentTrees& primals_;
-  std::vector<Watched> watched_;  // The tripwire's arguments are positions in this.
-  Tripwire tripwire_;
+  std::vector<Watched> watched_;  // The read detector's arguments are positions in this.
+  ReadDetector read_detector_;
   StandIns stand_ins_;
 };
 

@@ -6,7 +6,7 @@
 #include "binding/transforms/differentiated_call.h"
 #include "core/profiler.h"
 #include "jiffy/transforms.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 #include "transforms/grad.h"
 #include "transforms/jvp.h"
 

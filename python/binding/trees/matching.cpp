@@ -9,7 +9,7 @@
 #include "binding/trees/reference_holders.h"
 #include "binding/trees/tree.h"
 #include "jiffy/elementwise.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 
 namespace jiffy::python {
 

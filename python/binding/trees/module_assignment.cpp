@@ -14,7 +14,7 @@
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
 
 namespace jiffy::python {

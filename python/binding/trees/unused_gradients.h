@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "binding/array/object.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 
 namespace jiffy::python {
 

@@ -15,7 +15,7 @@
 #include <array>
 
 #include "core/backend.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "primitives/catalogue.h"
 
 namespace jiffy::cpu {

@@ -2,8 +2,8 @@
 #include <bit>
 #include <utility>
 
-#include "backend/cpu/lanes.h"
-#include "core/elements.h"
+#include "backend/cpu/along_axis.h"
+#include "core/element_access.h"
 
 namespace jiffy {
 namespace {

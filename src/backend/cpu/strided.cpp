@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "backend/cpu/kernels/table.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/scratch.h"
 
 namespace jiffy {

@@ -5,7 +5,7 @@
 #include <array>
 #include <span>
 
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/parallel.h"
 #include "core/storage.h"
 

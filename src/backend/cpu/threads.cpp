@@ -15,8 +15,8 @@
 
 #include "backend/cpu/core_sharing.h"
 #include "backend/cpu/cpu_count.h"
-#include "core/exhaustion.h"
 #include "core/fail.h"
+#include "core/out_of_memory.h"
 #include "core/parallel.h"
 #include "core/spin.h"
 #include "jiffy/runtime.h"

@@ -46,7 +46,7 @@
   X(less)               /* False is less than true. */                                            \
   X(less_equal)                                                                                   \
   X(select)             /* b if the bool a, and otherwise c. */                                   \
-  X(convert)            /* From another type, as `convert` in core/element.h does. */             \
+  X(convert)            /* From another type, as `convert` in core/element_types.h does. */             \
   X(reinterpret)        /* From another type of the same width. */                                \
   X(call)               /* If the bool a, the `Routine` in `immediate` of the other operands, and \
                            otherwise 0. A complex routine takes pairs and gives its real part. */ \

@@ -6,7 +6,7 @@
 #include "jiffy/elementwise.h"
 #include "jiffy/reductions.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
 #include "primitives/arranging.h"

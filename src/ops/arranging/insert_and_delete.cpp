@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/transform.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
@@ -11,7 +11,7 @@
 #include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"

@@ -3,7 +3,7 @@
 
 #include "jiffy/join.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/transfers.h"
 #include "primitives/arranging.h"
 

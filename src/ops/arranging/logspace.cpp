@@ -6,7 +6,7 @@
 #include "jiffy/grids.h"
 #include "jiffy/indexing.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/creation.h"
 #include "primitives/require.h"
 

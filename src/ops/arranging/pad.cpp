@@ -1,7 +1,7 @@
 // pad: the array goes into the middle of a larger one, whose borders are then written axis by axis.
 #include <algorithm>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/storage.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
@@ -9,7 +9,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
 

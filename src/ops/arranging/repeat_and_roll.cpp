@@ -5,7 +5,7 @@
 #include "jiffy/join.h"
 #include "jiffy/repeat_and_roll.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
 #include "ops/transfers.h"

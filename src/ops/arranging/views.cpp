@@ -4,7 +4,7 @@
 #include "core/storage.h"
 #include "jiffy/creation.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 
 namespace jiffy {
 namespace {

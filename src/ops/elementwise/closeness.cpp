@@ -2,11 +2,11 @@
 #include <cmath>
 #include <limits>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 
 namespace jiffy {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/creation.h"

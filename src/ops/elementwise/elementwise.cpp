@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"

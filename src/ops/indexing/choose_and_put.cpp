@@ -5,7 +5,7 @@
 #include "jiffy/indexing.h"
 #include "jiffy/join.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"
 #include "ops/transfers.h"

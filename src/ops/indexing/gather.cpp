@@ -1,10 +1,10 @@
 #include "ops/indexing/gather.h"
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "jiffy/indexing.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
 #include "ops/transfers.h"

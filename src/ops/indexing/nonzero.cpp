@@ -5,7 +5,7 @@
 #include "jiffy/indexing.h"
 #include "jiffy/join.h"
 #include "jiffy/reductions.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/creation.h"
 #include "primitives/indexing.h"
 

@@ -8,7 +8,7 @@
 #include "jiffy/diagonals.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/creation.h"
 
 namespace jiffy::linalg {

@@ -1,7 +1,7 @@
 // Checks, dtypes and small formulas that the functions of linear algebra share.
 #pragma once
 
-#include "ops/operands.h"
+#include "ops/composite_operands.h"
 #include "primitives/linalg.h"
 
 namespace jiffy::linalg {

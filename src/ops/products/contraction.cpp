@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/storage.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/products.h"

@@ -1,7 +1,7 @@
 // conv1d and conv2d.
 #include "jiffy/convolution.h"
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "jiffy/creation.h"
 #include "jiffy/views.h"
 #include "primitives/convolution.h"

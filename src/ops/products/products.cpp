@@ -3,14 +3,14 @@
 
 #include <algorithm>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/storage.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/join.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
-#include "ops/operands.h"
+#include "ops/arranging/axes_and_operands.h"
+#include "ops/composite_operands.h"
 #include "ops/products/contraction.h"
 #include "primitives/products.h"
 

@@ -1,5 +1,5 @@
 // Choosing among things, with or without weights and replacement, and putting them in order.
-#include "core/element.h"
+#include "core/element_types.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"
 #include "jiffy/reductions.h"

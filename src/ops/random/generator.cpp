@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "core/backend.h"
-#include "core/fence.h"
 #include "core/generator_state.h"
 #include "core/transform.h"
+#include "core/write_barrier.h"
 #include "ops/transfers.h"
 
 namespace jiffy {
@@ -38,13 +38,13 @@ Array new_state(const GeneratorState& words, Device device) {
 }
 
 void before_draw(const Array& state) {
-  if (thread_state.fence != nullptr) Fence::before_generator_use(state, true);
+  if (thread_state.write_barrier != nullptr) WriteBarrier::before_generator_use(state, true);
 }
 
 // For a use of the state that is no op.
 void before_access(const char* operation, const Array& state) {
   note_read(operation);
-  if (thread_state.fence != nullptr) Fence::before_generator_use(state, false);
+  if (thread_state.write_barrier != nullptr) WriteBarrier::before_generator_use(state, false);
 }
 
 GeneratorState read(const Array& state) {
@@ -86,7 +86,8 @@ struct Mappers {
 Array draw_standard(const primitives::Draw& draw, const Array& state, Dims shape, DType dtype,
                     primitives::DrawParams params) {
   if (thread_state.innermost == nullptr) {
-    if (thread_state.fence != nullptr && std::ranges::count(shape, 0) == 0) before_draw(state);
+    if (thread_state.write_barrier != nullptr && std::ranges::count(shape, 0) == 0)
+      before_draw(state);
     return draw.bind({&state}, dtype, shape, params);
   }
   before_draw(state);

@@ -1,7 +1,7 @@
 #include "ops/random/parameters.h"
 
 #include "core/backend.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 
 namespace jiffy::random {
 namespace {

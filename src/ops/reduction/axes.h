@@ -1,7 +1,7 @@
 // What the ops along axes share.
 #pragma once
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "jiffy/creation.h"
 #include "primitives/reduction.h"
 

@@ -1,6 +1,6 @@
 // The reductions and prefix scans.
 #include "jiffy/reductions.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "jiffy/creation.h"
 #include "jiffy/views.h"
 #include "ops/elementwise/dispatch.h"

@@ -6,7 +6,7 @@
 #include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/statistics/moments.h"
 #include "ops/transfers.h"
 

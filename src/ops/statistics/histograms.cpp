@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "core/transform.h"
 #include "jiffy/elementwise.h"

@@ -1,7 +1,7 @@
 // Piecewise linear interpolation.
 #include <cmath>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/indexing.h"

@@ -1,7 +1,7 @@
 // Reductions composed of other ops. Every transform gets them for nothing.
 #include <cmath>
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"

@@ -4,7 +4,7 @@
 #include "core/promotion.h"
 #include "jiffy/creation.h"
 #include "jiffy/elementwise.h"
-#include "ops/operands.h"
+#include "ops/composite_operands.h"
 
 namespace jiffy {
 

@@ -8,7 +8,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
 #include "jiffy/views.h"
-#include "ops/arranging/support.h"
+#include "ops/arranging/axes_and_operands.h"
 #include "ops/creation.h"
 #include "ops/indexing/gather.h"
 #include "ops/ordering/ordering.h"

@@ -7,8 +7,8 @@
 #include "jiffy/join.h"
 #include "jiffy/reductions.h"
 #include "jiffy/statistics.h"
-#include "ops/arranging/support.h"
-#include "ops/operands.h"
+#include "ops/arranging/axes_and_operands.h"
+#include "ops/composite_operands.h"
 
 namespace jiffy {
 

@@ -1,8 +1,8 @@
 // Limiting gradients.
 #include "core/transform.h"
-#include "ops/api.h"
+#include "ops/all.h"
 #include "ops/creation.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 
 namespace jiffy::optim {
 namespace {

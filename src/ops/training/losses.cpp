@@ -1,5 +1,5 @@
 // Loss functions.
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/fail.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/element.h"
-#include "core/watcher.h"
+#include "core/element_types.h"
+#include "core/write_watcher.h"
 #include "jiffy/elementwise.h"
 #include "jiffy/reductions.h"
 #include "ops/copy.h"
 #include "ops/creation.h"
-#include "ops/training/unused.h"
-#include "ops/training/updating.h"
+#include "ops/training/in_place_updates.h"
+#include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
 #include "primitives/copy.h"
 

@@ -1,11 +1,11 @@
 // Moving targets towards their sources.
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/master_copies.h"
 #include "core/thread_state.h"
 #include "jiffy/training.h"
 #include "ops/creation.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/training/updating.h"
+#include "ops/training/in_place_updates.h"
 #include "ops/transfers.h"
 #include "primitives/update.h"
 

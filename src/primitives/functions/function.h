@@ -19,7 +19,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/reads.h"
+#include "core/derivative_reads.h"
 #include "primitives/elementwise_functions.h"
 #include "primitives/functions/vocabulary.h"
 

@@ -1,7 +1,7 @@
 // The vocabulary on plain C++ numbers. vocabulary.h says what each operation means.
 #pragma once
 
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/isa.h"
 #include "primitives/functions/routines.h"
 

@@ -9,7 +9,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/kernels/scalar/row_moves.h"
+#include "backend/cpu/kernels/packing/row_moves.h"
 #include "core/scratch.h"
 
 namespace jiffy::convolution {

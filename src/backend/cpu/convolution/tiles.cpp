@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/kernels/scalar/row_moves.h"
+#include "backend/cpu/kernels/packing/row_moves.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/strided.h"
 #include "core/scratch.h"

@@ -3,13 +3,13 @@
 #include <bit>
 #include <optional>
 
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/indexing/take_elements.h"
 #include "backend/cpu/indexing/take_rows.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/strided.h"
-#include "core/element.h"
-#include "core/elements.h"
+#include "core/element_access.h"
+#include "core/element_types.h"
 #include "core/scratch.h"
 
 namespace jiffy::cpu {

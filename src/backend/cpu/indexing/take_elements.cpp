@@ -5,7 +5,7 @@
 
 #include "backend/cpu/indexing/take_rows.h"
 #include "backend/cpu/strided.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 
 namespace jiffy::cpu {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/strided.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 
 namespace jiffy::cpu {
 namespace {

@@ -2,7 +2,7 @@
 //
 // Layouts are dealt with once for each size of element, and conversions once for each pair of
 // dtypes, on contiguous runs. A copy that needs both passes through a buffer.
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/kernels/half_vectors.h"
 #include "backend/cpu/kernels/install.h"
 #include "backend/cpu/kernels/transpose.h"

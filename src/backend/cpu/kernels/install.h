@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "backend/cpu/kernels/table.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/isa.h"
 
 namespace jiffy::kernels::JIFFY_ISA {

@@ -1,7 +1,7 @@
-// The vector loops under sorting and selection. `scalar/sort_words.h` makes algorithms of them.
+// The vector loops under sorting and selection. `ordering/sort_words.h` makes algorithms of them.
 #pragma once
 
-#include "backend/cpu/kernels/scalar/sort_keys.h"
+#include "backend/cpu/kernels/ordering/sort_keys.h"
 
 namespace jiffy::kernels::order {
 

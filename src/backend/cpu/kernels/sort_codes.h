@@ -1,7 +1,7 @@
 // How the bits of each kind of element become a key, and come back.
 #pragma once
 
-#include "backend/cpu/kernels/scalar/sort_keys.h"
+#include "backend/cpu/kernels/ordering/sort_keys.h"
 #include "core/isa.h"
 
 namespace jiffy::kernels::JIFFY_ISA::sorting {

@@ -14,8 +14,8 @@
 #include <mutex>
 #include <string>
 
-#include "core/exhaustion.h"
 #include "core/fail.h"
+#include "core/out_of_memory.h"
 #include "core/process_exit.h"
 
 namespace jiffy::kernels::lapack {

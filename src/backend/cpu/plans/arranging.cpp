@@ -4,11 +4,11 @@
 #include <cstring>
 #include <vector>
 
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/plan_table.h"
 #include "backend/cpu/strided.h"
-#include "core/element.h"
+#include "core/element_types.h"
 
 namespace jiffy::cpu {
 namespace {

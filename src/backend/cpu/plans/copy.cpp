@@ -3,14 +3,14 @@
 
 #include <cstring>
 
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/plan_table.h"
 #include "backend/cpu/strided.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 #include "primitives/creation.h"
 
 namespace jiffy {

@@ -1,12 +1,12 @@
 // The smallest elementwise calls, which go from their operands straight to a kernel.
 #include "backend/cpu/kernels/table.h"
-#include "core/elements.h"
+#include "core/element_access.h"
 #include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/transform.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 #include "ops/elementwise/dispatch.h"
-#include "ops/training/unused.h"
+#include "ops/training/unused_gradients.h"
 
 namespace jiffy {
 namespace {

@@ -5,8 +5,8 @@
 // further, and keeps them in registers (kernels/chain.h).
 #include "primitives/fused.h"
 
+#include "backend/cpu/along_axis.h"
 #include "backend/cpu/kernels/table.h"
-#include "backend/cpu/lanes.h"
 #include "backend/cpu/plan_table.h"
 #include "compiler/iteration_space.h"
 #include "core/scratch.h"

@@ -1,16 +1,16 @@
 // Gathers and scatters, bounds on indices, and single elements.
 #include "primitives/indexing.h"
 
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/indexing/picked_runs.h"
 #include "backend/cpu/indexing/take_elements.h"
 #include "backend/cpu/indexing/take_rows.h"
 #include "backend/cpu/plan_table.h"
 #include "backend/cpu/strided.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/profiler.h"
 #include "core/promotion.h"
-#include "core/watcher.h"
+#include "core/write_watcher.h"
 
 namespace jiffy {
 namespace cpu {
@@ -117,8 +117,9 @@ Array fast_path::try_read_element(const Array& x, int64_t offset) {
 }
 
 bool fast_path::try_write_element(const Array& x, int64_t offset, const Scalar& value) {
-  // A watcher or a fence would want to know which part is written.
-  if (!is_on_host(x) || !x.is_writable() || is_watched(x) || thread_state.fence != nullptr) {
+  // A watcher or a write barrier would want to know which part is written.
+  if (!is_on_host(x) || !x.is_writable() || is_watched(x) ||
+      thread_state.write_barrier != nullptr) {
     return false;
   }
   std::byte* element = bytes_of(x) + offset * x.itemsize();

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <limits>
 
-#include "backend/cpu/lanes.h"
+#include "backend/cpu/along_axis.h"
 #include "backend/cpu/plan_table.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/promotion.h"
 
 namespace jiffy::cpu {

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <optional>
 
-#include "backend/cpu/kernels/scalar/search.h"
-#include "backend/cpu/kernels/scalar/sort_rows.h"
+#include "backend/cpu/kernels/ordering/search.h"
+#include "backend/cpu/kernels/ordering/sort_rows.h"
 #include "backend/cpu/plan_table.h"
 #include "backend/cpu/strided.h"
 #include "core/gil.h"

@@ -1,7 +1,7 @@
 // Reductions and prefix scans.
 #include "primitives/reduction.h"
 
-#include "backend/cpu/lanes.h"
+#include "backend/cpu/along_axis.h"
 #include "backend/cpu/plan_table.h"
 #include "core/promotion.h"
 

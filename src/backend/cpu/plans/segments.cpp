@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "backend/cpu/bytes.h"
+#include "backend/cpu/along_axis.h"
+#include "backend/cpu/copy_bytes.h"
 #include "backend/cpu/kernels/table.h"
-#include "backend/cpu/lanes.h"
 #include "backend/cpu/plan_table.h"
 #include "core/promotion.h"
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "backend/cpu/lanes.h"
+#include "backend/cpu/along_axis.h"
 #include "backend/cpu/plan_table.h"
 #include "core/scratch.h"
 

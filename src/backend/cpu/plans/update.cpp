@@ -9,7 +9,7 @@
 #include "backend/cpu/kernels/update.h"
 #include "backend/cpu/plan_table.h"
 #include "backend/cpu/strided.h"
-#include "core/element.h"
+#include "core/element_types.h"
 
 namespace jiffy::cpu {
 namespace {

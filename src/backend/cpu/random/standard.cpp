@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "backend/cpu/random/samplers.h"
-#include "core/element.h"
+#include "core/element_types.h"
 
 namespace jiffy::cpu::random {
 namespace {

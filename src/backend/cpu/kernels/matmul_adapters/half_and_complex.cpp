@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "backend/cpu/kernels/matmul_adapters/adapters.h"
-#include "backend/cpu/kernels/scalar/row_moves.h"
+#include "backend/cpu/kernels/packing/row_moves.h"
 #include "backend/cpu/kernels/table.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/parallel.h"
 #include "core/scratch.h"
 

@@ -11,7 +11,7 @@
 #include "backend/cpu/kernels/matmul_adapters/adapters.h"
 #include "backend/cpu/kernels/table.h"
 #include "backend/cpu/lapack/routines.h"
-#include "core/element.h"
+#include "core/element_types.h"
 #include "core/parallel.h"
 
 namespace jiffy::kernels {
