@@ -5,8 +5,8 @@
 #include <optional>
 #include <thread>
 
-#include "core/op.h"
 #include "core/profiler.h"
+#include "primitives/host_callback.h"
 #include "values.h"
 
 namespace jiffy {
@@ -15,21 +15,31 @@ namespace {
 int64_t now = 0;
 constexpr int64_t reading_cost = 25;
 
-// Takes as many nanoseconds as its parameter says, or throws after 40.
-class WaitOp final : public Op {
- public:
-  constexpr WaitOp() : Op("wait") {}
+struct WaitParams {
+  static constexpr std::array<std::string_view, 1> names = {"nanoseconds"};
+  int64_t nanoseconds;
+};
 
-  void run(const Call& call, const Array& /*out*/) const override {
-    now += call.params[0] < 0 ? 40 : call.params[0];
-    if (call.params[0] < 0) throw ValueError("wait");
+// Takes as many nanoseconds as its parameter says, or throws after 40.
+class Wait final : public primitives::HostCallback {
+ public:
+  constexpr Wait() : HostCallback("wait") {}
+
+  void call_back(Inputs /*inputs*/, const Params& params, const Array& /*out*/) const override {
+    const int64_t nanoseconds = params.as<WaitParams>().nanoseconds;
+    now += nanoseconds < 0 ? 40 : nanoseconds;
+    if (nanoseconds < 0) throw ValueError("wait");
+  }
+
+  std::string describe(const Params& params) const override {
+    return describe_fields(params.as<WaitParams>());
   }
 };
 
-constexpr WaitOp wait_op;
+constexpr Wait wait_p;
 
 void wait_for(int64_t nanoseconds, Dims shape = {2}) {
-  apply({wait_op, {}, float32, shape, {nanoseconds}});
+  apply({wait_p, {}, float32, shape, WaitParams{nanoseconds}});
 }
 
 int64_t in_ns(double seconds) { return std::llround(seconds * 1e9); }
