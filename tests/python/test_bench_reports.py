@@ -327,7 +327,8 @@ def test_a_run_without_times_can_be_shown(format):
 @pytest.mark.parametrize("has_rich", [True, False])
 def test_a_terminal_works_with_and_without_rich(has_rich, overhead, monkeypatch, capsys):
     if has_rich:
-        pytest.importorskip("rich")
+        # Its global console would go on taking itself for a terminal in later tests.
+        monkeypatch.setattr(pytest.importorskip("rich"), "_console", None)
     else:
         monkeypatch.setitem(sys.modules, "rich", None)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
