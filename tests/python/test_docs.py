@@ -39,11 +39,6 @@ def words_of(code):
     return f" {' '.join(code.split())} "
 
 
-def expect_imaginary_op(page, request):
-    if page.name == "architecture.md":
-        request.applymarker(pytest.mark.xfail(reason="It adds softplus, which is no op."))
-
-
 def test_every_block_is_of_a_kind_that_is_tested():
     unknown = [str(block) for block in BLOCKS if block.kind is None]
     assert not unknown, "Write a >>> session, sh commands, or an excerpt. Mark output as text."
@@ -58,9 +53,7 @@ def test_sessions_print_what_they_show(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("block", [b for b in BLOCKS if b.kind == "excerpt"], ids=str)
-def test_other_code_is_quoted_from_a_file_that_runs(block, request):
-    expect_imaginary_op(block.page, request)
-
+def test_other_code_is_quoted_from_a_file_that_runs(block):
     files = [file for pattern in QUOTABLE[block.language] for file in ROOT.glob(pattern)]
     is_quoted = any(words_of(block.text) in words_of(file.read_text("utf-8")) for file in files)
     assert is_quoted, f"None of {QUOTABLE[block.language]} holds these lines:\n{block.text}"
@@ -114,8 +107,7 @@ def test_the_side_by_side_table(code, tmp_path):
 
 
 @each_page()
-def test_names_in_the_text_exist(page, request):
-    expect_imaginary_op(page, request)
+def test_names_in_the_text_exist(page):
     modules = {"jf": "jiffy", "jiffy": "jiffy", "bench": "jiffy.bench"}
     if page != COMING_FROM:  # There they may be another library's.
         modules |= {"nn": "jiffy.nn", "optim": "jiffy.optim"}

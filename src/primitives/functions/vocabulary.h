@@ -9,8 +9,7 @@
 //   - It may not branch on a value with `if`, `?:` or `while`. A symbol cannot say which way to go,
 //     so that does not compile. Use `where`, `branch` and `repeat_while`.
 //   - Both sides of a `where` are computed, and for symbols both of a `branch`. So no integer may
-//   be
-//     divided by 0 or -1 on either side. Under `where`, none may overflow or be shifted too far.
+//     be divided by 0 or -1 on either side. Under `where`, none may overflow or be shifted too far.
 //   - It asks `ElementOf<V>` about a value's type, not `sizeof` or <type_traits>.
 //   - On vectors it writes `divide` and `negate`, since xsimd's `/` and `-` are not always IEEE's.
 //
