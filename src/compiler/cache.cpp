@@ -233,13 +233,14 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
   auto found = std::ranges::find_if(
       entries_, [&](const auto& entry) { return entry->signature == signature; });
   if (found == entries_.end()) {
-    // Two places for each hash, filled in no fixed order, so that signatures that come in turn
+    // Four places for each hash, filled in no fixed order, so that signatures that come in turn
     // cannot keep displacing each other.
     const uint64_t hash = signature.hash();
-    uint64_t* pair = &seen_[(hash >> 56) % (seen_.size() / 2) * 2];
-    if (pair[0] != hash && pair[1] != hash) {
+    const std::span places(&seen_[(hash >> 56) % (seen_.size() / 4) * 4], 4);
+    if (std::ranges::find(places, hash) == places.end()) {
       coin_ = coin_ * 1664525 + 1013904223;
-      pair[pair[0] == 0 ? 0 : pair[1] == 0 ? 1 : coin_ >> 31] = hash;
+      const auto vacant = std::ranges::find(places, 0U);
+      (vacant != places.end() ? *vacant : places[coin_ >> 30]) = hash;
       return nullptr;
     }
     const bool is_full = entries_.size() == max_entries;

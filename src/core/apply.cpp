@@ -120,7 +120,8 @@ void check_shape_rule([[maybe_unused]] const Call& call) {
 }
 
 [[gnu::always_inline]] inline Array apply_on_host(const Call& call, int64_t input_sizes) {
-  Array out = allocate(call.primitive.name, call.dtype, call.shape);
+  // Copying the `Dims` whole would wait for the two stores that have just made it.
+  Array out = allocate(call.primitive.name, call.dtype, {call.shape.begin(), call.shape.end()});
   if (out.size() == 0 || (input_sizes | out.size()) >= plainly_small) {
     execute_anywhere(call, {&out, 1});
   } else {

@@ -24,31 +24,34 @@ struct NoParams {
 };
 
 /// Calls `visit` with all the fields. It does not compile if `names` has the wrong length.
-template <ParamStruct T, class Visit>
-[[gnu::always_inline]] inline void visit_fields(const T& params, const Visit& visit) {
+template <class T, class Visit>
+[[gnu::always_inline]] inline void visit_fields(T& params, const Visit& visit) {
   constexpr size_t count = T::names.size();
   if constexpr (count == 1) {
-    const auto& [a] = params;
+    auto& [a] = params;
     visit(a);
   } else if constexpr (count == 2) {
-    const auto& [a, b] = params;
+    auto& [a, b] = params;
     visit(a, b);
   } else if constexpr (count == 3) {
-    const auto& [a, b, c] = params;
+    auto& [a, b, c] = params;
     visit(a, b, c);
   } else if constexpr (count == 4) {
-    const auto& [a, b, c, d] = params;
+    auto& [a, b, c, d] = params;
     visit(a, b, c, d);
   } else if constexpr (count == 5) {
-    const auto& [a, b, c, d, e] = params;
+    auto& [a, b, c, d, e] = params;
     visit(a, b, c, d, e);
   } else if constexpr (count != 0) {
-    const auto& [a, b, c, d, e, f] = params;
+    auto& [a, b, c, d, e, f] = params;
     visit(a, b, c, d, e, f);
   }
 }
 
 /// Holds any such struct. Its padding is zero, so equal bits mean equal parameters.
+///
+/// It is read as it was written, a field at a time. A load that spanned several recent
+/// stores would wait for them all, which costs a tiny call several nanoseconds.
 class Params {
  public:
   using Words = std::array<int64_t, 5>;
@@ -59,17 +62,20 @@ class Params {
   [[gnu::always_inline]] Params(const T& params) {
     static_assert(sizeof(T) <= sizeof(Words));
     const auto store = [&](const auto& field) {
-      const auto offset =
-          reinterpret_cast<const char*>(&field) - reinterpret_cast<const char*>(&params);
-      std::memcpy(reinterpret_cast<char*>(words_.data()) + offset, &field, sizeof field);
+      char* bytes = reinterpret_cast<char*>(words_.data());
+      std::memcpy(bytes + offset_of(field, params), &field, sizeof field);
     };
     visit_fields(params, [&](const auto&... fields) { (store(fields), ...); });
   }
 
   template <ParamStruct T>
-  T as() const {
-    T params;
-    std::memcpy(static_cast<void*>(&params), words_.data(), sizeof params);
+  [[gnu::always_inline]] T as() const {
+    T params = {};
+    const auto load = [&](auto& field) {
+      const char* bytes = reinterpret_cast<const char*>(words_.data());
+      std::memcpy(static_cast<void*>(&field), bytes + offset_of(field, params), sizeof field);
+    };
+    visit_fields(params, [&](auto&... fields) { (load(fields), ...); });
     return params;
   }
 
@@ -77,6 +83,10 @@ class Params {
   bool operator==(const Params& other) const = default;
 
  private:
+  static size_t offset_of(const auto& field, const auto& params) {
+    return reinterpret_cast<const char*>(&field) - reinterpret_cast<const char*>(&params);
+  }
+
   Words words_ = {};
 };
 

@@ -41,7 +41,8 @@ Array total(const Reduction& op, const Array& x, const Axes& axes, bool keepdims
 
 Array scanned(const Reduction& op, const Array& x, std::optional<int64_t> axis,
               std::optional<DType> dtype) {
-  return in_dtype(op, axis && x.ndim() > 0 ? x : reshape(x, {-1}), axis.value_or(0), false, dtype);
+  const bool is_ready = axis ? x.ndim() > 0 : x.ndim() == 1;
+  return in_dtype(op, is_ready ? x : reshape(x, {-1}), axis.value_or(0), false, dtype);
 }
 
 Axes one_or_all(std::optional<int64_t> axis) { return axis ? Axes(*axis) : Axes(); }

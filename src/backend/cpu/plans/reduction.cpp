@@ -8,18 +8,10 @@
 namespace jiffy::cpu {
 namespace {
 
-class ReductionPlan {
- public:
+struct ReductionPlan {
   using For = primitives::Reduction;
 
-  ReductionPlan(const CallOf<For>& call, const Array& out) {
-    const Array& x = call.inputs[0];
-    const bool scans = is_scan(call.primitive.is.kind);
-    is_ready_ = x.is_contiguous() && (!scans || x.dtype() == call.params.computed);
-    if (is_ready_ || scans) lanes_ = adjacent_lanes(is_ready_ ? x : out, call.params.axes);
-  }
-
-  void run(const CallOf<For>& call, const Array& out) const {
+  static void run(const CallOf<For>& call, const Array& out) {
     const Array& x = call.inputs[0];
     const ReductionKind kind = call.primitive.is.kind;
     if (x.size() == 0) {
@@ -27,25 +19,20 @@ class ReductionPlan {
       store_scalar("", call.primitive.identity_in(out.dtype()), out.dtype(), identity);
       return fill_elements(out, identity);
     }
+    const AxisMask axes = call.params.axes;
+    const DType computed = call.params.computed;
+    const bool is_ready = x.is_contiguous() && (!is_scan(kind) || x.dtype() == computed);
     if (is_scan(kind)) {
-      if (!is_ready_) copy_elements(out, x);
-      if (lanes_) scan_lanes(kind, lanes_at(is_ready_ ? x : out), bytes_of(out));
-    } else if (lanes_) {
-      reduce_lanes(kind, call.params.computed, lanes_at(x), bytes_of(out));
+      if (!is_ready) copy_elements(out, x);
+      if (const auto lanes = adjacent_lanes(is_ready ? x : out, axes)) {
+        scan_lanes(kind, *lanes, bytes_of(out));
+      }
+    } else if (const auto lanes = is_ready ? adjacent_lanes(x, axes) : std::nullopt) {
+      reduce_lanes(kind, computed, *lanes, bytes_of(out));
     } else {
-      reduce_any_layout(kind, call.params.computed, x, call.params.axes, out);
+      reduce_any_layout(kind, computed, x, axes, out);
     }
   }
-
- private:
-  Lanes lanes_at(const Array& x) const {
-    Lanes lanes = *lanes_;
-    lanes.data = bytes_of(x);
-    return lanes;
-  }
-
-  bool is_ready_;  // whether the kernel can read the input where it lies
-  std::optional<Lanes> lanes_;
 };
 
 }  // namespace
