@@ -11,6 +11,7 @@
 #include "core/interrupt.h"
 #include "core/out_of_memory.h"
 #include "core/profiler.h"
+#include "ops/statistics/averages.h"
 #include "ragged/row_batch.h"
 
 namespace jiffy::python {
@@ -104,6 +105,7 @@ PyObject* class_for(const std::exception& error) {
   const auto is = [&]<class E>(E*) { return dynamic_cast<const E*>(&error) != nullptr; };
   if (is(static_cast<AxisError*>(nullptr))) return axis_error.to_raise();
   if (is(static_cast<LinAlgError*>(nullptr))) return linalg_error.to_raise();
+  if (is(static_cast<ZeroWeights*>(nullptr))) return PyExc_ZeroDivisionError;
   if (is(static_cast<ValueError*>(nullptr))) return PyExc_ValueError;
   if (is(static_cast<TypeError*>(nullptr))) return PyExc_TypeError;
   if (is(static_cast<IndexError*>(nullptr))) return PyExc_IndexError;

@@ -242,6 +242,24 @@ def test_strides_and_dtypes_are_in_the_signature():
     )
 
 
+@pytest.mark.parametrize(
+    "weigh", [lambda x, w: jf.average(x, weights=w), lambda x, w: jf.cov(x, aweights=w)]
+)
+def test_an_error_after_a_write_keeps_its_class(weigh):
+    steps = jf.zeros(())
+
+    def step(x, weights):
+        steps[...] += 1
+        return weigh(x, weights)
+
+    compiled, calls = counted(step)
+    for _ in range(5):
+        compiled(jf.arange(3.0), jf.ones(3))
+    with pytest.raises(ZeroDivisionError):
+        compiled(jf.arange(3.0), jf.zeros(3))
+    assert (len(calls), steps.item()) == (3, 6)
+
+
 def test_a_read_only_argument_is_not_written():
     def increment(x):
         x += 1

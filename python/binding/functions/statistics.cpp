@@ -7,7 +7,6 @@
 #include "binding/module.h"
 #include "core/promotion.h"
 #include "jiffy/creation.h"
-#include "ops/statistics/averages.h"
 
 namespace jiffy::python {
 
@@ -78,16 +77,6 @@ Array at_least(const Array& x, MaybeDType dtype) {
 
 Array as_asked(const Array& result, MaybeDType dtype) {
   return astype(result, dtype.value_or(result.dtype()), false);
-}
-
-template <class Body>
-auto dividing_by_weights(const Body& body) {
-  try {
-    return body();
-  } catch (const ZeroWeights& error) {
-    PyErr_SetString(PyExc_ZeroDivisionError, error.what());
-    throw PythonError();
-  }
 }
 
 template <Text Name, auto Function>
@@ -181,8 +170,7 @@ void bind_averages(const Scope& scope) {
             "of x, or of the axes that are reduced. Raises ZeroDivisionError if they sum to 0.",
             [](const Array& x, const Axes& axes, const MaybeArray& weights, bool returned,
                bool keepdims) -> OneOrMore {
-              const auto both =
-                  dividing_by_weights([&] { return average(x, axes, weights, keepdims); });
+              const auto both = average(x, axes, weights, keepdims);
               return {returned ? to_python(both) : to_python(both.first)};
             });
   scope.def(
@@ -195,8 +183,7 @@ void bind_averages(const Scope& scope) {
       [](const Array& x, const MaybeArray& y, bool rowvar, bool bias, std::optional<double> ddof,
          const MaybeArray& fweights, const MaybeArray& aweights, MaybeDType dtype) {
         const CovarianceOptions options{rowvar, ddof.value_or(bias ? 0 : 1), fweights, aweights};
-        return as_asked(dividing_by_weights([&] { return cov(at_least(x, dtype), y, options); }),
-                        dtype);
+        return as_asked(cov(at_least(x, dtype), y, options), dtype);
       });
   scope.def("corrcoef(x, /, y=None, rowvar=True, *, dtype=None)",
             "The matrix of Pearson's correlation coefficients, of variables given as for cov.",
