@@ -73,12 +73,15 @@ class MatmulPlan {
   }
 
  private:
+  // Copying the problem whole would wait for the stores that have just made it.
   void multiply(const std::byte* a, const std::byte* b, std::byte* out) const {
-    kernels::MatmulProblem problem = problem_;
-    problem.a.data = a;
-    problem.b.data = b;
-    problem.out = out;
-    kernel_(problem);
+    const auto& [m, n, k, left, right, no_address] = problem_;
+    kernel_({m,
+             n,
+             k,
+             {a, left.row_stride, left.column_stride},
+             {b, right.row_stride, right.column_stride},
+             out});
   }
 
   [[gnu::noinline]] void run_batch(const Array& x, const Array& y, const Array& out) const {
