@@ -1,7 +1,7 @@
 """Checks the layers of the C++.
 
-Each includes only itself and the layers before it, that a back end's
-headers are its own, and that nothing before the back ends touches an element.
+Each includes only itself and the layers before it, a back end's headers are its own, and nothing
+between the core and the back ends touches an element.
 
 docs/architecture.md describes the layers. Each violation is printed as `file:line: reason`.
 """
@@ -42,10 +42,12 @@ PUBLIC = Path("include/jiffy")
 BINDING = Path("python/binding")
 ARRAY_HEADERS = {PUBLIC / "array.h", PUBLIC / "detail/block.h"}
 KERNELS = Path("src/backend/cpu/kernels")
-# The ways to an element: two headers, and an array's own pointer. The explicit transfers use them,
-# and `array` of a C++ range is one.
+# The ways to an element: two headers, an array's own pointer or address, and running a back end by
+# hand. The explicit transfers use them, and `array` of a C++ range is one.
 ELEMENT_HEADERS = {Path("src/core/element_access.h"), Path("src/core/parallel.h")}
-ELEMENT_POINTER = re.compile(r"(->|\.)(mutable_)?data<|(block\(\)->|storage_of\(.*\)\.)data\b")
+ELEMENT_POINTER = re.compile(
+    r"\b(mutable_)?data<|(->|\.)data\b(?!\()|\*>\(address_of\b|\bhost_backend\b"
+)
 TRANSFERS = {Path("src/ops/transfers.h"), Path("src/ops/transfers.cpp"), PUBLIC / "creation.h"}
 PYTHON_HEADER = re.compile(r"(.*/)?(Python|structmember)\.h|(numpy|nanobind|pybind11)/.*")
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<opening>["<])(?P<name>[^">]+)')

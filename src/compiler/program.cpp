@@ -7,6 +7,7 @@
 #include "core/write_watcher.h"
 #include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
+#include "primitives/catalogue.h"
 
 namespace jiffy::compiler {
 namespace {
@@ -198,9 +199,11 @@ bool Program::accepts(std::span<const Array> arguments) const {
 [[gnu::noinline]] void Program::run_steps_profiled(const Step*& step) const {
   std::string name;
   for (const Node& node : graph_.body.nodes) {
-    profiler::time_kernel(
-        [&] { step->run(); },
-        [&] { return node.regions.empty() ? profiled_work(node) : profiled_work(node, name); });
+    profiler::time_kernel([&] { step->run(); },
+                          [&] {
+                            const bool is_group = node.primitive->kind == PrimitiveKind::fused;
+                            return is_group ? profiled_work(node, name) : profiled_work(node);
+                          });
     ++step;
   }
 }

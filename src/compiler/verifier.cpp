@@ -10,21 +10,6 @@ namespace {
 
 using Kind = Storage::Kind;
 
-// The lowest and the highest offset of an element.
-std::pair<int64_t, int64_t> reach_of(const Layout& layout, int64_t offset) {
-  std::pair reach(offset, offset);
-  for (int axis = 0; axis < layout.shape.size(); ++axis) {
-    const int64_t distance = (layout.shape[axis] - 1) * layout.strides[axis];
-    (distance < 0 ? reach.first : reach.second) += distance;
-  }
-  return reach;
-}
-
-bool is_host_scalar(const View& x) {
-  const auto [lowest, highest] = reach_of(*x.layout, 0);
-  return x.device() == Device::host && (x.size() == 0 || lowest == highest);
-}
-
 class Verifier {
  public:
   Verifier(const Graph& graph, const char* stage)
@@ -113,9 +98,11 @@ class Verifier {
 
   void check_bounds(const View& view) const {
     if (view.size() == 0) return;
-    const auto [lowest, highest] = reach_of(*view.layout, view.offset);
-    const auto [first, last] = reach_of(*view.storage().layout, 0);
-    if (view.storage().layout->size == 0 || lowest < first || highest > last) {
+    const Layout& whole = *view.storage().layout;
+    const Reach used(view.shape(), view.layout->strides);
+    const Reach held(whole.shape, whole.strides);
+    if (whole.size == 0 || view.offset + used.lowest < held.lowest ||
+        view.offset + used.highest > held.highest) {
       refuse("a view of ", print(*view.value), " is out of bounds");
     }
   }
@@ -177,7 +164,8 @@ class Verifier {
     }
     for (size_t i = 0; i < node.input_count; ++i) {
       const View& x = node.inputs()[i];
-      if (x.device() != node.device() && !is_host_scalar(x)) {
+      if (x.device() != node.device() &&
+          !is_host_scalar(x.device(), x.shape(), x.layout->strides)) {
         refuse("input ", i, " is on another device");
       }
     }

@@ -13,11 +13,6 @@ namespace {
 constinit std::array<std::atomic<Backend*>, 256> backends = {};
 constinit std::atomic<size_t> last_device{0};
 
-// A number in an expression is such an array.
-bool is_host_scalar(const Array& x) {
-  return is_on_host(x) && (x.ndim() == 0 || storage_of(x).ndim == 0);
-}
-
 [[noreturn]] void refuse_mixing(const char* operation, const Array& x, Device device) {
   fail<ValueError>(operation, ": an array of shape ", x.shape(), " is on ", name_of(device_of(x)),
                    ", but another is on ", name_of(device), ". Copy one to the other's device");

@@ -19,9 +19,13 @@ class Plan {
 };
 
 /// A call that reaches a back end has been checked, and has no tracers. Its arrays may have any
-/// strides, and are on the back end's device, except that an input may be a view of a 0-d array on
-/// the host. Some output is not empty, unless the primitive `runs_when_empty`. The GIL may be
-/// released, so a back end calls kernels, and never ops.
+/// strides, and are on the back end's device, except for inputs of which `is_host_scalar` holds.
+/// Some output is not empty, unless the primitive `runs_when_empty`. The GIL may be released, so a
+/// back end calls kernels, and never ops.
+///
+/// Runs, transfers and releases take effect in the order in which they are made. A run may return
+/// before its work is done, once it has read its host scalars, but a primitive that `may_fail`
+/// throws from the run itself: a replay tells from that which writes have happened.
 class Backend {
  public:
   virtual const char* name() const = 0;

@@ -14,6 +14,19 @@ inline bool is_on_host(const Array& x) { return (x.block()->flags & detail::Bloc
 
 inline Device device_of(const Array& x) { return Device{x.block()->storage->device}; }
 
+/// Whether a call on any device may read such an array: it is on the host, and has one element at
+/// most, however often repeated. A number in an expression is one.
+inline bool is_host_scalar(Device device, Dims shape, Dims strides) {
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] != 0) return false;
+  }
+  return device == Device::host;
+}
+
+inline bool is_host_scalar(const Array& x) {
+  return is_host_scalar(device_of(x), x.shape(), x.strides());
+}
+
 /// What its back end calls itself.
 const char* name_of(Device device);
 

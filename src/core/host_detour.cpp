@@ -48,6 +48,30 @@ const Mirror& mirror_of(const std::vector<Mirror>& mirrors, const Array& x) {
                                    [](const Mirror& mirror) { return mirror.range.end; });
 }
 
+// Uploads the elements of `x` and nothing between them, which another thread may be writing.
+void upload_elements(Backend& backend, const Mirror& mirror, const Array& x) {
+  std::vector<std::pair<int64_t, int64_t>> axes;  // Each is a step in bytes, and an extent.
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    axes.emplace_back(std::abs(x.strides()[axis]) * x.itemsize(), x.shape()[axis]);
+  }
+  std::ranges::sort(axes);
+  int64_t run = x.itemsize();
+  int64_t run_count = 1;
+  auto outer = axes.begin();
+  for (; outer != axes.end() && outer->first <= run; ++outer) {
+    run += outer->first * (outer->second - 1);
+  }
+  for (auto axis = outer; axis != axes.end(); ++axis) run_count *= axis->second;
+  for (int64_t i = 0; i < run_count; ++i) {
+    uintptr_t address = address_range(x).begin;
+    int64_t rest = i;
+    for (auto axis = outer; axis != axes.end(); rest /= axis++->second) {
+      address += rest % axis->second * axis->first;
+    }
+    backend.upload(mirror.on_device(address), mirror.on_host(address), run);
+  }
+}
+
 }  // namespace
 
 void HostDetour::run(const Call& call, Outputs outputs) const {
@@ -72,9 +96,7 @@ void HostDetour::run(const Call& call, Outputs outputs) const {
   for (int i = 0; i < arrays.size(); ++i) {
     const Array& x = *arrays[i];
     if (!is_mirrored(x) || (i < input_count && !call.primitive.updates_input(i))) continue;
-    const Mirror& mirror = mirror_of(mirrors, x);
-    const auto [begin, end] = address_range(x);
-    backend.upload(mirror.on_device(begin), mirror.on_host(begin), end - begin);
+    upload_elements(backend, mirror_of(mirrors, x), x);
   }
 }
 

@@ -5,7 +5,8 @@
 
 namespace jiffy {
 
-/// Copies the call's arrays to the host, runs it there, and copies back what it wrote.
+/// Copies the call's arrays to the host, runs it there, and copies back what it wrote. That
+/// is not atomic, so threads may share a generator only on a back end that draws for itself.
 class HostDetour final : public Plan {
  public:
   void run(const Call& call, Outputs outputs) const override;

@@ -68,6 +68,19 @@ bool broadcast_with(Shape& shape, Dims other);
 /// Whether an array of shape `from` can be broadcast to `to`.
 bool broadcasts_to(Dims from, Dims to);
 
+/// The lowest and the highest offset of an element from the first, in a layout that is not empty.
+struct Reach {
+  Reach(Dims shape, Dims strides) {
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const int64_t distance = (shape[axis] - 1) * strides[axis];
+      (distance < 0 ? lowest : highest) += distance;
+    }
+  }
+
+  int64_t lowest = 0;
+  int64_t highest = 0;
+};
+
 inline Shape concatenated(Dims a, Dims b, Dims c = {}) {
   Shape result = a;
   result.append(b.begin(), b.end());

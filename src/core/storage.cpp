@@ -112,13 +112,9 @@ Shape contiguous_strides(Dims shape) {
 }
 
 AddressRange address_range(const Array& x) {
-  const auto first = address_of(x);
-  AddressRange range{first, first + x.itemsize()};
-  for (int i = 0; i < x.ndim(); ++i) {
-    const int64_t reach = (x.shape()[i] - 1) * x.strides()[i] * x.itemsize();
-    (reach < 0 ? range.begin : range.end) += reach;
-  }
-  return range;
+  const Reach reach(x.shape(), x.strides());
+  return {address_of(x) + reach.lowest * x.itemsize(),
+          address_of(x) + (reach.highest + 1) * x.itemsize()};
 }
 
 bool address_ranges_meet(const Array& a, const Array& b) {

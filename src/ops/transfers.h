@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/device.h"
+#include "core/fail.h"
 #include "jiffy/array.h"
 
 namespace jiffy {
@@ -51,6 +52,8 @@ Array download(const char* operation, const Array& x, DType dtype);
 /// such as a Ragged's offsets. Like a shape, they are known, so `compile` is not told of a read.
 template <class T>
 std::span<const T> known_elements(const Array& x) {
+  if (!is_on_host(x))
+    fail<Error>("the elements of an array on ", name_of(device_of(x)), " are not known");
   return {reinterpret_cast<const T*>(x.block()->data), static_cast<size_t>(x.size())};
 }
 

@@ -2,6 +2,9 @@
 //
 // Each entry is a family: a class in this folder, whose header says what it computes. Everything
 // else that users call is made of these, or is a view, which computes nothing.
+//
+// Some entries could be composites, and are here for speed alone: `short_dots`, `interpolation`,
+// `triangle`, the repairs and `recurrence` each spare passes over memory or many small calls.
 #pragma once
 
 #include <cstdint>

@@ -20,12 +20,13 @@ class HostCallback : public Primitive {
   virtual void call_back(Inputs inputs, const Params& params, const Array& out) const = 0;
 
   ArrayType infer(const Call& call, int /*j*/) const override { return {call.dtype, call.shape}; }
+  bool may_fail(DType /*result*/) const final { return true; }
 
  protected:
   ~HostCallback() = default;
 };
 
-/// One that changes a contiguous array in place, by `Parameters::update`, and may fail.
+/// One that changes a contiguous array in place, by `Parameters::update`.
 template <ParamStruct Parameters>
 class HostUpdate final : public HostCallback {
  public:
@@ -42,8 +43,6 @@ class HostUpdate final : public HostCallback {
   std::string describe(const Params& params) const override {
     return describe_fields(params.as<Parameters>());
   }
-
-  bool may_fail(DType /*result*/) const override { return true; }
 };
 
 }  // namespace jiffy::primitives

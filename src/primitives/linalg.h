@@ -80,8 +80,8 @@ class MatrixFunction final : public Family<PrimitiveKind::matrix_function> {
 extern constinit const MatrixFunction inverse_p, inverse_or_nan_p, cholesky_p, determinant_p,
     cofactors_p;
 
-/// Several results from each matrix. Without vectors, only the values, or R, are there. factors.h
-/// adds the derivatives.
+/// Several results from each matrix. Without vectors, only the values, or R, are there. A vector's
+/// sign or phase is the back end's choice. factors.h adds the derivatives.
 class Decomposition : public Family<PrimitiveKind::decomposition, linalg::DecompositionParams> {
  public:
   enum class Method : uint8_t {

@@ -17,7 +17,8 @@ struct NormParams {
 
 /// `(sum(abs(x) ** order, axes) / divisor) ** (1 / order)`. The inputs are `x`, those norms as
 /// first found, in float32 or float64, and for order 2 maybe the divisor. It copies each norm,
-/// unless that is infinite, or so small that terms which underflowed could have changed it.
+/// unless that is infinite, or so small that terms which underflowed could have changed it: that
+/// is, if the mean of the powers is below the least normal number.
 class NormRepair final : public Family<PrimitiveKind::norm_repair, NormParams> {
  public:
   using Family::Family;

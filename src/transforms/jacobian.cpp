@@ -5,6 +5,7 @@
 #include "core/interrupt.h"
 #include "jiffy/transforms.h"
 #include "ops/all.h"
+#include "ops/creation.h"
 #include "transforms/grad.h"
 #include "transforms/vmap.h"
 
@@ -19,7 +20,7 @@ Arrays pull_back_basis(const Tape& tape, size_t output, const Array& value, int6
                        int64_t count) {
   VmapScope scope(count, Randomness::same);
   scope.allow_outside_writes();  // A custom rule may keep notes, and there is no loop to match.
-  const Array basis = eye(count, value.size(), first, value.dtype());
+  const Array basis = eye(count, value.size(), first, value.dtype(), device_of(value));
   Arrays cotangents(tape.outputs.size());
   cotangents[output] = scope.add_argument(reshape(basis, concatenated({count}, value.shape())), 0);
   Arrays rows = tape.pull_back(cotangents);
@@ -40,7 +41,7 @@ Arrays rows_of(const Tape& tape, size_t output, const Array& value, int64_t chun
     for (size_t i = 0; i < parts.size(); ++i) {
       Shape shape = parts[i].shape();
       shape[0] = size;
-      if (first == 0) blocks.push_back(empty(shape, parts[i].dtype()));
+      if (first == 0) blocks.push_back(empty(shape, parts[i].dtype(), device_of(parts[i])));
       assign(blocks[i], {Slice{first, first + count}}, parts[i]);
     }
   }
@@ -71,7 +72,7 @@ std::vector<Arrays> by_columns(const Arrays& outputs, const Tape& tape) {
   Arrays cotangents;
   for (const Array& output : outputs) {
     // Any values would do, but that a rule may treat zeros, or equal values, as a special case.
-    const Array irregular = cos(astype(arange(output.size()), dtype)) + 2;
+    const Array irregular = cos(astype(iota(output.size(), device_of(output)), dtype)) + 2;
     cotangents.push_back(scope.add_argument(reshape(irregular, output.shape())));
   }
   Arrays pulled = tape.pull_back(cotangents);

@@ -4,6 +4,7 @@
 #include "core/write_barrier.h"
 #include "jiffy/transforms.h"
 #include "ops/all.h"
+#include "ops/creation.h"
 
 namespace jiffy {
 namespace {
@@ -48,7 +49,7 @@ void check_alike(const char* what, const Arrays& before, const Arrays& now, int 
 Arrays room_for(const Arrays& outputs, int64_t length) {
   Arrays stacked;
   for (const Array& y : outputs)
-    stacked.push_back(empty(concatenated({length}, y.shape()), y.dtype()));
+    stacked.push_back(empty(concatenated({length}, y.shape()), y.dtype(), device_of(y)));
   return stacked;
 }
 
@@ -64,7 +65,8 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
         "it may not write to an array made before. Skip the call, or put the array in the carry",
         nullptr);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      slices[i] = zeros(inputs[i].shape().slice(1, inputs[i].ndim()), inputs[i].dtype());
+      const Array& x = inputs[i];
+      slices[i] = zeros(x.shape().slice(1, x.ndim()), x.dtype(), device_of(x));
     }
     Arrays spare = carry;
     for (Array& x : spare) x = copy(x);

@@ -93,11 +93,7 @@ class SealedPlan final : public Plan {
     };
     for (int i = 0; i < call.inputs.size(); ++i) {
       const Array& x = call.inputs[i];
-      bool is_one_number = is_on_host(x);
-      for (int axis = 0; axis < x.ndim(); ++axis) {
-        is_one_number &= x.shape()[axis] <= 1 || x.strides()[axis] == 0;
-      }
-      require(is_here(x) || is_one_number, call.primitive.name, "an input is elsewhere");
+      require(is_here(x) || is_host_scalar(x), call.primitive.name, "an input is elsewhere");
     }
     for (const Array& out : outputs) {
       require(is_here(out), call.primitive.name, "an output is elsewhere");

@@ -61,6 +61,10 @@ def test_a_folder_without_sources_does_not(tmp_path):
         ("src/core/call.h", '#include "core/element_access.h"', "to every layer"),
         ("src/ops/copy.h", "auto* first = x.data<float>();", "element's address"),
         ("src/compiler/ir.h", "use(x.block()->data);", "element's address"),
+        ("src/ops/copy.h", "use(block->data, storage.data);", "element's address"),
+        ("src/ops/copy.h", "use(x.template data<T>());", "element's address"),
+        ("src/ops/copy.h", "use(reinterpret_cast<T*>(address_of(x)));", "element's address"),
+        ("src/ops/copy.h", "host_backend.run(call, outputs);", "element's address"),
         ("src/ops/copy.h", "#include <jiffy/jiffy.h>", "of the layer io"),
         (
             "src/io/system_file.h",

@@ -62,7 +62,9 @@ def test_values_are_read_by_a_transfer(device):
     assert np.load(io.BytesIO(file.getvalue())).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("lend", [np.asarray, np.from_dlpack, memoryview])
+@pytest.mark.parametrize(
+    "lend", [np.asarray, np.from_dlpack, memoryview, jf.Array.__dlpack_device__]
+)
 def test_its_memory_is_not_lent(lend):
     with pytest.raises((ValueError, BufferError), match="is on sealed"):
         lend(matrix("sealed"))
@@ -82,6 +84,7 @@ def test_devices_do_not_mix(other):
 def test_a_scalar_on_the_host_is_a_number_anywhere(device):
     x, scale = matrix(device), jf.asarray(2.0)
     assert (x * scale).device == (x * jf.ones(3)[1]).device == device
+    assert (x * jf.broadcast_to(jf.ones(3)[1, ...], (3, 4))).tolist() == x.tolist()
     by_x, by_scale = jf.grad(lambda x, scale: (x * scale).sum(), (0, 1))(x, scale)
     assert (by_x.device, by_x.tolist()) == (device, [[2] * 4] * 3)
     assert (by_scale.device, by_scale.item()) == ("cpu", 66)
@@ -96,6 +99,42 @@ def test_transforms_go_through_transfers(device):
     assert jf.grad(lambda x: there_and_back(x).sum())(x).tolist() == [0, 6, 12]
     assert jf.jvp(there_and_back, (x,), (x,))[1].tolist() == [0, 6, 24]
     assert jf.vmap(there_and_back)(x).tolist() == [0, 3, 12]
+
+
+def running_sums(x, rows=slice(None)):
+    return jf.scan(lambda total, row: (total + row, jf.tanh(total)), x[0], x[rows])
+
+
+TRANSFORMED = {
+    "scan": running_sums,
+    "scan of no steps": lambda x: running_sums(x, slice(0)),
+    "grad of scan": jf.grad(lambda x: running_sums(x)[1].sum()),
+    "wide jacobian": jf.jacobian(lambda x: jf.sin(x).sum(1)),
+    "tall jacobian": lambda x: jf.jacobian(lambda row: jf.sin(jf.outer(x, row)))(x[0]),
+    "jacobian in chunks": lambda x: jf.jacobian(lambda y: jf.tile(y, 30000).sum(1)[:, None] * y)(x),
+    "hessian": jf.hessian(lambda x: jf.sin(x).prod()),
+}
+
+
+@on_each_device
+@pytest.mark.parametrize("name", TRANSFORMED)
+def test_a_transform_makes_its_arrays_on_the_device(name, device):
+    actual, expected = (jf.tree.leaves(TRANSFORMED[name](matrix(d))) for d in (device, "cpu"))
+    assert [x.device for x in actual] == [device] * len(expected)
+    assert [x.tolist() for x in actual] == [x.tolist() for x in expected]
+
+
+@pytest.mark.parametrize(
+    ("part", "runs"),
+    [(np.s_[:, :2], 3), (np.s_[::-1, ::-1], 1), (np.s_[::-2, ::3], 4), (np.s_[1:, None], 1)],
+)
+def test_the_detour_writes_nothing_between_its_elements(part, runs):
+    x, expected = matrix("bare"), matrix("cpu")
+    before = counts().uploads
+    jf.negative(x[part], out=x[part])
+    assert counts().uploads - before == runs
+    jf.negative(expected[part], out=expected[part])
+    assert x.tolist() == expected.tolist()
 
 
 @on_each_device

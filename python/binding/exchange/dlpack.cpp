@@ -292,7 +292,11 @@ void bind_dlpack(PyObject* module) {
       });
   type.def(
       "__dlpack_device__(self, /)", "DLPack's name for the CPU, (1, 0).",
-      [](const Array&) -> Typed<"tuple[int, int]"> { return {cpu_device()}; });
+      [](const Array& x) -> Typed<"tuple[int, int]"> {
+        if (!is_on_host(x))
+          refuse_exchange("__dlpack_device__: the array is on ", name_of(device_of(x)));
+        return {cpu_device()};
+      });
   Scope(module).def(
       "from_dlpack(x, /, *, device=None, copy=None)",
       "An array that shares the memory of another library's, or of a DLPack capsule. With "

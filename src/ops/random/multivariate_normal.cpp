@@ -8,7 +8,7 @@
 #include "jiffy/reductions.h"
 #include "jiffy/views.h"
 #include "ops/random/parameters.h"
-#include "primitives/copy.h"
+#include "primitives/known_value.h"
 
 namespace jiffy::random {
 namespace {
@@ -22,13 +22,9 @@ Array in_basis(const Array& basis, const Array& x) {
 // Its inputs are the symmetric square root of a symmetric matrix, which it copies, and that matrix.
 // It is there for its derivative, which unlike that of the eigenvectors exists where eigenvalues
 // repeat, as they do in the identity.
-class SquareRoot final : public primitives::Copy {
+class SquareRoot final : public primitives::KnownValue {
  public:
-  constexpr SquareRoot() : Copy("matrix_square_root") {}
-
-  bool differentiable(int i) const override { return i == 1; }
-  Reads reads(int /*i*/) const override { return reads_y; }
-  bool is_linear() const override { return false; }
+  constexpr SquareRoot() : KnownValue("matrix_square_root") {}
 
   void pull_back(Backward& call, const Array& cotangent) const override {
     call.add(1, push_forward(call, 1, cotangent));
@@ -41,11 +37,6 @@ class SquareRoot final : public primitives::Copy {
     const Array sums = expand_dims(roots, -1) + expand_dims(roots, -2);
     return in_basis(matrix_transpose(vectors),
                     in_basis(vectors, tangent) / where(sums > 0, sums, infinity));
-  }
-
-  Array batch(const Batch& batch) const override {
-    const Array inputs[] = {batch.expanded(0), batch.expanded(1)};
-    return batch.apply(inputs, {});
   }
 };
 
@@ -68,7 +59,7 @@ Array root_of(const Array& covariance, Factoring factoring, double tolerance) {
     require(operation, "cov is not positive semidefinite", row >= -slack);
   }
   const Array root = matmul(vectors * sqrt(maximum(row, 0)), matrix_transpose(vectors));
-  return square_root_p.bind({&root, &symmetric}, float64, root.shape());
+  return square_root_p.attach({&root, &symmetric});
 }
 
 }  // namespace

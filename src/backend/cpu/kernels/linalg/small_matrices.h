@@ -1,5 +1,5 @@
 // Factorisations of small matrices, in double precision. Each has the contract of its namesake in
-// lapack.h.
+// backend/cpu/lapack/routines.h.
 #pragma once
 
 #include <utility>
