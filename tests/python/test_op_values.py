@@ -248,7 +248,7 @@ def test_large_samples_whatever_the_thread_count(op, set_num_threads):
                     assert sample.call(op.packed, arrays).tobytes() == alone.tobytes()
 
 
-@each([op for op in REDUCTIONS if "soft" not in op.name])
+@each([op for op in REDUCTIONS if "soft" not in op.name and "float32" in op.dtypes])
 def test_reductions_meet_a_special_value_in_any_position(op):
     for dtype, value in itertools.product(["float32", "float64"], [np.nan, np.inf, -np.inf, 0]):
         for length in (1, 7, 16, 37, 70):
@@ -258,9 +258,9 @@ def test_reductions_meet_a_special_value_in_any_position(op):
                 run(op, Sample(Data(values, dtype), axis=axis), dtype)
 
 
-@each([BY_NAME[name] for name in ("sum", "prod", "cumsum", "max", "min", "argmax", "argmin")])
+@each([op for op in REDUCTIONS if "int64" in op.dtypes and op.result("int64") == "int64"])
 def test_integer_reductions_at_the_limits(op):
-    for dtype in set(DTYPES) - set(FLOATS):
+    for dtype in set(op.dtypes) - set(FLOATS):
         values = op.maker(dtype).rng.choice(special_values(dtype), (37, 41))
         for axis in (0, 1, None):
             run(op, Sample(Data(values, dtype), axis=axis), dtype)

@@ -71,9 +71,9 @@ class Op:
     dtypes: tuple = DTYPES  # The others raise TypeError.
     real_only: bool = False  # It takes floats, and raises TypeError for complex numbers.
     result: Callable = same  # It may give a tuple, with a dtype for each part of the result.
-    ulps: float = 0
-    signed_zeros: bool = True
-    differentiable: bool = True
+    ulps: float = 0  # The error allowed, in units of the last place of the largest result.
+    signed_zeros: bool = True  # A zero has the reference's sign.
+    differentiable: bool = True  # Its derivatives are checked against finite differences.
     static: bool = True  # The shape of the result does not depend on the values.
     aliases: tuple = ()
     has_method: bool = True  # Array's attribute of this name, if there is one, does the same.
