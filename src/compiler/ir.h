@@ -132,7 +132,7 @@ struct ResultFlags {
 class Graph {
  public:
   Graph() = default;
-  Graph(Graph&&) = default;
+  Graph(Graph&&) noexcept = default;
   Graph& operator=(Graph&&) = default;
 
   const Layout* layout(Dims shape, Dims strides);

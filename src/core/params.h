@@ -61,9 +61,10 @@ class Params {
   template <ParamStruct T>
   [[gnu::always_inline]] Params(const T& params) {
     static_assert(sizeof(T) <= sizeof(Words));
-    const auto store = [&](const auto& field) {
+    const auto store = [&]<class Field>(const Field& field) {
       char* bytes = reinterpret_cast<char*>(words_.data());
-      std::memcpy(bytes + offset_of(field, params), &field, sizeof field);
+      std::memcpy(bytes + offset_of(field, params), static_cast<const void*>(&field),
+                  sizeof(Field));
     };
     visit_fields(params, [&](const auto&... fields) { (store(fields), ...); });
   }
@@ -71,9 +72,9 @@ class Params {
   template <ParamStruct T>
   [[gnu::always_inline]] T as() const {
     T params = {};
-    const auto load = [&](auto& field) {
+    const auto load = [&]<class Field>(Field& field) {
       const char* bytes = reinterpret_cast<const char*>(words_.data());
-      std::memcpy(static_cast<void*>(&field), bytes + offset_of(field, params), sizeof field);
+      std::memcpy(static_cast<void*>(&field), bytes + offset_of(field, params), sizeof(Field));
     };
     visit_fields(params, [&](auto&... fields) { (load(fields), ...); });
     return params;
