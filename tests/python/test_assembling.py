@@ -89,6 +89,17 @@ def test_histogram2d(bins, ends):
             assert_allclose(ours, theirs, atol=1e-12)
 
 
+@pytest.mark.parametrize("size", [1, 128, 129])
+def test_bincount_finds_its_length_and_any_negative_element(size):
+    values = np.arange(size)[::-1] % 7
+    assert jf.bincount(values).tolist() == np.bincount(values).tolist()
+    values[size // 2] = -3
+    with pytest.raises(ValueError, match="negative element, -3"):
+        jf.bincount(values)
+    with pytest.raises(ValueError, match=f"{2**64 - 3} is too big"):
+        jf.bincount(values.astype(np.uint64))
+
+
 def test_bincount_of_a_given_length_works_under_transforms():
     rows = np.random.default_rng(0).integers(0, 6, (5, 9), np.int8)
     expected = [np.bincount(row, minlength=6)[:4].tolist() for row in rows]

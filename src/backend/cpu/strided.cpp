@@ -95,11 +95,17 @@ TileShape transposing_tiles(const StridedLoop& loop, int64_t itemsize) {
 }
 
 void copy_elements(const Region& to, const Region& from) {
-  if (element_count(to.shape) == 0) return;
+  const int64_t count = element_count(to.shape);
+  if (count == 0) return;
+  const kernels::CopyKernel kernel = kernels::copy_kernel(from.dtype, to.dtype);
+  // A short vector is copied in less time than a loop takes to plan.
+  if (to.shape.size() == 1 && from.shape.size() <= 1 && count <= cheap_grain) {
+    const int64_t step = element_count(from.shape) == 1 ? 0 : from.strides[0];
+    return kernel({to.data, from.data, 1, count, 0, to.strides[0], 0, step});
+  }
   const Region operands[] = {to, from};
   StridedLoop loop(to.shape, operands);
   const bool transposes = loop.follow_memory();
-  const kernels::CopyKernel kernel = kernels::copy_kernel(from.dtype, to.dtype);
   const int64_t itemsize = itemsize_of(from.dtype);
   const auto [rows, columns] =
       transposes ? transposing_tiles(loop, itemsize) : long_tiles(loop, cheap_grain);

@@ -120,6 +120,16 @@ Array counted(const Array& bins, const std::optional<Array>& weights, int64_t le
   return weights ? astype(sums, floating(weights->dtype()), false) : sums;
 }
 
+// As an unsigned number, a negative one is larger than any other. A few are read at once, which is
+// quicker than reducing them twice and reading both results.
+uint64_t largest_as_unsigned(const Array& bins) {
+  if (bins.size() <= 128) {
+    return std::ranges::max(Downloaded<int64_t>("bincount", bins), std::less<uint64_t>());
+  }
+  const bool wraps = min(bins).item<int64_t>() < 0;
+  return max(wraps ? astype(bins, uint64) : bins).item<uint64_t>();
+}
+
 }  // namespace
 
 Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minlength,
@@ -141,9 +151,7 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
   }
   const Array bins = astype(concrete("bincount", x), int64, false);
   if (x.size() == 0) return counted(bins, weights, minlength);
-  // As an unsigned number, a negative one is larger than any other.
-  const bool wraps = min(bins).item<int64_t>() < 0;
-  const auto largest = max(wraps ? astype(bins, uint64) : bins).item<uint64_t>();
+  const uint64_t largest = largest_as_unsigned(bins);
   if (largest > INT64_MAX && x.dtype() != uint64) {
     fail<ValueError>("bincount: the array has a negative element, ", static_cast<int64_t>(largest));
   }
