@@ -14,13 +14,16 @@ inline bool is_on_host(const Array& x) { return (x.block()->flags & detail::Bloc
 
 inline Device device_of(const Array& x) { return Device{x.block()->storage->device}; }
 
-/// Whether a call on any device may read such an array: it is on the host, and has one element at
-/// most, however often repeated. A number in an expression is one.
+/// Whether a call on any device may read such an array: it is on the host, and is empty or has one
+/// element, however often repeated. A number in an expression is one.
 inline bool is_host_scalar(Device device, Dims shape, Dims strides) {
+  bool varies = false;
+  bool is_empty = false;
   for (int axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1 && strides[axis] != 0) return false;
+    varies |= shape[axis] > 1 && strides[axis] != 0;
+    is_empty |= shape[axis] == 0;
   }
-  return device == Device::host;
+  return device == Device::host && (is_empty || !varies);
 }
 
 inline bool is_host_scalar(const Array& x) {

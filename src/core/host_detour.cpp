@@ -62,8 +62,9 @@ void upload_elements(Backend& backend, const Mirror& mirror, const Array& x) {
     run += outer->first * (outer->second - 1);
   }
   for (auto axis = outer; axis != axes.end(); ++axis) run_count *= axis->second;
+  const uintptr_t lowest = address_range(x).begin;
   for (int64_t i = 0; i < run_count; ++i) {
-    uintptr_t address = address_range(x).begin;
+    uintptr_t address = lowest;
     int64_t rest = i;
     for (auto axis = outer; axis != axes.end(); rest /= axis++->second) {
       address += rest % axis->second * axis->first;

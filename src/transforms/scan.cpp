@@ -46,10 +46,17 @@ void check_alike(const char* what, const Arrays& before, const Arrays& now, int 
   }
 }
 
-Arrays room_for(const Arrays& outputs, int64_t length) {
+// A first output may be a number on the host, such as the carry that the loop started from.
+Arrays room_for(const ScanResult& first, const Arrays& inputs, int64_t length) {
+  Device of_loop = Device::host;
+  for (const Arrays* arrays : {&inputs, &first.carry}) {
+    for (const Array& x : *arrays) of_loop = is_on_host(x) ? of_loop : device_of(x);
+  }
   Arrays stacked;
-  for (const Array& y : outputs)
-    stacked.push_back(empty(concatenated({length}, y.shape()), y.dtype(), device_of(y)));
+  for (const Array& y : first.outputs) {
+    stacked.push_back(empty(concatenated({length}, y.shape()), y.dtype(),
+                            is_host_scalar(y) ? of_loop : device_of(y)));
+  }
   return stacked;
 }
 
@@ -75,7 +82,7 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
     // The carry is promoted as by a first step, so that its dtype does not depend on the length.
     for (size_t i = 0; i < std::min(carry.size(), result.carry.size()); ++i)
       carry[i] = astype(carry[i], promote_types(carry[i].dtype(), result.carry[i].dtype()), false);
-    return {std::move(carry), room_for(result.outputs, 0)};
+    return {std::move(carry), room_for(result, inputs, 0)};
   }
   Arrays stacked;
   bool promoted = false;
@@ -91,8 +98,8 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
         next = astype(next, carry[i].dtype(), false);
       promoted |= !identical(carry[i].dtype(), next.dtype());
     }
+    if (taken == 0) stacked = room_for(result, inputs, length);
     carry = std::move(result.carry);
-    if (taken == 0) stacked = room_for(result.outputs, length);
     // The first outputs may be made of the carry as it was before that.
     for (size_t i = 0; i < std::min(stacked.size(), result.outputs.size()); ++i) {
       const DType before = stacked[i].dtype();

@@ -108,6 +108,7 @@ def running_sums(x, rows=slice(None)):
 TRANSFORMED = {
     "scan": running_sums,
     "scan of no steps": lambda x: running_sums(x, slice(0)),
+    "scan from a number": lambda x: jf.scan(lambda c, y: (c + y, c), 0.0, x[1]),
     "grad of scan": jf.grad(lambda x: running_sums(x)[1].sum()),
     "wide jacobian": jf.jacobian(lambda x: jf.sin(x).sum(1)),
     "tall jacobian": lambda x: jf.jacobian(lambda row: jf.sin(jf.outer(x, row)))(x[0]),

@@ -28,8 +28,11 @@ Array selected(const char* operation, const Array& x, const Operand& mask) {
                       x.shape());
 }
 
-// `x` with the identity in the places that `mask` leaves out, kept in `spare`.
+// `x` with the identity in the places that `mask` leaves out, kept in `spare`. A term function
+// would make something else of it.
 const Array& masked(const Reduction& op, const Array& x, const Mask& mask, Array& spare) {
+  if (mask && op.is.term)
+    fail<ValueError>(op.name, ": it takes no where. Select the elements first");
   return mask ? spare = where(selected(op.name, x, *mask), x, op.identity_in(x.dtype())) : x;
 }
 
