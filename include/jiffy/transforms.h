@@ -88,11 +88,31 @@ struct ScanResult {
 struct ScanOptions {
   std::optional<int64_t> length = {};  ///< needed only if there are no inputs
   bool reverse = false;
+  bool unroll = false;  ///< has `compile` record every step, as one with state of its own needs
 };
+
+// Under `compile` the functions that these loops and branches are given are run only to record
+// their ops, a few times and whether or not they are taken. So they must do nothing else.
 
 /// Calls `step(carry, x)` for each `x` along the first axis of `inputs`.
 ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& step,
                 Arrays carry, const Arrays& inputs, ScanOptions options = {});
+
+/// Replaces `carry` by `body(carry)` for as long as `condition(carry)` holds.
+Arrays while_loop(const std::function<Array(const Arrays&)>& condition, const Function& body,
+                  Arrays carry);
+
+/// Replaces `carry` by `body(i, carry)` for each 0-d int64 `i` from `lower` to below `upper`.
+Arrays fori_loop(const Operand& lower, const Operand& upper,
+                 const std::function<Arrays(const Array& i, const Arrays&)>& body, Arrays carry);
+
+/// `if_true(operands)` or `if_false(operands)`, as new arrays.
+Arrays cond(const Operand& condition, const Function& if_true, const Function& if_false,
+            const Arrays& operands = {});
+
+/// `branches[index](operands)`, as new arrays. An index out of range names the nearest branch.
+Arrays switch_case(const Operand& index, const std::vector<Function>& branches,
+                   const Arrays& operands = {});
 
 struct CompileOptions {
   /// Whether a function that stays eager throws TransformError, and does not just warn once.

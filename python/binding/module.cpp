@@ -40,6 +40,7 @@ constexpr std::pair<const char*, void (*)(PyObject*)> subjects[] = {
     {"Transforms", bind_custom_vjp},
     {"Transforms", bind_vmap},
     {"Transforms", bind_scan},
+    {"Transforms", bind_control_flow},
     {"Transforms", bind_ragged},
     {"Transforms", bind_compile},
     {"Transforms", bind_training},

@@ -48,6 +48,7 @@ void bind_custom_vjp(PyObject* module);
 void bind_vmap(PyObject* module);
 void bind_ragged(PyObject* module);
 void bind_scan(PyObject* module);
+void bind_control_flow(PyObject* module);
 void bind_compile(PyObject* module);
 void bind_training(PyObject* module);
 void bind_profile(PyObject* module);

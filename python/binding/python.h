@@ -9,11 +9,12 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 
 namespace jiffy::python {
 
 /// Thrown when a Python exception is already set.
-struct PythonError : std::exception {};
+struct PythonError : FrontError {};
 
 /// An owned reference, or none.
 class Ref {

@@ -9,7 +9,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/program.h"
 #include "compiler/recording.h"
-#include "compiler/verifier.h"
 #include "core/transform.h"
 
 namespace jiffy::compiler {
@@ -40,21 +39,6 @@ std::string describe_arguments(std::span<const Array> arguments) {
     if (!is_on_host(x)) text += join({" on ", name_of(device_of(x))});
   }
   return join({"(", text, ")"});
-}
-
-// A build that holds calls to the shape rules also holds each pass to the rules of the IR.
-void check([[maybe_unused]] const Graph& graph, [[maybe_unused]] const char* stage) {
-#ifdef JIFFY_CHECKS_SHAPE_RULES
-  verify(graph, stage);
-#endif
-}
-
-void optimize(Graph& graph) {
-  check(graph, "recording");
-  for (const Pass& pass : pipeline) {
-    pass.run(graph);
-    check(graph, pass.name);
-  }
 }
 
 // What is known of one signature in one context.
@@ -216,7 +200,7 @@ class Cache::Entry {
   bool was_refused_ = false;  // the last variant to be discarded
 };
 
-Cache::Cache() {
+Cache::Cache(Bodies bodies) : staging_(std::make_shared<Staging>(bodies)) {
   const char* setting = std::getenv("JIFFY_COMPILE");
   const auto is = [&](const char* word) { return strcasecmp(setting, word) == 0; };
   is_on_ = setting == nullptr || is("") || is("1") || is("on") || is("true");
@@ -314,7 +298,7 @@ std::string Cache::explain() const {
   lock.unlock();
   if (entries.empty()) {
     return "It runs eagerly so far, because no signature (shapes, dtypes and Python values) has "
-           "recurred outside a transform.";
+           "recurred outside a transform." + staging_->describe();
   }
   std::string text;
   for (const auto& entry : entries) {
@@ -322,7 +306,7 @@ std::string Cache::explain() const {
     if (!text.empty()) text += '\n';
     text += (claim ? entry->explain() : "(a signature that is running now)");
   }
-  return text;
+  return text + staging_->describe();
 }
 
 void Cache::for_each_context(const std::function<void(const Context&)>& visit) const {

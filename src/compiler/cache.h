@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "compiler/hash.h"
+#include "compiler/staging.h"
 #include "jiffy/array.h"
 #include "ops/training/unused_gradients.h"
 
@@ -117,8 +118,14 @@ class Caller {
 class Cache {
  public:
   /// Reads `JIFFY_COMPILE`.
-  Cache();
+  explicit Cache(Bodies bodies);
   ~Cache();
+
+  /// Must live while the function runs, in whichever way, so that its loops can be staged.
+  Override<Stager*> enter() const {
+    const bool is_ours = is_on_ && !(is_observed() && thread_state.stager != nullptr);
+    return {thread_state.stager, is_ours ? staging_.get() : thread_state.stager};
+  }
 
   /// False if the caller should run the function itself.
   bool call(const Signature& signature, std::span<const Array> arguments, Caller& caller);
@@ -136,6 +143,7 @@ class Cache {
   bool pass(const char* reason, Caller& caller);
 
   bool is_on_;
+  const std::shared_ptr<Staging> staging_;
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Entry>> entries_;  // the most recently used first
   std::array<uint64_t, 512> seen_ = {};          // hashes of signatures, each overwriting another

@@ -33,7 +33,7 @@ struct Captures final : Context {
 struct Compiled::State {
   Function function;
   CompileOptions options;
-  compiler::Cache cache = {};
+  compiler::Cache cache{compiler::Bodies::unseen};
   std::atomic<bool> has_warned{false};
   std::atomic<int> disagreements{0};
 };
@@ -104,6 +104,7 @@ Arrays Compiled::operator()(const Arrays& arguments) const {
   compiler::Signature signature;
   for (const Array& x : arguments) signature.add(x);
   Call call(*state_, arguments);
+  const auto staging = state_->cache.enter();
   return state_->cache.call(signature, arguments, call) ? std::move(call.results)
                                                         : state_->function(arguments);
 }

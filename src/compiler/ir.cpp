@@ -2,6 +2,7 @@
 
 #include "compiler/hash.h"
 #include "compiler/printer.h"
+#include "core/byte_stack.h"
 #include "ops/transfers.h"
 #include "primitives/fused.h"
 
@@ -36,8 +37,13 @@ bool is_same_view(const View& a, const View& b) {
 }
 
 bool is_same_node(const Node& a, const Node& b) {
+  const auto is_same_region = [](const Region& x, const Region& y) {
+    return std::ranges::equal(x.nodes, y.nodes, is_same_node) &&
+           std::ranges::equal(x.yields, y.yields, is_same_view);
+  };
   return a.primitive == b.primitive && a.params == b.params && a.input_count == b.input_count &&
-         std::ranges::equal(a.views, b.views, is_same_view);
+         std::ranges::equal(a.views, b.views, is_same_view) &&
+         std::ranges::equal(a.regions, b.regions, is_same_region);
 }
 
 const char* difference_between(const Storage& a, const Storage& b) {
@@ -46,7 +52,8 @@ const char* difference_between(const Storage& a, const Storage& b) {
     return "an array's shape or origin";
   }
   // Another library's array is wrapped anew each time, so it is known by its address.
-  if (a.kind == Storage::Kind::captured && !same_elements(a.array, b.array)) {
+  if (a.kind == Storage::Kind::captured && !same_elements(a.array, b.array) &&
+      !(ByteStack::is_handle(a.array) && ByteStack::is_handle(b.array))) {
     return "a captured array, or one that NumPy made";
   }
   if (a.kind == Storage::Kind::constant && !have_same_bits(a.array, b.array)) {
@@ -58,7 +65,7 @@ const char* difference_between(const Storage& a, const Storage& b) {
 }  // namespace
 
 bool Node::is_pure() const {
-  return !writes() && regions.empty() && primitive->kind != PrimitiveKind::host_callback;
+  return !writes() && regions.empty() && !primitive->has_hidden_effects();
 }
 
 const Layout* Graph::layout(Dims shape, Dims strides) {

@@ -98,7 +98,11 @@ struct Node {
   /// updates through an input.
   std::span<const View> results() const { return std::span(views).subspan(input_count); }
 
+  /// Not for a loop or a branch, whose arrays may be on several, and which may have no output.
   Device device() const { return outputs()[0].device(); }
+
+  /// Its regions aside.
+  bool may_fail() const { return regions.empty() && primitive->may_fail(outputs()[0].dtype()); }
 
   bool writes() const {
     return std::ranges::any_of(results(),

@@ -47,8 +47,8 @@ class NodeCall {
         inputs_(addresses_of(std::span(arrays_).first(node.input_count))),
         outputs_(std::span(arrays_).subspan(node.input_count)),
         call_{*node.primitive,     Inputs(inputs_.data(), static_cast<int>(inputs_.size())),
-              outputs_[0].dtype(), outputs_[0].shape(),
-              node.params,         node.device()} {}
+              arrays_[main_of(node)].dtype(), arrays_[main_of(node)].shape(),
+              node.params,         node.views[main_of(node)].device()} {}
 
   // The call points into the vectors, which a move keeps and a copy would not.
   NodeCall(NodeCall&&) = default;
@@ -60,6 +60,9 @@ class NodeCall {
   std::span<const Array> arrays() const { return arrays_; }
 
  private:
+  // The first output. A branch may have none.
+  static size_t main_of(const Node& node) { return node.output_count > 0 ? node.input_count : 0; }
+
   static std::vector<Array> arrays_of(const Node& node, Placeholders& placeholders) {
     std::vector<Array> arrays(node.input_count + node.output_count);
     for (size_t i = 0; i < arrays.size(); ++i) arrays[i] = placeholders.of(node.views[i]);

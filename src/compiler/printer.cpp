@@ -93,7 +93,7 @@ std::string print(const Node& node) {
       targets.push_back({previous, out.layout, out.offset});
   }
   return join({listed(node.results(), [](const View& x) { return print_definition(x.value); }),
-               " = ", node.primitive->name, params.empty() ? "" : "[" + params + "]", "(",
+               node.results().empty() ? "" : " = ", node.primitive->name, params.empty() ? "" : "[" + params + "]", "(",
                listed(node.inputs(), print_view), ")", targets.empty() ? "" : " into ",
                listed(targets, print_view)});
 }

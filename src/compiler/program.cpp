@@ -1,18 +1,21 @@
 #include "compiler/program.h"
 
-#include "compiler/passes/memory_planning.h"
 #include "compiler/printer.h"
-#include "core/gil.h"
+#include "core/byte_stack.h"
 #include "core/profiler.h"
 #include "core/write_watcher.h"
 #include "ops/training/unused_gradients.h"
 #include "ops/transfers.h"
-#include "primitives/catalogue.h"
+#include "primitives/control.h"
+#include "primitives/copy.h"
 
 namespace jiffy::compiler {
 namespace {
 
 using Kind = Storage::Kind;
+
+// What replaying a node costs beyond its elements: about 15 ns.
+constexpr int64_t work_of_a_step = 128;
 
 const Array& external_array(const Storage& storage, std::span<const Array> arguments) {
   return storage.kind == Kind::argument ? arguments[storage.id] : storage.array;
@@ -21,7 +24,7 @@ const Array& external_array(const Storage& storage, std::span<const Array> argum
 int64_t bytes_of(const View& x) { return x.size() * itemsize_of(x.dtype()); }
 
 profiler::Work profiled_work(const Node& node) {
-  const View& result = node.outputs()[0];
+  const View& result = node.output_count > 0 ? node.outputs()[0] : node.inputs()[0];
   profiler::Work work{node.primitive->name, result.dtype(), result.shape(), {}, 0};
   work.is_backward |= node.is_backward;
   for (const View& out : node.outputs()) work.bytes += bytes_of(out);
@@ -60,9 +63,17 @@ profiler::Work profiled_work(const Node& group, std::string& name) {
 
 Program::Program(Graph graph) : graph_(std::move(graph)), arguments_(graph_.body.arguments.size()) {
   find_writes();
-  std::vector<Place> places = place_storages();
+  const MemoryPlan memory = plan_memory(graph_);
+  std::vector<Place> places = place_storages(memory);
   pack_numbers(places);
-  prepare_steps(places);
+  for (const auto& [storage, home] : memory.lodgers) {
+    const Place& outer = places[home.storage().id];
+    places[storage->id] = {outer.fixed, outer.moving,
+                           outer.bytes + home.offset * itemsize_of(home.dtype()), storage, true};
+  }
+  Placeholders placeholders;
+  steps_.reserve(graph_.body.nodes.size());
+  for (const Node& node : graph_.body.nodes) steps_.push_back(prepare_step(node, placeholders, places));
   point_placeholders(places);
 }
 
@@ -82,6 +93,7 @@ void Program::find_writes() {
   for (const Value* captured : graph_.captured) {
     const Storage* storage = captured->storage;
     if (is_written[storage->id]) written_.push_back(storage);
+    if (ByteStack::is_handle(storage->array)) stacks_.push_back(storage->array);
     if (storage->layout->size == 0) continue;
     captured_.push_back({address_range(storage->array), is_written[storage->id]});
   }
@@ -89,8 +101,7 @@ void Program::find_writes() {
 }
 
 // By storage.
-std::vector<Program::Place> Program::place_storages() {
-  const MemoryPlan memory = plan_memory(graph_, graph_.body);
+std::vector<Program::Place> Program::place_storages(const MemoryPlan& memory) {
   std::vector<Place> places(graph_.storages.size());
   allocations_.reserve(memory.arena_bytes.size() + graph_.body.yields.size());  // so none moves
   std::map<Device, Relocations*> arenas;
@@ -141,27 +152,51 @@ void Program::pack_numbers(std::vector<Place>& places) {
   numbers_ = upload("compile", bytes.data(), uint8, {std::ssize(bytes)}, Device::host);
 }
 
-void Program::prepare_steps(const std::vector<Place>& places) {
-  Placeholders placeholders;
-  steps_.reserve(graph_.body.nodes.size());
-  for (const Node& node : graph_.body.nodes) {
-    for (const View& out : node.outputs()) {
-      placeholders.share(out.storage(), *places[out.storage().id].first_tenant);
-    }
-    Step& step = steps_.emplace_back(Step{nullptr, NodeCall(node, placeholders)});
+Step Program::prepare_copy(const View& from, const View& to, Placeholders& placeholders,
+                           const std::vector<Place>& places) {
+  copies_.push_back({&primitives::copy_p, {}, {from, to}, 1, 1});
+  return prepare_step(copies_.back(), placeholders, places);
+}
+
+Step Program::prepare_step(const Node& node, Placeholders& placeholders,
+                           const std::vector<Place>& places) {
+  for (const View& out : node.outputs()) {
+    placeholders.share(out.storage(), *places[out.storage().id].first_tenant);
+  }
+  Step step{&node, NodeCall(node, placeholders)};
+  if (!primitives::is_control(*node.primitive)) {
     const Call& call = step.call.call();
     if (const Outputs outputs = step.call.outputs(); has_work(call, outputs)) {
       work_ += std::min(work_of(call, outputs), work_worth_unlocking);
       step.plan = prepare(call, outputs);
     }
+    return step;
   }
+  step.control = std::make_unique<ControlSteps>();
+  const int64_t work_before = work_;
+  for (const Region& region : node.regions) {
+    std::vector<Step>& body = step.control->bodies.emplace_back();
+    for (const Node& inner : region.nodes) body.push_back(prepare_step(inner, placeholders, places));
+  }
+  if (node.primitive->kind != PrimitiveKind::loop) return step;
+  std::vector<Step>& body = step.control->bodies[0];
+  for (size_t i = 0; i < node.output_count; ++i) {
+    const View& carried = node.outputs()[i];
+    step.control->entry.push_back(prepare_copy(node.inputs()[i], carried, placeholders, places));
+    if (const View& next = node.regions[0].yields[i]; !places[next.storage().id].is_lodger) {
+      body.push_back(prepare_copy(next, carried, placeholders, places));
+    }
+  }
+  step.control->work = work_ - work_before;
+  for_each_step(body, [&](const Step&) { step.control->work += work_of_a_step; });
+  return step;
 }
 
 void Program::point_placeholders(const std::vector<Place>& places) {
   std::vector<bool> is_whole_placed(places.size());  // Such views share a placeholder.
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    const View* view = graph_.body.nodes[i].views.data();
-    for (const Array& placeholder : steps_[i].call.arrays()) {
+  for_each_step(steps_, [&](const Step& step) {
+    const View* view = step.node->views.data();
+    for (const Array& placeholder : step.call.arrays()) {
       const View& x = *view++;
       const Place& place = places[x.storage().id];
       if (x.is_whole() && is_whole_placed[place.first_tenant->id]) continue;
@@ -170,7 +205,7 @@ void Program::point_placeholders(const std::vector<Place>& places) {
       place.fixed != nullptr ? point_at(placeholder, *place.fixed, bytes)
                              : place.moving->add(placeholder, bytes);
     }
-  }
+  });
 }
 
 // One sweep over the arguments and the captured arrays, in the order of their addresses.
@@ -196,16 +231,39 @@ bool Program::accepts(std::span<const Array> arguments) const {
   return true;
 }
 
-[[gnu::noinline]] void Program::run_steps_profiled(const Step*& step) const {
+[[gnu::noinline]] void Program::run_steps_profiled(const Step*& step, Pacer& pacer) const {
   std::string name;
   for (const Node& node : graph_.body.nodes) {
-    profiler::time_kernel([&] { step->run(); },
+    profiler::time_kernel([&] { step->run(pacer); },
                           [&] {
                             const bool is_group = node.primitive->kind == PrimitiveKind::fused;
                             return is_group ? profiled_work(node, name) : profiled_work(node);
                           });
     ++step;
   }
+}
+
+// It leaves `step` at the one that fails.
+void Program::run_steps(const Step*& step) const {
+  GilScope scope(work_ >= work_worth_unlocking);
+  Pacer pacer(scope);
+  if (is_profiled()) [[unlikely]] {
+    return run_steps_profiled(step, pacer);
+  }
+  for (const Step* end = step + steps_.size(); step != end; ++step) step->run(pacer);
+}
+
+void Program::run_into(Outputs outputs) {
+  detail::SmallVector<Array, 2> arenas;
+  for (Allocation& next : std::span(allocations_).first(allocations_.size() - outputs.size())) {
+    arenas.push_back(allocate_on(next.device, "compile", next.dtype, next.shape));
+    next.relocations.move_to(arenas.back());
+  }
+  for (size_t j = 0; j < outputs.size(); ++j) {
+    allocations_[result_allocations_[j]].relocations.move_to(outputs[j]);
+  }
+  const Step* step = steps_.data();
+  run_steps(step);
 }
 
 bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& results) {
@@ -220,16 +278,12 @@ bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& resu
   }
   const Step* step = steps_.data();
   try {
-    const GilScope scope(work_ >= work_worth_unlocking);
-    if (is_profiled()) [[unlikely]] {
-      run_steps_profiled(step);
-    } else {
-      for (const Step* end = step + steps_.size(); step != end; ++step) step->run();
-    }
+    run_steps(step);
   } catch (const Error&) {
     if (step - steps_.data() >= first_write_) throw;
     return false;
   }
+  for (const Array& stack : stacks_) ByteStack::of(stack).clear();
   results.reserve(result_allocations_.size());
   for (size_t j = 0; j < result_allocations_.size(); ++j) {
     const View& view = graph_.body.yields[j];

@@ -1,8 +1,8 @@
 // A graph made ready to run: a prepared plan for each node, and a place for each result.
 #pragma once
 
-#include "compiler/node_call.h"
-#include "core/backend.h"
+#include "compiler/passes/memory_planning.h"
+#include "compiler/step.h"
 
 namespace jiffy::compiler {
 
@@ -20,19 +20,12 @@ class Program {
   /// with its own handlers and traceback.
   bool try_run(std::span<const Array> arguments, std::vector<Array>& results);
 
+  /// For a graph of no arguments whose writes have been announced already.
+  void run_into(Outputs outputs);
+
   std::string describe() const;
 
  private:
-  // A node of the graph's body.
-  struct Step {
-    void run() const {
-      if (plan != nullptr) plan->run(call.call(), call.outputs());
-    }
-
-    std::unique_ptr<Plan> plan;  // none if there is nothing to compute
-    NodeCall call;
-  };
-
   // Memory that may be elsewhere at each run, and the placeholders that point into it.
   class Relocations {
    public:
@@ -74,22 +67,28 @@ class Program {
     Relocations* moving = nullptr;
     int64_t bytes = 0;
     const Storage* first_tenant = nullptr;  // of its type, whose placeholder it shares
+    bool is_lodger = false;
   };
 
   void find_writes();
-  std::vector<Place> place_storages();
+  std::vector<Place> place_storages(const MemoryPlan& memory);
   void pack_numbers(std::vector<Place>& places);
-  void prepare_steps(const std::vector<Place>& places);
+  Step prepare_step(const Node& node, Placeholders& placeholders, const std::vector<Place>& places);
+  Step prepare_copy(const View& from, const View& to, Placeholders& placeholders,
+                    const std::vector<Place>& places);
   void point_placeholders(const std::vector<Place>& places);
-  void run_steps_profiled(const Step*& step) const;
+  void run_steps(const Step*& step) const;
+  void run_steps_profiled(const Step*& step, Pacer& pacer) const;
 
   Graph graph_;
+  std::deque<Node> copies_;  // of the loops' carries
   std::vector<Step> steps_;
   std::vector<Argument> arguments_;
   std::vector<Allocation> allocations_;
   std::vector<int> result_allocations_;  // for each result; -1 if it is of an external storage
   std::vector<const Storage*> written_;  // the external ones
   std::vector<Footprint> captured_;      // in order of address
+  std::vector<Array> stacks_;            // captured handles, whose memory a run gives back
   Array numbers_;                        // the host's constants of one element, side by side
   int64_t arena_bytes_ = 0;              // on all devices together
   int64_t work_ = 0;

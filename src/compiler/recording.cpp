@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/importer.h"
 #include "core/backend.h"
 #include "core/placeholders.h"
 #include "core/transform.h"
 #include "core/write_watcher.h"
+#include "jiffy/creation.h"
 #include "ops/training/unused_gradients.h"
 #include "primitives/copy.h"
 
@@ -35,7 +37,7 @@ Array snapshot_of(const Array& x) {
 }  // namespace
 
 Recording::Recording(std::span<const Array> arguments)
-    : level_(++current_epoch), arguments_(arguments) {
+    : arguments_(arguments) {
   for (const Array& x : arguments) {
     stand_ins_.push_back(make_stand_in(x, std::make_unique<HeldArray>(x)));
     if (is_unused(x)) mark_unused(stand_ins_.back());
@@ -44,11 +46,20 @@ Recording::Recording(std::span<const Array> arguments)
   set_observer(this);
 }
 
+Recording::Recording(DryRun& attempt, std::span<const Array> carry) : attempt_(&attempt) {
+  for (const Array& x : carry) {
+    stand_ins_.push_back(allocate_on(device_of(x), "compile", x.dtype(), x.shape()));
+    graph.body.arguments.push_back(add_variable(Kind::argument, stand_ins_.back()).value);
+  }
+  set_observer(this);
+}
+
 void Recording::stop() {
-  if (thread_state.observer == this) set_observer(nullptr);
+  if (thread_state.observer == this) set_observer(outer_);
 }
 
 void Recording::refuse(std::string reason) {
+  if (attempt_ != nullptr) attempt_->abandon(std::move(reason));
   if (refusal.empty()) refusal = std::move(reason);
 }
 
@@ -76,7 +87,7 @@ Recording::Variable& Recording::variable_of(const Array& x) {
   if (const auto known = by_storage_.find(&storage); known != by_storage_.end()) {
     return *known->second;
   }
-  const bool is_outside = storage.epoch < level_ || storage.foreign != nullptr;
+  const bool is_outside = storage.epoch < start || storage.foreign != nullptr;
   if (!is_outside && unused_.erase(&storage) == 0) {
     refuse("it uses an array that another thread made meanwhile");
   }
@@ -108,16 +119,98 @@ Value* Recording::write(Variable& variable) {
   return variable.value = graph.add_version(variable.value);
 }
 
-void Recording::starting(const Call& call, Outputs outputs, bool in_place) {
+bool Recording::may_go_on() {
   if (std::exchange(is_running_op_, true)) refuse(caught_error);
-  if (graph.body.nodes.size() >= max_ops) refuse(join({"it runs more than ", max_ops, " ops"}));
+  if (op_count_++ >= max_ops) refuse(join({"it runs more than ", max_ops, " ops"}));
   if (bytes_held_ > max_bytes_held) refuse("its intermediate results add up to more than 2 GiB");
   if (!refusal.empty()) {
     by_storage_.clear();
     variables_.clear();
     unused_.clear();
-    return;
   }
+  return refusal.empty();
+}
+
+void Recording::starting_regions(const RegionCall& call, Outputs outputs) {
+  if (!may_go_on()) return;
+  std::vector<Variable*> captured;  // by any of the bodies
+  std::unordered_map<const Variable*, size_t> positions;
+  for (const Graph& body : call.bodies) {
+    for (const Value* value : body.captured) {
+      Variable& variable = variable_of(value->storage->array);
+      if (positions.try_emplace(&variable, captured.size()).second) captured.push_back(&variable);
+    }
+  }
+  std::vector<bool> is_written(captured.size());
+  for (const Array& x : call.written) {
+    make_mutable(variable_of(x));
+    is_written[positions.at(&variable_of(x))] = true;
+  }
+
+  Node node{.primitive = &call.primitive,
+            .params = {},
+            .input_count = static_cast<uint32_t>(call.inputs.size() + captured.size()),
+            .output_count = static_cast<uint32_t>(outputs.size()),
+            .is_backward = is_backward()};
+  for (const Array& x : call.inputs) node.views.push_back(view_of(x, variable_of(x).value));
+  for (const Variable* variable : captured) node.views.push_back(View::whole(variable->value));
+  for (const Graph& body : call.bodies) {
+    Importer importer(body, graph);
+    std::vector<Value*> arguments(captured.size());
+    for (const Value* value : body.captured) {
+      arguments[positions.at(&variable_of(value->storage->array))] = importer.add(*value, Kind::argument);
+    }
+    Region& region = node.regions.emplace_back(importer.copy(body.body));
+    for (size_t i = 0; i < captured.size(); ++i) {
+      const Storage& outer = *captured[i]->value->storage;
+      region.arguments.push_back(
+          arguments[i] != nullptr ? arguments[i]
+                                  : graph.add_value(Kind::argument, outer.dtype, outer.device, outer.layout));
+    }
+    for_each_region(region, [&](const Region& inner) { op_count_ += inner.nodes.size(); });
+  }
+  for (const Array& out : outputs) {
+    node.views.push_back(View::whole(add_variable(Kind::temporary, out).value));
+  }
+  for (size_t i = 0; i < captured.size(); ++i) {
+    if (is_written[i]) node.views.push_back(View::whole(write(*captured[i])));
+  }
+  graph.body.nodes.push_back(std::move(node));
+}
+
+Graph Recording::graph_of(const RegionCall& call, Outputs outputs) {
+  Recording recording;
+  recording.starting_regions(call, outputs);
+  for (const Array& out : outputs) {
+    recording.graph.body.yields.push_back(View::whole(recording.variable_of(out).value));
+    recording.graph.result_flags.push_back({true, false});
+  }
+  return std::move(recording.graph);
+}
+
+void Recording::finish_region(const std::vector<Array>& results) {
+  attempt_->check();
+  if (is_running_op_) refuse(caught_error);
+  std::unordered_set<const Block*> yielded;
+  for (Array result : results) {
+    if (is_traced(result)) refuse("it returns a tracer of a transform that has ended");
+    const Storage* storage = variable_of(result).value->storage;
+    if (storage->kind != Kind::temporary || !result.is_contiguous() ||
+        result.size() != storage->layout->size || yielded.contains(&storage_of(result))) {
+      result = copy(result);
+    }
+    yielded.insert(&storage_of(result));
+    graph.body.yields.push_back(view_of(result, variable_of(result).value));
+  }
+  stop();
+  for (const auto& [array, value] : variables_) {  // Only these have been computed.
+    const bool is_computed = (storage_of(array).flags & Block::known) != 0;
+    if (value->storage->kind == Kind::temporary && is_computed) value->storage->array = array;
+  }
+}
+
+void Recording::starting(const Call& call, Outputs outputs, bool in_place) {
+  if (!may_go_on()) return;
   detail::SmallVector<Variable*, 8> read;
   detail::SmallVector<Variable*, 8> written;  // each once, and the target first
   for (int i = 0; i < call.inputs.size(); ++i) read.push_back(&variable_of(call.inputs[i]));

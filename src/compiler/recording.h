@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
-#include "compiler/ir.h"
-#include "core/thread_state.h"
+#include "compiler/region_call.h"
+#include "core/control.h"
 
 namespace jiffy::compiler {
 
@@ -15,6 +15,10 @@ inline constexpr auto new_optimizer_state = "its optimiser is new, or keeps meet
 class Recording final : public Observer {
  public:
   explicit Recording(std::span<const Array> arguments);
+
+  /// For a dry run of a body, whose arguments have the types of `carry`.
+  Recording(DryRun& attempt, std::span<const Array> carry);
+
   ~Recording() { stop(); }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
@@ -27,11 +31,19 @@ class Recording final : public Observer {
   /// returns equal ones.
   std::vector<Array> finish(std::vector<Array> results);
 
+  /// The same for a body. Its graph yields each as a new array.
+  void finish_region(const std::vector<Array>& results);
+
+  /// A function of no arguments that makes the call, and returns its outputs.
+  static Graph graph_of(const RegionCall& call, Outputs outputs);
+
+  void starting_regions(const RegionCall& call, Outputs outputs) override;
+  bool stages() const override { return refusal.empty(); }
   void starting(const Call& call, Outputs outputs, bool in_place) override;
   void finished() override { is_running_op_ = false; }
   void made(const Array& storage) override;
   void refuse(std::string reason) override;
-  uint64_t level() const override { return level_; }
+  uint64_t level() const override { return start; }
 
   /// How often the function has written to a 0-d array of its own making.
   int64_t scalar_writes() const { return scalar_writes_; }
@@ -50,7 +62,10 @@ class Recording final : public Observer {
     Value* value;  // its version so far
   };
 
+  Recording() = default;
+
   void stop();
+  bool may_go_on();
   Variable& add_variable(Storage::Kind kind, const Array& storage);
   Variable& variable_of(const Array& x);
   View view_of(const Array& x, Value* value);
@@ -60,13 +75,15 @@ class Recording final : public Observer {
   void check_leaks();
   void check_leak(const Array& storage, uint32_t our_references);
 
-  const uint64_t level_;
+  Observer* const outer_ = thread_state.observer;
+  DryRun* const attempt_ = nullptr;
   const int backward_depth_ = thread_state.backward_depth;
   std::span<const Array> arguments_;
   std::vector<Array> stand_ins_;
   std::deque<Variable> variables_;  // oldest first
   std::unordered_map<const Block*, Variable*> by_storage_;
   std::unordered_map<const Block*, Array> unused_;  // made without an op, and not yet a variable
+  size_t op_count_ = 0;
   int64_t bytes_held_ = 0;
   int64_t scalar_writes_ = 0;
   bool is_running_op_ = false;

@@ -3,6 +3,7 @@
 #include "compiler/iteration_space.h"
 #include "compiler/node_call.h"
 #include "compiler/printer.h"
+#include "primitives/control.h"
 #include "primitives/fused.h"
 
 namespace jiffy::compiler {
@@ -61,13 +62,15 @@ class Verifier {
 
   void check_node(const Node& node) {
     node_ = nullptr;
-    if (node.output_count == 0 || node.input_count + node.output_count > node.views.size()) {
+    const bool is_control = primitives::is_control(*node.primitive);
+    if ((node.output_count == 0 && !is_control) || node.input_count + node.output_count > node.views.size()) {
       refuse("a node of ", node.primitive->name, " lacks an output");
     }
     node_ = &node;
     for (const View& x : node.inputs()) check_use(*x.value);
     for (const View& x : node.views) check_bounds(x);
     for (const View& result : node.results()) define_result(result);
+    if (is_control) return check_control(node);
     check_updates(node);
     check_devices(node);
     for (const Region& region : node.regions) check_region(region);
@@ -182,6 +185,48 @@ class Verifier {
       const bool is_write = out.value->previous != nullptr;
       if (out.shape() != type.shape || (!is_write && out.dtype() != type.dtype)) {
         refuse("the shape rule gives ", type.dtype, type.shape, " for result ", j);
+      }
+    }
+  }
+
+  void check_control(const Node& node) {
+    const bool is_loop = node.primitive->kind == PrimitiveKind::loop;
+    if (node.input_count == 0 || node.regions.empty() || (is_loop && node.regions.size() > 1)) {
+      refuse("it lacks an input, or has the wrong number of regions");
+    }
+    const View& choice = node.inputs()[0];
+    if (!choice.shape().empty() || (choice.dtype() != bool_ && (is_loop || choice.dtype() != int64))) {
+      refuse("its first input cannot steer it");
+    }
+    const auto is_alike = [](const View& a, const View& b) {
+      return identical(a.dtype(), b.dtype()) && a.device() == b.device() && a.shape() == b.shape();
+    };
+    const size_t carried = is_loop ? node.output_count : 0;
+    if (!std::ranges::equal(node.inputs().first(carried), node.outputs().first(carried), is_alike)) {
+      refuse("the carry changes its type");
+    }
+    const std::span<const View> given = node.inputs().subspan(is_loop ? 0 : 1);
+    std::vector<bool> is_written(given.size());
+    for (const Region& region : node.regions) {
+      check_region(region);
+      if (!std::ranges::equal(given, region.arguments, is_alike, {}, View::whole) ||
+          !std::ranges::equal(node.outputs(), region.yields, is_alike)) {
+        refuse("a region's arguments or yields do not match");
+      }
+      for (size_t i = carried; i < given.size(); ++i) {
+        is_written[i] = is_written[i] || states_[region.arguments[i]->id].is_overwritten;
+      }
+      for (const View& x : region.yields) {
+        const auto is_its = [&](const View& y) { return &y.storage() == &x.storage(); };
+        if (x.storage().kind != Kind::temporary || !x.layout->is_contiguous ||
+            x.size() != x.storage().layout->size || std::ranges::count_if(region.yields, is_its) > 1) {
+          refuse("a region yields what is not a new array of its own");
+        }
+      }
+    }
+    for (size_t i = carried; i < given.size(); ++i) {
+      if (is_written[i] && !states_[given[i].value->id].is_overwritten) {
+        refuse("a region writes input ", i, ", which has no next version");
       }
     }
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/backend.h"
+#include "core/control.h"
 #include "core/gil.h"
 #include "core/profiler.h"
 #include "core/read_detector.h"
@@ -79,11 +80,30 @@ template <class HandOver>
   return thread_state.read_detector == nullptr ? hand_over() : past_read_detectors(call, hand_over);
 }
 
+// Passes on which arrays are known, and says whether the call's results are.
+bool gives_known(const Call& call, Outputs outputs, bool in_place) {
+  bool known = !call.primitive.has_hidden_effects() && (!in_place || is_known(outputs[0]));
+  for (int i = 0; i < call.inputs.size(); ++i) {
+    if (call.primitive.updates_input(i)) {
+      forget_value(call.inputs[i]);
+      DryRun::note_write(call.inputs[i]);
+    }
+    known = known && is_known(call.inputs[i]);
+  }
+  for (const Array& out : outputs) {
+    if (!known) forget_value(out);
+    if (known) storage_of(out).flags |= Block::known;
+  }
+  return known;
+}
+
 [[gnu::noinline]] void execute_hooked(const Call& call, Outputs outputs, bool in_place) {
   if (thread_state.read_detector != nullptr) tell_read_detectors(call);
   Observer* observer = thread_state.observer;
   if (observer != nullptr) observer->starting(call, outputs, in_place);
-  (is_profiled() ? execute_profiled : execute_anywhere)(call, outputs);
+  if (observer == nullptr || gives_known(call, outputs, in_place) || !is_dry()) {
+    (is_profiled() ? execute_profiled : execute_anywhere)(call, outputs);
+  }
   if (observer != nullptr) observer->finished();
 }
 
@@ -146,10 +166,12 @@ Array apply(const Call& call) {
 }
 
 void apply_in_place(const Call& call, const Array& target) {
+  if (RowFilter* filter = thread_state.row_filter; filter && filter->try_write(call, target)) return;
   Survey survey(call);
   survey.add(call, target);
   if (!survey.is_on_host()) result_device(call, &target);
   before_write(call.primitive.name, target);
+  if (is_dry()) DryRun::note_write(target);
   if (survey.innermost == nullptr) return execute(call, survey, {&target, 1}, true);
   transformed(call, [&] { survey.innermost->apply_in_place(call, target); });
 }

@@ -25,6 +25,20 @@ GilScope::~GilScope() {
   if (token_ != nullptr) the_gil.acquire(token_);
 }
 
+void GilScope::release() noexcept {
+  if (outermost_ && token_ == nullptr && the_gil.release != nullptr) token_ = the_gil.release();
+}
+
+void GilScope::check_interrupt() {
+  if (!outermost_ || interrupt_check == nullptr) return;
+  const bool was_released = token_ != nullptr;
+  if (was_released) the_gil.acquire(std::exchange(token_, nullptr));
+  is_in_scope = false;
+  interrupt_check();
+  is_in_scope = true;
+  if (was_released) release();
+}
+
 void set_interrupt_check(void (*check)()) noexcept { interrupt_check = check; }
 
 // In a scope the GIL is either released, or kept so that no Python runs.

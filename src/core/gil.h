@@ -24,6 +24,12 @@ class GilScope {
   GilScope(const GilScope&) = delete;
   GilScope& operator=(const GilScope&) = delete;
 
+  /// For work that has turned out to be long.
+  void release() noexcept;
+
+  /// `check_interrupt`, with the GIL for as long as that takes.
+  void check_interrupt();
+
  private:
   void* token_ = nullptr;
   bool outermost_;

@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 
 namespace jiffy {
+
+/// Stands for an exception that the front's language holds. Only that front may catch it.
+struct FrontError : std::exception {};
 
 /// `check` throws if Python wants the work to end. It is called with the GIL held.
 void set_interrupt_check(void (*check)()) noexcept;

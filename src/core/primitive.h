@@ -90,6 +90,9 @@ class Primitive {
   /// Whether it also writes to input `i`.
   virtual bool updates_input(int /*i*/) const { return false; }
 
+  /// Whether it does more than its arrays show, as a message between ranks does.
+  virtual bool has_hidden_effects() const { return false; }
+
   /// Whether some values make it throw.
   virtual bool may_fail(DType /*result*/) const { return false; }
 

@@ -36,6 +36,58 @@ Array Transform::unwrap(const Array& tracer) const {
   return matching_part(trace_of(tracer)->value, tracer);
 }
 
+Results Transform::parts_of(const Array& tracer) const { return {unwrap(tracer)}; }
+
+Array Transform::from_parts(Results /*parts*/) {
+  fail<TransformError>(name, ": its tracers cannot be taken apart");
+}
+
+bool Transform::pervades(const Array& x) const {
+  const Trace* trace = trace_of(x);
+  return trace != nullptr &&
+         (owns(x) ||
+          (pervades(trace->value) && (!trace->tangent.defined() || pervades(trace->tangent))));
+}
+
+std::vector<Array> Transform::stage(const Control& control, const Control::Lower& lower) {
+  using Arrays = std::vector<Array>;
+  std::optional<std::vector<int>> counts;  // of each array's parts, or 0 if it is no tracer of ours
+  const auto take_apart = [&](const Arrays& arrays) {
+    std::vector<int> found;
+    Arrays parts;
+    for (const Array& x : arrays) {
+      const Results own = owns(x) ? parts_of(x) : Results{x};
+      found.push_back(owns(x) ? own.size() : 0);
+      parts.insert(parts.end(), own.begin(), own.end());
+    }
+    if (counts && found != *counts) {
+      if (control.is_loop()) control.attempt.postpone();
+      control.attempt.abandon(join({"only one branch gives a result that ", name, " traces"}));
+    }
+    counts = std::move(found);
+    return parts;
+  };
+  const auto assemble = [&](const Arrays& parts) {
+    Arrays arrays;
+    const Array* next = parts.data();
+    for (const int count : *counts) {
+      Results own;
+      for (int i = 0; i < count; ++i) own.push_back(*next++);
+      arrays.push_back(count == 0 ? *next++ : from_parts(std::move(own)));
+    }
+    return arrays;
+  };
+  Control lowered{control.attempt, control.selector, {}, {}};
+  if (control.is_loop()) lowered.carry = take_apart(control.carry);
+  for (const Control::Body& body : control.bodies) {
+    const auto on_parts = [&](const Arrays& carry) {
+      return take_apart(body(control.is_loop() ? assemble(carry) : carry));
+    };
+    lowered.bodies.push_back(body ? Control::Body(on_parts) : nullptr);
+  }
+  return assemble(lower(lowered));
+}
+
 Array make_tracer(std::unique_ptr<Trace> trace, int batch_axes) {
   const Array& value = trace->value;
   const Dims shape = value.shape().slice(batch_axes, value.ndim());

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/control.h"
 #include "core/thread_state.h"
 
 namespace jiffy {
@@ -46,6 +47,31 @@ class Transform : public std::enable_shared_from_this<Transform> {
   /// takes them along a first axis.
   virtual std::optional<int64_t> rows_to_draw(uint64_t /*seeded_at_epoch*/) const { return {}; }
   virtual Array trace_rows(Array rows) { return rows; }
+
+  // Control flow.
+
+  /// The arrays that one of its tracers consists of, and the tracer that new ones make.
+  virtual Results parts_of(const Array& tracer) const;
+  virtual Array from_parts(Results parts);
+
+  /// Stages a loop or a branch, by giving `lower` one that has none of its tracers. By default
+  /// that is the same on their parts.
+  virtual std::vector<Array> stage(const Control& control, const Control::Lower& lower);
+
+  /// `x`, or its equal whose every part is one of its tracers, if it can have such.
+  virtual Array spread(const Array& x) { return x; }
+
+  /// Whether an array is one of its tracers, or all its parts are.
+  bool pervades(const Array& x) const;
+
+  /// Runs code in which only the rows where `active` holds count, of vmaps that may be further out.
+  virtual void run_for_rows(const Array& /*active*/, const std::function<void()>& code) { code(); }
+
+  /// Told of each loop and branch, staged or not.
+  virtual void note_control_flow() {}
+
+  virtual bool keeps_tape() const { return false; }
+  virtual bool has_rows() const { return false; }
 
   bool owns(const Array& x) const;
 

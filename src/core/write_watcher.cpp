@@ -1,5 +1,6 @@
 #include "core/write_watcher.h"
 
+#include "core/control.h"
 #include "core/gil.h"
 #include "core/spin.h"
 
@@ -49,6 +50,9 @@ void Watcher::unlink(Block& storage) noexcept {
 void Watcher::notify(Block& storage, const Array* target) {
   // A thread that took the GIL meanwhile could wait for ours, and we for its.
   const GilScope keep_gil(false);
+  if (storage.is_marked && is_dry() && storage.epoch < thread_state.dry_run->start) {
+    thread_state.dry_run->abandon("it writes to the gradient of an unused parameter");
+  }
   const WatchersLock lock(storage);
   for (Watcher* watcher = storage.watchers.load(std::memory_order_relaxed); watcher != nullptr;
        watcher = watcher->next_) {

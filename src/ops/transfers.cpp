@@ -71,6 +71,14 @@ std::string download_bytes(const Array& x) {
   return bytes;
 }
 
+int64_t download_choice(const Array& x) {
+  alignas(8) std::byte room[sizeof(int64_t)];
+  const std::byte* element = is_on_host(x) ? bytes_of(x) : room;
+  if (!is_on_host(x)) backend_of(device_of(x)).download(room, bytes_of(x), x.itemsize());
+  return x.dtype() == bool_ ? int64_t{*element != std::byte{0}}
+                            : *reinterpret_cast<const int64_t*>(element);
+}
+
 bool have_same_bits(const Array& a, const Array& b) {
   const Array first = to_device(a, Device::host);
   const Array second = to_device(b, Device::host);

@@ -60,6 +60,9 @@ std::span<const T> known_elements(const Array& x) {
 /// The bytes of a plain, contiguous array. No recording or transform hears of the read.
 std::string download_bytes(const Array& x);
 
+/// The same for a 0-d bool or int64.
+int64_t download_choice(const Array& x);
+
 /// Whether two plain, contiguous arrays of one dtype and size hold the same bits.
 bool have_same_bits(const Array& a, const Array& b);
 

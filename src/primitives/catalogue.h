@@ -79,6 +79,12 @@ enum class PrimitiveKind : uint8_t {
   // Made by the compiler: fused.h
   fused,  // a group of elementwise calls and row reductions. A back end may decline it
 
+  // Control flow: control.h. A program runs the first two, so no back end is asked
+  loop,    // scan, fori_loop, while_loop
+  branch,  // cond, switch
+  push,    // keeps a step's value for the gradient
+  pop,
+
   // Effects: require.h, host_callback.h
   require,        // raises unless a condition holds
   require_range,  // raises unless values lie in an interval, and names one that does not

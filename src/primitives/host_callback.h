@@ -20,6 +20,7 @@ class HostCallback : public Primitive {
   virtual void call_back(Inputs inputs, const Params& params, const Array& out) const = 0;
 
   ArrayType infer(const Call& call, int /*j*/) const override { return {call.dtype, call.shape}; }
+  bool has_hidden_effects() const final { return true; }
   bool may_fail(DType /*result*/) const final { return true; }
 
  protected:

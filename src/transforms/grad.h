@@ -1,8 +1,7 @@
 // The forward pass of reverse-mode differentiation, step by step, for the C++ and Python fronts.
 #pragma once
 
-#include "transforms/tape.h"
-#include "transforms/tracers.h"
+#include "transforms/recorder.h"
 
 namespace jiffy {
 
@@ -28,8 +27,6 @@ class GradScope {
   const std::shared_ptr<Tape>& tape() const { return tape_; }
 
  private:
-  class Recorder;
-
   std::shared_ptr<Tape> tape_;
   Running<Recorder> recorder_;
   DifferentiatedArguments arguments_;

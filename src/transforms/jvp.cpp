@@ -26,6 +26,7 @@ class CallPrimals final : public Primals {
   const Array& result(int j) const override { return results_[j]; }
 
   void doubt(const Array& has_gaps, const Primitive& requirement) const override {
+    if (is_dry()) thread_state.dry_run->abandon("jvp goes through a decomposition in it");
     const auto same = std::ranges::find(doubts_, &requirement, &Doubt::requirement);
     if (same == doubts_.end()) return doubts_.push_back({has_gaps, &requirement});
     same->has_gaps = same->has_gaps | has_gaps;
@@ -86,7 +87,7 @@ class JvpScope::Pusher final : public Transform {
   void apply_in_place(const Call& call, const Array& target) override {
     if (!owns(target) && is_inexact(target.dtype())) {
       adopt(*this, call.primitive.name, target,
-            [&](const Array& old) { return new_trace(copy(old), zeros_like(old)); });
+            [this](const Array& old) { return new_trace(copy(old), zeros_like(old)); });
     }
     const Unwrapped outer(*this, call);
     if (!owns(target)) return jiffy::apply_in_place(outer.call(), target);
@@ -101,6 +102,21 @@ class JvpScope::Pusher final : public Transform {
     fail<TransformError>(
         "jvp: a custom_vjp function has only a reverse-mode rule. Use vjp, grad, jacobian or "
         "hessian");
+  }
+
+  Results parts_of(const Array& tracer) const override {
+    return {unwrap(tracer), tangent_of(tracer)};
+  }
+
+  Array from_parts(Results parts) override {
+    return make_tracer(new_trace(std::move(parts[0]), std::move(parts[1])));
+  }
+
+  // Adding -0 changes nothing.
+  Array spread(const Array& x) override {
+    if (!is_inexact(x.dtype()) || pervades(x)) return x;
+    const Array nothing = -zeros({}, x.dtype());
+    return x + from_parts({nothing, copy(nothing)});
   }
 
  private:

@@ -1,10 +1,12 @@
-// A loop with a carry. It is made of ordinary ops, so every transform goes through it.
+// A loop with a carry, along the first axis of some arrays.
 #include <algorithm>
+#include <forward_list>
 
-#include "core/write_barrier.h"
-#include "jiffy/transforms.h"
+#include "core/transform.h"
+#include "core/write_watcher.h"
 #include "ops/all.h"
 #include "ops/creation.h"
+#include "transforms/loops.h"
 
 namespace jiffy {
 namespace {
@@ -23,29 +25,6 @@ int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
   return *length;
 }
 
-// A weak float stands for a number, which fits any float.
-bool fits(DType a, DType b) {
-  return a == b || (is_inexact(a) && is_inexact(b) && is_complex(a) == is_complex(b) &&
-                    (is_weak(a) || is_weak(b)));
-}
-
-// `before` may be wider than `now` by a first axis, as stacked outputs are.
-void check_alike(const char* what, const Arrays& before, const Arrays& now, int extra_axes,
-                 bool same_dtype) {
-  if (before.size() != now.size()) {
-    fail<ValueError>("scan: the ", what, " had ", before.size(), " arrays, and now has ",
-                     now.size());
-  }
-  for (size_t i = 0; i < now.size(); ++i) {
-    const Dims shape = before[i].shape().slice(extra_axes, before[i].ndim());
-    if (shape == now[i].shape() && (!same_dtype || fits(before[i].dtype(), now[i].dtype())))
-      continue;
-    fail<TypeError>("scan: the ", what, " must keep its shapes and dtypes, but went from ", shape,
-                    " ", before[i].dtype(), " to ", now[i].shape(), " ", now[i].dtype(),
-                    ". Start from a carry of the final shape and dtype");
-  }
-}
-
 // A first output may be a number on the host, such as the carry that the loop started from.
 Arrays room_for(const ScanResult& first, const Arrays& inputs, int64_t length) {
   Device of_loop = Device::host;
@@ -60,58 +39,134 @@ Arrays room_for(const ScanResult& first, const Arrays& inputs, int64_t length) {
   return stacked;
 }
 
+class WriteWatch final : public Watcher {
+ public:
+  explicit WriteWatch(const Array& x) : Watcher(x) { start_watching(); }
+  ~WriteWatch() { stop_watching(); }
+
+  bool has_seen_write = false;
+
+ private:
+  bool before_change(const Array* target) override {
+    has_seen_write |= target != nullptr;
+    return target == nullptr;
+  }
+};
+
+// A staged step is given copies of its entries. A plain one is given views, where those are laid
+// out as copies are and have no derivative. A write to a copy is passed on when the step ends.
+class Entries {
+ public:
+  Entries(const Arrays& inputs, const Index& position) : position_(position) {
+    for (const Array& input : inputs) {
+      const bool is_viewed = input.ndim() > 1 && !is_traced(input) && has_dense_entries(input);
+      Array x = index(input, {position});
+      if (std::holds_alternative<Array>(position) && is_viewed) {
+        shared_.emplace_front(input);
+        shared_.emplace_front(x);
+      } else if (input.ndim() > 1 && !is_viewed) {
+        if (&storage_of(x) == &storage_of(input)) x = copy(x);
+        copies_.emplace_front(std::piecewise_construct, std::tie(x), std::tuple(&input));
+      }
+      arrays.push_back(std::move(x));
+    }
+  }
+
+  void pass_on_writes() const {
+    if (std::ranges::any_of(shared_, &WriteWatch::has_seen_write)) {
+      thread_state.dry_run->abandon("it writes to an array that it steps along");
+    }
+    for (const auto& [watch, input] : copies_) {
+      if (watch.has_seen_write) assign(*input, {position_}, watch.watched());
+    }
+  }
+
+  Arrays arrays;
+
+ private:
+  static bool has_dense_entries(const Array& x) {
+    int64_t step = 1;
+    for (int axis = x.ndim() - 1; axis > 0; step *= x.shape()[axis--]) {
+      if (x.shape()[axis] > 1 && x.strides()[axis] != step) return false;
+    }
+    return true;
+  }
+
+  const Index& position_;
+  std::forward_list<std::pair<WriteWatch, const Array*>> copies_;
+  std::forward_list<WriteWatch> shared_;  // which a plain step would see as one
+};
+
+// Only a step can tell the outputs' shapes, so it takes one on dummies.
+ScanResult scan_nothing(const FormedScanStep& step, Arrays carry, std::string& form,
+                        const Arrays& inputs) {
+  WriteBarrier write_barrier(
+      "with length 0 scan runs the function once on zeros, to find its outputs' shapes, and so "
+      "it may not write to an array made before. Skip the call, or put the array in the carry",
+      nullptr);
+  Arrays entries;
+  for (const Array& x : inputs) {
+    entries.push_back(zeros(x.shape().slice(1, x.ndim()), x.dtype(), device_of(x)));
+  }
+  Arrays spare = carry;
+  for (Array& x : spare) x = copy(x);
+  const ScanResult result = step(spare, entries, form);
+  write_barrier.rewind();
+  // The carry is promoted as by a first step, so that its dtype does not depend on the length.
+  for (size_t i = 0; i < std::min(carry.size(), result.carry.size()); ++i)
+    carry[i] = astype(carry[i], promote_types(carry[i].dtype(), result.carry[i].dtype()), false);
+  return {std::move(carry), room_for(result, inputs, 0)};
+}
+
 }  // namespace
+
+ScanResult scan(const FormedScanStep& step, Arrays carry, std::string& form, const Arrays& inputs,
+                ScanOptions options) {
+  const int64_t length = length_of(inputs, options.length);
+  if (length == 0) return scan_nothing(step, std::move(carry), form, inputs);
+  note_control_flow();
+  Arrays stacked;
+  int64_t taken = 0;  // by plain steps
+  bool promoted = false;
+  const auto take_step = [&](const Carry& now, const Index& position) {
+    const bool is_staged = std::holds_alternative<Array>(position);
+    const Entries entries(inputs, position);
+    Carry next{{}, now.form};
+    ScanResult result = step(now.arrays, entries.arrays, next.form);
+    entries.pass_on_writes();
+    accept_carry("scan", now.arrays, result.carry, taken == 0);
+    if (taken == 0) {
+      promoted = !std::ranges::equal(now.arrays, result.carry, identical, &Array::dtype, &Array::dtype);
+      stacked = room_for(result, inputs, length);
+    }
+    // The first outputs may be made of the carry as it was before it was promoted.
+    for (size_t i = 0; i < std::min(stacked.size(), result.outputs.size()); ++i) {
+      const DType before = stacked[i].dtype();
+      const DType wider = promote_types(before, result.outputs[i].dtype());
+      const bool follows = (promoted && taken == 1) ||
+                           (is_weak(before) && fits(before, result.outputs[i].dtype()));
+      if (!follows || identical(before, wider)) continue;
+      if (is_staged) thread_state.dry_run->postpone();
+      stacked[i] = astype(stacked[i], wider);
+    }
+    check_alike("scan", "output", stacked, result.outputs, 1, true);
+    // Copied now, since a later step may write to them.
+    for (size_t i = 0; i < stacked.size(); ++i) assign(stacked[i], {position}, result.outputs[i]);
+    if (!is_staged) ++taken;
+    next.arrays = std::move(result.carry);
+    return next;
+  };
+  const Positions positions{options.reverse ? length - 1 : 0, length, options.reverse ? -1 : 1};
+  Carry last = count_through("scan", positions, {std::move(carry), form}, take_step, options.unroll);
+  form = std::move(last.form);
+  return {std::move(last.arrays), std::move(stacked)};
+}
 
 ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& step,
                 Arrays carry, const Arrays& inputs, ScanOptions options) {
-  const int64_t length = length_of(inputs, options.length);
-  Arrays slices(inputs.size());
-  if (length == 0) {  // Only a step can tell the outputs' shapes, so take one on dummies.
-    WriteBarrier write_barrier(
-        "with length 0 scan runs the function once on zeros, to find its outputs' shapes, and so "
-        "it may not write to an array made before. Skip the call, or put the array in the carry",
-        nullptr);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const Array& x = inputs[i];
-      slices[i] = zeros(x.shape().slice(1, x.ndim()), x.dtype(), device_of(x));
-    }
-    Arrays spare = carry;
-    for (Array& x : spare) x = copy(x);
-    const ScanResult result = step(spare, slices);
-    write_barrier.rewind();
-    // The carry is promoted as by a first step, so that its dtype does not depend on the length.
-    for (size_t i = 0; i < std::min(carry.size(), result.carry.size()); ++i)
-      carry[i] = astype(carry[i], promote_types(carry[i].dtype(), result.carry[i].dtype()), false);
-    return {std::move(carry), room_for(result, inputs, 0)};
-  }
-  Arrays stacked;
-  bool promoted = false;
-  for (int64_t taken = 0; taken < length; ++taken) {
-    const int64_t position = options.reverse ? length - 1 - taken : taken;
-    for (size_t i = 0; i < inputs.size(); ++i) slices[i] = index(inputs[i], {position});
-    ScanResult result = step(carry, slices);
-    // The first step may promote the carry, as it does one that starts as a Python number.
-    check_alike("carry", carry, result.carry, 0, taken > 0);
-    for (size_t i = 0; i < carry.size(); ++i) {
-      Array& next = result.carry[i];
-      if (is_weak(next.dtype()) && fits(carry[i].dtype(), next.dtype()))
-        next = astype(next, carry[i].dtype(), false);
-      promoted |= !identical(carry[i].dtype(), next.dtype());
-    }
-    if (taken == 0) stacked = room_for(result, inputs, length);
-    carry = std::move(result.carry);
-    // The first outputs may be made of the carry as it was before that.
-    for (size_t i = 0; i < std::min(stacked.size(), result.outputs.size()); ++i) {
-      const DType before = stacked[i].dtype();
-      const DType now = result.outputs[i].dtype();
-      if ((promoted && taken == 1) || (is_weak(before) && fits(before, now)))
-        stacked[i] = astype(stacked[i], promote_types(before, now), false);
-    }
-    check_alike("output", stacked, result.outputs, 1, true);
-    // Copied now, since a later step may write to them.
-    for (size_t i = 0; i < stacked.size(); ++i) assign(stacked[i], {position}, result.outputs[i]);
-  }
-  return {std::move(carry), std::move(stacked)};
+  std::string form;
+  return scan([&](const Arrays& now, const Arrays& x, std::string&) { return step(now, x); },
+              std::move(carry), form, inputs, options);
 }
 
 }  // namespace jiffy

@@ -2,33 +2,8 @@
 #include "transforms/tape.h"
 
 #include "core/transform.h"
-#include "jiffy/creation.h"
-#include "ops/transfers.h"
-#include "transforms/tracers.h"
 
 namespace jiffy {
-
-Snapshot::Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier)
-    : Watcher(x), previous(previous) {
-  if (!can_change_unseen(x)) {
-    start_watching();
-    return;
-  }
-  before_change(nullptr);
-  // Shared weights that are used at every step of a loop should not be kept once for each.
-  if (earlier != nullptr && !is_observed() && !is_traced(copy_) && !is_traced(earlier->copy_) &&
-      is_on_host(copy_) && have_same_bits(copy_, earlier->copy_)) {
-    copy_ = earlier->copy_;
-  }
-}
-
-// It copies even if the write misses its elements. Watching on would have every write of a loop
-// visit the snapshots of all the steps before.
-bool Snapshot::before_change(const Array* /*target*/) {
-  copy_ = copy(watched());
-  copied_.store(true, std::memory_order_release);
-  return false;
-}
 
 Tape::~Tape() {
   while (last_snapshot_ != nullptr) {
@@ -58,10 +33,11 @@ Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
 
 const Snapshot* Tape::save(const Array& x) {
   const Snapshot*& recent = recent_snapshots_[address_of(x) % recent_snapshots_.size()];
-  const bool is_same = recent != nullptr && &storage_of(recent->watched()) == &storage_of(x) &&
+  const bool is_same = recent != nullptr && !recent->is_retired() && &storage_of(recent->watched()) == &storage_of(x) &&
                        same_elements(recent->watched(), x);
   if (!is_same || recent->is_copied()) {
-    recent = last_snapshot_ = arena_.make<Snapshot>(x, last_snapshot_, is_same ? recent : nullptr);
+    const bool waits = stack != nullptr && is_dry() && storage_of(x).epoch < thread_state.dry_run->start;
+    recent = last_snapshot_ = arena_.make<Snapshot>(x, last_snapshot_, is_same ? recent : nullptr, waits);
   }
   return recent;
 }
@@ -70,13 +46,35 @@ Tape::Node* Tape::start_node(const Call& call, Form form, int result_count) {
   const size_t count = call.inputs.size() + result_count;
   const std::span uses(arena_.allocate<Use>(count), count);
   return arena_.make<Node>(nullptr, &call.primitive, call.params, uses.first(call.inputs.size()),
-                           uses.last(result_count), form, nullptr);
+                           uses.last(result_count), form, nullptr, nullptr);
 }
 
 void Tape::append(CustomCall call) {
   const CustomCall& kept = custom_calls_.emplace_front(std::move(call));
   append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), std::span<Use>(),
-                           Form::several_results, &kept));
+                           Form::several_results, &kept, nullptr));
+}
+
+void Tape::append(Region region) {
+  const Region& kept = regions_.emplace_front(std::move(region));
+  append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), std::span<Use>(),
+                           Form::several_results, nullptr, &kept));
+}
+
+void Tape::record(Segment& segment, const std::function<void()>& code) {
+  struct Closer {
+    ~Closer() {
+      segment.last = std::exchange(tape.last_node_, outer);
+      segment.end_slot = tape.slot_count_;
+    }
+    Tape& tape;
+    Segment& segment;
+    const Node* outer;
+  };
+  segment.first_slot = slot_count_;
+  recent_snapshots_ = {};  // A body must have snapshots of its own, of what it may write.
+  const Closer closer{*this, segment, std::exchange(last_node_, nullptr)};
+  code();
 }
 
 }  // namespace jiffy

@@ -11,31 +11,11 @@
 #include <vector>
 
 #include "core/primitive.h"
-#include "core/write_watcher.h"
 #include "jiffy/transforms.h"
 #include "transforms/arena.h"
+#include "transforms/residuals.h"
 
 namespace jiffy {
-
-/// An array's elements as they were at one moment. They are copied only if they are about to be
-/// overwritten, or at once if another library could overwrite them unseen.
-class Snapshot final : public Watcher {
- public:
-  /// `earlier`, if given, is a copied snapshot of the same elements.
-  Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier);
-  ~Snapshot() { stop_watching(); }
-
-  const Array& value() const { return is_copied() ? copy_ : watched(); }
-  bool is_copied() const { return copied_.load(std::memory_order_acquire); }
-
-  Snapshot* const previous;
-
- private:
-  bool before_change(const Array* target) override;
-
-  Array copy_;
-  std::atomic<bool> copied_{false};
-};
 
 class Tape {
  public:
@@ -49,6 +29,8 @@ class Tape {
 
   /// An array that an op read or wrote.
   struct Use {
+    Dims all_strides() const { return {strides, strides + shape.size()}; }
+
     const Slot* slot;  // null if it takes no cotangent
     Dims shape;
     const int64_t* strides;  // null if it is its whole storage
@@ -65,6 +47,38 @@ class Tape {
     std::vector<std::pair<DType, Device>> output_kinds;
   };
 
+  struct Node;
+
+  /// The nodes of a body.
+  struct Segment {
+    const Node* last = nullptr;
+    int64_t first_slot = 0;  // Those from here to `end_slot` are its own.
+    int64_t end_slot = 0;
+    std::vector<Use> inputs = {};  // the carry that a step is given
+    std::vector<Use> outputs = {};
+    Residuals residuals = {};
+    bool has_staged_regions = false;  // Then it also pushes where the stack stood when it began.
+  };
+
+  /// A staged loop or branch, or code that only some rows of a vmap further out have taken. Any other
+  /// loop or branch leaves just the nodes of its ops.
+  struct Region {
+    enum class Kind : uint8_t { loop, branch, rows };
+
+    Kind kind = Kind::loop;
+    const Snapshot* key = nullptr;  // how many steps it took, which branch, or which rows
+    std::vector<Segment> segments = {};
+
+    // The rest is for one that is staged.
+    int64_t first_slot = 0;
+    int64_t end_slot = 0;
+    std::vector<Use> inputs = {};
+    std::vector<Use> outputs = {};
+    Array stack = {};
+    const Snapshot* top = nullptr;  // where the stack stood when it ended
+    std::shared_ptr<Stager> stager = {};
+  };
+
   enum class Form : uint8_t { one_result, write, several_results };
 
   struct Node {
@@ -76,7 +90,10 @@ class Tape {
     std::span<Use> inputs;
     std::span<Use> results;
     Form form;
-    const CustomCall* custom;  // if set, all that there is to the node
+
+    // If either is set, it is all that there is to the node.
+    const CustomCall* custom;
+    const Region* region;
   };
 
   Tape() = default;
@@ -93,6 +110,13 @@ class Tape {
   void append(Node* node) { node->previous = std::exchange(last_node_, node); }
 
   void append(CustomCall call);
+  void append(Region region);
+
+  /// Runs `code`, whose nodes go to `segment` and not to the tape itself.
+  void record(Segment& segment, const std::function<void()>& code);
+
+  int64_t slot_count() const { return slot_count_; }
+  Snapshot* last_snapshot() const { return last_snapshot_; }
   const std::forward_list<CustomCall>& custom_calls() const { return custom_calls_; }
 
   /// Gives each argument's cotangent as a fresh array, from one for each output, or no array for
@@ -104,6 +128,12 @@ class Tape {
 
   std::vector<const Slot*> arguments;
   std::vector<Use> outputs;
+  bool has_control_flow = false;
+  bool is_broken = false;  // by a staged body that wrote to its tracers, and then failed
+  std::vector<std::weak_ptr<const Transform>> varying;  // those further out that trace an output
+
+  const StackPlace* stack = nullptr;  // while a body is being staged
+  int64_t staged_regions = 0;
 
  private:
   Dims keep(Dims dims);
@@ -111,6 +141,7 @@ class Tape {
   const uint64_t epoch_ = current_epoch;
   Arena arena_;
   std::forward_list<CustomCall> custom_calls_;
+  std::forward_list<Region> regions_;
   int64_t slot_count_ = 0;
   const Node* last_node_ = nullptr;
   Snapshot* last_snapshot_ = nullptr;

@@ -65,6 +65,9 @@ void adopt(const Transform& transform, const char* operation, const Array& targe
                                             : "made before it was called",
                          ". ", transform.remedy_for_write());
   }
+  DryRun::before_change(storage.epoch, [&transform, operation, target, make_trace] {
+    adopt(transform, operation, target, make_trace);
+  });
   std::unique_ptr<Trace> trace = make_trace(storage_array(target));
   delete std::exchange(storage.trace, trace.release());
 }

@@ -63,7 +63,7 @@ class DifferentiatedArguments {
 
 /// Makes a storage, and so all its views, a tracer, because a traced value is being written to it.
 /// `make_trace` gets the storage's array, and must copy it with an ordinary op, so that any
-/// transform further out goes on tracing the value.
+/// transform further out goes on tracing the value. It may be called after the caller has returned.
 void adopt(const Transform& transform, const char* operation, const Array& target,
            const std::function<std::unique_ptr<Trace>(const Array&)>& make_trace);
 

@@ -3,6 +3,7 @@
 
 #include "core/write_barrier.h"
 #include "jiffy/transforms.h"
+#include "transforms/batcher.h"
 #include "transforms/tracers.h"
 
 namespace jiffy {
@@ -53,8 +54,6 @@ class VmapScope {
   Array value_of(const Array& result, std::optional<int64_t> axis) const;
 
  private:
-  class Batcher;
-
   Running<Batcher> batcher_;
   WriteBarrier write_barrier_;
 };

@@ -23,6 +23,7 @@ struct Block {
     owns_device_memory = 8,
     generator_state = 16,  // This and the next are core/generator_state.h's.
     seeded = 32,
+    known = 64,  // core/control.h
   };
 
   std::atomic<uint32_t> references;

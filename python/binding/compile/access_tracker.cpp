@@ -361,6 +361,11 @@ void AccessTracker::change(PyObject* object) {
     throw Refusal(join({"it changes ", describe_fully(object)}));
 }
 
+void AccessTracker::refuse_any_write() const {
+  if (written_.empty()) return;
+  throw Refusal(join({"it assigns to ", describe(written_[0]->holder.get(), written_[0]->name)}));
+}
+
 compiler::Reason AccessTracker::lasting_write() {
   for (Guard* written : written_) {
     if (written->holds()) continue;

@@ -91,6 +91,9 @@ class AccessTracker {
   /// The first write that has not been undone.
   compiler::Reason lasting_write();
 
+  /// Even one that might be undone.
+  void refuse_any_write() const;
+
   /// Such as "`rng`, a Generator".
   std::string describe_fully(PyObject* object) const;
 

@@ -12,6 +12,10 @@ namespace {
 // A few seconds of auditing.
 constexpr int64_t max_steps = 10'000'000;
 
+// A thread's audits share one.
+thread_local InstructionHook* hook = nullptr;
+thread_local int hook_users = 0;
+
 PyFunctionObject& fields_of(PyFrameObject* frame) {
   return *reinterpret_cast<PyFunctionObject*>(function_of(frame));
 }
@@ -35,65 +39,122 @@ CallArguments arguments_of(std::vector<PyObject*>& operands, size_t keywords) {
 
 }  // namespace
 
-Audit::Audit(Guards& guards)
-    : accesses(guards, [this] { return locate(); }), calls_(accesses), root_(PyEval_GetFrame()) {}
+Audit::Audit(Guards& guards, DryRun* dry_run)
+    : accesses(guards, [this] { return locate(); }),
+      calls_(accesses),
+      root_(PyEval_GetFrame()),
+      dry_run_(dry_run),
+      has_written_(dry_run != nullptr) {}
+
+bool Audit::covers(const DryRun& dry_run) {
+  return innermost() != nullptr && innermost()->dry_run_ == &dry_run;
+}
+
+void Audit::note_call(PyObject* function, const CallArguments& arguments) {
+  if (PyFunction_Check(function)) return;
+  const Override<Observer*> unobserved(thread_state.observer, nullptr);
+  for (Audit* audit = innermost(); audit != nullptr; audit = audit->outer_) {
+    audit->attempt([&] { audit->calls_.call(function, arguments); });
+  }
+  if (is_dry()) thread_state.dry_run->check();
+}
 
 void Audit::attempt(const std::function<void()>& step) {
   if (refusal) return;
   try {
     step();
   } catch (const Refusal& reason) {
-    refuse(reason.what());
+    note_refusal({reason.what()});
   } catch (const std::exception& error) {
     // Most likely the function is about to meet the same error.
     const bool is_pythons = dynamic_cast<const PythonError*>(&error) != nullptr;
     if (PyErr_ExceptionMatches(PyExc_RecursionError) != 0) PyErr_Clear();
     if (!try_forget_exception()) throw;
-    refuse(
-        join({"compile cannot follow it", is_pythons ? "" : ": ", is_pythons ? "" : error.what()}));
+    note_refusal(
+        {join({"compile cannot follow it", is_pythons ? "" : ": ", is_pythons ? "" : error.what()})});
   }
 }
 
+void Audit::listen() {
+  if (std::exchange(is_active_, true)) return;
+  current_listener = this;
+  set_observer(this);
+}
+
 void Audit::start(PyObject* function, const CallArguments& arguments) {
+  if (dry_run_ != nullptr) note_call(function, arguments);
   attempt([&] {
     accesses.mark_old(function);
     awaited_[root_] = calls_.call(function, arguments);
-    decode_ = import_attribute("jiffy._bytecode", "decode");
+    static const auto* const decode = new Ref(import_attribute("jiffy._bytecode", "decode"));
+    decode_ = *decode;
   });
-  if (refusal) return;
-  // A collection would run other code's finalisers, as though the function had.
-  was_collecting_ = PyGC_Disable() != 0;
-  is_active_ = true;
-  current_listener = this;
-  set_observer(this);
-  if (const char* problem = hook_.emplace(on_instruction).problem) refuse(problem);
+  if (!refusal) {
+    listen();
+    // A collection would run other code's finalisers, as though the function had.
+    was_collecting_ = PyGC_Disable() != 0;
+    is_tracing_ = true;
+    if (hook_users++ == 0) hook = new InstructionHook(on_instruction);
+    if (hook->problem != nullptr) note_refusal({hook->problem});
+  }
+  if (dry_run_ != nullptr) dry_run_->check();
+}
+
+void Audit::stop_tracing() {
+  if (std::exchange(is_tracing_, false) && --hook_users == 0) delete std::exchange(hook, nullptr);
+  if (std::exchange(was_collecting_, false)) PyGC_Enable();
 }
 
 void Audit::stop() {
   if (!std::exchange(is_active_, false)) return;
-  if (hook_) hook_->stop();
-  current_listener = nullptr;
-  set_observer(nullptr);
-  if (was_collecting_) PyGC_Enable();
+  stop_tracing();
+  current_listener = outer_;
+  set_observer(observer_);
 }
 
 void Audit::finish() {
-  if (is_running_op_) refuse(compiler::caught_error);
-  if (!paused_in_handlers_.empty()) refuse("it leaves a generator inside a `try` or `with`");
+  if (is_running_op_) note_refusal({compiler::caught_error});
+  if (!paused_in_handlers_.empty()) note_refusal({"it leaves a generator inside a `try` or `with`"});
   stop();
   attempt([&] { accesses.settle_copies(); });
   if (!refusal) refusal = accesses.lasting_write();
+  if (dry_run_ != nullptr) dry_run_->check();
+}
+
+void Audit::note_refusal(compiler::Reason reason) {
+  if (refusal) return;
+  refusal = std::move(reason);
+  if (PyGILState_Check() == 0) return;
+  if (const SourceLine place = locate(); place.file && refusal.file.empty()) {
+    refusal = {refusal.text, text_of(place.file.get()), place.line};
+  }
+  // A dry run is traced on, to be ended at its next instruction. Otherwise only the observer stays,
+  // since an op that is under way expects it.
+  if (dry_run_ == nullptr) return stop_tracing();
+  if (!dry_run_->has_ended()) dry_run_->obstacle = refusal.describe();
 }
 
 void Audit::refuse(std::string reason) {
-  if (refusal) return;
-  refusal = {std::move(reason)};
-  if (PyGILState_Check() == 0) return;
-  const SourceLine place = locate();
-  if (place.file) refusal = {refusal.text, text_of(place.file.get()), place.line};
-  // The observer stays, since an op that is under way expects it.
-  if (hook_) hook_->stop();
-  if (std::exchange(was_collecting_, false)) PyGC_Enable();
+  note_refusal({std::move(reason)});
+  if (dry_run_ != nullptr) dry_run_->check();
+}
+
+// Python calls one with the frame that it interrupted.
+bool Audit::is_in_signal_handler() {
+  for (PyFrameObject* frame = PyEval_GetFrame(); frame != nullptr && frame != root_;
+       frame = caller_of(frame)) {
+    const Ref code = Ref::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    const auto& fields = *reinterpret_cast<PyCodeObject*>(code.get());
+    const int count = fields.co_argcount + ((fields.co_flags & CO_VARARGS) != 0 ? 1 : 0);
+    for (int i = 0; i < count; ++i) {
+      PyObject* value = frame_slot(frame, i);
+      if (value != nullptr && PyTuple_Check(value) && PyTuple_GET_SIZE(value) > 0) {
+        value = items_in(value).back();
+      }
+      if (value == reinterpret_cast<PyObject*>(caller_of(frame))) return true;
+    }
+  }
+  return false;
 }
 
 // Jiffy's handlers only reword.
@@ -138,25 +199,47 @@ SourceLine Audit::locate() {
 
 // A replay that fails before it has written anything hands the call to the plain function. After
 // that it must raise, and can neither run a handler nor leave an assignment in place.
-void Audit::starting(const Call& call, Outputs outputs, bool in_place) {
+void Audit::note_op(const char* name, bool writes, bool may_fail) {
   if (std::exchange(is_running_op_, true)) refuse(compiler::caught_error);
-  has_written_ |= in_place;
-  for (int i = 0; i < call.inputs.size(); ++i) has_written_ |= call.primitive.updates_input(i);
-  if (!has_written_ || !call.primitive.may_fail(outputs[0].dtype())) return;
+  has_written_ |= writes;
+  if (!has_written_ || !may_fail) return;
   attempt([&] {
     bool is_handled = !paused_in_handlers_.empty();
     for_each_frame([&](PyFrameObject* frame, const Code& code) {
       return is_handled |= code.has_handler_at(frame);
     });
     if (is_handled)
-      throw Refusal(
-          join({"a `try` or `with` surrounds an op that can fail (", call.primitive.name, ")"}));
-    if (const compiler::Reason write = accesses.lasting_write()) refusal = write;
+      throw Refusal(join({"a `try` or `with` surrounds an op that can fail (", name, ")"}));
+    if (compiler::Reason write = accesses.lasting_write()) note_refusal(std::move(write));
   });
+  if (dry_run_ != nullptr) dry_run_->check();
+}
+
+void Audit::starting(const Call& call, Outputs outputs, bool in_place) {
+  bool writes = in_place;
+  for (int i = 0; i < call.inputs.size(); ++i) writes |= call.primitive.updates_input(i);
+  note_op(call.primitive.name, writes, call.primitive.may_fail(outputs[0].dtype()));
+  if (dry_run_ != nullptr) observer_->starting(call, outputs, in_place);
+}
+
+void Audit::starting_regions(const compiler::RegionCall& call, Outputs outputs) {
+  note_op(call.primitive.name, call.any_node(std::mem_fn(&compiler::Node::writes)),
+          call.any_node(std::mem_fn(&compiler::Node::may_fail)));
+  if (dry_run_ != nullptr) observer_->starting_regions(call, outputs);
+}
+
+void Audit::finished() {
+  is_running_op_ = false;
+  if (dry_run_ != nullptr) observer_->finished();
+}
+
+void Audit::made(const Array& storage) {
+  if (dry_run_ != nullptr) observer_->made(storage);
 }
 
 void Audit::on_tree_node(PyObject* object, bool is_in_module) {
   attempt([&] { accesses.read_tree_node(object, is_in_module); });
+  if (outer_ != nullptr) outer_->on_tree_node(object, is_in_module);
 }
 
 void Audit::on_copy(PyObject* copy, PyObject* original) {
@@ -165,15 +248,25 @@ void Audit::on_copy(PyObject* copy, PyObject* original) {
       accesses.mark_old(original);
     accesses.note_copy(copy, original);
   });
+  if (outer_ != nullptr) outer_->on_copy(copy, original);
 }
 
 int Audit::on_instruction(PyFrameObject* frame) {
-  auto& audit = static_cast<Audit&>(*current_listener);
-  if (frame == audit.root_ || frame == nullptr) return 0;
+  if (frame == nullptr) return 0;
   // The audit's own work on arrays is none of the function's.
   Observer* const observer = set_observer(nullptr);
   const int status = guarded([&] {
-    audit.attempt([&] { audit.step(frame); });
+    for (Audit* audit = innermost(); audit != nullptr; audit = audit->outer_) {
+      if (!audit->is_tracing_ || frame == audit->root_) continue;
+      audit->attempt([&] {
+        audit->step(frame);
+        // It sees a write before that happens.
+        if (audit->dry_run_ != nullptr) audit->accesses.refuse_any_write();
+      });
+    }
+    if (is_dry() && thread_state.dry_run->has_ended() && !innermost()->is_in_signal_handler()) {
+      thread_state.dry_run->check();
+    }
     return 0;
   });
   set_observer(observer);

@@ -31,6 +31,7 @@ PyObject* call_compiled(PyObject* self, PyObject* const* values, size_t count, P
     if (compiled.function == nullptr) fail<Error>("compile: the function has been destroyed");
     const Arguments arguments(values, PyVectorcall_NARGS(count), keywords, compiled.is_method);
     PythonCaller caller(compiled.function, arguments, compiled.strictness);
+    const auto staging = compiled.cache->enter();
     if (compiled.cache->call(arguments.signature, arguments.arrays, caller))
       return std::move(caller.result);
     return arguments.call_plainly(compiled.function);
@@ -127,7 +128,7 @@ void bind_compile(PyObject* module) {
       });
   Scope(module).def("_compile(fun, strict, /)", "See compile.",
                     [](const Callable& function, bool strict) -> Self {
-                      auto cache = std::make_unique<compiler::Cache>();
+                      auto cache = std::make_unique<compiler::Cache>(compiler::Bodies::audited);
                       Ref object = Ref::steal(PyType_GenericAlloc(compiled_type, 0));
                       CompiledObject& compiled = compiled_in(object.get());
                       compiled.entry = call_routed;

@@ -2,6 +2,7 @@
 #include "transforms/custom_vjp.h"
 
 #include "binding/binder.h"
+#include "binding/compile/body_call.h"
 #include "binding/module.h"
 #include "binding/ragged/ragged.h"
 #include "binding/trees/argument_trees.h"
@@ -37,14 +38,20 @@ struct BackwardRule {
   }
 
   Arrays operator()(const Arrays& saved, const Arrays& cotangents) const {
+    Arrays terms;
+    within_body([&] { terms = run(saved, cotangents); });
+    return terms;
+  }
+
+  Arrays run(const Arrays& saved, const Arrays& cotangents) const {
     std::vector<Ref> leaves = residuals.leaves();
     const Array* next = saved.data();
     for (size_t i = 0; i < leaves.size(); ++i) {
       if (values_in(leaves[i].get()) != nullptr) leaves[i] = residuals.wrap_leaf(i, *next++);
     }
-    const Ref result =
-        call(function.get(),
-             pack(residuals.rebuild(leaves), outputs.rebuild_gradients(cotangents)).get());
+    const Ref result = call_body(function.get(), {residuals.root(), outputs.root()}, [&] {
+      return pack(residuals.rebuild(leaves), outputs.rebuild_gradients(cotangents));
+    });
     if (!PyTuple_Check(result.get()) || tuple_size(result.get()) != std::ssize(inputs.trees())) {
       fail<TypeError>(operation,
                       ": the backward rule must return a tuple with a cotangent for each of the ",

@@ -2,12 +2,14 @@
 #include <algorithm>
 
 #include "binding/binder.h"
+#include "binding/compile/body_call.h"
 #include "binding/module.h"
 #include "binding/ragged/ragged.h"
-#include "binding/trees/tree.h"
+#include "binding/transforms/carried_tree.h"
 #include "core/interrupt.h"
 #include "core/promotion.h"
 #include "ragged/recurrence.h"
+#include "transforms/loops.h"
 
 namespace jiffy::python {
 namespace {
@@ -70,41 +72,42 @@ void promote_outputs(const Step& step, Arrays inputs, ScanResult& result) {
 }
 
 Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptions options) {
-  const Tree carries("scan", initial, Tree::Leaves::all_arrays);
+  const CarriedTree carries("scan", initial);
   const Tree slices("scan", inputs);
   std::optional<Tree> outputs;
+  const auto formed_step = [&](const Arrays& carry, const Arrays& x, std::string& form) {
+    ScanResult result;
+    within_body([&] {
+      check_interrupt();
+      const Ref returned = call_body(function, {initial, inputs}, [&] {
+        return pack(carries.rebuild(carry, form), slices.rebuild(x));
+      });
+      const auto [next, output] =
+          split_pair(returned.get(), "scan", "the function, as (carry, output),");
+      if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
+      Carry carried = carries.carry_of(next.get());
+      form = std::move(carried.form);
+      result = {std::move(carried.arrays), outputs->matching_arrays(output.get(), "outputs")};
+    });
+    return result;
+  };
   // As in a loop, a carry is a scalar if the step before returned one.
-  std::vector<Ref> returned = carries.leaves();
-  const auto rebuild_carry = [&](const Arrays& carry) {
-    std::vector<Ref> leaves(carry.size());
-    for (size_t i = 0; i < leaves.size(); ++i)
-      leaves[i] = carries.wrap_leaf(i, carry[i], returned[i].get());
-    return carries.rebuild(leaves);
-  };
-  const auto step = [&](const Arrays& carry, const Arrays& x) {
-    check_interrupt();
-    const Ref result = call(function, pack(rebuild_carry(carry), slices.rebuild(x)).get());
-    const auto [next, output] =
-        split_pair(result.get(), "scan", "the function, as (carry, output),");
-    if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
-    returned = carries.matching_leaves(next.get(), "carries", Tree::Match::exact);
-    return ScanResult{carries.as_arrays(returned),
-                      outputs->matching_arrays(output.get(), "outputs")};
-  };
+  Carry first = carries.carry();
+  std::string& form = first.form;
+  const auto step = [&](const Arrays& carry, const Arrays& x) { return formed_step(carry, x, form); };
   if (RowBatch* batch = batch_of_inputs(slices)) {
     if (options.length) batch->abandon("it gives scan a length");
     const std::vector<Ragged> rows = ragged_inputs(*batch, slices);
-    RowBatch::Scanned result = batch->scan(step, carries.arrays(true), rows, options.reverse);
+    RowBatch::Scanned result = batch->scan(step, first.arrays, rows, options.reverse);
     std::vector<Ref> stacked;
     for (Ragged& output : result.outputs)
       stacked.push_back(stand_in_for(*batch, std::move(output)));
-    return pack(rebuild_carry(result.carry), outputs->rebuild(stacked));
+    return pack(carries.rebuild(result.carry, form), outputs->rebuild(stacked));
   }
   const Arrays steps = slices.arrays(true);
-  const Arrays first = carries.arrays(true);
-  ScanResult result = scan(step, first, steps, options);
-  const Ref carry = rebuild_carry(result.carry);
-  if (may_follow_carry(first, result) && result.outputs[0].shape()[0] < 2)
+  ScanResult result = scan(formed_step, first.arrays, form, steps, options);
+  const Ref carry = carries.rebuild(result.carry, form);
+  if (may_follow_carry(first.arrays, result) && result.outputs[0].shape()[0] < 2)
     promote_outputs(step, steps, result);
   return pack(carry, outputs->rebuild(result.outputs));
 }

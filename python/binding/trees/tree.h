@@ -52,8 +52,11 @@ class Tree {
   /// other already.
   std::vector<Array> arrays(bool convert) const;
 
-  Array array(size_t leaf) const {
-    return leaf_as_array(leaves_[leaf].get(), leaf_nodes_[leaf], true);
+  Array array(size_t leaf) const { return as_array(leaf, leaves_[leaf].get()); }
+
+  /// Of what another tree has in a leaf's place.
+  Array as_array(size_t leaf, PyObject* matching) const {
+    return leaf_as_array(matching, leaf_nodes_[leaf], true);
   }
 
   /// The object for a new array in a leaf's place: a Ragged if the leaf is one.

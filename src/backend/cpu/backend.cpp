@@ -27,6 +27,7 @@ void add_update_plans(PlanTable& table);
 void add_segment_plans(PlanTable& table);
 void add_recurrence_plans(PlanTable& table);
 void add_fused_plans(PlanTable& table);
+void add_stack_plans(PlanTable& table);
 
 namespace {
 
@@ -52,6 +53,7 @@ constinit PlanTable plans;
   add_segment_plans(plans);
   add_recurrence_plans(plans);
   add_fused_plans(plans);
+  add_stack_plans(plans);
 }
 
 class CpuBackend final : public Backend {

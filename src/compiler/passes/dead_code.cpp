@@ -1,10 +1,12 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewriting.h"
+#include "primitives/catalogue.h"
 
 namespace jiffy::compiler {
 namespace {
 
-bool may_fail(const Node& node) { return node.primitive->may_fail(node.outputs()[0].dtype()); }
+// A loop may never end.
+bool must_run(const Node& node) { return node.may_fail() || node.primitive->kind == PrimitiveKind::loop; }
 
 // `is_live` is by value.
 void sweep(Region& region, std::vector<bool>& is_live) {
@@ -15,7 +17,7 @@ void sweep(Region& region, std::vector<bool>& is_live) {
   std::vector<bool> is_dead(region.nodes.size());
   for (size_t i = region.nodes.size(); i-- > 0;) {
     Node& node = region.nodes[i];
-    is_dead[i] = std::ranges::none_of(node.results(), matters) && !any_within(node, may_fail);
+    is_dead[i] = std::ranges::none_of(node.results(), matters) && !any_within(node, must_run);
     if (is_dead[i]) continue;
     for (const View& x : node.inputs()) is_live[x.value->id] = true;
     for (const View& result : node.results()) {

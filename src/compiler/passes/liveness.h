@@ -11,7 +11,7 @@ class Liveness {
   static constexpr int after_all = INT32_MAX;
 
   explicit Liveness(const Graph& graph)
-      : values_(graph.values.size()), last_uses_(graph.storages.size(), -1) {
+      : values_(graph.values.size()), first_uses_(graph.storages.size(), after_all), last_uses_(graph.storages.size(), -1) {
     for_each_region(graph.body, [&](const Region& region) { add(region); });
   }
 
@@ -23,6 +23,8 @@ class Liveness {
 
   /// The last read or write of any version, or `after_all` if one is yielded.
   int last_use(const Storage& storage) const { return last_uses_[storage.id]; }
+
+  int first_use(const Storage& storage) const { return first_uses_[storage.id]; }
 
   /// Whether nodes only read a view's value, so that any array with its elements would do as well.
   bool is_only_read(const View& view) const {
@@ -42,7 +44,10 @@ class Liveness {
       for (const View& result : node.results()) {
         if (const Value* old = result.value->previous) values_[old->id].overwritten_at = position;
       }
-      for (const View& x : node.views) last_uses_[x.storage().id] = position;
+      for (const View& x : node.views) {
+        first_uses_[x.storage().id] = std::min(first_uses_[x.storage().id], position);
+        last_uses_[x.storage().id] = position;
+      }
       ++position;
     }
     for (const View& x : region.yields) {
@@ -51,7 +56,8 @@ class Liveness {
   }
 
   std::vector<Range> values_;
-  std::vector<int> last_uses_;  // by storage
+  std::vector<int> first_uses_;  // by storage
+  std::vector<int> last_uses_;
 };
 
 }  // namespace jiffy::compiler

@@ -36,4 +36,7 @@ inline constexpr Pass pipeline[] = {
     {"fusion", fuse},
 };
 
+/// Runs them all.
+void optimize(Graph& graph);
+
 }  // namespace jiffy::compiler

@@ -1,5 +1,6 @@
 // Moving targets towards their sources.
 #include "core/element_types.h"
+#include "core/control.h"
 #include "core/master_copies.h"
 #include "core/thread_state.h"
 #include "jiffy/training.h"
@@ -33,6 +34,7 @@ Array master_of(const Array& target) {
   }
   Array master = find_master(target);
   if (!master.defined()) {
+    DryRun::before_change(0, [=] { master_of(target); });
     master = zeros(target.shape(), float32, device_of(target));
     attach_master(target, master);
   }
