@@ -132,8 +132,8 @@ class Compiled {
 
   Arrays operator()(const Arrays& arguments) const;
 
-  /// The recorded programs, or why the function stays eager.
-  std::string explain() const;
+  /// The recorded programs and what runs them, or why the function stays eager.
+  std::string explain(bool with_llvm = false) const;
 
  private:
   struct State;

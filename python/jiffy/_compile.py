@@ -37,6 +37,8 @@ def compile(fun: Any = None, *, strict: bool = False) -> Any:
         return lambda fun: compile(fun, strict=strict)
     if not callable(fun):
         raise TypeError(f"compile: expected a function, got {type(fun).__name__}")
+    if not _has_looked_for_llvm:
+        _look_for_llvm()
     compiled = _core._compile(fun, strict)
     for name in ("__module__", "__name__", "__qualname__", "__doc__"):
         if hasattr(fun, name):
@@ -45,6 +47,31 @@ def compile(fun: Any = None, *, strict: bool = False) -> Any:
 
 
 compile.__module__ = "jiffy"  # which pickles then name
+
+
+_has_looked_for_llvm = False
+
+
+def _look_for_llvm() -> None:
+    """Finds llvmlite, which only another process imports."""
+    global _has_looked_for_llvm
+    _has_looked_for_llvm = True
+    import os
+    from importlib.util import find_spec
+
+    try:
+        package = find_spec("llvmlite")
+    except ImportError:
+        package = None
+    if package is None or package.origin is None:
+        _core._set_llvm_command("llvmlite is not installed")
+        return
+    python = sys.executable or ""
+    if not os.path.basename(python).startswith("python"):  # It is a program that embeds Python.
+        python = f"{sys.base_exec_prefix}/bin/python3.{sys.version_info.minor}"
+    script = os.path.join(os.path.dirname(__file__), "_llvm.py")
+    folder = os.path.dirname(os.path.dirname(package.origin))
+    _core._set_llvm_command("", *map(os.fsencode, [python, "-I", "-S", script, folder]))
 
 
 def report(fun: object, reason: str, file: str, line: int, strict: bool) -> None:

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
 
 #include "compiler/passes/passes.h"
 #include "compiler/program.h"
@@ -43,29 +42,29 @@ std::string describe_arguments(std::span<const Array> arguments) {
 
 // What is known of one signature in one context.
 struct Variant {
-  void record(std::span<const Array> arguments, Caller& caller) {
+  void record(std::span<const Array> arguments, Caller& caller, CodeCache& codes) {
     Recording recording(arguments);
     caller.record(*context, recording);
     if (!recording.refusal.empty()) {
       context->refusal = {recording.refusal};
     } else if (context->holds()) {  // Another thread may have changed something meanwhile.
       optimize(recording.graph);
-      program.emplace(std::move(recording.graph));
+      program = std::make_unique<Program>(std::move(recording.graph), codes);
     }
   }
 
-  std::string explain() const {
+  std::string explain(bool with_llvm) const {
     if (context->refusal) return ": stays eager, because " + context->refusal.describe();
     if (!program) return ": its next call is recorded";
     const std::string note = overlaps == 0
                                  ? ""
                                  : join({" (and ran eagerly ", overlaps,
                                          " times, when it would write to arrays that overlap)"});
-    return join({": replayed ", replays, " times", note, ", as ", program->describe()});
+    return join({": replayed ", replays, " times", note, ", as ", program->describe(with_llvm)});
   }
 
   std::unique_ptr<Context> context;
-  std::optional<Program> program = {};
+  std::unique_ptr<Program> program = {};
   int64_t replays = 0;
   int64_t overlaps = 0;
   bool has_recurred = false;
@@ -109,7 +108,7 @@ class Cache::Entry {
   Entry(Signature signature, std::string title)
       : signature(std::move(signature)), title_(std::move(title)) {}
 
-  Outcome call(std::span<const Array> arguments, Caller& caller) {
+  Outcome call(std::span<const Array> arguments, Caller& caller, CodeCache& codes) {
     const auto found = std::ranges::find_if(
         variants, [&](const auto& variant) { return caller.fits(*variant->context); });
     if (found == variants.end())
@@ -122,7 +121,7 @@ class Cache::Entry {
       return Outcome::declined;
     }
     if (!variant.program) {
-      variant.record(arguments, caller);
+      variant.record(arguments, caller, codes);
       return Outcome::recorded;
     }
     if (!variant.program->accepts(arguments)) {
@@ -138,7 +137,7 @@ class Cache::Entry {
     return Outcome::replayed;
   }
 
-  std::string explain() const {
+  std::string explain(bool with_llvm) const {
     std::string text;
     const auto add = [&](const std::string& line) {
       text += join({text.empty() ? "" : "\n", title_, text.empty() ? "" : " in other modes", line});
@@ -146,7 +145,7 @@ class Cache::Entry {
     for (const auto& variant : variants) {
       // A call that is refused once, as it sets something up, has a context that never returns.
       if (variant->has_recurred || (variant == variants.front() && !restless_))
-        add(variant->explain());
+        add(variant->explain(with_llvm));
     }
     if (restless_) add(": stays eager, because " + restless_.describe());
     if (text.empty()) add(": its last call raised an error");
@@ -274,7 +273,7 @@ bool Cache::call(const Signature& signature, std::span<const Array> arguments, C
   }
   const Claim claim(entry->busy);
   if (!claim) return false;
-  switch (entry->call(arguments, caller)) {
+  switch (entry->call(arguments, caller, staging_->codes)) {
     case Entry::Outcome::replayed:
       calls_passed_.store(0, std::memory_order_relaxed);
       return true;
@@ -291,7 +290,7 @@ bool Cache::call(const Signature& signature, std::span<const Array> arguments, C
   }
 }
 
-std::string Cache::explain() const {
+std::string Cache::explain(bool with_llvm) const {
   if (!is_on_) return "It runs eagerly, because JIFFY_COMPILE is 0.";
   std::unique_lock lock(mutex_);
   const std::vector<std::shared_ptr<Entry>> entries = entries_;
@@ -304,7 +303,7 @@ std::string Cache::explain() const {
   for (const auto& entry : entries) {
     const Claim claim(entry->busy);
     if (!text.empty()) text += '\n';
-    text += (claim ? entry->explain() : "(a signature that is running now)");
+    text += (claim ? entry->explain(with_llvm) : "(a signature that is running now)");
   }
   return text + staging_->describe();
 }

@@ -130,7 +130,7 @@ class Cache {
   /// False if the caller should run the function itself.
   bool call(const Signature& signature, std::span<const Array> arguments, Caller& caller);
 
-  std::string explain() const;
+  std::string explain(bool with_llvm) const;
 
   /// For a garbage collector, while no call is running on another thread.
   void for_each_context(const std::function<void(const Context&)>& visit) const;

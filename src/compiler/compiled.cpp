@@ -109,6 +109,6 @@ Arrays Compiled::operator()(const Arrays& arguments) const {
                                                         : state_->function(arguments);
 }
 
-std::string Compiled::explain() const { return state_->cache.explain(); }
+std::string Compiled::explain(bool with_llvm) const { return state_->cache.explain(with_llvm); }
 
 }  // namespace jiffy

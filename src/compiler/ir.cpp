@@ -64,6 +64,11 @@ const char* difference_between(const Storage& a, const Storage& b) {
 
 }  // namespace
 
+const View& Node::home_of_argument(size_t i) const {
+  if (primitive->kind == PrimitiveKind::branch) return inputs()[i + 1];
+  return primitive->kind == PrimitiveKind::loop && i < output_count ? outputs()[i] : inputs()[i];
+}
+
 bool Node::is_pure() const {
   return !writes() && regions.empty() && !primitive->has_hidden_effects();
 }

@@ -101,6 +101,9 @@ struct Node {
   /// Not for a loop or a branch, whose arrays may be on several, and which may have no output.
   Device device() const { return outputs()[0].device(); }
 
+  /// The view that its regions' argument `i` stands for.
+  const View& home_of_argument(size_t i) const;
+
   /// Its regions aside.
   bool may_fail() const { return regions.empty() && primitive->may_fail(outputs()[0].dtype()); }
 

@@ -17,11 +17,13 @@ class Pacer {
 
   /// Says whether it paused.
   bool count(int64_t work) {
-    if ((left_ -= work) > 0) return false;
-    left_ = interval;
+    if ((total_ += work) < next_pause_) return false;
+    next_pause_ = total_ + interval;
     pause();
     return true;
   }
+
+  int64_t total() const { return total_; }
 
   void pause() {
     using namespace std::chrono_literals;
@@ -36,7 +38,8 @@ class Pacer {
 
  private:
   GilScope& scope_;
-  int64_t left_ = interval;
+  int64_t total_ = 0;
+  int64_t next_pause_ = interval;
   std::chrono::steady_clock::time_point last_check_;
 };
 

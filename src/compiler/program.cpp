@@ -16,6 +16,7 @@ using Kind = Storage::Kind;
 
 // What replaying a node costs beyond its elements: about 15 ns.
 constexpr int64_t work_of_a_step = 128;
+constexpr int64_t most_counted_work = int64_t{1} << 30;
 
 const Array& external_array(const Storage& storage, std::span<const Array> arguments) {
   return storage.kind == Kind::argument ? arguments[storage.id] : storage.array;
@@ -61,7 +62,7 @@ profiler::Work profiled_work(const Node& group, std::string& name) {
 
 }  // namespace
 
-Program::Program(Graph graph) : graph_(std::move(graph)), arguments_(graph_.body.arguments.size()) {
+Program::Program(Graph graph, CodeCache& codes) : graph_(std::move(graph)), arguments_(graph_.body.arguments.size()) {
   find_writes();
   const MemoryPlan memory = plan_memory(graph_);
   std::vector<Place> places = place_storages(memory);
@@ -75,6 +76,12 @@ Program::Program(Graph graph) : graph_(std::move(graph)), arguments_(graph_.body
   steps_.reserve(graph_.body.nodes.size());
   for (const Node& node : graph_.body.nodes) steps_.push_back(prepare_step(node, placeholders, places));
   point_placeholders(places);
+  int64_t work = 0;
+  for_each_step(steps_, [&](const Step& step) { work += step.work + work_of_a_step; });
+  tiers_.emplace(graph_, steps_, codes, work);
+  for_each_step(steps_, [&](const Step& step) {
+    if (step.control != nullptr) step.control->tiers = &*tiers_;
+  });
 }
 
 void Program::find_writes() {
@@ -167,7 +174,8 @@ Step Program::prepare_step(const Node& node, Placeholders& placeholders,
   if (!primitives::is_control(*node.primitive)) {
     const Call& call = step.call.call();
     if (const Outputs outputs = step.call.outputs(); has_work(call, outputs)) {
-      work_ += std::min(work_of(call, outputs), work_worth_unlocking);
+      step.work = std::min(work_of(call, outputs), most_counted_work);
+      work_ += step.work;
       step.plan = prepare(call, outputs);
     }
     return step;
@@ -244,13 +252,14 @@ bool Program::accepts(std::span<const Array> arguments) const {
 }
 
 // It leaves `step` at the one that fails.
-void Program::run_steps(const Step*& step) const {
+void Program::run_steps(const Step*& step, bool recurs) {
   GilScope scope(work_ >= work_worth_unlocking);
   Pacer pacer(scope);
   if (is_profiled()) [[unlikely]] {
     return run_steps_profiled(step, pacer);
   }
-  for (const Step* end = step + steps_.size(); step != end; ++step) step->run(pacer);
+  if (recurs) return tiers_->run(step, pacer);
+  for (const Step& next : steps_) next.run(pacer);
 }
 
 void Program::run_into(Outputs outputs) {
@@ -263,7 +272,7 @@ void Program::run_into(Outputs outputs) {
     allocations_[result_allocations_[j]].relocations.move_to(outputs[j]);
   }
   const Step* step = steps_.data();
-  run_steps(step);
+  run_steps(step, false);
 }
 
 bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& results) {
@@ -278,7 +287,7 @@ bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& resu
   }
   const Step* step = steps_.data();
   try {
-    run_steps(step);
+    run_steps(step, true);
   } catch (const Error&) {
     if (step - steps_.data() >= first_write_) throw;
     return false;
@@ -296,13 +305,13 @@ bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& resu
   return true;
 }
 
-std::string Program::describe() const {
+std::string Program::describe(bool with_llvm) const {
   int64_t ops = 0;
   for_each_region(graph_.body, [&](const Region& region) {
     ops += std::ranges::count_if(region.nodes, [](const Node& x) { return x.regions.empty(); });
   });
   return join({ops, " ops in ", steps_.size(), " steps, with ", arena_bytes_,
-               " bytes for intermediate results\n", print(graph_)});
+               " bytes for intermediate results\n  tier: ", tiers_->describe(), "\n", print(graph_), with_llvm ? "\n" + tiers_->llvm_text() : ""});
 }
 
 }  // namespace jiffy::compiler

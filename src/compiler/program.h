@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/passes/memory_planning.h"
-#include "compiler/step.h"
+#include "compiler/tiers.h"
 
 namespace jiffy::compiler {
 
@@ -10,7 +10,9 @@ namespace jiffy::compiler {
 class Program {
  public:
   /// It runs the graph as it is, whichever passes that has been through.
-  explicit Program(Graph graph);
+  Program(Graph graph, CodeCache& codes);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
   /// False if it would write memory that it also reaches by another name, which its plans do not
   /// allow for.
@@ -23,7 +25,7 @@ class Program {
   /// For a graph of no arguments whose writes have been announced already.
   void run_into(Outputs outputs);
 
-  std::string describe() const;
+  std::string describe(bool with_llvm = false) const;
 
  private:
   // Memory that may be elsewhere at each run, and the placeholders that point into it.
@@ -77,12 +79,13 @@ class Program {
   Step prepare_copy(const View& from, const View& to, Placeholders& placeholders,
                     const std::vector<Place>& places);
   void point_placeholders(const std::vector<Place>& places);
-  void run_steps(const Step*& step) const;
+  void run_steps(const Step*& step, bool recurs);
   void run_steps_profiled(const Step*& step, Pacer& pacer) const;
 
   Graph graph_;
   std::deque<Node> copies_;  // of the loops' carries
   std::vector<Step> steps_;
+  std::optional<Tiers> tiers_;
   std::vector<Argument> arguments_;
   std::vector<Allocation> allocations_;
   std::vector<int> result_allocations_;  // for each result; -1 if it is of an external storage

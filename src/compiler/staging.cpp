@@ -61,12 +61,12 @@ Arrays written_by(const std::vector<Graph>& bodies) {
 
 }  // namespace
 
-bool apply_regions(const RegionCall& call, Outputs outputs, const std::function<void()>& commit) {
+bool apply_regions(const RegionCall& call, Outputs outputs, CodeCache& codes, const std::function<void()>& commit) {
   std::optional<Program> program;
   if (!is_dry()) {
     Graph graph = Recording::graph_of(call, outputs);
     optimize(graph);
-    if (!program.emplace(std::move(graph)).accepts({})) return false;
+    if (!program.emplace(std::move(graph), codes).accepts({})) return false;
   }
   commit();
   Observer* const observer = thread_state.observer;
@@ -121,7 +121,7 @@ Arrays Staging::stage(const Control& control) {
     control.attempt.is_committed = true;
     if (control.is_loop() && !must_stage()) ++unrecorded_loops_;
   };
-  if (!apply_regions(call, outputs, commit)) control.attempt.abandon("it writes to arrays that overlap");
+  if (!apply_regions(call, outputs, codes, commit)) control.attempt.abandon("it writes to arrays that overlap");
   return outputs;
 }
 
@@ -144,7 +144,7 @@ void Staging::note_loop(const std::string& obstacle) {
 std::string Staging::describe() const {
   std::string text;
   if (const int64_t count = unrecorded_loops_; count > 0) {
-    text += join({"\nIn calls that were not replayed, ", count, " loops ran from a recorded step."});
+    text += join({"\nIn calls that were not replayed, ", count, " loops ran from a recorded step\n  tier: ", codes.describe()});
   }
   const std::lock_guard lock(mutex_);
   if (!obstacle_.empty()) text += "\nA loop calls its body at every step, because " + obstacle_;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "compiler/code_cache.h"
 #include "compiler/region_call.h"
 #include "core/control.h"
 
@@ -26,6 +27,8 @@ class Staging final : public Stager {
   /// Lines for `explain`, if it has anything to say.
   std::string describe() const;
 
+  CodeCache codes;
+
  private:
   Graph record(const Control& control, const Control::Body& body) const;
 
@@ -39,6 +42,6 @@ class Staging final : public Stager {
 
 /// Runs it into `outputs`, unless this is a dry run, and tells the observer. Returns false, having
 /// done neither, if it would write to arrays that overlap. `commit` comes before any effect.
-bool apply_regions(const RegionCall& call, Outputs outputs, const std::function<void()>& commit);
+bool apply_regions(const RegionCall& call, Outputs outputs, CodeCache& codes, const std::function<void()>& commit);
 
 }  // namespace jiffy::compiler

@@ -1,5 +1,6 @@
 #include "compiler/step.h"
 
+#include "compiler/tiers.h"
 #include "ops/transfers.h"
 #include "primitives/catalogue.h"
 
@@ -19,8 +20,7 @@ void Step::run_control(Pacer& pacer) const {
     return;
   }
   for (const Step& step : control->entry) step.run(pacer);
-  while (!run_some(pacer)) {
-  }
+  control->tiers->resume(*this, pacer);
 }
 
 }  // namespace jiffy::compiler

@@ -8,6 +8,7 @@
 namespace jiffy::compiler {
 
 struct Step;
+class Tiers;
 
 /// The steps of a loop or a branch.
 struct ControlSteps {
@@ -16,6 +17,7 @@ struct ControlSteps {
   /// For each region. A loop's last ones copy there whatever of the next carry lies elsewhere.
   std::vector<std::vector<Step>> bodies = {};
   int64_t work = 0;  // of a loop's step
+  Tiers* tiers = nullptr;  // its program's
 };
 
 struct Step {
@@ -33,6 +35,7 @@ struct Step {
   NodeCall call;
   std::unique_ptr<Plan> plan = {};  // none if there is nothing to compute
   std::unique_ptr<ControlSteps> control = {};
+  int64_t work = 0;  // of its plan
 };
 
 /// Calls `visit` with each of the steps, and with those inside them.

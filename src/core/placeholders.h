@@ -20,6 +20,9 @@ inline void point_at(const Array& placeholder, const Array& memory, int64_t byte
   placeholder.block()->data = memory.block()->data + bytes;
 }
 
+/// Where a placeholder keeps its address, for machine code to read.
+inline const void* address_slot(const Array& placeholder) { return &placeholder.block()->data; }
+
 /// A storage of its own over the elements of `x`, which `owner` keeps alive.
 inline Array make_stand_in(const Array& x, std::unique_ptr<ForeignMemory> owner) {
   return wrap_foreign(x.block()->data, x.dtype(), x.shape(), x.strides(), x.is_writable(),

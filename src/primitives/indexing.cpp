@@ -111,7 +111,7 @@ void Scatter::pull_back(Backward& call, const Array& cotangent) const {
 void Scatter::batch_in_place(const Batch& batch, const Array& target) const {
   const BatchedPicks all(batch, target, true);
   const Array values = moveaxis(batch.expanded(0), {0}, {all.batch_position});
-  (combine == Combine::add ? accumulate : scatter)(all.indexed, all.picks, values);
+  write_through(*this, all.indexed, all.picks, values);
 }
 
 void BoundIndex::refuse(const MessagePart& index, int64_t size) const {

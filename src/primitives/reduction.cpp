@@ -192,6 +192,11 @@ namespace primitives {
 JIFFY_REDUCTIONS_AND_SCANS(JIFFY_DEFINE)
 #undef JIFFY_DEFINE
 
+constinit const Reduction in_any_row_p(
+    jiffy::describe<functions::Any, ReductionKind::any>("in_any_row"));
+constinit const Reduction first_row_p(
+    jiffy::describe<functions::ArgMax, ReductionKind::argmax>("first_row"));
+
 #define JIFFY_ADDRESS(name, Definition) &name##_p,
 constinit const Reduction* const reductions[] = {JIFFY_REDUCTIONS_AND_SCANS(JIFFY_ADDRESS)};
 #undef JIFFY_ADDRESS

@@ -96,6 +96,9 @@ class Reduction final : public Family<PrimitiveKind::reduction, ReductionParams>
 JIFFY_REDUCTIONS_AND_SCANS(JIFFY_DECLARE)
 #undef JIFFY_DECLARE
 
+/// `any` and `argmax`, of which rows of a vmap are active (transforms/row_mask.h).
+extern constinit const Reduction in_any_row_p, first_row_p;
+
 /// By kind.
 extern constinit const Reduction* const reductions[static_cast<int>(ReductionKind::count)];
 

@@ -8,6 +8,7 @@
 #include "primitives/copy.h"
 #include "primitives/elementwise.h"
 #include "primitives/indexing.h"
+#include "primitives/reduction.h"
 #include "transforms/batcher.h"
 
 namespace jiffy {
@@ -24,6 +25,10 @@ Array all_rows_of(Array condition) {
   return condition;
 }
 
+Array across(const primitives::Reduction& reduction, const Array& rows) {
+  return reduction.bind({&rows}, {checked_axes("vmap", {}, rows.ndim()), bool_, false});
+}
+
 bool is_differentiated_outside(const Transform& transform) {
   for (const Transform* at = transform.enclosing(); at != nullptr; at = at->enclosing()) {
     if (at->keeps_tape()) return true;
@@ -38,7 +43,7 @@ class RowMask final : public RowFilter {
       Batcher& batcher = batcher_of(some);
       const Array rows = batcher.unwrap(some);
       const Array own = iota(batcher.size, device_of(rows));
-      const Array stand_ins = batcher.size == 0 ? own : where(rows, own, argmax(rows));
+      const Array stand_ins = batcher.size == 0 ? own : where(rows, own, across(primitives::first_row_p, rows));
       masks_.push_back({&batcher, {rows, stand_ins, 0, is_differentiated_outside(batcher)}});
       some = any(rows);
     }
@@ -141,7 +146,7 @@ void run_from(Transform* transform, const Array& active, const std::function<voi
 }  // namespace
 
 Array in_any_row(const Array& condition) {
-  return is_traced(condition) ? any(all_rows_of(condition)) : condition;
+  return is_traced(condition) ? across(primitives::in_any_row_p, all_rows_of(condition)) : condition;
 }
 
 bool has_no_rows(const Array& condition) { return all_rows_of(condition).size() == 0; }

@@ -6,6 +6,8 @@
 #include "core/write_watcher.h"
 #include "ops/all.h"
 #include "ops/creation.h"
+#include "ops/indexing/gather.h"
+#include "primitives/indexing.h"
 #include "transforms/loops.h"
 
 namespace jiffy {
@@ -151,7 +153,13 @@ ScanResult scan(const FormedScanStep& step, Arrays carry, std::string& form, con
     }
     check_alike("scan", "output", stacked, result.outputs, 1, true);
     // Copied now, since a later step may write to them.
-    for (size_t i = 0; i < stacked.size(); ++i) assign(stacked[i], {position}, result.outputs[i]);
+    for (size_t i = 0; i < stacked.size(); ++i) {
+      if (is_staged) {
+        write_through(primitives::stack_p, stacked[i], {{std::get<Array>(position)}, 0, 1}, result.outputs[i]);
+      } else {
+        assign(stacked[i], {position}, result.outputs[i]);
+      }
+    }
     if (!is_staged) ++taken;
     next.arrays = std::move(result.carry);
     return next;

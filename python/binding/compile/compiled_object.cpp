@@ -115,17 +115,27 @@ void bind_compile(PyObject* module) {
       Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION);
   using Self = Typed<"_Compiled">;
   const Scope type(compiled_type);
-  type.def("explain(self, /)", "Prints the recorded programs, or why the function stays eager.",
-           [](const Self& self) {
+  type.def("explain(self, /, *, llvm=False)", "Prints the recorded programs and what runs them, or why the function stays eager. With `llvm` it adds the text that LLVM is given.",
+           [](const Self& self, bool with_llvm) {
              const compiler::Cache* cache = compiled_in(self.get()).cache;
              call(import_attribute("builtins", "print").get(),
-                  pack(to_python(cache != nullptr ? cache->explain() : "")).get());
+                  pack(to_python(cache != nullptr ? cache->explain(with_llvm) : "")).get());
            });
   type.def(
       "__reduce__(self, /)", "Copies and pickles the function, but no recording.",
       [](const Self& self) -> Typed<"Any"> {
         return {call(import_attribute("jiffy._compile", "reduce").get(), pack(self).get())};
       });
+  Scope(module).def("_set_llvm_command(lack, /, *words)", "See compiler/machine_code.h.",
+                    [](const std::string& lack, const Each<Typed<"bytes">>& words) {
+                      std::vector<std::string> command;
+                      for (const auto& word : words.items) {
+                        const char* text = PyBytes_AsString(word.get());
+                        if (text == nullptr) throw PythonError();
+                        command.emplace_back(text);
+                      }
+                      compiler::set_llvm_command(std::move(command), lack);
+                    });
   Scope(module).def("_compile(fun, strict, /)", "See compile.",
                     [](const Callable& function, bool strict) -> Self {
                       auto cache = std::make_unique<compiler::Cache>(compiler::Bodies::audited);

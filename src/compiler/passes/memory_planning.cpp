@@ -66,9 +66,7 @@ class Planner {
   void place_body(const Node& node, const Region& body) {
     const bool is_loop = node.primitive->kind == PrimitiveKind::loop;
     for (size_t i = 0; i < body.arguments.size(); ++i) {
-      share(*body.arguments[i]->storage, !is_loop                ? node.inputs()[i + 1]
-                                         : i < node.output_count ? node.outputs()[i]
-                                                                 : node.inputs()[i]);
+      share(*body.arguments[i]->storage, node.home_of_argument(i));
     }
     for (size_t i = 0; i < body.yields.size(); ++i) {
       const Storage& next = body.yields[i].storage();

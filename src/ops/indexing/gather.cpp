@@ -26,6 +26,8 @@ template <class Body>
   return body(inputs, primitives::IndexingParams{picks.first_axis, picks.named_axes});
 }
 
+}  // namespace
+
 void write_through(const primitives::Scatter& write, const Array& target, const Picks& picks,
                    const Operand& values) {
   with_inputs(target, picks, [&](Inputs::List& inputs, const primitives::IndexingParams& params) {
@@ -38,8 +40,6 @@ void write_through(const primitives::Scatter& write, const Array& target, const 
     write.bind_in_place(inputs, target, params);
   });
 }
-
-}  // namespace
 
 void check_indices(const char* operation, const Array& indices) {
   if (!is_integer(indices.dtype())) {

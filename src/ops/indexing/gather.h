@@ -9,7 +9,8 @@ namespace jiffy {
 
 namespace primitives {
 class BoundIndex;
-}
+class Scatter;
+}  // namespace primitives
 
 /// Integer arrays that index consecutive axes of an array, one axis each. They broadcast together,
 /// and their shape takes the place of those axes. Any on the host are moved to the array's device.
@@ -36,6 +37,10 @@ void scatter(const Array& target, const Picks& picks, const Operand& values);
 
 /// The same, but adds.
 void accumulate(const Array& target, const Picks& picks, const Operand& values);
+
+/// Either, by the primitive.
+void write_through(const primitives::Scatter& write, const Array& target, const Picks& picks,
+                   const Operand& values);
 
 /// Integers as int64 positions in [0, size).
 Array bounded(const primitives::BoundIndex& bound, const Array& indices, int64_t size,

@@ -92,6 +92,7 @@ void install_function(Table::ByDType<ElementwiseLoop>& loops) {
 
 void install_elementwise(Table& table) {
   table.fuses_multiply_add = Vectors::fuses_multiply_add();
+  table.vector_bytes = sizeof(Vector<float>);
 #define JIFFY_INSTALL(name, Definition)    \
   install_function<functions::Definition>( \
       table.elementwise[static_cast<int>(ElementwiseFunction::name)]);

@@ -4,7 +4,6 @@ namespace jiffy::kernels::JIFFY_ISA {
 
 void install(Table& table) {
   install_elementwise(table);
-  install_chain(table);
   install_copy(table);
   install_reduce(table);
   install_scan(table);

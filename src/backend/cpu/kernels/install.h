@@ -24,7 +24,6 @@ template <class T>
 inline constexpr int slot = detail::ordinal(dtype_of<T>);
 
 void install_elementwise(Table& table);
-void install_chain(Table& table);
 void install_copy(Table& table);
 void install_reduce(Table& table);
 void install_scan(Table& table);

@@ -102,21 +102,17 @@ void multiply(const Product<T>& product, bool may_share) {
     }
   }
 
-  // The lengths of k below are where the strategies' times crossed, with AVX2 and a long side of
-  // 128. At 16 rows, transposing `b` was within 15% either way from k = 128 to 1024.
-  if (b.row_stride == 1 && m <= smaller(n, 12) && k >= m * lanes<T>) {
-    return multiply_by_dots(Dots<T>{n, m, k, b.transposed(), a, out, 1, n});
-  }
-  if (n < lanes<T>) {  // Tiles would leave lanes idle.
-    const bool is_deep = k >= larger(n, 2) * lanes<T> / 2;
-    if (is_deep && a.column_stride == 1) {
+  const auto layout = [](const Matrix<T>& x) { return MatrixOperand{nullptr, x.row_stride, x.column_stride}; };
+  switch (route_of({m, n, k, layout(a), layout(b), nullptr}, lanes<T>)) {
+    case Route::dots_of_columns:
+      return multiply_by_dots(Dots<T>{n, m, k, b.transposed(), a, out, 1, n});
+    case Route::dots_of_rows:
       return multiply_by_dots(Dots<T>{m, n, k, a, b.transposed(), out, n, 1});
-    }
-    if (m >= lanes<T> && (n == 1 || (is_deep && a.row_stride == 1))) {
+    case Route::transposed_tiles:
       return multiply_transposed(product);
-    }
+    case Route::tiles:
+      return multiply_by_tiles(product, may_share);
   }
-  multiply_by_tiles(product, may_share);
 }
 
 template <class T>

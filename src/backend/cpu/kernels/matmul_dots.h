@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/matmul_matrix.h"
 #include "core/parallel.h"
 #include "core/scratch.h"
@@ -26,9 +27,6 @@ struct Dots {
   int64_t out_many_stride;
   int64_t out_few_stride;
 };
-
-/// Independent sums in flight, enough for two FMA units with a latency of four.
-inline constexpr int dot_sums = 8;
 
 /// The dot products of `Many` rows from `first_many` with `Few` rows from `first_few`.
 template <int Many, int Few, class T>

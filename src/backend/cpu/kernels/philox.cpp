@@ -1,12 +1,10 @@
-// Philox4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel Random Numbers: As Easy as 1, 2, 3".
+// The blocks of Philox4x32-10.
+#include "backend/cpu/kernels/philox.h"
+
 #include "backend/cpu/kernels/install.h"
 
 namespace jiffy::kernels::JIFFY_ISA {
 namespace {
-
-constexpr uint64_t multipliers[2] = {0xD2511F53, 0xCD9E8D57};
-constexpr uint32_t key_steps[2] = {0x9E3779B9, 0xBB67AE85};
-constexpr int rounds = 10;
 
 uint32_t low(uint64_t word) { return static_cast<uint32_t>(word); }
 uint32_t high(uint64_t word) { return static_cast<uint32_t>(word >> 32); }
@@ -18,12 +16,12 @@ void philox(uint32_t* out, int64_t blocks, uint64_t key, uint64_t position, uint
     uint32_t c = low(stream);
     uint32_t d = high(stream);
 #pragma GCC unroll 10
-    for (uint32_t round = 0; round < rounds; ++round) {
-      const uint64_t first = multipliers[0] * a;
-      const uint64_t second = multipliers[1] * c;
-      a = high(second) ^ b ^ (low(key) + round * key_steps[0]);
+    for (uint32_t round = 0; round < philox_rounds; ++round) {
+      const uint64_t first = philox_multipliers[0] * a;
+      const uint64_t second = philox_multipliers[1] * c;
+      a = high(second) ^ b ^ (low(key) + round * philox_key_steps[0]);
       b = low(second);
-      c = high(first) ^ d ^ (high(key) + round * key_steps[1]);
+      c = high(first) ^ d ^ (high(key) + round * philox_key_steps[1]);
       d = low(first);
     }
     out[4 * i] = a;

@@ -77,7 +77,7 @@ struct Steps {
     if constexpr (!std::same_as<X, Result>) {
       return on_vectors<F>(x, others...);
     } else if constexpr (Chooses<F>) {  // Bools are vectorised best as bytes.
-      return F::compute(x, others...);
+      return F::compute(others..., x);  // Of two zeros it keeps the earlier, as vectors do.
     } else {
       return on_elements<F>(static_cast<Value>(x), static_cast<Value>(others)...);
     }

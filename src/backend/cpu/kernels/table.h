@@ -4,7 +4,6 @@
 
 #include <cstdint>
 
-#include "backend/cpu/kernels/chain.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/matmul.h"
 #include "backend/cpu/kernels/probes.h"
@@ -47,10 +46,10 @@ struct Table {
 
   ByDType<ElementwiseLoop> elementwise[static_cast<int>(ElementwiseFunction::count)];
   bool fuses_multiply_add;            // in those. It is all that the sets' results differ by.
+  int vector_bytes;
   ByDType<ByDType<CopyKernel>> copy;  // [from][to]
   ByDType<ReduceKernel> reduce[static_cast<int>(ReductionKind::count)];
   ByDType<SoftmaxKernel> softmax;
-  ByDType<ChainKernel> chain;
   MatmulKernels matmul;
   const order::SortKernels* sort;
   ByDType<const ConvolutionKernels*> convolution;

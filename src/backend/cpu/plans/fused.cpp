@@ -1,8 +1,7 @@
 // Fused groups, as chains of elementwise ops and row reductions that run tile by tile.
 //
 // The eager kernels do the work, so the bits are the same. What is saved is each op's set-up, and
-// the memory traffic of the intermediate results, which stay in L1. A run of common float ops goes
-// further, and keeps them in registers (kernels/chain.h).
+// the memory traffic of the intermediate results, which stay in L1.
 #include "primitives/fused.h"
 
 #include "backend/cpu/along_axis.h"
@@ -17,7 +16,6 @@ namespace {
 
 using compiler::Extent;
 using compiler::IterationSpace;
-using kernels::ChainCode;
 
 // A few tiles and the prefetched ones fit a 32 KiB L1. On a chain of ten ops over 4M floats, 512
 // was level with this, and 256 and 2048 were slower.
@@ -30,19 +28,6 @@ constexpr size_t longest_chain = IterationSpace::most_nodes;
 
 static_assert(IterationSpace::longest_row <= row_piece,
               "a row is one piece to the eager reduction");
-
-std::optional<ChainCode> chain_code(ElementwiseFunction op) {
-  switch (op) {
-#define JIFFY_CASE(name)          \
-  case ElementwiseFunction::name: \
-    return ChainCode::name;
-    JIFFY_CHAIN_UNARY_OPS(JIFFY_CASE)
-    JIFFY_CHAIN_BINARY_OPS(JIFFY_CASE)
-#undef JIFFY_CASE
-    default:
-      return {};
-  }
-}
 
 class FusedChain {
  public:
@@ -75,11 +60,6 @@ class FusedChain {
     int slot = -1;  // of the scratch memory, if it lives there
   };
 
-  struct RegisterStep {
-    ChainCode code;
-    Operand operand;
-  };
-
   struct Link {
     kernels::ElementwiseLoop loop = nullptr;
     kernels::ReduceKernel reduce = nullptr;
@@ -87,18 +67,11 @@ class FusedChain {
     Operand operands[max_arity + 1] = {};  // the output, and then the inputs
     bool goes_by_rows = false;
     unsigned scalars = 0;
-
-    kernels::ChainKernel chain = nullptr;  // set if that kernel can do it, as `code`
-    ChainCode code = {};
-    int run_length = 0;  // how many links, from this one, `run` stands for
-    std::vector<RegisterStep> run = {};
   };
 
   static void choose_kernel(Link& link, const compiler::Node& node);
   void assign_slots(int first_local, int buffer_count);
   void find_streams();
-  bool needs_store(size_t link, size_t run_end) const;
-  void form_register_runs();
   void prefetch(std::byte* const* bases, int64_t first, int64_t count) const;
   void run_tile(std::byte* const* bases, std::byte* scratch, int64_t first, int64_t count,
                 bool prefetches) const;
@@ -145,7 +118,6 @@ FusedChain::FusedChain(const CallOf<For>& call, Outputs /*outputs*/) {
                                     : std::max<int64_t>(1, tile_elements / columns_) * columns_);
   assign_slots(first_local, static_cast<int>(buffers.size()));
   if (size_ >= prefetch_size) find_streams();
-  form_register_runs();
 }
 
 void FusedChain::choose_kernel(Link& link, const compiler::Node& node) {
@@ -156,14 +128,6 @@ void FusedChain::choose_kernel(Link& link, const compiler::Node& node) {
   const auto function = static_cast<const primitives::Elementwise&>(*node.primitive).is.function;
   const DType dtype = node.params.as<primitives::ElementwiseParams>().computed;
   link.loop = kernels::elementwise_loop(function, dtype);
-  const auto is_flat = [](const Operand& x) {
-    return x.extent == Extent::whole || x.extent == Extent::single;
-  };
-  const std::optional<ChainCode> code = chain_code(function);
-  if (code && std::all_of(link.operands, link.operands + link.arity + 1, is_flat)) {
-    link.chain = kernels::table.chain[detail::ordinal(dtype)];
-    link.code = *code;
-  }
 }
 
 // Each result that stays in tiles has a slot from its first link to its last.
@@ -209,54 +173,6 @@ void FusedChain::find_streams() {
   }
 }
 
-// Whether a link's result must reach memory, given that the next can take it from the accumulator.
-bool FusedChain::needs_store(size_t link, size_t run_end) const {
-  const Operand& result = links_[link].operands[0];
-  if (result.slot < 0) return true;
-  for (size_t i = link + 1; i < links_.size(); ++i) {
-    const auto inputs = std::span(links_[i].operands + 1, links_[i].arity);
-    const auto uses = std::ranges::count(inputs, result.buffer, &Operand::buffer);
-    if (uses > (i == link + 1 && i < run_end ? 1 : 0)) return true;
-  }
-  return false;
-}
-
-void FusedChain::form_register_runs() {
-  for (size_t first = 0, end = 0; first < links_.size(); first = std::max(end, first + 1)) {
-    const auto joins = [&](const Link& link) {
-      return link.chain != nullptr && link.chain == links_[first].chain;
-    };
-    for (end = first; end < links_.size() && joins(links_[end]);) ++end;
-    if (end - first < 2) continue;
-    std::vector<RegisterStep>& steps = links_[first].run;
-    links_[first].run_length = static_cast<int>(end - first);
-    for (const Operand& stream : streams_) {
-      if (stream.itemsize == links_[first].operands[0].itemsize)
-        steps.push_back({ChainCode::prefetch, stream});
-    }
-    for (size_t i = first; i < end; ++i) {
-      const Link& link = links_[i];
-      const auto is_held = [&](int input) {
-        return i > first && input <= link.arity &&
-               link.operands[input].buffer == links_[i - 1].operands[0].buffer;
-      };
-      const auto is_single = [&](int input) {
-        return link.operands[input].extent == Extent::single;
-      };
-      const bool reversed = !is_held(1) && is_held(2);
-      if (!is_held(1) && !reversed)
-        steps.push_back(
-            {is_single(1) ? ChainCode::load_scalar : ChainCode::load, link.operands[1]});
-      const int other = reversed ? 1 : link.arity;
-      const int variant = link.arity == 1 ? 0 : (reversed ? 2 : 0) + (is_single(other) ? 1 : 0);
-      // A unary step ignores its operand.
-      steps.push_back(
-          {static_cast<ChainCode>(static_cast<int>(link.code) + variant), link.operands[other]});
-      if (needs_store(i, end)) steps.push_back({ChainCode::store, link.operands[0]});
-    }
-  }
-}
-
 void FusedChain::prefetch(std::byte* const* bases, int64_t first, int64_t count) const {
   for (const Operand& stream : streams_) {
     const std::byte* start = bases[stream.buffer] + stream.offset + first * stream.itemsize;
@@ -281,15 +197,6 @@ void FusedChain::run_tile(std::byte* const* bases, std::byte* scratch, int64_t f
   const int64_t share = prefetches ? (count / std::ssize(links_) + 15) / 16 * 16 : 0;
   for (int64_t position = 0; position < std::ssize(links_); ++position) {
     const Link& link = links_[position];
-    if (link.run_length > 0 && count % kernels::chain_granule == 0) {
-      kernels::ChainStep steps[4 * longest_chain + 1];
-      for (size_t i = 0; i < link.run.size(); ++i)
-        steps[i] = {link.run[i].code, address(link.run[i].operand)};
-      steps[link.run.size()] = {ChainCode::end, nullptr};
-      link.chain(steps, count);
-      position += link.run_length - 1;
-      continue;
-    }
     if (const int64_t fetched = position * share; prefetches && fetched < count) {
       prefetch(bases, first + count + fetched, std::min(share, count - fetched));
     }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backend/cpu/kernels/table.h"
+#include "backend/cpu/matmul_problem.h"
 #include "backend/cpu/plan_table.h"
 #include "backend/cpu/strided.h"
 #include "core/gil.h"
@@ -20,24 +21,6 @@ constexpr double multiplications_per_call = 256;
 // About 200 us, which threads share well.
 constexpr double long_product = 1 << 23;
 
-// An operand's last two axes. A vector is a row on the left and a column on the right.
-struct Matrix {
-  Matrix(const Array& x, bool on_left) {
-    const int last = x.ndim() - 1;
-    rows = last == 0 ? 1 : x.shape()[last - 1];
-    columns = x.shape()[last];
-    layout = {nullptr, last == 0 ? 0 : x.strides()[last - 1], x.strides()[last]};
-    if (last == 0 && !on_left) {
-      std::swap(rows, columns);
-      std::swap(layout.row_stride, layout.column_stride);
-    }
-  }
-
-  int64_t rows;
-  int64_t columns;
-  kernels::MatrixOperand layout;
-};
-
 class MatmulPlan {
  public:
   using For = primitives::Matmul;
@@ -46,16 +29,9 @@ class MatmulPlan {
       : kernel_(kernels::table.matmul[detail::ordinal(out.dtype())]) {
     const Array& x = call.inputs[0];
     const Array& y = call.inputs[1];
-    const Matrix left(x, true);
-    const Matrix right(y, false);
-    problem_ = {left.rows, right.columns, left.columns, left.layout, right.layout, nullptr};
-    is_batch_ = x.ndim() > 2 || y.ndim() > 2;
-    // A batch times one matrix is one tall product.
-    if (is_batch_ && y.ndim() <= 2 && x.is_contiguous() && problem_.k != 0) {
-      problem_.m = x.size() / problem_.k;
-      problem_.a = {nullptr, problem_.k, 1};
-      is_batch_ = false;
-    }
+    const auto [problem, is_batch] = matmul_problem(x.shape(), x.strides(), x.is_contiguous(), y.shape(), y.strides());
+    problem_ = problem;
+    is_batch_ = is_batch;
   }
 
   static int64_t work(const CallOf<For>& call, const Array& out) {

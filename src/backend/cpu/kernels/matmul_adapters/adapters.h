@@ -15,6 +15,9 @@ void install_converted_matmul(MatmulKernels& kernels);
 /// Makes the kernels hand to OpenBLAS the products that it does better on an instruction set.
 void install_openblas_matmul(MatmulKernels& kernels, const char* instruction_set);
 
+/// Whether they would hand it a product of real floats.
+bool suits_openblas(const MatmulProblem& problem);
+
 /// The part of an operand from (`row`, `column`) on.
 inline MatrixOperand part_from(const MatrixOperand& x, int64_t row, int64_t column, int64_t item) {
   const int64_t offset = row * x.row_stride + column * x.column_stride;

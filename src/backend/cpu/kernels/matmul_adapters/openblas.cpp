@@ -158,6 +158,8 @@ bool suits_complex(const MatmulProblem& problem) {
   return n > 16 && is_at_least<8, 1 << 17>(problem);
 }
 
+constinit Rule rule_for_reals = nullptr;
+
 template <class T>
 void hand_over(MatmulKernels& kernels, Rule rule) {
   static constinit MatmulKernel own = nullptr;
@@ -171,6 +173,10 @@ void hand_over(MatmulKernels& kernels, Rule rule) {
 }
 
 }  // namespace
+
+bool suits_openblas(const MatmulProblem& problem) {
+  return rule_for_reals != nullptr && rule_for_reals(problem);
+}
 
 void install_openblas_matmul(MatmulKernels& kernels, const char* instruction_set) {
   const char* const variable = std::getenv("JIFFY_MATMUL");
@@ -193,6 +199,7 @@ void install_openblas_matmul(MatmulKernels& kernels, const char* instruction_set
     std::fprintf(stderr, "jiffy: ignoring JIFFY_MATMUL=%s: the choices are own and openblas\n",
                  variable);
   }
+  rule_for_reals = for_reals;
   hand_over<Complex<float>>(kernels, for_complex);
   hand_over<Complex<double>>(kernels, for_complex);
   hand_over<float>(kernels, for_reals);
