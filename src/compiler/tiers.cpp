@@ -147,7 +147,8 @@ std::string Tiers::describe() const {
     }
   }
   if (native_loops == 0) return "replay, because " + (loops_.empty() ? excuse : loops_excuse);
-  return join({"machine code for ", native_loops, " of its ", loops_.size(), " loops, and replay for the rest"});
+  return join({"machine code for ", native_loops, " of its ", loops_.size(), " loops, and replay for the rest, because ",
+               native_loops < loops_.size() ? loops_excuse : excuse});
 }
 
 std::string Tiers::llvm_text() const {

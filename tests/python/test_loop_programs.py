@@ -74,3 +74,4 @@ def test_compiled_gives_the_same_bits(seed, name):
         ours, theirs = jf.tree.leaves(compiled(*x)), jf.tree.leaves(plain(*x))
         assert [np.asarray(y).tobytes() for y in ours] == [np.asarray(y).tobytes() for y in theirs]
     assert "replayed 3 times" in explanation(compiled)
+    assert "tier: machine code\n" in explanation(compiled) + "\n"

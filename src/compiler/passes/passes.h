@@ -14,6 +14,10 @@ void fold_constants(Graph& graph);
 /// Computes once what several nodes compute alike.
 void eliminate_common_subexpressions(Graph& graph);
 
+/// Gives each constant that a loop starts from a storage of its own. Otherwise loops that differ only
+/// in those, such as in their lengths, might differ in what they share, and so in their machine code.
+void separate_loop_constants(Graph& graph);
+
 /// Removes nodes that have no effect and whose results are unused, and lets go of the arrays that
 /// are no longer needed.
 void eliminate_dead_code(Graph& graph);
@@ -32,6 +36,7 @@ inline constexpr Pass pipeline[] = {
     {"copy elision", elide_copies},
     {"constant folding", fold_constants},
     {"common subexpression elimination", eliminate_common_subexpressions},
+    {"separation of loops' constants", separate_loop_constants},
     {"dead code elimination", eliminate_dead_code},
     {"fusion", fuse},
 };

@@ -94,7 +94,7 @@ Reg Emitter::compute(Opcode opcode, Reg a, Reg b, Reg c) {
                            : is_signed(type.dtype) ? spelling.of_signed
                                                    : spelling.of_unsigned;
   const bool compares = opcode >= equal && opcode <= less_equal;
-  return pure(compares ? Type{bool_, type.lanes} : type, name + " " + typed(a) + ", " + name_of(b),
+  return pure(compares ? Type{bool_, std::max(type.lanes, 1)} : type, name + " " + typed(a) + ", " + name_of(b),
               {a, b});
 }
 
