@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes build/peers, an environment with PyTorch, JAX and pyarrow, in which Jiffy is the one that
-# PYTHON has installed.
+# Makes build/peers, an environment with PyTorch, JAX, Numba and pyarrow, in which Jiffy is the one
+# that PYTHON has installed.
 # Usage, from the repository's root: install_peers.sh PYTHON
 set -euo pipefail
 folder=$PWD/build/peers
@@ -28,6 +28,9 @@ install_by_micromamba || install_by_pip
 
 # The smaller libraries that the tests hand arrays to.
 "$python" -m pip --python "$folder/bin/python" install --quiet --group clients
+
+# Numba pins llvmlite, and that copy hides PYTHON's, so it must be one that Jiffy accepts too.
+"$python" -m pip --python "$folder/bin/python" install --quiet 'numba>=0.62' 'llvmlite>=0.45' scipy
 
 # Its dependencies are PyTorch and the `examples` extra, which PYTHON has.
 "$python" -m pip --python "$folder/bin/python" install --quiet --no-deps 'stable-baselines3>=2.9'

@@ -79,6 +79,15 @@ def test_transforms(worker, monkeypatch):
     run(worker, "transforms", wanted)
 
 
+@pytest.mark.parametrize("planned", _suites.load("loops").plan(), ids=lambda each: each.name)
+def test_loops(worker, planned):
+    if worker.library.name == "numba" and planned.group == "gradients":
+        with pytest.raises(Failure, match="no gradients"):
+            worker.ask("prepare", suite="loops", case=planned.name, inputs={})
+    else:
+        run(worker, "loops", (each.make() for each in [planned]))
+
+
 def test_irregular_shapes(worker):
     case = _suites.load("irregular").cases()[1]
     inputs = {**case.inputs, "shapes": case.inputs["shapes"][:3]}

@@ -30,6 +30,7 @@ ALL_SUITES = [
     "overhead",
     "dqn",
     "transforms",
+    "loops",
     "irregular",
     "sequences",
     "everyday",
@@ -42,7 +43,8 @@ ABSENT = Library("absent", "Absent", "no_such_library", "no_such_library")
 
 def shortened(name, cases):
     suite = _suites.load(name)
-    return dataclasses.replace(suite, plan=lambda: suite.plan()[:cases], block_seconds=1e-4)
+    brief = {"block_seconds": 1e-4, "warm_up_seconds": 0}
+    return dataclasses.replace(suite, plan=lambda: suite.plan()[:cases], **brief)
 
 
 def run_overhead(libraries, cases, progress=lambda *_: None, **settings):
@@ -251,7 +253,7 @@ def test_only_the_page_and_the_chart_import_their_packages():
 @pytest.mark.unsanitized  # Its arrays are large.
 def test_jiffy_passes_every_case(monkeypatch, capsys):
     suites = {
-        name: shortened(name, 3 if name in ("kernels", "sequences") else None)
+        name: shortened(name, 3 if name in ("kernels", "loops", "sequences") else None)
         for name in ALL_SUITES
     }
     monkeypatch.setattr(_suites, "load", suites.get)

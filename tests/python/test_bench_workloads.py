@@ -297,7 +297,8 @@ def test_the_calls_are_right():
 
 
 def test_every_library_is_in_a_suite_that_it_can_run():
-    assert {*named.NAMED.libraries, *_suites.load("calls").libraries} == set(LIBRARIES)
+    suites = [named.NAMED, *map(_suites.load, ("calls", "loops"))]
+    assert {name for suite in suites for name in suite.libraries} == set(LIBRARIES)
 
 
 def test_a_function_is_the_librarys_own_unless_overridden():

@@ -27,6 +27,7 @@ class Library:
     def requirement(self) -> str:
         """What to give `pip install`. On Linux, MLX's package comes without a back end."""
         others = {"tvm-ffi": "apache-tvm-ffi", "mxnet": 'mxnet "numpy<1.24"'}
+        others["numba"] = "numba scipy"  # Its `@` and `linalg` call SciPy's BLAS.
         others["mlx"] = '"mlx[cpu]"' if sys.platform == "linux" else "mlx"
         return others.get(self.family, self.family)
 
@@ -50,10 +51,11 @@ _ALL = (
     Library("tensorflow", "TensorFlow", "tensorflow", ".tensorflow", try_one_thread=True),
     Library("mxnet", "MXNet", "mxnet", ".mxnet", try_one_thread=True),
     Library("tvm-ffi", "TVM FFI", "tvm_ffi", ".tvm_ffi"),
+    Library("numba", "Numba", "numba", ".numba"),
 )
 LIBRARIES = {library.name: library for library in _ALL}
 # The libraries that have ops.
-EVERY_MODE = tuple(name for name in LIBRARIES if name != "tvm-ffi")
+EVERY_MODE = tuple(name for name in LIBRARIES if name not in ("tvm-ffi", "numba"))
 FIRST_MODES = tuple(name for name in EVERY_MODE if name == LIBRARIES[name].family)
 
 # These override OpenBLAS's own choice of kernels and block sizes, which slows NumPy.

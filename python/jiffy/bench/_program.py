@@ -83,6 +83,12 @@ class Program:
         loop(singly(self.statement), variables).timeit(untimed + calls)
         return seconds[untimed:]
 
+    def run_for(self, seconds: float) -> None:
+        """Untimed calls, in which a compiler that works in the background can finish."""
+        deadline = time.perf_counter() + seconds
+        while time.perf_counter() < deadline:
+            self.time_block(WARM_UP_CALLS)
+
     def calibrate(self, block_seconds: float, warmup: int = 0) -> int:
         """Warm the program up, and return how many calls fill a block."""
         if warmup:

@@ -135,7 +135,8 @@ def _prepare(suite: Suite, case: Case, worker: Worker) -> dict[str, Any]:
         worker.close()
     worker.start()
     is_fresh = not worker.has_worked
-    facts = worker.ask("prepare", suite=suite.name, case=case.name, inputs=case.inputs)
+    work = {"suite": suite.name, "case": case.name, "inputs": case.inputs}
+    facts = worker.ask("prepare", **work, warm_up_seconds=suite.warm_up_seconds)
     check(facts.pop("results"), case.expected, case.tolerance)
     if not is_fresh:  # It may have used memory that it kept from an earlier case.
         facts["peak_bytes"] = None

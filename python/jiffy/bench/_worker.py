@@ -73,7 +73,9 @@ class _Server:
     def prepare_empty_loop(self) -> None:
         self.program = Program("pass", dict, dict)
 
-    def prepare(self, suite: str, case: str, inputs: dict[str, Any]) -> dict[str, Any]:
+    def prepare(
+        self, suite: str, case: str, inputs: dict[str, Any], warm_up_seconds: float = 0
+    ) -> dict[str, Any]:
         """Makes the case and its first call, and gives the results to check."""
         self.prepare_empty_loop()  # Frees the last case's arrays.
         self.adapter.set_float64(False)  # Unless the program asks for it.
@@ -87,6 +89,9 @@ class _Server:
             baseline = kernel_fact("self/status", "VmHWM")
         seconds = timer.timeit(1)
         peak = kernel_fact("self/status", "VmHWM")
+        program.run_for(
+            warm_up_seconds
+        )  # Before the check, so that it sees the code that is timed.
         return {
             "first_call": seconds if program.first_call is None else program.first_call,
             "peak_bytes": max(0, int(peak) - int(baseline)) * 1024 if baseline else None,

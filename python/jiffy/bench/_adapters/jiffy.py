@@ -81,10 +81,11 @@ ADAPTER = Adapter(
     per_example_gradients=_per_example_gradients,
 )
 
-_setting = os.environ.get("JIFFY_COMPILE")  # It can turn compiling off.
+# These can turn compiling off.
+_settings = [f"{x}={os.environ[x]}" for x in ("JIFFY_COMPILE", "JIFFY_NATIVE") if os.environ.get(x)]
 COMPILED = dataclasses.replace(
     ADAPTER,
-    description=ADAPTER.description + (f", JIFFY_COMPILE={_setting}" if _setting else ""),
+    description=", ".join([ADAPTER.description, *_settings]),
     compile=jf.compile,
     agent=partial(_agent, compiled=True),
     per_example_gradients=partial(_per_example_gradients, compiled=True),

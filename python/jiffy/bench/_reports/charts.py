@@ -16,10 +16,31 @@ from .._wording import PER_SECOND, counted, duration, printable, unit_for
 from . import analysis, tables
 
 # Okabe and Ito's colours, which the colour-blind can tell apart, with grey for their black and a
-# darker yellow. Each has its own shape too. A library keeps both from one report to the next.
-_FAMILIES, _MARKERS = (*FIRST_MODES, "tvm-ffi"), "os^Dv><P"
-_LIGHT = ("#0072b2", "#e69f00", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#6e7781", "#9a8f00")
-_DARK = ("#3d9be0", "#e69f00", "#ee7420", "#1fb98c", "#dd8fba", "#a5dcfb", "#9aa4af", "#f0e442")
+# darker yellow; then a violet. Each has its own shape too. A library keeps both from one report to
+# the next.
+_FAMILIES, _MARKERS = (*FIRST_MODES, "tvm-ffi", "numba"), "os^Dv><PX"
+_LIGHT = (
+    "#0072b2",
+    "#e69f00",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#6e7781",
+    "#9a8f00",
+    "#7b4fc9",
+)
+_DARK = (
+    "#3d9be0",
+    "#e69f00",
+    "#ee7420",
+    "#1fb98c",
+    "#dd8fba",
+    "#a5dcfb",
+    "#9aa4af",
+    "#f0e442",
+    "#b392f0",
+)
 _PAGE, _INK, _SOFT, _GRID = "#ffffff", "#1f2328", "#59636e", "#e9edf1"
 IN_THE_DARK = {_PAGE: "#0d1117", _INK: "#e6edf3", _SOFT: "#9aa4af", _GRID: "#222831"}
 IN_THE_DARK |= zip(_LIGHT, _DARK, strict=True)

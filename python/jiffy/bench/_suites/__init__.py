@@ -13,7 +13,10 @@ from .._adapters import Adapter
 from .._program import Program
 from .._wording import some
 
-NAMES = ("overhead", "dqn", "transforms", "irregular", "sequences", "everyday", "calls", "kernels")
+NAMES = (
+    *("overhead", "dqn", "transforms", "loops", "irregular"),
+    *("sequences", "everyday", "calls", "kernels"),
+)
 """Those of `--suite all`."""
 MORE_KERNELS = ("kernels-odd", "kernels-extra", "composed", "sweeps")
 ALL_NAMES = (*NAMES, *MORE_KERNELS, "ops")
@@ -97,6 +100,8 @@ class Suite:
     notes: tuple[str, ...] = ()
     swept: str = ""
     """In a sweep, what a case's size counts."""
+    warm_up_seconds: float = 0.0
+    """How long every library runs each case, after its first call and before the check."""
 
     def cases(self) -> list[Case]:
         return [each.make() for each in self.plan()]
