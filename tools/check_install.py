@@ -5,6 +5,7 @@ A source is anything that pip takes: a wheel, an sdist, a folder or a git URL.
 
 import argparse
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,14 @@ needed = [path for path in mapped if any(n in path for n in ("blas", "gfortran",
 assert needed and all(path.startswith(sys.prefix) for path in needed), needed
 """
 
+NATIVE_LOOP = """
+import os, jiffy as jf
+os.environ["JIFFY_NATIVE"] = "now"
+f = jf.compile(lambda n: jf.fori_loop(0, n, lambda i, total: total + i, 0))
+assert [f(jf.array(100)) for _ in range(5)] == [4950] * 5
+f.explain()
+"""
+
 
 def check(source: str, python: str, folder: Path) -> None:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
@@ -42,6 +51,9 @@ def check(source: str, python: str, folder: Path) -> None:
     run(python, "-m", "venv", folder / "env")
     run(*install, source)
     run(programs / "python", "-c", ALONE)
+    tier = run(programs / "python", "-c", NATIVE_LOOP).splitlines()[1]
+    if platform.machine() == "x86_64" and tier != "  tier: machine code":
+        sys.exit(f"A compiled loop has {tier}")
 
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = extras["optional-dependencies"]

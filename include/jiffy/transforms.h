@@ -114,6 +114,11 @@ Arrays cond(const Operand& condition, const Function& if_true, const Function& i
 Arrays switch_case(const Operand& index, const std::vector<Function>& branches,
                    const Arrays& operands = {});
 
+/// A function with the same results and derivatives, for which `grad` keeps only what it reads, and
+/// computes the rest again in the backward pass. `function` itself runs once, but any loop in it
+/// may be recorded, as under `compile`.
+Function checkpoint(Function function);
+
 struct CompileOptions {
   /// Whether a function that stays eager throws TransformError, and does not just warn once.
   bool strict = false;

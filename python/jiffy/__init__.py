@@ -30,6 +30,7 @@ from jiffy._helpers import ndindex as ndindex
 from jiffy._helpers import s_ as s_
 from jiffy._helpers import show_config as show_config
 from jiffy._printing import printoptions as printoptions
+from jiffy._transforms import checkpoint as checkpoint
 from jiffy._transforms import custom_vjp as custom_vjp
 from jiffy._transforms import grad as grad
 from jiffy._transforms import hessian as hessian

@@ -37,8 +37,7 @@ def compile(fun: Any = None, *, strict: bool = False) -> Any:
         return lambda fun: compile(fun, strict=strict)
     if not callable(fun):
         raise TypeError(f"compile: expected a function, got {type(fun).__name__}")
-    if not _has_looked_for_llvm:
-        _look_for_llvm()
+    look_for_llvm()
     compiled = _core._compile(fun, strict)
     for name in ("__module__", "__name__", "__qualname__", "__doc__"):
         if hasattr(fun, name):
@@ -52,16 +51,18 @@ compile.__module__ = "jiffy"  # which pickles then name
 _has_looked_for_llvm = False
 
 
-def _look_for_llvm() -> None:
+def look_for_llvm() -> None:
     """Finds llvmlite, which only another process imports."""
     global _has_looked_for_llvm
+    if _has_looked_for_llvm:
+        return
     _has_looked_for_llvm = True
     import os
     from importlib.util import find_spec
 
     try:
         package = find_spec("llvmlite")
-    except ImportError:
+    except (ImportError, ValueError):
         package = None
     if package is None or package.origin is None:
         _core._set_llvm_command("llvmlite is not installed")

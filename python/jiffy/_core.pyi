@@ -1136,8 +1136,9 @@ class _Compiled:
     _strict: builtins.bool
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type[Any] | None = None, /) -> Self: ...
-    def explain(self, /) -> None:
-        """Prints the recorded programs, or why the function stays eager."""
+    def explain(self, /, *, llvm: builtins.bool = False) -> None:
+        """Prints the recorded programs and what runs them, or why the function stays eager. With
+        `llvm` it adds the text that LLVM is given."""
 
     def __reduce__(self, /) -> Any:
         """Copies and pickles the function, but no recording."""
@@ -3699,8 +3700,36 @@ def _recur(
 ) -> tuple[Array, Array]:
     """See nn.LSTM."""
 
+def while_loop(
+    cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
+) -> Any:
+    """Runs `val = body_fun(val)` for as long as `cond_fun(val)` holds, and returns the last
+    val, which may be a tree."""
+
+def fori_loop(
+    lower: _ArrayLike, upper: _ArrayLike, body_fun: Callable[[Array, Any], Any], init_val: Any
+) -> Any:
+    """Runs `val = body_fun(i, val)` for each int64 scalar i from `lower` to below `upper`, and
+    returns the last val, which may be a tree."""
+
+def cond(
+    pred: _ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
+) -> Any:
+    """`true_fun(*operands)` if `pred` holds, and otherwise `false_fun(*operands)`. The results
+    are new arrays."""
+
+def _checkpoint(fun: Callable[..., Any], /) -> Any:
+    """One call of a checkpointed function."""
+
+def switch(index: _ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    """`branches[index](*operands)`, with the index clipped to those that there are. The results
+    are new arrays."""
+
 def _ragged_functions() -> tuple[str, ...]:
     """The names of the functions that take a Ragged, for the stubs."""
+
+def _set_llvm_command(lack: str, /, *words: bytes) -> None:
+    """See compiler/machine_code.h."""
 
 def _compile(fun: Callable[..., Any], strict: builtins.bool, /) -> _Compiled:
     """See compile."""

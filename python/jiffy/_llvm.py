@@ -8,7 +8,7 @@ import sys
 
 def main() -> None:
     sys.path.append(sys.argv[1])
-    from llvmlite import binding as llvm
+    from llvmlite import binding as llvm  # type: ignore[import-untyped]
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

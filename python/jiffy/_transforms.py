@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from jiffy import _core
+from jiffy._compile import look_for_llvm
 
 TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest of `import jiffy`.
 if TYPE_CHECKING:
@@ -217,6 +218,21 @@ def mask(fun: Callable[..., Any]) -> Callable[..., Any]:
         return fun(_core._unpad(padded, length), *args, **kwargs)
 
     return _finish("mask", fun, mask)
+
+
+def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a function with the same results, effects and derivatives, that saves memory in `grad`.
+
+    Only the arrays that `fun` reads are kept, and the backward pass runs its ops again. Its Python
+    runs once.
+    """
+    _prepare("checkpoint", fun, ())
+    look_for_llvm()
+
+    def checkpoint(*args: Any, **kwargs: Any) -> Any:
+        return _core._checkpoint(lambda: fun(*args, **kwargs))
+
+    return _finish("checkpoint", fun, checkpoint)
 
 
 class custom_vjp:

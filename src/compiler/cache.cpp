@@ -297,7 +297,8 @@ std::string Cache::explain(bool with_llvm) const {
   lock.unlock();
   if (entries.empty()) {
     return "It runs eagerly so far, because no signature (shapes, dtypes and Python values) has "
-           "recurred outside a transform." + staging_->describe();
+           "recurred outside a transform." +
+           staging_->describe();
   }
   std::string text;
   for (const auto& entry : entries) {

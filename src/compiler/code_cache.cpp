@@ -117,7 +117,8 @@ bool SharedCode::is_wanted() const {
 
 std::string SharedCode::excuse() const {
   if (is_settled_.load(std::memory_order_acquire)) return translation_.failure;
-  return is_wanted() ? "it has not yet run long enough to be worth compiling" : "it is being compiled";
+  return is_wanted() ? "it has not yet run long enough to be worth compiling"
+                     : "it is being compiled";
 }
 
 CodeCache::CodeCache() {
@@ -157,7 +158,8 @@ void CodeCache::order(std::vector<Order> orders) const {
 std::string CodeCache::describe() const {
   if (!is_on()) return "replay, because JIFFY_NATIVE is 0";
   const std::lock_guard lock(Translator::get().mutex);
-  if (entries_.empty() || std::ranges::any_of(entries_, [](const auto& x) { return x.second->get() != nullptr; })) {
+  if (entries_.empty() ||
+      std::ranges::any_of(entries_, [](const auto& x) { return x.second->get() != nullptr; })) {
     return entries_.empty() ? "replay" : "machine code";
   }
   return "replay, because " + entries_.front().second->excuse();

@@ -22,7 +22,8 @@ View Importer::copy(const View& view) {
 }
 
 Node Importer::copy(const Node& node) {
-  Node result{node.primitive, node.params, {}, node.input_count, node.output_count, node.is_backward};
+  Node result{node.primitive,   node.params,       {}, node.input_count, node.output_count,
+              node.is_backward, node.is_recomputed};
   result.views.reserve(node.views.size());
   for (const View& x : node.views) result.views.push_back(copy(x));
   for (const Region& region : node.regions) result.regions.push_back(copy(region));

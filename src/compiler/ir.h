@@ -120,7 +120,8 @@ struct Node {
   std::vector<View> views = {};  // the inputs, and then the results
   uint32_t input_count = 0;
   uint32_t output_count = 0;
-  bool is_backward = false;  // only a label, for the profiler
+  bool is_backward = false;    // only a label, for the profiler
+  bool is_recomputed = false;  // Sharing an earlier node's result would undo a checkpoint.
 
   /// Its primitive says how they run, and how their arguments and yields match its own views.
   std::vector<Region> regions = {};

@@ -46,9 +46,12 @@ class NodeCall {
       : arrays_(arrays_of(node, placeholders)),
         inputs_(addresses_of(std::span(arrays_).first(node.input_count))),
         outputs_(std::span(arrays_).subspan(node.input_count)),
-        call_{*node.primitive,     Inputs(inputs_.data(), static_cast<int>(inputs_.size())),
-              arrays_[main_of(node)].dtype(), arrays_[main_of(node)].shape(),
-              node.params,         node.views[main_of(node)].device()} {}
+        call_{*node.primitive,
+              Inputs(inputs_.data(), static_cast<int>(inputs_.size())),
+              arrays_[main_of(node)].dtype(),
+              arrays_[main_of(node)].shape(),
+              node.params,
+              node.views[main_of(node)].device()} {}
 
   // The call points into the vectors, which a move keeps and a copy would not.
   NodeCall(NodeCall&&) = default;

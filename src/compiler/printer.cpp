@@ -93,9 +93,9 @@ std::string print(const Node& node) {
       targets.push_back({previous, out.layout, out.offset});
   }
   return join({listed(node.results(), [](const View& x) { return print_definition(x.value); }),
-               node.results().empty() ? "" : " = ", node.primitive->name, params.empty() ? "" : "[" + params + "]", "(",
-               listed(node.inputs(), print_view), ")", targets.empty() ? "" : " into ",
-               listed(targets, print_view)});
+               node.results().empty() ? "" : " = ", node.primitive->name,
+               params.empty() ? "" : "[" + params + "]", "(", listed(node.inputs(), print_view),
+               ")", targets.empty() ? "" : " into ", listed(targets, print_view)});
 }
 
 std::string print(const Graph& graph) { return Printer().print_graph(graph); }

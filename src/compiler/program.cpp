@@ -62,7 +62,8 @@ profiler::Work profiled_work(const Node& group, std::string& name) {
 
 }  // namespace
 
-Program::Program(Graph graph, CodeCache& codes) : graph_(std::move(graph)), arguments_(graph_.body.arguments.size()) {
+Program::Program(Graph graph, CodeCache& codes)
+    : graph_(std::move(graph)), arguments_(graph_.body.arguments.size()) {
   find_writes();
   const MemoryPlan memory = plan_memory(graph_);
   std::vector<Place> places = place_storages(memory);
@@ -74,7 +75,8 @@ Program::Program(Graph graph, CodeCache& codes) : graph_(std::move(graph)), argu
   }
   Placeholders placeholders;
   steps_.reserve(graph_.body.nodes.size());
-  for (const Node& node : graph_.body.nodes) steps_.push_back(prepare_step(node, placeholders, places));
+  for (const Node& node : graph_.body.nodes)
+    steps_.push_back(prepare_step(node, placeholders, places));
   point_placeholders(places);
   int64_t work = 0;
   for_each_step(steps_, [&](const Step& step) { work += step.work + work_of_a_step; });
@@ -184,7 +186,8 @@ Step Program::prepare_step(const Node& node, Placeholders& placeholders,
   const int64_t work_before = work_;
   for (const Region& region : node.regions) {
     std::vector<Step>& body = step.control->bodies.emplace_back();
-    for (const Node& inner : region.nodes) body.push_back(prepare_step(inner, placeholders, places));
+    for (const Node& inner : region.nodes)
+      body.push_back(prepare_step(inner, placeholders, places));
   }
   if (node.primitive->kind != PrimitiveKind::loop) return step;
   std::vector<Step>& body = step.control->bodies[0];
@@ -311,7 +314,8 @@ std::string Program::describe(bool with_llvm) const {
     ops += std::ranges::count_if(region.nodes, [](const Node& x) { return x.regions.empty(); });
   });
   return join({ops, " ops in ", steps_.size(), " steps, with ", arena_bytes_,
-               " bytes for intermediate results\n  tier: ", tiers_->describe(), "\n", print(graph_), with_llvm ? "\n" + tiers_->llvm_text() : ""});
+               " bytes for intermediate results\n  tier: ", tiers_->describe(), "\n", print(graph_),
+               with_llvm ? "\n" + tiers_->llvm_text() : ""});
 }
 
 }  // namespace jiffy::compiler

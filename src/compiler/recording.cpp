@@ -36,8 +36,7 @@ Array snapshot_of(const Array& x) {
 
 }  // namespace
 
-Recording::Recording(std::span<const Array> arguments)
-    : arguments_(arguments) {
+Recording::Recording(std::span<const Array> arguments) : arguments_(arguments) {
   for (const Array& x : arguments) {
     stand_ins_.push_back(make_stand_in(x, std::make_unique<HeldArray>(x)));
     if (is_unused(x)) mark_unused(stand_ins_.back());
@@ -151,21 +150,24 @@ void Recording::starting_regions(const RegionCall& call, Outputs outputs) {
             .params = {},
             .input_count = static_cast<uint32_t>(call.inputs.size() + captured.size()),
             .output_count = static_cast<uint32_t>(outputs.size()),
-            .is_backward = is_backward()};
+            .is_backward = is_backward(),
+            .is_recomputed = thread_state.is_recomputing};
   for (const Array& x : call.inputs) node.views.push_back(view_of(x, variable_of(x).value));
   for (const Variable* variable : captured) node.views.push_back(View::whole(variable->value));
   for (const Graph& body : call.bodies) {
     Importer importer(body, graph);
     std::vector<Value*> arguments(captured.size());
     for (const Value* value : body.captured) {
-      arguments[positions.at(&variable_of(value->storage->array))] = importer.add(*value, Kind::argument);
+      arguments[positions.at(&variable_of(value->storage->array))] =
+          importer.add(*value, Kind::argument);
     }
     Region& region = node.regions.emplace_back(importer.copy(body.body));
     for (size_t i = 0; i < captured.size(); ++i) {
       const Storage& outer = *captured[i]->value->storage;
       region.arguments.push_back(
-          arguments[i] != nullptr ? arguments[i]
-                                  : graph.add_value(Kind::argument, outer.dtype, outer.device, outer.layout));
+          arguments[i] != nullptr
+              ? arguments[i]
+              : graph.add_value(Kind::argument, outer.dtype, outer.device, outer.layout));
     }
     for_each_region(region, [&](const Region& inner) { op_count_ += inner.nodes.size(); });
   }
@@ -226,7 +228,8 @@ void Recording::starting(const Call& call, Outputs outputs, bool in_place) {
             .params = call.params,
             .input_count = static_cast<uint32_t>(read.size()),
             .output_count = static_cast<uint32_t>(outputs.size()),
-            .is_backward = is_backward()};
+            .is_backward = is_backward(),
+            .is_recomputed = thread_state.is_recomputing};
   node.views.reserve(read.size() + (in_place ? 0 : outputs.size()) + written.size());
   for (int i = 0; i < read.size(); ++i)
     node.views.push_back(view_of(call.inputs[i], read[i]->value));

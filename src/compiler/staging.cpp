@@ -17,7 +17,8 @@ constexpr int64_t longest_wait = 4096;
 
 Arrays allocate_like(std::span<const View> views) {
   Arrays arrays;
-  for (const View& x : views) arrays.push_back(allocate_on(x.device(), "compile", x.dtype(), x.shape()));
+  for (const View& x : views)
+    arrays.push_back(allocate_on(x.device(), "compile", x.dtype(), x.shape()));
   return arrays;
 }
 
@@ -61,7 +62,8 @@ Arrays written_by(const std::vector<Graph>& bodies) {
 
 }  // namespace
 
-bool apply_regions(const RegionCall& call, Outputs outputs, CodeCache& codes, const std::function<void()>& commit) {
+bool apply_regions(const RegionCall& call, Outputs outputs, CodeCache& codes,
+                   const std::function<void()>& commit) {
   std::optional<Program> program;
   if (!is_dry()) {
     Graph graph = Recording::graph_of(call, outputs);
@@ -91,24 +93,25 @@ Graph Staging::record(const Control& control, const Control::Body& body) const {
   if (bodies_ == Bodies::audited) return graph;
   if (const std::string difference = difference_between(graph, once()); !difference.empty()) {
     control.attempt.is_committed = true;  // Its state has changed, so the plain way is no way out.
-    fail<TransformError>("compile: two runs of the body of a loop or a branch differ in ", difference,
-                         ". Keep its state in the carry, or set ScanOptions::unroll");
+    fail<TransformError>("compile: two runs of the body of a loop or a branch differ in ",
+                         difference, ". Keep its state in the carry, or set ScanOptions::unroll");
   }
   return graph;
 }
 
 Arrays Staging::stage(const Control& control) {
-  RegionCall call{control.is_loop() ? static_cast<const Primitive&>(primitives::loop_p)
-                                    : primitives::branch_p,
-                  control.is_loop() ? control.carry : Arrays{control.selector},
-                  std::vector<Graph>(control.bodies.size())};
+  RegionCall call{
+      control.is_loop() ? static_cast<const Primitive&>(primitives::loop_p) : primitives::branch_p,
+      control.is_loop() ? control.carry : Arrays{control.selector},
+      std::vector<Graph>(control.bodies.size())};
   const Graph* model = nullptr;
   for (size_t k = 0; k < control.bodies.size(); ++k) {
     if (control.bodies[k]) model = &(call.bodies[k] = record(control, control.bodies[k]));
   }
   const Control::Body zeros_like_model = [&](const Arrays&) {
     Arrays results;
-    for (const View& x : model->body.yields) results.push_back(zeros(x.shape(), x.dtype(), x.device()));
+    for (const View& x : model->body.yields)
+      results.push_back(zeros(x.shape(), x.dtype(), x.device()));
     return results;
   };
   for (size_t k = 0; k < control.bodies.size(); ++k) {
@@ -121,7 +124,8 @@ Arrays Staging::stage(const Control& control) {
     control.attempt.is_committed = true;
     if (control.is_loop() && !must_stage()) ++unrecorded_loops_;
   };
-  if (!apply_regions(call, outputs, codes, commit)) control.attempt.abandon("it writes to arrays that overlap");
+  if (!apply_regions(call, outputs, codes, commit))
+    control.attempt.abandon("it writes to arrays that overlap");
   return outputs;
 }
 
@@ -144,7 +148,8 @@ void Staging::note_loop(const std::string& obstacle) {
 std::string Staging::describe() const {
   std::string text;
   if (const int64_t count = unrecorded_loops_; count > 0) {
-    text += join({"\nIn calls that were not replayed, ", count, " loops ran from a recorded step\n  tier: ", codes.describe()});
+    text += join({"\nIn calls that were not replayed, ", count,
+                  " loops ran from a recorded step\n  tier: ", codes.describe()});
   }
   const std::lock_guard lock(mutex_);
   if (!obstacle_.empty()) text += "\nA loop calls its body at every step, because " + obstacle_;

@@ -42,6 +42,7 @@ class Staging final : public Stager {
 
 /// Runs it into `outputs`, unless this is a dry run, and tells the observer. Returns false, having
 /// done neither, if it would write to arrays that overlap. `commit` comes before any effect.
-bool apply_regions(const RegionCall& call, Outputs outputs, CodeCache& codes, const std::function<void()>& commit);
+bool apply_regions(const RegionCall& call, Outputs outputs, CodeCache& codes,
+                   const std::function<void()>& commit);
 
 }  // namespace jiffy::compiler

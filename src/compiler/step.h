@@ -16,7 +16,7 @@ struct ControlSteps {
 
   /// For each region. A loop's last ones copy there whatever of the next carry lies elsewhere.
   std::vector<std::vector<Step>> bodies = {};
-  int64_t work = 0;  // of a loop's step
+  int64_t work = 0;        // of a loop's step
   Tiers* tiers = nullptr;  // its program's
 };
 

@@ -37,8 +37,9 @@ UnitSource Tiers::source_of(const Step& loop) const {
 
 UnitSource Tiers::source_of(std::span<const Step> steps) const {
   const auto end = static_cast<int>(steps.data() + steps.size() - steps_.data());
-  return {graph_, {steps[0].node, steps.size()}, false,
-          [&](const Storage& storage) { return last_uses_[storage.id] >= end; }};
+  return {graph_, {steps[0].node, steps.size()}, false, [&](const Storage& storage) {
+            return last_uses_[storage.id] >= end;
+          }};
 }
 
 const Link* Tiers::link_of(const Step& loop) {
@@ -53,7 +54,8 @@ const Link* Tiers::link_of(const Step& loop) {
 void Tiers::order_loops(const Step& hot) {
   std::vector<CodeCache::Order> orders;
   for (const auto& [loop, link] : loops_) {
-    if (link && link->code->is_wanted() && (loop == &hot || link->code->work > cache_.patience() / 8)) {
+    if (link && link->code->is_wanted() &&
+        (loop == &hot || link->code->work > cache_.patience() / 8)) {
       orders.push_back({link->code, std::make_unique<Unit>(source_of(*loop))});
     }
   }
@@ -64,7 +66,8 @@ void Tiers::resume(const Step& loop, Pacer& pacer) {
   if (download_choice(loop.call.outputs()[0]) == 0) return;
   const Link* link = link_of(loop);
   for (bool has_ended = false; !has_ended;) {
-    if (link != nullptr && link->code->work >= cache_.patience() && link->code->is_wanted()) order_loops(loop);
+    if (link != nullptr && link->code->work >= cache_.patience() && link->code->is_wanted())
+      order_loops(loop);
     if (const MachineCode* code = link != nullptr ? link->code->get() : nullptr) {
       int64_t node = 0;
       return code->run(link->linkage, pacer, node);
@@ -112,7 +115,8 @@ void Tiers::run_part(const Part& part, const Step*& step, Pacer& pacer) const {
 }
 
 void Tiers::run(const Step*& step, Pacer& pacer) {
-  if (ordered_at_fork_depth_ != fork_depth && (work_done_ += work_) >= cache_.patience()) order_parts();
+  if (ordered_at_fork_depth_ != fork_depth && (work_done_ += work_) >= cache_.patience())
+    order_parts();
   const auto replay_to = [&](const Step* end) {
     for (; step != end; ++step) step->run(pacer);
   };
@@ -135,7 +139,8 @@ std::string Tiers::describe() const {
   }
   if (native_steps == steps_.size() && !last_uses_.empty()) return "machine code";
   if (native_steps > 0) {
-    return join({"machine code for ", native_steps, " steps, and replay for the rest, because ", excuse});
+    return join(
+        {"machine code for ", native_steps, " steps, and replay for the rest, because ", excuse});
   }
   size_t native_loops = 0;
   std::string loops_excuse;
@@ -147,7 +152,8 @@ std::string Tiers::describe() const {
     }
   }
   if (native_loops == 0) return "replay, because " + (loops_.empty() ? excuse : loops_excuse);
-  return join({"machine code for ", native_loops, " of its ", loops_.size(), " loops, and replay for the rest, because ",
+  return join({"machine code for ", native_loops, " of its ", loops_.size(),
+               " loops, and replay for the rest, because ",
                native_loops < loops_.size() ? loops_excuse : excuse});
 }
 
@@ -156,7 +162,8 @@ std::string Tiers::llvm_text() const {
   if (obstacle_ != nullptr) return text;
   for (const Part& part : parts_) text += llvm_text_of(Unit(source_of(part.steps)));
   for_each_step(steps_, [&](const Step& step) {
-    if (is_loop(step) && ops_in(*step.node) <= longest_loop) text += llvm_text_of(Unit(source_of(step)));
+    if (is_loop(step) && ops_in(*step.node) <= longest_loop)
+      text += llvm_text_of(Unit(source_of(step)));
   });
   return text;
 }

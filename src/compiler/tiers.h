@@ -1,7 +1,7 @@
 // Which parts of one program run as machine code.
 //
-// Each loop is a unit, which takes over between any two steps. The whole program is cut into further
-// units, once what lies outside its loops has taken long enough too.
+// Each loop is a unit, which takes over between any two steps. The whole program is cut into
+// further units, once what lies outside its loops has taken long enough too.
 #pragma once
 
 #include <deque>

@@ -13,7 +13,8 @@ namespace {
 // A constant of more elements is read from memory.
 constexpr int64_t most_written_out = 16;
 
-// The view that a gather or a scatter indexes along its first axis, or null.
+// The view that a gather or a scatter indexes along its first axis, or null. A small array that is
+// written is likely to be a loop's state, and is better known in full.
 const View* indexed_by(const Node& node) {
   const PrimitiveKind kind = node.primitive->kind;
   if ((kind != PrimitiveKind::gather && kind != PrimitiveKind::scatter) ||
@@ -21,7 +22,9 @@ const View* indexed_by(const Node& node) {
     return nullptr;
   }
   const View& indexed = kind == PrimitiveKind::gather ? node.inputs()[0] : node.outputs()[0];
-  return indexed.size() > 0 ? &indexed : nullptr;
+  const bool is_state = kind == PrimitiveKind::scatter && node.primitive != &primitives::stack_p &&
+                        indexed.size() <= most_written_out;
+  return indexed.size() > 0 && !is_state ? &indexed : nullptr;
 }
 
 class Indexer {
@@ -41,7 +44,8 @@ class Indexer {
       const bool is_made = i >= static_cast<int>(node.input_count) && x.value->previous == nullptr;
       index_.storages.push_back({&x.storage(), number, i, is_made});
     }
-    if (const View* indexed = indexed_by(node); indexed != nullptr && !is_made(indexed->storage())) {
+    if (const View* indexed = indexed_by(node);
+        indexed != nullptr && !is_made(indexed->storage())) {
       index_.open_ends.emplace(&node, index_.extents.size());
       index_.extents.push_back(indexed->shape()[0]);
     }
@@ -86,7 +90,8 @@ class KeyWriter {
     for (const View& x : node.views) {
       add(x.storage());
       add(x.offset);
-      const bool is_passed_on = primitives::is_control(*node.primitive) && is_open_ended(x.storage());
+      const bool is_passed_on =
+          primitives::is_control(*node.primitive) && is_open_ended(x.storage());
       if (!is_passed_on) add(*x.layout, &x == open);
     }
     add(std::ssize(node.regions));
@@ -133,7 +138,8 @@ class KeyWriter {
     add(detail::ordinal(storage.dtype));
     if (!is_open_ended(storage)) add(*storage.layout, false);
     if (const UnitSource::Use* use = use_of(storage)) {
-      add(std::ssize(use->constant) << 2 | int64_t{use->is_seen_outside} << 1 | int64_t{use->is_open_ended});
+      add(std::ssize(use->constant) << 2 | int64_t{use->is_seen_outside} << 1 |
+          int64_t{use->is_open_ended});
       key += use->constant;
     }
   }
@@ -175,7 +181,8 @@ UnitSource::UnitSource(const Graph& graph, std::span<const Node> nodes, bool res
     const Storage& storage = *slot.storage;
     const Node* node = index.nodes[slot.node];
     const bool is_at_top = node >= nodes.data() && node < nodes.data() + nodes.size();
-    Use& use = uses.emplace_back(Use{!slot.is_made, !slot.is_made || (is_at_top && is_needed_later(storage)),
+    Use& use = uses.emplace_back(Use{!slot.is_made,
+                                     !slot.is_made || (is_at_top && is_needed_later(storage)),
                                      slot.is_open_ended});
     // What a loop is given, such as where it ends, differs between its uses.
     if (storage.kind == Storage::Kind::constant && storage.layout->size <= most_written_out &&
@@ -193,7 +200,10 @@ std::string UnitSource::key() const {
 }
 
 Unit::Unit(const UnitSource& source)
-    : graph(copy_of(source)), index(graph.body.nodes), resumes_loop(source.resumes_loop), uses_(source.uses) {}
+    : graph(copy_of(source)),
+      index(graph.body.nodes),
+      resumes_loop(source.resumes_loop),
+      uses_(source.uses) {}
 
 Unit::Use Unit::use_of(const Storage& storage) const {
   const auto slot = index.slots.find(&storage);

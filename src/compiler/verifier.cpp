@@ -63,7 +63,8 @@ class Verifier {
   void check_node(const Node& node) {
     node_ = nullptr;
     const bool is_control = primitives::is_control(*node.primitive);
-    if ((node.output_count == 0 && !is_control) || node.input_count + node.output_count > node.views.size()) {
+    if ((node.output_count == 0 && !is_control) ||
+        node.input_count + node.output_count > node.views.size()) {
       refuse("a node of ", node.primitive->name, " lacks an output");
     }
     node_ = &node;
@@ -195,14 +196,16 @@ class Verifier {
       refuse("it lacks an input, or has the wrong number of regions");
     }
     const View& choice = node.inputs()[0];
-    if (!choice.shape().empty() || (choice.dtype() != bool_ && (is_loop || choice.dtype() != int64))) {
+    if (!choice.shape().empty() ||
+        (choice.dtype() != bool_ && (is_loop || choice.dtype() != int64))) {
       refuse("its first input cannot steer it");
     }
     const auto is_alike = [](const View& a, const View& b) {
       return identical(a.dtype(), b.dtype()) && a.device() == b.device() && a.shape() == b.shape();
     };
     const size_t carried = is_loop ? node.output_count : 0;
-    if (!std::ranges::equal(node.inputs().first(carried), node.outputs().first(carried), is_alike)) {
+    if (!std::ranges::equal(node.inputs().first(carried), node.outputs().first(carried),
+                            is_alike)) {
       refuse("the carry changes its type");
     }
     const std::span<const View> given = node.inputs().subspan(is_loop ? 0 : 1);
@@ -219,7 +222,8 @@ class Verifier {
       for (const View& x : region.yields) {
         const auto is_its = [&](const View& y) { return &y.storage() == &x.storage(); };
         if (x.storage().kind != Kind::temporary || !x.layout->is_contiguous ||
-            x.size() != x.storage().layout->size || std::ranges::count_if(region.yields, is_its) > 1) {
+            x.size() != x.storage().layout->size ||
+            std::ranges::count_if(region.yields, is_its) > 1) {
           refuse("a region yields what is not a new array of its own");
         }
       }

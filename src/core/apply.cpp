@@ -166,7 +166,8 @@ Array apply(const Call& call) {
 }
 
 void apply_in_place(const Call& call, const Array& target) {
-  if (RowFilter* filter = thread_state.row_filter; filter && filter->try_write(call, target)) return;
+  if (RowFilter* filter = thread_state.row_filter; filter && filter->try_write(call, target))
+    return;
   Survey survey(call);
   survey.add(call, target);
   if (!survey.is_on_host()) result_device(call, &target);

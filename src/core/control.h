@@ -2,7 +2,8 @@
 //
 // Eagerly they are plain C++ loops and branches. Under `compile` they are *staged*: each body is
 // run once, *dry*, which records its ops and runs none, and then the whole runs from the recording.
-// A dry run has no effects, so one that meets an obstacle is dropped, and the plain form takes over.
+// A dry run has no effects, so one that meets an obstacle is dropped, and the plain form takes
+// over.
 #pragma once
 
 #include <functional>

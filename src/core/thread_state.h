@@ -37,6 +37,9 @@ class Observer {
   /// An array was made without an op.
   virtual void made(const Array& storage) = 0;
 
+  /// An array's address is given out, and so it may be written without an op.
+  virtual void lending(const Array& /*x*/) {}
+
   /// The function did something that replaying its ops would not do. In a dry run it throws.
   virtual void refuse(std::string reason) = 0;
 
@@ -60,6 +63,7 @@ struct ThreadState {
   DryRun* dry_run;               // the innermost
   RowFilter* row_filter;         // likewise
   int backward_depth;            // how many backward passes are under way
+  bool is_recomputing;           // what a checkpoint has dropped
   bool is_hooked;                // whether fast paths are barred, or there is a timeline
 };
 

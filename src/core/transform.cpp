@@ -44,9 +44,8 @@ Array Transform::from_parts(Results /*parts*/) {
 
 bool Transform::pervades(const Array& x) const {
   const Trace* trace = trace_of(x);
-  return trace != nullptr &&
-         (owns(x) ||
-          (pervades(trace->value) && (!trace->tangent.defined() || pervades(trace->tangent))));
+  return trace != nullptr && (owns(x) || (pervades(trace->value) &&
+                                          (!trace->tangent.defined() || pervades(trace->tangent))));
 }
 
 std::vector<Array> Transform::stage(const Control& control, const Control::Lower& lower) {
@@ -131,6 +130,7 @@ void check_usable(const char* operation, const Array& x) {
 
 void before_export(const char* operation, const Array& x) {
   before_read(operation, x);
+  if (is_observed()) thread_state.observer->lending(x);
   if (!is_on_host(x)) {
     fail<ValueError>(operation, ": the array is on ", name_of(device_of(x)),
                      ". Copy it to the host first");

@@ -70,6 +70,10 @@ class Transform : public std::enable_shared_from_this<Transform> {
   /// Told of each loop and branch, staged or not.
   virtual void note_control_flow() {}
 
+  /// Bracket each loop, likewise.
+  virtual void enter_loop() {}
+  virtual void leave_loop() noexcept {}
+
   virtual bool keeps_tape() const { return false; }
   virtual bool has_rows() const { return false; }
 

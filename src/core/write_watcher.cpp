@@ -31,7 +31,13 @@ void Watcher::start_watching() noexcept {
   linked_ = true;
 }
 
+void Watcher::let_go() noexcept {
+  stop_watching();
+  watched_ = Array();
+}
+
 void Watcher::stop_watching() noexcept {
+  if (!watched_.defined()) return;
   Block& storage = storage_of(watched_);
   const WatchersLock lock(storage);
   if (linked_) unlink(storage);
@@ -63,6 +69,7 @@ void Watcher::notify(Block& storage, const Array* target) {
 
 void begin_export(const Array& x) {
   if (is_watched(x)) Watcher::notify(storage_of(x), nullptr);
+  if (is_observed()) thread_state.observer->lending(x);
   ++storage_of(x).exports;
 }
 

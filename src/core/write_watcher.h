@@ -29,6 +29,9 @@ class Watcher {
   void start_watching() noexcept;
   void stop_watching() noexcept;
 
+  /// Stops for good, and no longer keeps the array alive.
+  void let_go() noexcept;
+
   /// `target` is about to be written, or is null when the storage is being lent to another
   /// library. Returns whether to go on watching, or throws to prevent the change.
   virtual bool before_change(const Array* target) = 0;

@@ -102,8 +102,10 @@ void Scatter::pull_back(Backward& call, const Array& cotangent) const {
   if (combine == Combine::last) {
     // Even with no traced value, the overwritten places must lose their cotangent.
     scatter(cotangent, picks, 0);
-    const bool may_repeat = std::ranges::any_of(picks.indices, [](const Array& x) { return x.size() > 1; });
-    if (call.wants(0) && may_repeat) written = where(survivors(cotangent, picks, written.shape()), written, 0);
+    const bool may_repeat =
+        std::ranges::any_of(picks.indices, [](const Array& x) { return x.size() > 1; });
+    if (call.wants(0) && may_repeat)
+      written = where(survivors(cotangent, picks, written.shape()), written, 0);
   }
   if (call.wants(0)) call.add(0, std::move(written));
 }

@@ -112,7 +112,8 @@ class Nonzero final : public Family<PrimitiveKind::nonzero, NonzeroParams> {
 
 inline constexpr Gather gather_p("index");
 inline constexpr Scatter scatter_p("assignment", Scatter::Combine::last);
-inline constexpr Scatter stack_p("scan", Scatter::Combine::last);  // to an array that only `scan` sees
+inline constexpr Scatter stack_p("scan",
+                                 Scatter::Combine::last);  // to an array that only `scan` sees
 inline constexpr Scatter scatter_add_p("scatter_add", Scatter::Combine::add);
 inline constexpr BoundIndex put_index_p("put", true);
 inline constexpr BoundIndex choose_index_p("choose", false);

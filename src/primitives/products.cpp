@@ -9,10 +9,12 @@
 namespace jiffy::primitives {
 namespace {
 
-// `x @ y`, laid out in column-major order if asked.
+// `x @ y`, laid out in column-major order if asked. An outer product is elementwise, so that it
+// fuses with the sum that it goes into.
 Array product(const Array& x, const Array& y, bool column_major) {
-  if (!column_major) return matmul(x, y);
-  return matrix_transpose(matmul(matrix_transpose(y), matrix_transpose(x)));
+  if (column_major)
+    return matrix_transpose(product(matrix_transpose(y), matrix_transpose(x), false));
+  return x.shape().back() == 1 ? x * y : matmul(x, y);
 }
 
 Array as_rows(const Array& x) {

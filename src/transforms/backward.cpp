@@ -89,6 +89,7 @@ Sweep::Sweep(int64_t slot_count, bool has_control_flow, std::vector<const Transf
       reads_(slot_count),
       has_control_flow_(has_control_flow),
       spreading_(std::move(spreading)) {
+  if (has_control_flow && thread_state.innermost == nullptr) looped_.emplace(cotangents_);
   ++thread_state.backward_depth;
 }
 
@@ -105,9 +106,21 @@ void Sweep::visit_from(const Tape::Node* last) {
 }
 
 void Sweep::visit(const Tape::Node& node) {
-  if (node.form == Tape::Form::several_results) {
-    if (node.region != nullptr) return visit(*node.region);
-    return node.custom != nullptr ? visit(*node.custom) : visit_several(node);
+  using enum Tape::Form;
+  switch (node.form) {
+    case several_results:
+      if (node.region != nullptr) return visit(*node.region);
+      return node.custom != nullptr ? visit(*node.custom) : visit_several(node);
+    case loop_start:
+      if (looped_) looped_->finish();
+      return;
+    case checkpoint_start:
+      return node.recomputation->drop(restored_);
+    case checkpoint_end:
+      return node.recomputation->restore(restored_);
+    case one_result:
+    case write:
+      break;
   }
   Cotangent& cotangent = of(*node.result().slot);
   if (cotangent.is_zero()) return;
@@ -116,10 +129,14 @@ void Sweep::visit(const Tape::Node& node) {
   if (has_control_flow_) doubt_ = cotangent.doubt();
   widened_.clear();
   const bool writes = node.form == Tape::Form::write;
-  is_postponing_ = node.inputs.size() == 2 && node.inputs[1].slot != nullptr && !writes &&
-                   !of(*node.inputs[1].slot).is_zero() && !has_control_flow_ &&
-                   node.primitive->kind == PrimitiveKind::matmul && Postponed::is_worthwhile(node);
-  if (is_postponing_) return postpone(node, cotangent.take());
+  postponed_input_ = looped_ ? LoopedTerms::matrix_of(node) : -1;
+  if (postponed_input_ >= 0) return postpone_in_loop(node, cotangent.take());
+  if (node.inputs.size() == 2 && node.inputs[1].slot != nullptr && !writes &&
+      !of(*node.inputs[1].slot).is_zero() && !has_control_flow_ &&
+      node.primitive->kind == PrimitiveKind::matmul && Postponed::is_worthwhile(node)) {
+    postponed_input_ = 1;
+    return postpone(node, cotangent.take());
+  }
   node.primitive->pull_back(
       *this, writes ? cotangent.part(node.result(), node.result().shape) : cotangent.take());
 }
@@ -165,7 +182,7 @@ void Sweep::visit_several(const Tape::Node& node) {
   }
   node_ = &node;
   widened_.clear();
-  is_postponing_ = false;
+  postponed_input_ = -1;
   node.primitive->pull_back_all(*this, cotangents);
 }
 
@@ -237,12 +254,21 @@ void Sweep::postpone(const Tape::Node& node, Array cotangent) {
   terms.matrix = &matrix;
   terms.elements += element_count(node.inputs[0].shape) + cotangent.size();
   terms.inputs.push_back(node.inputs.data());
+  terms.recomputed.push_back(node.inputs[0].value->is_retired() ? saved(node.inputs[0]) : Array());
   terms.cotangents.push_back(std::move(cotangent));
   if (terms.elements >= Postponed::most_elements) settle(*matrix.slot);
 }
 
+void Sweep::postpone_in_loop(const Tape::Node& node, const Array& cotangent) {
+  const int other = 1 - postponed_input_;
+  if (wants(other)) node.primitive->pull_back(*this, cotangent);
+  reads_.note(node.inputs[postponed_input_]);
+  looped_->add(node, input(other), cotangent, doubt_);
+}
+
 // Must come before a slot's cotangent is read or cleared.
 void Sweep::settle(const Slot& slot) {
+  if (looped_) looped_->settle(slot);
   if (postponed_.empty()) return;
   const auto entry = postponed_.extract(slot.index);
   if (entry.empty()) return;
@@ -253,14 +279,12 @@ void Sweep::settle(const Slot& slot) {
     return parts.size() == 1 ? parts[0] : concat(parts);
   };
   Postponed& terms = entry.mapped();
-  Arrays inputs;
-  for (const Use* input : terms.inputs) inputs.push_back(saved(*input));
-  add_to(*terms.matrix, matmul(matrix_transpose(joined(std::move(inputs))),
-                               joined(std::move(terms.cotangents))));
-}
-
-const Array& Sweep::value_of(const Snapshot& snapshot) const {
-  return snapshot.is_retired() ? popped_.at(&snapshot) : snapshot.value();
+  Arrays inputs = std::move(terms.recomputed);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) inputs[i] = saved(*terms.inputs[i]);
+  }
+  add_to(*terms.matrix,
+         matmul(matrix_transpose(joined(std::move(inputs))), joined(std::move(terms.cotangents))));
 }
 
 const Array& Sweep::saved(const Use& use) const {

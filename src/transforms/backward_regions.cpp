@@ -23,6 +23,12 @@ Array Sweep::widened(const Array& x) const {
   });
 }
 
+StackPlace Sweep::top_of(const Tape::Region& region) const {
+  const auto refilled = restored_.stacks.find(region.stack.block());
+  return {refilled != restored_.stacks.end() ? refilled->second : region.stack,
+          copy(value_of(*region.top))};
+}
+
 Cotangent Sweep::take_from(const Use& use) {
   return use.slot != nullptr ? std::exchange(of(*use.slot), {}) : Cotangent();
 }
@@ -39,7 +45,7 @@ void Sweep::run_segment(const Tape::Segment& segment, std::span<const Cotangent>
   std::fill(cotangents_.begin() + segment.first_slot, cotangents_.begin() + segment.end_slot,
             Cotangent());
   const Array start = segment.has_staged_regions ? place.pop(int64, {}) : Array();
-  segment.residuals.pop(place, popped_);
+  segment.residuals.pop(place, restored_.values);
   for (size_t i = 0; i < segment.outputs.size(); ++i) pass_on(segment.outputs[i], seeds[i]);
   visit_from(segment.last);
   if (start.defined()) overwrite(name, place.position, start);
@@ -48,7 +54,7 @@ void Sweep::run_segment(const Tape::Segment& segment, std::span<const Cotangent>
 void Sweep::visit_branch(const Tape::Region& region) {
   std::vector<Cotangent> seeds;
   for (const Use& output : region.outputs) seeds.push_back(take_from(output));
-  const StackPlace place{region.stack, copy(value_of(*region.top))};
+  const StackPlace place = top_of(region);
   std::vector<Control::Body> bodies;
   for (const Tape::Segment& segment : region.segments) {
     bodies.emplace_back([&](const Arrays&) {
@@ -70,8 +76,9 @@ std::vector<Cotangent> Sweep::visit_loop(const Tape::Region& region,
       if (carried[i] == Certainty::never) continue;
       const Cotangent cotangent = take_from(uses[i]);
       const Slot& slot = *uses[i].slot;
-      carry.arrays.push_back(widened(
-          cotangent.is_zero() ? zeros(slot.shape, working_dtype(slot), slot.device) : cotangent.sum()));
+      carry.arrays.push_back(widened(cotangent.is_zero()
+                                         ? zeros(slot.shape, working_dtype(slot), slot.device)
+                                         : cotangent.sum()));
       if (carried[i] == Certainty::surely) continue;
       carry.arrays.push_back(widened(cotangent.is_in_doubt() && !cotangent.is_zero()
                                          ? cotangent.doubt()
@@ -89,11 +96,12 @@ std::vector<Cotangent> Sweep::visit_loop(const Tape::Region& region,
     }
     return cotangents;
   };
-  const StackPlace place{region.stack, copy(value_of(*region.top))};
-  return unpack(repeat_steadily(name, pack(value_of(*region.key), region.outputs), [&](const Carry& now) {
-    run_segment(step, unpack(now.arrays), place);
-    return pack(now.arrays[1] - 1, step.inputs);
-  }));
+  const StackPlace place = top_of(region);
+  return unpack(
+      repeat_steadily(name, pack(value_of(*region.key), region.outputs), [&](const Carry& now) {
+        run_segment(step, unpack(now.arrays), place);
+        return pack(now.arrays[1] - 1, step.inputs);
+      }));
 }
 
 void Sweep::visit(const Tape::Region& region) {
@@ -109,7 +117,8 @@ void Sweep::visit(const Tape::Region& region) {
                                     : Certainty::surely;
   });
   const auto is_carried = [](Certainty certainty) { return certainty != Certainty::never; };
-  if (reachability.changes.empty() && std::ranges::none_of(reachability.carried, is_carried)) return;
+  if (reachability.changes.empty() && std::ranges::none_of(reachability.carried, is_carried))
+    return;
 
   std::vector<Reachability::Change> pinned;
   for (const Reachability::Change& change : reachability.changes) {
@@ -117,6 +126,7 @@ void Sweep::visit(const Tape::Region& region) {
     of(*change.slot).pin(*change.slot, [&](const Array& x) { return widened(x); });
     pinned.push_back(change);
   }
+  if (looped_ && region.is_in_loop) looped_->pin(region);
   // A pullback may be called after its compiled function has returned.
   const Override stager(thread_state.stager,
                         thread_state.stager != nullptr ? thread_state.stager : region.stager.get());

@@ -168,8 +168,8 @@ Array Batcher::replacement(const Call& call, int i) {
 }
 
 template <class Rule>
-[[gnu::noinline]] std::invoke_result_t<Rule, const Batch&> Batcher::with_replaced(const Call& call,
-                                                                                  const Rule& rule) {
+[[gnu::noinline]] std::invoke_result_t<Rule, const Batch&> Batcher::with_replaced(
+    const Call& call, const Rule& rule) {
   detail::SmallVector<Array, 6> inputs;
   for (int i = 0; i < call.inputs.size(); ++i) inputs.push_back(replacement(call, i));
   return with_batch(call.with(Inputs::list_of(inputs)), rule, true);
@@ -238,7 +238,8 @@ Arrays Batcher::apply_custom(const CustomVjp& custom, const Arrays& inputs) {
   const Randomness randomness = randomness_;
   const Override draws(randomness_, Randomness::same);
   const Override<const char*> writes(write_barrier->write_refusal, nullptr);
-  const Override filter(thread_state.row_filter, mask != nullptr ? nullptr : thread_state.row_filter);
+  const Override filter(thread_state.row_filter,
+                        mask != nullptr ? nullptr : thread_state.row_filter);
   const Override is_passive(is_passive_, true);
   Arrays results =
       jiffy::apply_custom(batched_custom(custom, batched, size, randomness, start_), values);

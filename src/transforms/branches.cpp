@@ -36,7 +36,8 @@ Arrays branch_by_row(const char* name, const Array& selector, std::span<const Fu
       return spread_over_all(std::move(results));
     };
     // With no rows at all, only running the branches can tell their results' types.
-    const Array is_taken = has_no_rows(active) ? scalar_array(name, true, bool_) : in_any_row(active);
+    const Array is_taken =
+        has_no_rows(active) ? scalar_array(name, true, bool_) : in_any_row(active);
     Arrays results = choose(name, is_taken, {nullptr, body});
     if (!has_run || (results.empty() && merged && !merged->empty())) continue;
     if (merged) check_agree(name, *merged, results);

@@ -74,6 +74,23 @@ int64_t read(const char* name, const Array& selector) {
   return download_choice(selector);
 }
 
+// Tells the running transforms, while it lives, that they are in a loop.
+class LoopScope {
+ public:
+  LoopScope() {
+    for (Transform* at = thread_state.innermost; at != nullptr; at = at->enclosing()) {
+      at->enter_loop();
+      entered_.push_back(at);
+    }
+  }
+  ~LoopScope() { std::ranges::for_each(entered_, &Transform::leave_loop); }
+  LoopScope(const LoopScope&) = delete;
+  LoopScope& operator=(const LoopScope&) = delete;
+
+ private:
+  detail::SmallVector<Transform*, 4> entered_;
+};
+
 // Takes a loop's first steps, and then tries to stage the rest.
 class Stepper {
  public:
@@ -160,7 +177,7 @@ class Stepper {
 };
 
 Arrays go_on(const char* name, Carry carry, const Step& step, const Finish& finish, Stepper stepper,
- uint64_t start) {
+             uint64_t start) {
   for (InterruptPoll poll;; poll.count(64)) {
     const Array& goes_on = carry.arrays[0];
     const bool is_open = must_stage() && !is_fixed(goes_on);
@@ -267,6 +284,7 @@ Arrays choose(const char* name, const Array& selector, const std::vector<Control
 Carry count_through(const char* name, Positions positions, Carry carry, const CountedStep& step,
                     bool unroll) {
   const auto [first, count, stride] = positions;
+  const LoopScope scope;
   Stepper stepper(name, false);
   int64_t position = first;
   const Step plain_step = [&](const Carry& now) { return step(now, position); };
@@ -290,6 +308,7 @@ Carry count_through(const char* name, Positions positions, Carry carry, const Co
 }
 
 Arrays repeat(const char* name, Carry carry, const Step& step, const Finish& finish) {
+  const LoopScope scope;
   return go_on(name, std::move(carry), step, finish, Stepper(name, false), ++current_epoch);
 }
 

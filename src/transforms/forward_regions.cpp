@@ -39,7 +39,8 @@ class Recorder::Staging {
         control_(control),
         first_snapshot_(tape_.last_snapshot()),
         is_outermost_(tape_.stack == nullptr),
-        place_(is_outermost_ ? StackPlace{ByteStack::make_handle(), zeros({}, int64)} : *tape_.stack) {
+        place_(is_outermost_ ? StackPlace{ByteStack::make_handle(), zeros({}, int64)}
+                             : *tape_.stack) {
     region_.kind = control.is_loop() ? Tape::Region::Kind::loop : Tape::Region::Kind::branch;
     region_.first_slot = tape_.slot_count();
     region_.segments.resize(control.bodies.size());
@@ -72,7 +73,8 @@ class Recorder::Staging {
   Array value_of(const Array& x) const { return recorder_.owns(x) ? recorder_.unwrap(x) : x; }
 
   void for_each_snapshot(void (Snapshot::*visit)()) const {
-    for (Snapshot* at = tape_.last_snapshot(); at != first_snapshot_; at = at->previous) (at->*visit)();
+    for (Snapshot* at = tape_.last_snapshot(); at != first_snapshot_; at = at->previous)
+      (at->*visit)();
   }
 
   Arrays traced(Arrays values, std::vector<Tape::Use>& uses) {
@@ -95,7 +97,8 @@ class Recorder::Staging {
     });
     is_traced_.resize(std::max(is_traced_.size(), results.size()));
     for (size_t i = 0; i < results.size(); ++i) {
-      if (control_.is_loop() && is_traced_[i] != recorder_.owns(results[i])) control_.attempt.postpone();
+      if (control_.is_loop() && is_traced_[i] != recorder_.owns(results[i]))
+        control_.attempt.postpone();
       is_traced_[i] = is_traced_[i] || recorder_.owns(results[i]);
       segment.outputs.push_back(use_of(results[i]));
       results[i] = value_of(results[i]);
@@ -119,13 +122,16 @@ class Recorder::Staging {
     }
     Arrays outputs = traced(results, region_.outputs);
     const auto is_empty = [](const Tape::Segment& segment) { return segment.last == nullptr; };
-    if (std::ranges::all_of(region_.segments, is_empty) && std::ranges::count(is_traced_, true) == 0) {
+    if (std::ranges::all_of(region_.segments, is_empty) &&
+        std::ranges::count(is_traced_, true) == 0) {
       return outputs;
     }
     region_.key = tape_.save(control_.is_loop() ? results.back() : control_.selector);
     region_.top = tape_.save(copy(place_.position));
     region_.stack = place_.stack;
     region_.stager = thread_state.stager->shared_from_this();
+    region_.is_in_loop = recorder_.loop_depth_ > 0;
+    if (is_outermost_) tape_.stacks.push_back(place_.stack);
     ++tape_.staged_regions;
     tape_.append(std::move(region_));
     return outputs;

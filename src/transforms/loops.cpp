@@ -64,8 +64,8 @@ Array as_condition(const char* name, const Operand& condition) {
 }
 
 // Two arrays go before the program's: whether any row goes on, and which do.
-Arrays while_loop(const std::function<Array(const Carry&)>& condition, const Step& body, Carry carry,
-                 const char* name) {
+Arrays while_loop(const std::function<Array(const Carry&)>& condition, const Step& body,
+                  Carry carry, const char* name) {
   note_control_flow();
   const auto with_own = [](Carry given, const Array& goes_on, char stage) {
     given.arrays.insert(given.arrays.begin(), {in_any_row(goes_on), goes_on});
@@ -73,7 +73,8 @@ Arrays while_loop(const std::function<Array(const Carry&)>& condition, const Ste
     return given;
   };
   const auto without_own = [](const Carry& all) {
-    return Carry{{all.arrays.begin() + 2, all.arrays.end()}, all.form.substr(0, all.form.size() - 1)};
+    return Carry{{all.arrays.begin() + 2, all.arrays.end()},
+                 all.form.substr(0, all.form.size() - 1)};
   };
   const auto step = [&](const Carry& all) {
     const Array& active = all.arrays[1];
@@ -108,7 +109,7 @@ Arrays while_loop(const std::function<Array(const Carry&)>& condition, const Ste
 }
 
 Arrays fori_loop(const Operand& lower, const Operand& upper,
-                const std::function<Carry(const Array& i, const Carry&)>& body, Carry carry) {
+                 const std::function<Carry(const Array& i, const Carry&)>& body, Carry carry) {
   constexpr auto name = "fori_loop";
   const Array first = as_bound(lower);
   const Array end = as_bound(upper);
@@ -121,7 +122,7 @@ Arrays fori_loop(const Operand& lower, const Operand& upper,
     };
     carry.arrays.push_back(first);
     Arrays last = while_loop([&](const Carry& all) { return all.arrays.back() < end; }, step,
-                       std::move(carry), name);
+                             std::move(carry), name);
     last.pop_back();
     return last;
   }
@@ -134,7 +135,8 @@ Arrays fori_loop(const Operand& lower, const Operand& upper,
   }
   const auto step = [&](const Carry& now, const Index& position) {
     const int64_t* number = std::get_if<int64_t>(&position);
-    Carry next = body(number ? scalar_array(name, *number, int64) : copy(std::get<Array>(position)), now);
+    Carry next =
+        body(number ? scalar_array(name, *number, int64) : copy(std::get<Array>(position)), now);
     accept_carry(name, now.arrays, next.arrays, number != nullptr && *number == from);
     return next;
   };

@@ -12,11 +12,11 @@ using FormedScanStep =
 ScanResult scan(const FormedScanStep& step, Arrays carry, std::string& form, const Arrays& inputs,
                 ScanOptions options);
 
-Arrays while_loop(const std::function<Array(const Carry&)>& condition, const Step& body, Carry carry,
-                 const char* name = "while_loop");
+Arrays while_loop(const std::function<Array(const Carry&)>& condition, const Step& body,
+                  Carry carry, const char* name = "while_loop");
 
 Arrays fori_loop(const Operand& lower, const Operand& upper,
-                const std::function<Carry(const Array& i, const Carry&)>& body, Carry carry);
+                 const std::function<Carry(const Array& i, const Carry&)>& body, Carry carry);
 
 /// Whether a value of one dtype may take the place of another. A weak float stands for a number,
 /// which fits any float.

@@ -81,9 +81,11 @@ class Walk {
   }
 
   // Returns what reaches its inputs, and forgets its own slots.
-  std::vector<Certainty> through(const Tape::Segment& segment, const std::vector<Certainty>& seeds) {
+  std::vector<Certainty> through(const Tape::Segment& segment,
+                                 const std::vector<Certainty>& seeds) {
     for (size_t i = 0; i < segment.outputs.size(); ++i) add(segment.outputs[i], seeds[i]);
-    for (const Tape::Node* node = segment.last; node != nullptr; node = node->previous) visit(*node);
+    for (const Tape::Node* node = segment.last; node != nullptr; node = node->previous)
+      visit(*node);
     std::vector<Certainty> reached;
     for (const Tape::Use& input : segment.inputs) reached.push_back(of(input));
     changed.erase(changed.lower_bound(segment.first_slot), changed.lower_bound(segment.end_slot));

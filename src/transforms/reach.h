@@ -18,7 +18,8 @@ class Reachability {
   };
 
   /// `before` tells of each slot as it is when the pass comes to `region`.
-  Reachability(const Tape::Region& region, const std::function<Certainty(const Tape::Slot&)>& before);
+  Reachability(const Tape::Region& region,
+               const std::function<Certainty(const Tape::Slot&)>& before);
 
   /// The slots from before the region whose cotangents its bodies add to or clear, in order.
   std::vector<Change> changes;

@@ -67,13 +67,25 @@ Arrays Recorder::apply_custom(const CustomVjp& custom, const Arrays& inputs) {
   return std::move(forward.outputs);
 }
 
-Tape::Node* Recorder::record_inputs(const Call& call, const Unwrapped& outer, Reads reads, Tape::Form form,
-                          int result_count) {
+void Recorder::enter_loop() {
+  if (loop_depth_ == 0) {
+    slots_before_loop_ = tape_.slot_count();
+    tape_.mark(Tape::Form::loop_start);
+  }
+  ++loop_depth_;
+}
+
+Tape::Node* Recorder::record_inputs(const Call& call, const Unwrapped& outer, Reads reads,
+                                    Tape::Form form, int result_count) {
   Tape::Node* node = tape_.start_node(call, form, result_count);
   for (int i = 0; i < call.inputs.size(); ++i) {
     const Array& x = call.inputs[i];
     node->inputs[i] = tape_.use_of(x, call.primitive.differentiable(i) ? slot_of(x) : nullptr);
     if (reads_input(reads, i)) node->inputs[i].value = tape_.save(outer.inputs()[i]);
+    const Tape::Slot* slot = node->inputs[i].slot;
+    if (loop_depth_ > 0 && i < 2 && slot != nullptr && slot->index < slots_before_loop_) {
+      node->looped_inputs |= 1 << i;
+    }
   }
   return node;
 }

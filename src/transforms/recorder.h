@@ -29,6 +29,11 @@ class Recorder final : public Transform {
   bool keeps_tape() const override { return true; }
   void note_control_flow() override { tape_.has_control_flow = true; }
 
+  void enter_loop() override;
+  void leave_loop() noexcept override { --loop_depth_; }
+
+  Tape& tape() const { return tape_; }
+
   // These are in forward_regions.cpp.
   Results parts_of(const Array& tracer) const override;
   Arrays stage(const Control& control, const Control::Lower& lower) override;
@@ -42,6 +47,8 @@ class Recorder final : public Transform {
   Tape::Use record_result(Array& value, Reads reads, bool traces);
 
   Tape& tape_;  // gone once the transform has returned
+  int loop_depth_ = 0;
+  int64_t slots_before_loop_ = 0;
 };
 
 }  // namespace jiffy

@@ -10,7 +10,8 @@ constexpr int64_t largest_constant = 1024;
 
 bool is_written_beneath(const Array& x, const DryRun& run) {
   const Trace* trace = trace_of(x);
-  return trace != nullptr && (run.has_written(trace->value) || is_written_beneath(trace->value, run));
+  return trace != nullptr &&
+         (run.has_written(trace->value) || is_written_beneath(trace->value, run));
 }
 
 }  // namespace
@@ -21,38 +22,9 @@ Array StackPlace::pop(DType dtype, Dims shape) const {
   return primitives::pop_p.bind({&stack, &position}, dtype, shape);
 }
 
-Residuals::Structure Residuals::push_whole(const Array& x, const StackPlace& place) {
-  Structure structure{x.dtype(), x.shape()};
-  if (const Trace* trace = trace_of(x)) {
-    structure.transform = trace->transform;
-    for (const Array& part : trace->transform->parts_of(x)) {
-      structure.parts.push_back(push_whole(part, place));
-    }
-  } else if (!is_on_host(x)) {
-    thread_state.dry_run->abandon("its gradient needs arrays on another device");
-  } else if (is_known(x) && x.size() * x.itemsize() <= largest_constant) {
-    structure.bytes = download_bytes(x);
-  } else {
-    place.push(x);
-  }
-  return structure;
-}
-
-Array Residuals::pop_whole(const Structure& structure, const StackPlace& place) {
-  if (structure.bytes) {
-    return upload("grad", structure.bytes->data(), structure.dtype, structure.shape, Device::host);
-  }
-  if (structure.transform == nullptr) return place.pop(structure.dtype, structure.shape);
-  structure.transform->check_usable("vjp");
-  Results parts;
-  parts.pad_to(static_cast<int>(structure.parts.size()), Array());
-  for (int i = parts.size() - 1; i >= 0; --i) parts[i] = pop_whole(structure.parts[i], place);
-  return structure.transform->from_parts(std::move(parts));
-}
-
 void Residuals::push(Snapshot* last, const Snapshot* before, const StackPlace& place) {
   DryRun& run = *thread_state.dry_run;
-  std::unordered_map<const Block*, size_t> positions;
+  std::vector<Snapshot*> changing;
   for (Snapshot* snapshot = last; snapshot != before; snapshot = snapshot->previous) {
     if (snapshot->is_retired()) continue;
     if (const Array& x = snapshot->value(); storage_of(x).epoch < run.start) {
@@ -64,20 +36,27 @@ void Residuals::push(Snapshot* last, const Snapshot* before, const StackPlace& p
         continue;
       }
     }
-    const Array value = snapshot->value();
-    snapshot->retire();
-    const auto [at, is_new] = positions.try_emplace(&storage_of(value), storages_.size());
-    if (is_new) storages_.push_back(push_whole(storage_array(value), place));
-    parts_.push_back({snapshot, at->second, storage_offset(value), value.shape(), value.strides()});
+    changing.push_back(snapshot);
+  }
+  for (const Array& x : assembly_.take_apart(changing)) {
+    if (!is_on_host(x)) run.abandon("its gradient needs arrays on another device");
+    Pushed& pushed = pushed_.emplace_back(Pushed{x.dtype(), x.shape()});
+    if (is_known(x) && x.size() * x.itemsize() <= largest_constant) {
+      pushed.bytes = download_bytes(x);
+    } else {
+      place.push(x);
+    }
   }
 }
 
-void Residuals::pop(const StackPlace& place, Values& values) const {
-  std::vector<Array> wholes(storages_.size());
-  for (size_t i = wholes.size(); i-- > 0;) wholes[i] = pop_whole(storages_[i], place);
-  for (const auto& [snapshot, storage, offset, shape, strides] : parts_) {
-    values[snapshot] = make_view(wholes[storage], offset, shape, strides);
+void Residuals::pop(const StackPlace& place, Assembly::Values& values) const {
+  std::vector<Array> plain(pushed_.size());
+  for (size_t i = plain.size(); i-- > 0;) {
+    const auto& [dtype, shape, bytes] = pushed_[i];
+    plain[i] =
+        bytes ? upload("grad", bytes->data(), dtype, shape, Device::host) : place.pop(dtype, shape);
   }
+  assembly_.assemble(plain, values);
 }
 
 }  // namespace jiffy

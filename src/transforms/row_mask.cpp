@@ -43,7 +43,8 @@ class RowMask final : public RowFilter {
       Batcher& batcher = batcher_of(some);
       const Array rows = batcher.unwrap(some);
       const Array own = iota(batcher.size, device_of(rows));
-      const Array stand_ins = batcher.size == 0 ? own : where(rows, own, across(primitives::first_row_p, rows));
+      const Array stand_ins =
+          batcher.size == 0 ? own : where(rows, own, across(primitives::first_row_p, rows));
       masks_.push_back({&batcher, {rows, stand_ins, 0, is_differentiated_outside(batcher)}});
       some = any(rows);
     }
@@ -146,7 +147,8 @@ void run_from(Transform* transform, const Array& active, const std::function<voi
 }  // namespace
 
 Array in_any_row(const Array& condition) {
-  return is_traced(condition) ? across(primitives::in_any_row_p, all_rows_of(condition)) : condition;
+  return is_traced(condition) ? across(primitives::in_any_row_p, all_rows_of(condition))
+                              : condition;
 }
 
 bool has_no_rows(const Array& condition) { return all_rows_of(condition).size() == 0; }

@@ -5,7 +5,8 @@
 //
 //   - a write to an older array leaves their part as it was;
 //   - an op that can fail is given an active row's operands in place of theirs;
-//   - where a derivative is taken outside the vmap, so is every op, since zero times NaN is not zero.
+//   - where a derivative is taken outside the vmap, so is every op, since zero times NaN is not
+//   zero.
 #pragma once
 
 #include <functional>

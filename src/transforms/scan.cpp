@@ -138,15 +138,16 @@ ScanResult scan(const FormedScanStep& step, Arrays carry, std::string& form, con
     entries.pass_on_writes();
     accept_carry("scan", now.arrays, result.carry, taken == 0);
     if (taken == 0) {
-      promoted = !std::ranges::equal(now.arrays, result.carry, identical, &Array::dtype, &Array::dtype);
+      promoted =
+          !std::ranges::equal(now.arrays, result.carry, identical, &Array::dtype, &Array::dtype);
       stacked = room_for(result, inputs, length);
     }
     // The first outputs may be made of the carry as it was before it was promoted.
     for (size_t i = 0; i < std::min(stacked.size(), result.outputs.size()); ++i) {
       const DType before = stacked[i].dtype();
       const DType wider = promote_types(before, result.outputs[i].dtype());
-      const bool follows = (promoted && taken == 1) ||
-                           (is_weak(before) && fits(before, result.outputs[i].dtype()));
+      const bool follows =
+          (promoted && taken == 1) || (is_weak(before) && fits(before, result.outputs[i].dtype()));
       if (!follows || identical(before, wider)) continue;
       if (is_staged) thread_state.dry_run->postpone();
       stacked[i] = astype(stacked[i], wider);
@@ -155,7 +156,8 @@ ScanResult scan(const FormedScanStep& step, Arrays carry, std::string& form, con
     // Copied now, since a later step may write to them.
     for (size_t i = 0; i < stacked.size(); ++i) {
       if (is_staged) {
-        write_through(primitives::stack_p, stacked[i], {{std::get<Array>(position)}, 0, 1}, result.outputs[i]);
+        write_through(primitives::stack_p, stacked[i], {{std::get<Array>(position)}, 0, 1},
+                      result.outputs[i]);
       } else {
         assign(stacked[i], {position}, result.outputs[i]);
       }
@@ -165,7 +167,8 @@ ScanResult scan(const FormedScanStep& step, Arrays carry, std::string& form, con
     return next;
   };
   const Positions positions{options.reverse ? length - 1 : 0, length, options.reverse ? -1 : 1};
-  Carry last = count_through("scan", positions, {std::move(carry), form}, take_step, options.unroll);
+  Carry last =
+      count_through("scan", positions, {std::move(carry), form}, take_step, options.unroll);
   form = std::move(last.form);
   return {std::move(last.arrays), std::move(stacked)};
 }

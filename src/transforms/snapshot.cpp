@@ -12,6 +12,8 @@
 namespace jiffy {
 namespace {
 
+constinit thread_local bool copying = false;
+
 // A copy that ops treat as they do `x`, to the last bit: its axes lie in the same order, repeat
 // where those do, and follow each other without a gap only where those do.
 Array copy_alike(const Array& x) {
@@ -37,7 +39,8 @@ Array copy_alike(const Array& x) {
     original_size = std::abs(original) * distinct[axis];
   }
   const Array room = empty({size}, x.dtype(), device_of(x));
-  overwrite("grad", make_view(room, offset, distinct, strides), make_view(x, 0, distinct, x.strides()));
+  overwrite("grad", make_view(room, offset, distinct, strides),
+            make_view(x, 0, distinct, x.strides()));
   return make_view(room, offset, x.shape(), strides);
 }
 
@@ -65,10 +68,13 @@ bool Snapshot::before_change(const Array* /*target*/) {
     if (DryRun::is_of_other_branch(epoch_)) return true;
     DryRun::before_change(epoch_, [x = watched()] { notify(storage_of(x), nullptr); });
   }
+  const Override<bool> inside(copying, true);
   copy_ = copy_alike(watched());
   copied_.store(true, std::memory_order_release);
   return false;
 }
+
+bool Snapshot::is_copying() { return copying; }
 
 void Snapshot::copy_now() {
   stop_watching();
@@ -80,7 +86,8 @@ void Snapshot::stop_waiting() {
 }
 
 void Snapshot::retire() {
-  stop_watching();
+  let_go();
+  copy_ = Array();
   is_retired_ = true;
 }
 

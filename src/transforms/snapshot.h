@@ -9,13 +9,16 @@ namespace jiffy {
 /// overwritten, or at once if another library could overwrite them unseen.
 class Snapshot final : public Watcher {
  public:
-  /// `earlier`, if given, is a copied snapshot of the same elements. One that `waits` is in a staged
-  /// body, where no other library runs, and `stop_waiting` must follow.
+  /// `earlier`, if given, is a copied snapshot of the same elements. One that `waits` is in a
+  /// staged body, where no other library runs, and `stop_waiting` must follow.
   Snapshot(const Array& x, Snapshot* previous, const Snapshot* earlier, bool waits);
   ~Snapshot() { stop_watching(); }
 
   const Array& value() const { return is_copied() ? copy_ : watched(); }
   bool is_copied() const { return copied_.load(std::memory_order_acquire); }
+
+  /// Whether this thread's ops are those of a copy. No snapshot may then be made of their input.
+  static bool is_copying();
 
   void copy_now();
   void stop_waiting();

@@ -6,6 +6,7 @@
 
 #include "transforms/cotangent.h"
 #include "transforms/cotangent_coverage.h"
+#include "transforms/looped_terms.h"
 #include "transforms/reach.h"
 
 namespace jiffy {
@@ -32,7 +33,7 @@ class Sweep final : public Backward {
   int input_count() const override { return static_cast<int>(node_->inputs.size()); }
   Dims input_shape(int i) const override { return node_->inputs[i].shape; }
   bool wants(int i) const override {
-    return node_->inputs[i].slot != nullptr && !(is_postponing_ && i == 1);
+    return node_->inputs[i].slot != nullptr && i != postponed_input_;
   }
   const Array& input(int i) const override { return saved(node_->inputs[i]); }
   const Array& result(int j) const override { return saved(node_->results[j]); }
@@ -56,6 +57,7 @@ class Sweep final : public Backward {
 
     const Use* matrix = nullptr;
     std::vector<const Use*> inputs;
+    Arrays recomputed;  // each input, if its value will not last
     Arrays cotangents;
     int64_t elements = 0;
   };
@@ -71,8 +73,9 @@ class Sweep final : public Backward {
   void add_to(const Use& use, Array term);
   Array finish(const Slot& slot);
   void postpone(const Tape::Node& node, Array cotangent);
+  void postpone_in_loop(const Tape::Node& node, const Array& cotangent);
   void settle(const Slot& slot);
-  const Array& value_of(const Snapshot& snapshot) const;
+  const Array& value_of(const Snapshot& snapshot) const { return restored_.value_of(snapshot); }
   const Array& saved(const Use& use) const;
 
   // These are in backward_regions.cpp.
@@ -82,6 +85,7 @@ class Sweep final : public Backward {
   void run_segment(const Tape::Segment& segment, std::span<const Cotangent> seeds,
                    const StackPlace& place);
   void pass_on(const Use& use, const Cotangent& cotangent);
+  StackPlace top_of(const Tape::Region& region) const;
   Cotangent take_from(const Use& use);
   Array widened(const Array& x) const;
 
@@ -89,11 +93,12 @@ class Sweep final : public Backward {
   CotangentCoverage reads_;
   const bool has_control_flow_;
   const std::vector<const Transform*> spreading_;
-  Residuals::Values popped_;
+  Restored restored_;
   std::map<int64_t, Postponed> postponed_;  // by slot
+  std::optional<LoopedTerms> looped_;       // in place of those, if there is control flow
   const Tape::Node* node_ = nullptr;
   Array doubt_;                               // whether the node's results were reached
-  bool is_postponing_ = false;                // the term of the node's second input
+  int postponed_input_ = -1;                  // the node's, whose term is put off
   mutable std::forward_list<Array> widened_;  // the node's half-precision values
 };
 

@@ -33,11 +33,14 @@ Tape::Use Tape::use_of(const Array& x, const Slot* slot) {
 
 const Snapshot* Tape::save(const Array& x) {
   const Snapshot*& recent = recent_snapshots_[address_of(x) % recent_snapshots_.size()];
-  const bool is_same = recent != nullptr && !recent->is_retired() && &storage_of(recent->watched()) == &storage_of(x) &&
+  const bool is_same = recent != nullptr && !recent->is_retired() &&
+                       &storage_of(recent->watched()) == &storage_of(x) &&
                        same_elements(recent->watched(), x);
   if (!is_same || recent->is_copied()) {
-    const bool waits = stack != nullptr && is_dry() && storage_of(x).epoch < thread_state.dry_run->start;
-    recent = last_snapshot_ = arena_.make<Snapshot>(x, last_snapshot_, is_same ? recent : nullptr, waits);
+    const bool waits =
+        stack != nullptr && is_dry() && storage_of(x).epoch < thread_state.dry_run->start;
+    recent = last_snapshot_ =
+        arena_.make<Snapshot>(x, last_snapshot_, is_same ? recent : nullptr, waits);
   }
   return recent;
 }
@@ -45,20 +48,28 @@ const Snapshot* Tape::save(const Array& x) {
 Tape::Node* Tape::start_node(const Call& call, Form form, int result_count) {
   const size_t count = call.inputs.size() + result_count;
   const std::span uses(arena_.allocate<Use>(count), count);
-  return arena_.make<Node>(nullptr, &call.primitive, call.params, uses.first(call.inputs.size()),
-                           uses.last(result_count), form, nullptr, nullptr);
+  return arena_.make<Node>(Node{nullptr, &call.primitive, call.params,
+                                uses.first(call.inputs.size()), uses.last(result_count), form});
+}
+
+Tape::Node& Tape::append_bare(Form form) {
+  Node* node = arena_.make<Node>(Node{nullptr, nullptr, {}, {}, {}, form});
+  append(node);
+  return *node;
 }
 
 void Tape::append(CustomCall call) {
-  const CustomCall& kept = custom_calls_.emplace_front(std::move(call));
-  append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), std::span<Use>(),
-                           Form::several_results, &kept, nullptr));
+  append_bare(Form::several_results).custom = &custom_calls_.emplace_front(std::move(call));
 }
 
 void Tape::append(Region region) {
-  const Region& kept = regions_.emplace_front(std::move(region));
-  append(arena_.make<Node>(nullptr, nullptr, Params{}, std::span<Use>(), std::span<Use>(),
-                           Form::several_results, nullptr, &kept));
+  append_bare(Form::several_results).region = &regions_.emplace_front(std::move(region));
+}
+
+void Tape::mark(Form form, const Recomputation* recomputation) {
+  append_bare(form).recomputation = recomputation;
+  // What a checkpoint drops, nothing outside it may share.
+  if (recomputation != nullptr) recent_snapshots_ = {};
 }
 
 void Tape::record(Segment& segment, const std::function<void()>& code) {

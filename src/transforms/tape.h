@@ -17,6 +17,25 @@
 
 namespace jiffy {
 
+/// What a backward pass has popped or computed again.
+struct Restored {
+  const Array& value_of(const Snapshot& snapshot) const {
+    return snapshot.is_retired() ? values.at(&snapshot) : snapshot.value();
+  }
+
+  Assembly::Values values;                         // of retired snapshots
+  std::unordered_map<const Block*, Array> stacks;  // what stands for each that was emptied
+};
+
+/// A way to get back what a checkpoint has dropped.
+class Recomputation {
+ public:
+  virtual ~Recomputation() = default;
+
+  virtual void restore(Restored& restored) const = 0;
+  virtual void drop(Restored& restored) const = 0;
+};
+
 class Tape {
  public:
   /// A traced storage.
@@ -60,8 +79,8 @@ class Tape {
     bool has_staged_regions = false;  // Then it also pushes where the stack stood when it began.
   };
 
-  /// A staged loop or branch, or code that only some rows of a vmap further out have taken. Any other
-  /// loop or branch leaves just the nodes of its ops.
+  /// A staged loop or branch, or code that only some rows of a vmap further out have taken. Any
+  /// other loop or branch leaves just the nodes of its ops.
   struct Region {
     enum class Kind : uint8_t { loop, branch, rows };
 
@@ -77,9 +96,19 @@ class Tape {
     Array stack = {};
     const Snapshot* top = nullptr;  // where the stack stood when it ended
     std::shared_ptr<Stager> stager = {};
+    bool is_in_loop = false;  // or is one
   };
 
-  enum class Form : uint8_t { one_result, write, several_results };
+  enum class Form : uint8_t {
+    one_result,
+    write,
+    several_results,
+
+    // These only mark a place.
+    loop_start,  // of one that is in no other
+    checkpoint_start,
+    checkpoint_end,
+  };
 
   struct Node {
     const Use& result() const { return results[0]; }
@@ -90,10 +119,13 @@ class Tape {
     std::span<Use> inputs;
     std::span<Use> results;
     Form form;
+    uint8_t looped_inputs =
+        0;  // a bit for each of the first two that is older than all the loops round it
 
-    // If either is set, it is all that there is to the node.
-    const CustomCall* custom;
-    const Region* region;
+    // If any is set, it is all that there is to the node.
+    const CustomCall* custom = nullptr;
+    const Region* region = nullptr;
+    const Recomputation* recomputation = nullptr;
   };
 
   Tape() = default;
@@ -111,6 +143,7 @@ class Tape {
 
   void append(CustomCall call);
   void append(Region region);
+  void mark(Form form, const Recomputation* recomputation = nullptr);
 
   /// Runs `code`, whose nodes go to `segment` and not to the tape itself.
   void record(Segment& segment, const std::function<void()>& code);
@@ -134,9 +167,12 @@ class Tape {
 
   const StackPlace* stack = nullptr;  // while a body is being staged
   int64_t staged_regions = 0;
+  std::vector<Array> stacks;  // of its regions, unless a checkpoint has emptied them
+  std::vector<std::unique_ptr<Recomputation>> recomputations;
 
  private:
   Dims keep(Dims dims);
+  Node& append_bare(Form form);
 
   const uint64_t epoch_ = current_epoch;
   Arena arena_;

@@ -8,6 +8,7 @@
 #include "ops/creation.h"
 #include "ops/random/generator.h"
 #include "ops/transfers.h"
+#include "primitives/control.h"
 #include "primitives/reduction.h"
 
 namespace jiffy {
@@ -23,7 +24,7 @@ TEST(Backend, TheCpuImplementsTheWholeCatalogue) {
   const Array out = zeros({});
   for (int number = 0; number < static_cast<int>(PrimitiveKind::count); ++number) {
     const OfKind primitive(static_cast<PrimitiveKind>(number), "any");
-    if (primitive.kind == PrimitiveKind::transfer) continue;
+    if (primitive.kind == PrimitiveKind::transfer || primitives::is_control(primitive)) continue;
     EXPECT_TRUE(host_backend.implements({primitive, {}, float32, {}}, {&out, 1})) << number;
   }
 }

@@ -25,7 +25,9 @@ std::vector<std::string> bits_from(const Function& function, Device device, uint
 }
 
 Function replaying(Graph graph) {
-  return [program = std::make_shared<Program>(std::move(graph))](const Arrays& arguments) {
+  const auto codes = std::make_shared<CodeCache>();
+  return [codes,
+          program = std::make_shared<Program>(std::move(graph), *codes)](const Arrays& arguments) {
     Arrays results;
     EXPECT_TRUE(program->try_run(arguments, results));
     return results;
@@ -268,7 +270,7 @@ TEST(MemoryPlanning, ReusesPlacesInAnArenaForEachDevice) {
   };
   EXPECT_EQ(after({}, function), "tanh tanh tanh tanh tanh transfer add negative");
   const Graph graph = record(function);
-  const MemoryPlan plan = plan_memory(graph, graph.body);
+  const MemoryPlan plan = plan_memory(graph);
   constexpr int64_t matrix_bytes = 4 * 16 * 4;
   EXPECT_EQ(plan.arena_bytes, (std::map<Device, int64_t>{{Device::host, 2 * matrix_bytes},
                                                          {device, 2 * matrix_bytes}}));

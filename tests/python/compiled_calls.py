@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import sys
 
 import pytest
@@ -45,3 +46,12 @@ def explanation(compiled):
 def is_replayed(compiled):
     text = explanation(compiled)
     return "replayed" in text and "stays eager" not in text
+
+
+def tiers(compiled):
+    """What runs each of its programs."""
+    return re.findall(r"^  tier: (.*)", explanation(compiled), re.MULTILINE)
+
+
+def is_native(compiled):
+    return set(tiers(compiled)) == {"machine code"}

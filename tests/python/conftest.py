@@ -2,6 +2,8 @@
 
 import gc
 import os
+import platform
+import sys
 
 import numpy as np
 import pytest
@@ -50,6 +52,14 @@ def seeded_default_generator():
 def compiling(monkeypatch):
     """For a test that counts on replays, whatever JIFFY_COMPILE says outside."""
     monkeypatch.delenv("JIFFY_COMPILE", raising=False)
+
+
+@pytest.fixture
+def native(compiling, monkeypatch):
+    """Has the functions that a test compiles turned into machine code before they first replay."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        pytest.skip("machine code needs Linux on x86-64")
+    monkeypatch.setenv("JIFFY_NATIVE", "now")
 
 
 @pytest.fixture

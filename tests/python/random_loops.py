@@ -173,7 +173,9 @@ class Writer:
 
     def switch(self, scope, writable, indent):
         results, names = self.branches(scope, writable, indent, 3)
-        self.finish(scope, indent, results, f"flow.switch({self.expression(scope, 'i')}, [{names}])")
+        self.finish(
+            scope, indent, results, f"flow.switch({self.expression(scope, 'i')}, [{names}])"
+        )
 
 
 def source(seed):

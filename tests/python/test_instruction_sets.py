@@ -16,6 +16,8 @@ FILES = [
     "test_sorting.py",
     "test_compile_programs.py",
     "test_convolution.py",
+    "test_op_native.py",
+    "test_loop_programs.py::test_machine_code_gives_the_same_bits",
 ]
 
 

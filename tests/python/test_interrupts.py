@@ -77,7 +77,10 @@ CASES = {
         is_right = lambda result: (result == 1).all()
     """,
     "scan while compile records": """
-        f = jf.compile(lambda xs: jf.scan(lambda c, x: (c + x, None), 0.0, xs)[0])
+        @jf.compile
+        def f(xs):
+            seen = []  # Changing it keeps the loop unrolled.
+            return jf.scan(lambda c, x: (c + x, seen.append(x)), 0.0, xs)[0]
         f(jf.ones(20_000))
         run = lambda: f(jf.ones(20_000))
         is_right = lambda result: result == 20_000

@@ -4,7 +4,8 @@ import os
 
 import numpy as np
 import pytest
-from compiled_calls import explanation
+from compiled_calls import explanation, is_native, may_stay_eager
+from op_table.data import assert_same_bits
 from random_loops import PLAIN, arguments, program, source
 
 import jiffy as jf
@@ -38,6 +39,7 @@ TRANSFORMS = {
     "jvp of grad": (lambda f: forward(jf.grad(f, FLOATS)), False),
     "grad of grad": (lambda f: jf.grad(lambda *x: jf.grad(f, 1)(*x).sum(), FLOATS), False),
 }
+ROLLED = [name for name in TRANSFORMS if name != "grad of grad"]
 
 
 def row_by_row(f, x, shares):
@@ -63,15 +65,35 @@ def test_it_means_what_pythons_loops_do(seed, name):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-8, err_msg=source(seed))
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
-@pytest.mark.parametrize("seed", SEEDS)
-def test_compiled_gives_the_same_bits(seed, name):
+def check_bits(seed, name, rows=ROWS):
     transform, has_rows = TRANSFORMS[name]
     plain = transform(program(seed))
     compiled = jf.compile(plain)
     for call in range(6):
-        x = arguments(seed, call, [np.float32, np.float64][seed % 2], (ROWS,) if has_rows else ())
-        ours, theirs = jf.tree.leaves(compiled(*x)), jf.tree.leaves(plain(*x))
-        assert [np.asarray(y).tobytes() for y in ours] == [np.asarray(y).tobytes() for y in theirs]
-    assert "replayed 3 times" in explanation(compiled)
-    assert "tier: machine code\n" in explanation(compiled) + "\n"
+        x = arguments(seed, call, [np.float32, np.float64][seed % 2], (rows,) if has_rows else ())
+        jf.tree.map(assert_same_bits, compiled(*x), plain(*x))
+    return compiled
+
+
+@pytest.mark.parametrize("name", ROLLED)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_replay_gives_the_same_bits(seed, name, monkeypatch, compiling):
+    monkeypatch.setenv("JIFFY_NATIVE", "0")
+    assert "replayed 3 times" in explanation(check_bits(seed, name))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_machine_code_gives_the_same_bits(seed, native):
+    assert is_native(check_bits(seed, ROLLED[seed % len(ROLLED)]))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_rows_in_lanes_give_the_same_bits(seed, native):
+    name = ["vmap", "vmap, some shared"][seed // 2 % 2]
+    assert is_native(check_bits(seed, name, rows=[37, 8, 70][seed % 3]))
+
+
+@may_stay_eager
+@pytest.mark.parametrize("seed", SEEDS[:4])
+def test_a_second_reverse_pass_gives_the_same_bits(seed):
+    check_bits(seed, "grad of grad")

@@ -70,8 +70,8 @@ void Audit::attempt(const std::function<void()>& step) {
     const bool is_pythons = dynamic_cast<const PythonError*>(&error) != nullptr;
     if (PyErr_ExceptionMatches(PyExc_RecursionError) != 0) PyErr_Clear();
     if (!try_forget_exception()) throw;
-    note_refusal(
-        {join({"compile cannot follow it", is_pythons ? "" : ": ", is_pythons ? "" : error.what()})});
+    note_refusal({join(
+        {"compile cannot follow it", is_pythons ? "" : ": ", is_pythons ? "" : error.what()})});
   }
 }
 
@@ -114,7 +114,8 @@ void Audit::stop() {
 
 void Audit::finish() {
   if (is_running_op_) note_refusal({compiler::caught_error});
-  if (!paused_in_handlers_.empty()) note_refusal({"it leaves a generator inside a `try` or `with`"});
+  if (!paused_in_handlers_.empty())
+    note_refusal({"it leaves a generator inside a `try` or `with`"});
   stop();
   attempt([&] { accesses.settle_copies(); });
   if (!refusal) refusal = accesses.lasting_write();

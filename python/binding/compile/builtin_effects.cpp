@@ -46,11 +46,12 @@ constexpr Row jiffy_functions[] = {
     {Effect::unknown,
      "array2string from_dlpack get_num_threads get_printoptions memory_stats profile "
      "set_num_threads set_printoptions _is_written_in_place _probe_memory _probe_multiply_adds "
-     "_read_npy _read_safetensors _replace_file _set_llvm_command _start_profile _stop_profile _write_npy "
+     "_read_npy _read_safetensors _replace_file _set_llvm_command _start_profile _stop_profile "
+     "_write_npy "
      "_write_safetensors"},
     {Effect::seeds, "_default_rng"},
     {Effect::blind, "_compile _is_scalar"},
-    {Effect::transform, "_custom_vjp _grad _jacobian _jvp _vjp _vmap"},
+    {Effect::transform, "_checkpoint _custom_vjp _grad _jacobian _jvp _vjp _vmap"},
     {Effect::operands, "*"},
 };
 

@@ -115,7 +115,9 @@ void bind_compile(PyObject* module) {
       Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION);
   using Self = Typed<"_Compiled">;
   const Scope type(compiled_type);
-  type.def("explain(self, /, *, llvm=False)", "Prints the recorded programs and what runs them, or why the function stays eager. With `llvm` it adds the text that LLVM is given.",
+  type.def("explain(self, /, *, llvm=False)",
+           "Prints the recorded programs and what runs them, or why the function stays eager. With "
+           "`llvm` it adds the text that LLVM is given.",
            [](const Self& self, bool with_llvm) {
              const compiler::Cache* cache = compiled_in(self.get()).cache;
              call(import_attribute("builtins", "print").get(),

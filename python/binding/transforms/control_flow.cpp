@@ -1,9 +1,11 @@
-// while_loop, fori_loop, cond and switch over trees.
+// while_loop, fori_loop, cond and switch over trees, and checkpoint.
 #include "binding/binder.h"
 #include "binding/compile/body_call.h"
 #include "binding/compile/object_kinds.h"
 #include "binding/module.h"
+#include "binding/stack_room.h"
 #include "binding/transforms/carried_tree.h"
+#include "compiler/checkpoint.h"
 #include "transforms/loops.h"
 
 namespace jiffy::python {
@@ -51,7 +53,8 @@ Ref run_fori(const Operand& lower, const Operand& upper, PyObject* body, PyObjec
 // The branches of one call, and the structure of what they return.
 class Branches {
  public:
-  Branches(const char* operation, PyObject* operands) : operation_(operation), operands_(operands) {}
+  Branches(const char* operation, PyObject* operands)
+      : operation_(operation), operands_(operands) {}
 
   Function of(PyObject* function) {
     if (PyCallable_Check(function) == 0) {
@@ -119,6 +122,16 @@ void bind_control_flow(PyObject* module) {
               return {branches.rebuild(
                   cond(condition, branches.of(if_true.get()), branches.of(if_false.get())))};
             });
+  scope.def(
+      "_checkpoint(fun, /)", "One call of a checkpointed function.",
+      [](const Callable& function) -> Any {
+        static const auto* const staging =  // A thread may use it until the process ends.
+            new std::shared_ptr(std::make_shared<compiler::Staging>(compiler::Bodies::audited));
+        check_stack_room();
+        Ref result;
+        compiler::run_checkpointed([&] { result = call(function.get(), pack().get()); }, **staging);
+        return {std::move(result)};
+      });
   scope.def("switch(index, branches, *operands)",
             "`branches[index](*operands)`, with the index clipped to those that there are. The "
             "results are new arrays.",
@@ -128,7 +141,8 @@ void bind_control_flow(PyObject* module) {
               const Ref listed = Ref::steal(PySequence_Tuple(choices.get()));
               Branches branches("switch", given.get());
               std::vector<Function> functions;
-              for (PyObject* choice : items_in(listed.get())) functions.push_back(branches.of(choice));
+              for (PyObject* choice : items_in(listed.get()))
+                functions.push_back(branches.of(choice));
               return {branches.rebuild(switch_case(index, functions))};
             });
 }

@@ -94,7 +94,9 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
   // As in a loop, a carry is a scalar if the step before returned one.
   Carry first = carries.carry();
   std::string& form = first.form;
-  const auto step = [&](const Arrays& carry, const Arrays& x) { return formed_step(carry, x, form); };
+  const auto step = [&](const Arrays& carry, const Arrays& x) {
+    return formed_step(carry, x, form);
+  };
   if (RowBatch* batch = batch_of_inputs(slices)) {
     if (options.length) batch->abandon("it gives scan a length");
     const std::vector<Ragged> rows = ragged_inputs(*batch, slices);

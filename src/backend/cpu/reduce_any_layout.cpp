@@ -32,8 +32,9 @@ void reduce_any_layout(ReductionKind kind, DType computed, const Array& x, AxisM
     partial = std::move(result);
     if (!next) {
       const Shape shape = reduced_shape(x.shape(), axes, true);
-      return copy_elements({bytes_of(out), out.dtype(), shape, contiguous_strides(shape)},
-                           {bytes_of(partial), out.dtype(), shape, runs.result_strides(x.shape(), axes)});
+      return copy_elements(
+          {bytes_of(out), out.dtype(), shape, contiguous_strides(shape)},
+          {bytes_of(partial), out.dtype(), shape, runs.result_strides(x.shape(), axes)});
     }
     lanes = next;
     lanes->data = bytes_of(partial);

@@ -25,7 +25,7 @@ struct HashOfWork {
 struct IsSameWork {
   bool operator()(const Node* a, const Node* b) const {
     return a->primitive == b->primitive && a->params == b->params &&
-           std::ranges::equal(a->inputs(), b->inputs()) &&
+           a->is_recomputed == b->is_recomputed && std::ranges::equal(a->inputs(), b->inputs()) &&
            std::ranges::equal(a->outputs(), b->outputs(), have_one_type);
   }
 };

@@ -6,7 +6,9 @@ namespace jiffy::compiler {
 namespace {
 
 // A loop may never end.
-bool must_run(const Node& node) { return node.may_fail() || node.primitive->kind == PrimitiveKind::loop; }
+bool must_run(const Node& node) {
+  return node.may_fail() || node.primitive->kind == PrimitiveKind::loop;
+}
 
 // `is_live` is by value.
 void sweep(Region& region, std::vector<bool>& is_live) {

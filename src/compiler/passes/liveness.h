@@ -11,7 +11,9 @@ class Liveness {
   static constexpr int after_all = INT32_MAX;
 
   explicit Liveness(const Graph& graph)
-      : values_(graph.values.size()), first_uses_(graph.storages.size(), after_all), last_uses_(graph.storages.size(), -1) {
+      : values_(graph.values.size()),
+        first_uses_(graph.storages.size(), after_all),
+        last_uses_(graph.storages.size(), -1) {
     for_each_region(graph.body, [&](const Region& region) { add(region); });
   }
 

@@ -14,8 +14,9 @@ void fold_constants(Graph& graph);
 /// Computes once what several nodes compute alike.
 void eliminate_common_subexpressions(Graph& graph);
 
-/// Gives each constant that a loop starts from a storage of its own. Otherwise loops that differ only
-/// in those, such as in their lengths, might differ in what they share, and so in their machine code.
+/// Gives each constant that a loop starts from a storage of its own. Otherwise loops that differ
+/// only in those, such as in their lengths, might differ in what they share, and so in their
+/// machine code.
 void separate_loop_constants(Graph& graph);
 
 /// Removes nodes that have no effect and whose results are unused, and lets go of the arrays that

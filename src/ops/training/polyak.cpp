@@ -1,6 +1,6 @@
 // Moving targets towards their sources.
-#include "core/element_types.h"
 #include "core/control.h"
+#include "core/element_types.h"
 #include "core/master_copies.h"
 #include "core/thread_state.h"
 #include "jiffy/training.h"

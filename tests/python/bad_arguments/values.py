@@ -62,6 +62,11 @@ def first(value, *others, **more):
     return value
 
 
+def three_steps(i, carry):
+    """A body that raises before a spoilt loop can go on for long."""
+    return carry + jf.ones(3)[i]
+
+
 def accumulate(carry, x):
     return carry + total(x), carry
 

@@ -102,7 +102,9 @@ void multiply(const Product<T>& product, bool may_share) {
     }
   }
 
-  const auto layout = [](const Matrix<T>& x) { return MatrixOperand{nullptr, x.row_stride, x.column_stride}; };
+  const auto layout = [](const Matrix<T>& x) {
+    return MatrixOperand{nullptr, x.row_stride, x.column_stride};
+  };
   switch (route_of({m, n, k, layout(a), layout(b), nullptr}, lanes<T>)) {
     case Route::dots_of_columns:
       return multiply_by_dots(Dots<T>{n, m, k, b.transposed(), a, out, 1, n});

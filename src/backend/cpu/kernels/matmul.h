@@ -25,7 +25,8 @@ struct MatmulProblem {
   void* out;
 };
 
-/// How a product of floats is summed, unless its sums are long. Machine code follows the same order.
+/// How a product of floats is summed, unless its sums are long. Machine code follows the same
+/// order.
 enum class Route : uint8_t {
   tiles,  // This and the next take the terms in turn.
   transposed_tiles,
@@ -41,7 +42,8 @@ enum class Route : uint8_t {
   if (n >= lanes) return Route::tiles;
   const bool is_deep = k >= (n > 2 ? n : 2) * lanes / 2;
   if (is_deep && a.column_stride == 1) return Route::dots_of_rows;
-  return m >= lanes && (n == 1 || (is_deep && a.row_stride == 1)) ? Route::transposed_tiles : Route::tiles;
+  return m >= lanes && (n == 1 || (is_deep && a.row_stride == 1)) ? Route::transposed_tiles
+                                                                  : Route::tiles;
 }
 
 /// Independent sums in flight, enough for two FMA units with a latency of four.

@@ -45,7 +45,7 @@ struct Table {
   using ByDType = Kernel[detail::dtype_count];
 
   ByDType<ElementwiseLoop> elementwise[static_cast<int>(ElementwiseFunction::count)];
-  bool fuses_multiply_add;            // in those. It is all that the sets' results differ by.
+  bool fuses_multiply_add;  // in those. It is all that the sets' results differ by.
   int vector_bytes;
   ByDType<ByDType<CopyKernel>> copy;  // [from][to]
   ByDType<ReduceKernel> reduce[static_cast<int>(ReductionKind::count)];

@@ -50,8 +50,9 @@ Spelling spelling_of(Opcode opcode) {
 
 Reg Emitter::intrinsic(const char* name, std::initializer_list<Reg> operands) {
   const Type type = type_of(*operands.begin());
-  const std::string function = join({text_of(type), " @llvm.", name, ".", type.lanes > 1 ? join({"v", type.lanes}) : "",
-                                     type.dtype == float32 ? "f32(" : "f64("});
+  const std::string function =
+      join({text_of(type), " @llvm.", name, ".", type.lanes > 1 ? join({"v", type.lanes}) : "",
+            type.dtype == float32 ? "f32(" : "f64("});
   std::string types;
   std::string values;
   for (const Reg x : operands) {
@@ -94,8 +95,8 @@ Reg Emitter::compute(Opcode opcode, Reg a, Reg b, Reg c) {
                            : is_signed(type.dtype) ? spelling.of_signed
                                                    : spelling.of_unsigned;
   const bool compares = opcode >= equal && opcode <= less_equal;
-  return pure(compares ? Type{bool_, std::max(type.lanes, 1)} : type, name + " " + typed(a) + ", " + name_of(b),
-              {a, b});
+  return pure(compares ? Type{bool_, std::max(type.lanes, 1)} : type,
+              name + " " + typed(a) + ", " + name_of(b), {a, b});
 }
 
 // As `truncate` in core/element_types.h.
@@ -108,11 +109,12 @@ Reg Emitter::truncate(Reg x, DType dtype) {
                    compute(Opcode::less, x, end));
   };
   const Reg safe = select(is_within(-bound, bound), x, number(-bound, from));
-  const Reg result = convert(pure(wide, "fptosi " + typed(safe) + " to " + text_of(wide), {safe}), dtype);
+  const Reg result =
+      convert(pure(wide, "fptosi " + typed(safe) + " to " + text_of(wide), {safe}), dtype);
   if (dtype != uint64) return result;
   const Type type = type_of(result);
-  return select(is_within(bound, 2 * bound), pure(type, "fptoui " + typed(x) + " to " + text_of(type), {x}),
-                result);
+  return select(is_within(bound, 2 * bound),
+                pure(type, "fptoui " + typed(x) + " to " + text_of(type), {x}), result);
 }
 
 Reg Emitter::convert(Reg x, DType dtype) {
@@ -122,7 +124,10 @@ Reg Emitter::convert(Reg x, DType dtype) {
   if (to.dtype == bool_) return compute(Opcode::not_equal, x, 0);
   if (is_floating(from.dtype) && !is_floating(to.dtype)) return truncate(x, to.dtype);
   const int64_t growth = from.dtype == bool_ ? 1 : itemsize_of(to.dtype) - itemsize_of(from.dtype);
-  const char* name = growth == 0 ? "bitcast" : growth < 0 ? "trunc" : is_signed(from.dtype) ? "sext" : "zext";
+  const char* name = growth == 0             ? "bitcast"
+                     : growth < 0            ? "trunc"
+                     : is_signed(from.dtype) ? "sext"
+                                             : "zext";
   if (is_floating(to.dtype)) {
     name = is_floating(from.dtype) ? (growth > 0 ? "fpext" : "fptrunc")
            : is_signed(from.dtype) ? "sitofp"
@@ -172,12 +177,16 @@ Reg Emitter::run(const compiler::scalar::Program& program, std::span<const Reg> 
       values.push_back(reinterpret(given[0], type));
     } else if (opcode == Opcode::call) {
       const Reg zero = constant(type, 0, lanes);
-      const std::string name = compiler::scalar::c_name_of(static_cast<functions::Routine>(immediate), type);
+      const std::string name =
+          compiler::scalar::c_name_of(static_cast<functions::Routine>(immediate), type);
       const Arm arms[] = {
           [&] { return Regs{zero}; },
-          [&] { return Regs{select(given[0], call_by_lane(name, std::span(given).subspan(1)), zero)}; }};
+          [&] {
+            return Regs{select(given[0], call_by_lane(name, std::span(given).subspan(1)), zero)};
+          }};
       const auto always = bits_of(given[0]);
-      values.push_back((always ? arms[*always]() : choose(in_any_lane(given[0]), arms, Odds::rare))[0]);
+      values.push_back(
+          (always ? arms[*always]() : choose(in_any_lane(given[0]), arms, Odds::rare))[0]);
     } else {
       given.resize(3);
       values.push_back(compute(opcode, given[0], given[1], given[2]));

@@ -73,7 +73,8 @@ void merge_axes(Refs& refs) {
   for (int axis = refs[0].shape.size() - 1; axis > 0; --axis) {
     const int64_t extent = refs[0].shape[axis];
     const auto follows = [&](const Ref& x) {
-      return extent == 1 || x.shape[axis - 1] == 1 || x.strides[axis - 1] == extent * x.strides[axis];
+      return extent == 1 || x.shape[axis - 1] == 1 ||
+             x.strides[axis - 1] == extent * x.strides[axis];
     };
     if (!std::ranges::all_of(refs, follows)) continue;
     for (Ref& x : refs) {
@@ -112,7 +113,8 @@ void Buffers::write(const Ref& ref, const Elements& elements) {
                      (!buffer.lanes.empty() || std::ssize(offsets) == buffer.highest + 1);
   if (!stays) {
     flush(buffer);
-    packer_.store(elements, ref.bytes ? out_.advance(buffer.address(), ref.bytes) : buffer.address(),
+    packer_.store(elements,
+                  ref.bytes ? out_.advance(buffer.address(), ref.bytes) : buffer.address(),
                   offsets);
     return forget(buffer);
   }
@@ -172,7 +174,8 @@ Reg Buffers::tiles_from(const Refs& refs, int written, int axis, int axes, int64
   for (const Ref& ref : refs) flush(*ref.buffer);
   // A write in the loop must reach memory, whatever its offsets.
   std::vector<bool> suited;
-  for (int i = 0; i < written; ++i) suited.push_back(std::exchange(refs[i].buffer->suits_registers, false));
+  for (int i = 0; i < written; ++i)
+    suited.push_back(std::exchange(refs[i].buffer->suits_registers, false));
   bool has_condition = false;
   const Regs last = out_.repeat(
       {out_.integer(0), out_.truth(false)},

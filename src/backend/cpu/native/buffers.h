@@ -78,7 +78,8 @@ class Buffers {
   bool cuts_tiles = true;
 
  private:
-  Reg tiles_from(const Refs& refs, int written, int axis, int axes, int64_t most, const TileCode& code);
+  Reg tiles_from(const Refs& refs, int written, int axis, int axes, int64_t most,
+                 const TileCode& code);
 
   Emitter& out_;
   Packer& packer_;

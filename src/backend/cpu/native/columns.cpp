@@ -90,7 +90,8 @@ Elements Folder::as_strip(const Columns& columns) const {
   Columns terms;
   size_t i = 0;
   for (; i + 4 <= columns.size(); i += 4) {
-    terms.push_back(combine_(combine_(columns[i], columns[i + 1]), combine_(columns[i + 2], columns[i + 3])));
+    terms.push_back(
+        combine_(combine_(columns[i], columns[i + 1]), combine_(columns[i + 2], columns[i + 3])));
   }
   terms.insert(terms.end(), columns.begin() + static_cast<ptrdiff_t>(i), columns.end());
   return in_turn(terms);

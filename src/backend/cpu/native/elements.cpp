@@ -22,7 +22,8 @@ Elements picked(const Elements& from, std::span<const int64_t> positions) {
 Elements Packer::in_memory(const Place& place, std::span<const int64_t> offsets) {
   places_.push_back(place);
   Elements result;
-  for (const int64_t offset : offsets) result.push_back({{}, offset, static_cast<int>(places_.size()) - 1});
+  for (const int64_t offset : offsets)
+    result.push_back({{}, offset, static_cast<int>(places_.size()) - 1});
   return result;
 }
 
@@ -48,7 +49,8 @@ void Packer::load(Elements& elements) {
       const int lanes = lanes_of(place.dtype);
       first = x.index - (x.index - place.lowest) % lanes;
       last = std::min(first + lanes - 1, place.highest);
-      if (std::distance(used.lower_bound(first), used.upper_bound(last)) == 1) first = last = x.index;
+      if (std::distance(used.lower_bound(first), used.upper_bound(last)) == 1)
+        first = last = x.index;
     }
     x = {load(place, first, last - first + 1), x.index - first};
   }
@@ -137,7 +139,8 @@ Groups Packer::in_order(int64_t count, DType dtype, int64_t width) const {
   if (rows_in_lanes > 1 && count % rows_in_lanes == 0) {
     const int64_t each = count / rows_in_lanes;
     groups.resize(each);
-    for (int position = 0; position < count; ++position) groups[position % each].push_back(position);
+    for (int position = 0; position < count; ++position)
+      groups[position % each].push_back(position);
     return groups;
   }
   const int lanes = lanes_of(dtype);
@@ -177,7 +180,8 @@ Elements Packer::map(const std::vector<Elements>& operands, const Function& func
   return unpack(results, groups);
 }
 
-Elements Packer::map(const std::vector<Elements>& operands, const Function& function, bool is_cheap) {
+Elements Packer::map(const std::vector<Elements>& operands, const Function& function,
+                     bool is_cheap) {
   const size_t count = operands[0].size();
   if (count == 0) return {};
   DType widest = bool_;
@@ -192,7 +196,8 @@ Elements Packer::map(const std::vector<Elements>& operands, const Function& func
     const Reg made = std::ranges::max(operand, {}, &Element::reg).reg;
     if (made <= latest) continue;
     std::optional<Groups> own = as_they_lie(operand);
-    if (!own || own->size() > (count > most_loose_numbers ? std::min(most, count / 2) : most)) continue;
+    if (!own || own->size() > (count > most_loose_numbers ? std::min(most, count / 2) : most))
+      continue;
     groups = std::move(*own);
     latest = made;
   }

@@ -56,7 +56,8 @@ class Packer {
   Regs pack(const Elements& elements, const Groups& groups);
   static Elements unpack(std::span<const Reg> vectors, const Groups& groups);
 
-  /// Runs of neighbours that fill vectors. They keep within rows of `width` unless those fit evenly.
+  /// Runs of neighbours that fill vectors. They keep within rows of `width` unless those fit
+  /// evenly.
   Groups in_order(int64_t count, DType dtype, int64_t width = 1) const;
 
   /// The vectors that they are in now, if those hold nothing else.
@@ -67,8 +68,10 @@ class Packer {
   /// Applies a function to the lists, position by position. It goes by the vectors of the operand
   /// that was made last, so that the longest chain of ops has no shuffles. For a function that
   /// `is_cheap` it does that even if they are not full.
-  Elements map(const std::vector<Elements>& operands, const Function& function, bool is_cheap = true);
-  Elements map(const std::vector<Elements>& operands, const Function& function, const Groups& groups);
+  Elements map(const std::vector<Elements>& operands, const Function& function,
+               bool is_cheap = true);
+  Elements map(const std::vector<Elements>& operands, const Function& function,
+               const Groups& groups);
   Elements map(Opcode opcode, const Elements& a, const Elements& b);
   Elements converted(const Elements& elements, DType dtype);
   Elements filled(int64_t count, double value, DType dtype);

@@ -21,8 +21,8 @@ std::string scalar_text(DType dtype, uint64_t bits) {
   }
   if (dtype == float32) {  // It is written as the double of the same value, or of the same payload.
     const auto word = static_cast<uint32_t>(bits);
-    const uint64_t special = uint64_t{word >> 31} << 63 | uint64_t{0x7ff} << 52 |
-                             uint64_t{word & 0x7fffff} << 29;
+    const uint64_t special =
+        uint64_t{word >> 31} << 63 | uint64_t{0x7ff} << 52 | uint64_t{word & 0x7fffff} << 29;
     const auto ordinary = std::bit_cast<uint64_t>(double{std::bit_cast<float>(word)});
     bits = (word >> 23 & 0xff) == 0xff ? special : ordinary;
   }
@@ -91,7 +91,8 @@ Reg Emitter::constants(DType dtype, std::span<const uint64_t> bits) {
   if (bits.size() == 1) return literal({dtype}, scalar_text(dtype, bits[0]), bits[0]);
   const std::string element = text_of({dtype}) + " ";
   std::string text;
-  for (const uint64_t lane : bits) text += (text.empty() ? "<" : ", ") + element + scalar_text(dtype, lane);
+  for (const uint64_t lane : bits)
+    text += (text.empty() ? "<" : ", ") + element + scalar_text(dtype, lane);
   const bool is_uniform = std::ranges::count(bits, bits[0]) == std::ssize(bits);
   return literal({dtype, static_cast<int>(bits.size())}, text + ">",
                  is_uniform ? std::optional(bits[0]) : std::nullopt);
@@ -102,9 +103,10 @@ Reg Emitter::constant(DType dtype, uint64_t bits, int lanes) {
 }
 
 Reg Emitter::number(double value, Type type) {
-  const uint64_t bits = type.dtype == float64   ? std::bit_cast<uint64_t>(value)
-                        : type.dtype == float32 ? std::bit_cast<uint32_t>(static_cast<float>(value))
-                                                : static_cast<uint64_t>(static_cast<int64_t>(value));
+  const uint64_t bits = type.dtype == float64 ? std::bit_cast<uint64_t>(value)
+                        : type.dtype == float32
+                            ? std::bit_cast<uint32_t>(static_cast<float>(value))
+                            : static_cast<uint64_t>(static_cast<int64_t>(value));
   return constant(type.dtype, bits, type.lanes);
 }
 
@@ -198,8 +200,10 @@ Reg Emitter::advance(Reg address, Reg bytes) {
 }
 
 Reg Emitter::load(Type type, Reg address, Stamp stamp) {
-  if (type.dtype == bool_) return compute(Opcode::not_equal, load({uint8, type.lanes}, address, stamp), 0);
-  return pure(type, "load " + text_of(type) + ", " + typed(address) + ", align 1", {address}, stamp);
+  if (type.dtype == bool_)
+    return compute(Opcode::not_equal, load({uint8, type.lanes}, address, stamp), 0);
+  return pure(type, "load " + text_of(type) + ", " + typed(address) + ", align 1", {address},
+              stamp);
 }
 
 void Emitter::store(Reg x, Reg address) {
@@ -208,7 +212,8 @@ void Emitter::store(Reg x, Reg address) {
 }
 
 Reg Emitter::fetch_and_add(Reg address, Reg amount) {
-  return effect(type_of(amount), "atomicrmw add " + typed(address) + ", " + typed(amount) + " monotonic");
+  return effect(type_of(amount),
+                "atomicrmw add " + typed(address) + ", " + typed(amount) + " monotonic");
 }
 
 Reg Emitter::reserve_stack(int64_t bytes) {
@@ -260,7 +265,8 @@ Regs Emitter::choose(Reg selector, std::span<const Arm> arms, Odds odds) {
          (odds == Odds::rare ? is_seldom_true : ""));
   } else {
     std::string cases;
-    for (size_t k = 1; k < arms.size(); ++k) cases += " i64 " + std::to_string(k) + ", label %" + starts[k];
+    for (size_t k = 1; k < arms.size(); ++k)
+      cases += " i64 " + std::to_string(k) + ", label %" + starts[k];
     line("switch " + typed(selector) + ", label %" + starts[0] + " [" + cases + " ]");
   }
   for (size_t k = 0; k < arms.size(); ++k) {
@@ -274,9 +280,11 @@ Regs Emitter::choose(Reg selector, std::span<const Arm> arms, Odds odds) {
     for (size_t k = 0; k < arms.size(); ++k) {
       sources += (k > 0 ? ", [" : " [") + name_of(results[k][i]) + ", %" + scopes[k].block + "]";
     }
-    const bool is_same = std::ranges::all_of(results, [&](const Regs& x) { return x[i] == first; }) &&
-                         regs_[first.id].depth <= depth();
-    merged.push_back(is_same ? first : effect(type_of(first), "phi " + text_of(type_of(first)) + sources));
+    const bool is_same =
+        std::ranges::all_of(results, [&](const Regs& x) { return x[i] == first; }) &&
+        regs_[first.id].depth <= depth();
+    merged.push_back(is_same ? first
+                             : effect(type_of(first), "phi " + text_of(type_of(first)) + sources));
   }
   return merged;
 }
@@ -307,8 +315,8 @@ Regs Emitter::repeat(const Regs& first, const std::function<Reg(const Regs&)>& g
   });
   const std::string before = function().scopes.back().block;
   const auto phi = [&](size_t i) {
-    return "phi " + text_of(type_of(first[i])) + " [" + name_of(first[i]) + ", %" + before + "], [" +
-           name_of(next[i]) + ", %" + scope.block + "]";
+    return "phi " + text_of(type_of(first[i])) + " [" + name_of(first[i]) + ", %" + before +
+           "], [" + name_of(next[i]) + ", %" + scope.block + "]";
   };
   line("br " + typed(starts) + ", label %" + top + ", label %" + end);
   start_block(top);

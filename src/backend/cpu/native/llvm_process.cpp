@@ -67,7 +67,8 @@ class MemoryFile {
 
   void write(std::string_view bytes) const {
     for (size_t done = 0; done < bytes.size();) {
-      const ssize_t count = pwrite(descriptor, bytes.data() + done, bytes.size() - done, static_cast<off_t>(done));
+      const ssize_t count =
+          pwrite(descriptor, bytes.data() + done, bytes.size() - done, static_cast<off_t>(done));
       if (count < 0) refuse_for_errno(errno);
       done += count;
     }
@@ -90,7 +91,8 @@ std::vector<char*> pointers_to(const Words& words) {
 }
 
 // Gives an error number. The process has a group of its own, so Ctrl-C does not reach it.
-int spawn(const Words& words, const Words& environment, const MemoryFile (&files)[3], pid_t& process) {
+int spawn(const Words& words, const Words& environment, const MemoryFile (&files)[3],
+          pid_t& process) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int i = 0; i < 3; ++i) posix_spawn_file_actions_adddup2(&actions, files[i].descriptor, i);
@@ -100,8 +102,8 @@ int spawn(const Words& words, const Words& environment, const MemoryFile (&files
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
-  const int error = posix_spawnp(&process, words[0].c_str(), &actions, &attributes, pointers_to(words).data(),
-                                 pointers_to(environment).data());
+  const int error = posix_spawnp(&process, words[0].c_str(), &actions, &attributes,
+                                 pointers_to(words).data(), pointers_to(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   return error;
@@ -111,13 +113,18 @@ pid_t start(const MemoryFile (&files)[3]) {
   pid_t process = 0;
   if (const Command* command = chosen.load()) {
     if (command->words.empty()) fail<Error>(command->lack);
-    if (const int error = spawn(command->words, command->environment, files, process)) refuse_for_errno(error);
+    if (const int error = spawn(command->words, command->environment, files, process))
+      refuse_for_errno(error);
     return process;
   }
   const Words environment = Command().environment;
   for (int version = newest_llc; version >= oldest_llc - 1; --version) {
-    const Words words = {version < oldest_llc ? "llc" : join({"llc-", version}), "-O2", "-filetype=obj",
-                         "-relocation-model=pic", "-o", "-"};
+    const Words words = {version < oldest_llc ? "llc" : join({"llc-", version}),
+                         "-O2",
+                         "-filetype=obj",
+                         "-relocation-model=pic",
+                         "-o",
+                         "-"};
     const int error = spawn(words, environment, files, process);
     if (error == 0) return process;
     if (error != ENOENT) refuse_for_errno(error);
@@ -148,7 +155,8 @@ std::string run_llvm(std::string_view module) {
   const bool has_succeeded = wait_for(start(files));
   if (std::string object = files[1].read(); has_succeeded && !object.empty()) return object;
   const std::string complaint = files[2].read();
-  fail<Error>("LLVM failed", complaint.empty() ? "" : ": ", complaint.substr(0, complaint.find('\n')));
+  fail<Error>("LLVM failed", complaint.empty() ? "" : ": ",
+              complaint.substr(0, complaint.find('\n')));
 }
 
 }  // namespace cpu::native

@@ -2,8 +2,8 @@
 #include <ranges>
 
 #include "backend/cpu/native/changing.h"
-#include "core/control.h"
 #include "compiler/pacer.h"
+#include "core/control.h"
 #include "primitives/control.h"
 
 namespace jiffy::cpu::native {
@@ -52,11 +52,13 @@ Regs Lowering::Changing::pack() {
     if (member.groups.empty()) {
       const auto hint = to_.hints_->find(buffer.id);
       const Override rows(to_.packer.rows_in_lanes, buffer.rows);
-      member.groups = hint != to_.hints_->end() ? hint->second
-                                               : to_.packer.in_order(std::ssize(elements), buffer.dtype);
+      member.groups = hint != to_.hints_->end()
+                          ? hint->second
+                          : to_.packer.in_order(std::ssize(elements), buffer.dtype);
     }
     const std::optional<Groups> own = to_.packer.as_they_lie(elements);
-    if (own && own->size() <= std::max<size_t>(4, 2 * member.groups.size())) (*to_.hints_)[buffer.id] = *own;
+    if (own && own->size() <= std::max<size_t>(4, 2 * member.groups.size()))
+      (*to_.hints_)[buffer.id] = *own;
     const Regs vectors = to_.packer.pack(elements, member.groups);
     regs.insert(regs.end(), vectors.begin(), vectors.end());
   }
@@ -211,7 +213,8 @@ void Lowering::redo_if(Reg condition, const Node& node) {
   // The usual path keeps its vectors as they are.
   for (const View& result : node.results()) {
     const Buffer& buffer = *binding_of(result.storage()).buffer;
-    if (const auto own = packer.as_they_lie(buffer.lanes); own && !own->empty()) (*hints_)[buffer.id] = *own;
+    if (const auto own = packer.as_they_lie(buffer.lanes); own && !own->empty())
+      (*hints_)[buffer.id] = *own;
   }
   changing.unpack(out.choose(out.in_any_lane(condition), arms, Emitter::Odds::rare));
 }

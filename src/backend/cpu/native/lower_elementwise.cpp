@@ -16,8 +16,12 @@ using primitives::Elementwise;
 constexpr int64_t most_looped_elements = 8192;
 constexpr int64_t most_strided_elements = 1024;
 
-const Elementwise& op_of(const Node& node) { return static_cast<const Elementwise&>(*node.primitive); }
-DType computed_by(const Node& node) { return node.params.as<primitives::ElementwiseParams>().computed; }
+const Elementwise& op_of(const Node& node) {
+  return static_cast<const Elementwise&>(*node.primitive);
+}
+DType computed_by(const Node& node) {
+  return node.params.as<primitives::ElementwiseParams>().computed;
+}
 
 // Whether the first view can be written from the others, which have its shape.
 bool suits_code(const Lowering& to, const Refs& refs) {
@@ -29,7 +33,8 @@ bool suits_code(const Lowering& to, const Refs& refs) {
     if (x.buffer == target.buffer && !is_same) return false;
     is_strided |= x.strides[x.shape.size() - 1] != 0 && x.strides[x.shape.size() - 1] != 1;
   }
-  return to.is_split() || target.size() <= (is_strided ? most_strided_elements : most_looped_elements);
+  return to.is_split() ||
+         target.size() <= (is_strided ? most_strided_elements : most_looped_elements);
 }
 
 // A fused group as ops on tiles of one matrix.
@@ -40,7 +45,8 @@ class Group {
     for (const Node& inner : body_.nodes) accesses_.push_back(space.admit(inner).value());
     columns = std::max<int64_t>(space.columns(), 1);
     size = space.size();
-    needs_whole_rows = std::ranges::count(accesses_, Extent::per_row, &compiler::Access::output) > 0;
+    needs_whole_rows =
+        std::ranges::count(accesses_, Extent::per_row, &compiler::Access::output) > 0;
   }
 
   void lower() {
@@ -54,7 +60,8 @@ class Group {
     for (size_t k = 0; k < body_.nodes.size(); ++k) {
       const Node& node = body_.nodes[k];
       for (size_t i = 0; i < node.input_count; ++i) {
-        if (!made.contains(&node.inputs()[i].storage())) position_of(node.inputs()[i], accesses_[k].inputs[i]);
+        if (!made.contains(&node.inputs()[i].storage()))
+          position_of(node.inputs()[i], accesses_[k].inputs[i]);
       }
       made.insert(&node.outputs()[0].storage());
     }
@@ -83,7 +90,9 @@ class Group {
     if (position < parts_.size()) return position;
     Ref ref = to_.ref(view);
     ref.shape = {size / columns, columns};
-    ref.strides = {extent == Extent::whole ? columns : extent == Extent::per_row ? 1 : 0,
+    ref.strides = {extent == Extent::whole     ? columns
+                   : extent == Extent::per_row ? 1
+                                               : 0,
                    extent == Extent::whole || extent == Extent::per_column ? 1 : 0};
     parts_.push_back(part);
     refs_.push_back(std::move(ref));
@@ -114,18 +123,21 @@ class Group {
       for (size_t i = 0; i < node.input_count; ++i) {
         const View& x = node.inputs()[i];
         const auto found = made.find(&x.storage());
-        operands.push_back(found != made.end() ? found->second
-                                               : to_.buffers.read(tiles[position_of(x, accesses_[k].inputs[i])]));
+        operands.push_back(found != made.end()
+                               ? found->second
+                               : to_.buffers.read(tiles[position_of(x, accesses_[k].inputs[i])]));
         if (is_by_row && !is_reduction) operands.back() = firsts(operands.back(), width);
       }
       const Elements result = is_reduction ? reduce_rows(to_, node, operands[0], width)
                                            : apply_node(to_, node, std::move(operands));
-      made[&node.outputs()[0].storage()] = to_.packer.loaded(is_by_row ? repeated(result, width) : result);
+      made[&node.outputs()[0].storage()] =
+          to_.packer.loaded(is_by_row ? repeated(result, width) : result);
     }
     for (int i = 0; i < written; ++i) {
       const Elements& all = made.at(parts_[i].storage);
       const bool is_by_row = parts_[i].extent == Extent::per_row;
-      to_.buffers.write(is_by_row ? tiles[i].without_axis(1) : tiles[i], is_by_row ? firsts(all, width) : all);
+      to_.buffers.write(is_by_row ? tiles[i].without_axis(1) : tiles[i],
+                        is_by_row ? firsts(all, width) : all);
     }
   }
 
@@ -169,7 +181,8 @@ bool lower_elementwise(Lowering& to, const Node& node) {
   if (!to.is_split()) merge_axes(refs);
   if (!suits_code(to, refs)) return false;
   const int64_t size = refs[0].size();
-  const int64_t most = size <= to.most_unrolled(refs[0].buffer->dtype) ? size : to.tile_size(computed_by(node));
+  const int64_t most =
+      size <= to.most_unrolled(refs[0].buffer->dtype) ? size : to.tile_size(computed_by(node));
   to.buffers.for_each_tile(refs, 1, refs[0].shape.size(), most, [&](const Refs& tiles) {
     std::vector<Elements> operands;
     for (const Ref& x : std::span(tiles).subspan(1)) operands.push_back(to.buffers.read(x));
@@ -215,7 +228,8 @@ bool lower_concat(Lowering& to, const Node& node) {
   const int axis = node.params.as<primitives::ConcatParams>().axis;
   const Ref result = to.ref(node.outputs()[0]);
   const bool is_small = result.size() <= to.most_unrolled(result.buffer->dtype);
-  if (!is_small && !to.is_split() && (result.size() > most_looped_elements || node.input_count > 16)) {
+  if (!is_small && !to.is_split() &&
+      (result.size() > most_looped_elements || node.input_count > 16)) {
     return false;
   }
   const Ref positions{nullptr, 0, result.shape, contiguous_strides(result.shape)};
@@ -258,7 +272,8 @@ bool lower_require(Lowering& to, const Node& node) {
 }
 
 bool lower_require_range(Lowering& to, const Node& node) {
-  const primitives::Domain& domain = *node.params.as<primitives::RequireRangeParams>().constraint.domain;
+  const primitives::Domain& domain =
+      *node.params.as<primitives::RequireRangeParams>().constraint.domain;
   Emitter& out = to.out;
   return lower_check(to, node, [&](std::span<const Reg> given) {
     const Reg x = out.convert(given[0], float64);

@@ -40,8 +40,10 @@ class Picking {
     Refs places(tiles[1].size(), indexed_);
     Reg is_outside;
     for (int i = 0; i < extents_.size(); ++i) {
-      const RowSplit* split = to_.is_split() && to_.split()->picks_rows(node_, i + 1) ? to_.split() : nullptr;
-      const Reg extent = split != nullptr ? out.integer(extents_[i]) : to_.indexed_extent(node_, i + 1, extents_[i]);
+      const RowSplit* split =
+          to_.is_split() && to_.split()->picks_rows(node_, i + 1) ? to_.split() : nullptr;
+      const Reg extent = split != nullptr ? out.integer(extents_[i])
+                                          : to_.indexed_extent(node_, i + 1, extents_[i]);
       const bool may_be_negative = tiles[i + 1].buffer->dtype != uint64;
       const Elements indices = to_.buffers.read(tiles[i + 1]);
       for (size_t p = 0; p < places.size(); ++p) {
@@ -49,16 +51,19 @@ class Picking {
         if (split != nullptr) {  // A row of another chunk is out of range.
           index = out.compute(Opcode::subtract, index, split->first_row);
         } else if (may_be_negative) {
-          index = out.select(out.compute(Opcode::less, index, 0), out.compute(Opcode::add, index, extent), index);
+          index = out.select(out.compute(Opcode::less, index, 0),
+                             out.compute(Opcode::add, index, extent), index);
         }
         // Writes from several rows to one would have to come in order.
         if (split != nullptr && node_.primitive->kind == PrimitiveKind::scatter) {
           const int64_t row = static_cast<int64_t>(p) * extents_[i] / std::ssize(places);
-          is_outside = out.either(is_outside, out.compute(Opcode::not_equal, index, out.integer(row)));
+          is_outside =
+              out.either(is_outside, out.compute(Opcode::not_equal, index, out.integer(row)));
           index = out.integer(row);
         }
-        is_outside = out.either(is_outside, out.compute(Opcode::less_equal, out.convert(extent, uint64),
-                                                        out.convert(index, uint64)));
+        is_outside =
+            out.either(is_outside, out.compute(Opcode::less_equal, out.convert(extent, uint64),
+                                               out.convert(index, uint64)));
         places[p] = to_.buffers.advanced(places[p], index, strides_[i]);
       }
     }
@@ -88,6 +93,25 @@ class Picking {
   Shape strides_;
 };
 
+// Reading a vector soon after a store to one of its lanes would wait for that to reach the cache.
+void blend(Lowering& to, const Ref& target, const Ref& place, const Elements& values) {
+  const DType dtype = target.buffer->dtype;
+  const DType word = itemsize_of(dtype) == 8 ? int64 : int32;
+  Elements offsets;
+  for (const int64_t offset : target.offsets()) {
+    offsets.push_back(
+        {to.out.number(static_cast<double>((offset - place.offset) * itemsize_of(dtype)), {word})});
+  }
+  const Elements chosen(offsets.size(),
+                        {to.out.convert(place.bytes ? place.bytes : to.out.integer(0), word)});
+  const auto choose = [&](std::span<const Reg> x) {
+    return to.out.select(to.out.compute(Opcode::equal, x[0], x[1]), x[2], x[3]);
+  };
+  to.buffers.write(target, to.packer.map({offsets, chosen, Elements(offsets.size(), values[0]),
+                                          to.buffers.read(target)},
+                                         choose, to.packer.in_order(target.size(), dtype)));
+}
+
 struct StackTop {
   StackTop(Lowering& to, const Node& node)
       : to(to),
@@ -97,7 +121,8 @@ struct StackTop {
 
   // It is read afresh, since a push may have moved the memory.
   Reg field(size_t offset, Type type) const {
-    return to.out.load(type, to.out.advance(stack.address(), static_cast<int64_t>(offset)), to.out.stamp());
+    return to.out.load(type, to.out.advance(stack.address(), static_cast<int64_t>(offset)),
+                       to.out.stamp());
   }
 
   Ref at(Reg place, const View& like) const {
@@ -121,7 +146,8 @@ struct StackTop {
 
 bool lower_gather(Lowering& to, const Node& node) {
   const View& result = node.outputs()[0];
-  if (result.size() == 0 || node.inputs()[0].size() == 0 || (result.size() > most_elements && !to.is_split())) {
+  if (result.size() == 0 || node.inputs()[0].size() == 0 ||
+      (result.size() > most_elements && !to.is_split())) {
     return false;
   }
   const Picking picking(to, node, node.inputs()[0], result);
@@ -132,7 +158,8 @@ bool lower_gather(Lowering& to, const Node& node) {
     const Refs places = picking.locate(tiles);
     if (picking.each() > unrolled) return to.copy(picking.values_at(tiles[0], 0), places[0]), Reg();
     Elements all;
-    for (const Ref& place : places) std::ranges::copy(to.buffers.read(place), std::back_inserter(all));
+    for (const Ref& place : places)
+      std::ranges::copy(to.buffers.read(place), std::back_inserter(all));
     to.buffers.write(tiles[0], all);
     return Reg();
   });
@@ -152,16 +179,20 @@ bool lower_scatter(Lowering& to, const Node& node) {
   const bool adds = node.primitive == &primitives::scatter_add_p;
   const bool is_small = picking.picks * picking.each() <= 2 * to.most_unrolled(dtype);
   if (picking.picks > (is_small ? 4 * most_unrolled_picks : 1)) return false;
+  const bool blends = values.size() == 1 && !to.is_split() && !to.is_open_ended(node) &&
+                      target.size() <= to.tile_size(dtype);
   const Refs places = picking.locate(picking.refs);
   for (int64_t p = 0; p < picking.picks; ++p) {
     const Refs refs = {places[p], picking.values_at(picking.refs[0], p)};
-    to.buffers.for_each_tile(refs, 1, refs[0].shape.size(), is_small ? refs[0].size() : to.tile_size(dtype),
-                             [&](const Refs& tiles) {
-      Elements given = to.buffers.read(tiles[1]);
-      if (adds) given = to.apply(ElementwiseFunction::add, dtype, {to.buffers.read(tiles[0]), given});
-      to.buffers.write(tiles[0], given);
-      return Reg();
-    });
+    to.buffers.for_each_tile(
+        refs, 1, refs[0].shape.size(), is_small ? refs[0].size() : to.tile_size(dtype),
+        [&](const Refs& tiles) {
+          Elements given = to.buffers.read(tiles[1]);
+          if (adds)
+            given = to.apply(ElementwiseFunction::add, dtype, {to.buffers.read(tiles[0]), given});
+          blends ? blend(to, to.ref(target), tiles[0], given) : to.buffers.write(tiles[0], given);
+          return Reg();
+        });
   }
   return true;
 }

@@ -81,7 +81,8 @@ class Factoriser {
     for (const Regs& is_pivot : pivots_) {
       Reg is_exchanged;
       for (const Reg chosen : is_pivot) is_exchanged = out_.either(is_exchanged, chosen);
-      if (is_exchanged) product = out_.select(is_exchanged, out_.compute(Opcode::negate, product), product);
+      if (is_exchanged)
+        product = out_.select(is_exchanged, out_.compute(Opcode::negate, product), product);
     }
     for (size_t i = 0; i < a.size(); ++i) {
       doubt(is_extreme(a[i][i]));
@@ -243,16 +244,19 @@ Reg lower_tile(Lowering& to, const Node& node, const Refs& tiles, int64_t side) 
 
 bool lower_linalg(Lowering& to, const Node& node) {
   const PrimitiveKind kind = node.primitive->kind;
-  if (kind == PrimitiveKind::decomposition && node.primitive != &primitives::slogdet_p) return false;
+  if (kind == PrimitiveKind::decomposition && node.primitive != &primitives::slogdet_p)
+    return false;
   const bool is_solve = kind == PrimitiveKind::solve;
   const int64_t side = node.inputs()[0].shape().back();
   const bool pivots = is_solve ? node.params.as<linalg::SolveParams>().part == Part::whole
                                : node.primitive != &primitives::cholesky_p;
-  const int axes = std::max(node.inputs()[0].shape().size(), node.inputs().back().shape().size()) - 2;
+  const int axes =
+      std::max(node.inputs()[0].shape().size(), node.inputs().back().shape().size()) - 2;
   Refs refs;
   for (const View& result : node.outputs()) refs.push_back(to.ref(result));
   const Shape stack = Dims(refs[0].shape).slice(0, axes);
-  if (side == 0 || side > (pivots ? longest_pivoted_side : longest_side) || element_count(stack) > most_matrices ||
+  if (side == 0 || side > (pivots ? longest_pivoted_side : longest_side) ||
+      element_count(stack) > most_matrices ||
       node.inputs().back().shape().back() > most_right_sides) {
     return false;
   }
@@ -261,8 +265,9 @@ bool lower_linalg(Lowering& to, const Node& node) {
     refs.push_back(input.broadcast_to(concatenated(stack, {side, x.shape().back()})));
   }
   const int64_t most = to.is_split() ? element_count(stack) : to.packer.lanes_of(float64);
-  to.redo_if(to.buffers.for_each_tile(refs, static_cast<int>(node.output_count), axes, most,
-                                      [&](const Refs& tiles) { return lower_tile(to, node, tiles, side); }),
+  to.redo_if(to.buffers.for_each_tile(
+                 refs, static_cast<int>(node.output_count), axes, most,
+                 [&](const Refs& tiles) { return lower_tile(to, node, tiles, side); }),
              node);
   return true;
 }

@@ -40,13 +40,15 @@ Refs operands_of(Lowering& to, const Node& node) {
 }
 
 Folder adder(Lowering& to) {
-  return Folder([&](const Elements& a, const Elements& b) { return to.packer.map(Opcode::add, a, b); });
+  return Folder(
+      [&](const Elements& a, const Elements& b) { return to.packer.map(Opcode::add, a, b); });
 }
 
-Elements multiply_add(Lowering& to, const Elements& a, const Elements& b, const Elements& c, int64_t width) {
+Elements multiply_add(Lowering& to, const Elements& a, const Elements& b, const Elements& c,
+                      int64_t width) {
   const Groups groups = to.packer.in_order(std::ssize(a), to.packer.dtype_of(a[0]), width);
-  return to.packer.map({a, b, c}, [&](std::span<const Reg> x) { return to.multiply_add(x[0], x[1], x[2]); },
-                       groups);
+  return to.packer.map(
+      {a, b, c}, [&](std::span<const Reg> x) { return to.multiply_add(x[0], x[1], x[2]); }, groups);
 }
 
 // As kernels/matmul_tiles.h. The results come in rows of `width`.
@@ -65,7 +67,8 @@ Elements sum_in_lanes(Lowering& to, const Columns& a, const Columns& b, size_t w
   const auto add_terms = [&](Columns& into, size_t first) {
     const size_t count = std::min(lanes, a.size() - first);
     const Elements next =
-        multiply_add(to, rows_of(std::span(a).subspan(first, count)), rows_of(std::span(b).subspan(first, count)),
+        multiply_add(to, rows_of(std::span(a).subspan(first, count)),
+                     rows_of(std::span(b).subspan(first, count)),
                      rows_of(std::span(into).first(count)), static_cast<int64_t>(count));
     std::ranges::move(columns_of(next, static_cast<int64_t>(count)), into.begin());
   };
@@ -80,7 +83,8 @@ Elements sum_in_lanes(Lowering& to, const Columns& a, const Columns& b, size_t w
   return a.size() % lanes == 0 ? totals : to.packer.map(Opcode::add, totals, zeros);
 }
 
-Elements dots(Lowering& to, const Elements& a, const Elements& b, int64_t terms, std::span<const int> ways) {
+Elements dots(Lowering& to, const Elements& a, const Elements& b, int64_t terms,
+              std::span<const int> ways) {
   Elements results(a.size() / terms);
   for (const int some : std::set(ways.begin(), ways.end())) {
     std::vector<int64_t> positions;
@@ -112,26 +116,31 @@ bool lower_matmul(Lowering& to, const Node& node) {
   const DType dtype = node.outputs()[0].dtype();
   const compiler::Layout& x = *node.inputs()[0].layout;
   const compiler::Layout& y = *node.inputs()[1].layout;
-  const auto [problem, is_batch] = matmul_problem(x.shape, x.strides, x.is_contiguous, y.shape, y.strides);
+  const auto [problem, is_batch] =
+      matmul_problem(x.shape, x.strides, x.is_contiguous, y.shape, y.strides);
   const auto& [m, n, k, left, right, no_address] = problem;
-  if (!is_floating(dtype) || k == 0 || k > most_terms || kernels::suits_openblas(problem)) return false;
+  if (!is_floating(dtype) || k == 0 || k > most_terms || kernels::suits_openblas(problem))
+    return false;
   const int64_t lanes = to.packer.lanes_of(dtype);
   const Route route = kernels::route_of(problem, lanes);
   const bool is_by_dots = route == Route::dots_of_rows || route == Route::dots_of_columns;
   const Refs refs = operands_of(to, node);
   const int64_t outputs = refs[0].size();
   const bool transposes = !is_by_dots && (n > 1 ? right.column_stride : left.row_stride) != 1;
-  const int64_t work = outputs * (is_by_dots ? k + 2 * lanes : k) / lanes * (transposes && n * k > 64 ? 4 : 1);
+  const int64_t work =
+      outputs * (is_by_dots ? k + 2 * lanes : k) / lanes * (transposes && n * k > 64 ? 4 : 1);
   const bool is_thin = (k <= 8 && !transposes) || (is_batch && m * n * k <= 8 * most_unrolled_work);
-  if (work > most_work && !(is_thin && outputs <= most_thin_outputs) && !to.is_split()) return false;
+  if (work > most_work && !(is_thin && outputs <= most_thin_outputs) && !to.is_split())
+    return false;
   const int64_t most = work <= most_unrolled_work ? outputs : is_by_dots ? lanes : 8 * lanes;
 
   std::vector<int> ways = {1};
   if (is_by_dots && k >= 2 * lanes) {
     ways.clear();
     for (int64_t i = 0; i < m * n; ++i) {
-      ways.push_back(route == Route::dots_of_rows ? kernels::dot_ways(i / n, m, i % n, n, k, lanes)
-                                                  : kernels::dot_ways(i % n, n, i / n, m, k, lanes));
+      ways.push_back(route == Route::dots_of_rows
+                         ? kernels::dot_ways(i / n, m, i % n, n, k, lanes)
+                         : kernels::dot_ways(i % n, n, i / n, m, k, lanes));
     }
     if (std::ranges::count(ways, ways[0]) == std::ssize(ways)) ways.resize(1);
     if (ways.size() > 1 && (outputs > most || (to.is_split() && !is_batch))) return false;
@@ -140,8 +149,9 @@ bool lower_matmul(Lowering& to, const Node& node) {
     const Elements a = to.buffers.read(tiles[1]);
     const Elements b = to.buffers.read(tiles[2]);
     const int64_t width = tiles[0].shape[tiles[0].shape.size() - 1];
-    to.buffers.write(tiles[0], is_by_dots ? dots(to, a, b, k, ways)
-                                          : sum_in_turn(to, columns_of(a, k), columns_of(b, k), width));
+    to.buffers.write(tiles[0], is_by_dots
+                                   ? dots(to, a, b, k, ways)
+                                   : sum_in_turn(to, columns_of(a, k), columns_of(b, k), width));
     return Reg();
   });
   return true;
@@ -153,15 +163,19 @@ bool lower_short_dots(Lowering& to, const Node& node) {
   const Ref result = to.ref(node.outputs()[0]);
   const DType dtype = result.buffer->dtype;
   const int64_t terms = node.inputs()[0].shape().back();
-  if (terms > most_terms || (result.size() * terms > most_thin_outputs && !to.is_split())) return false;
+  if (terms > most_terms || (result.size() * terms > most_thin_outputs && !to.is_split()))
+    return false;
   const Shape shape = concatenated(result.shape, {terms});
   const auto is_dense = [](const View& x) { return Dims(x.layout->strides).back() == 1; };
   const bool uses_lanes = std::ranges::all_of(node.inputs(), is_dense) && terms >= int64_t{lanes};
-  const Refs refs = {result, to.ref(node.inputs()[0]).broadcast_to(shape), to.ref(node.inputs()[1]).broadcast_to(shape)};
-  const int64_t most = std::max<int64_t>(to.most_unrolled(dtype) / terms, to.is_split() ? result.size() : 1);
+  const Refs refs = {result, to.ref(node.inputs()[0]).broadcast_to(shape),
+                     to.ref(node.inputs()[1]).broadcast_to(shape)};
+  const int64_t most =
+      std::max<int64_t>(to.most_unrolled(dtype) / terms, to.is_split() ? result.size() : 1);
   to.buffers.for_each_tile(refs, 1, result.shape.size(), most, [&](const Refs& tiles) {
-    const Columns all =
-        columns_of(to.packer.map(Opcode::multiply, to.buffers.read(tiles[1]), to.buffers.read(tiles[2])), terms);
+    const Columns all = columns_of(
+        to.packer.map(Opcode::multiply, to.buffers.read(tiles[1]), to.buffers.read(tiles[2])),
+        terms);
     const Elements zeros = to.packer.filled(tiles[0].size(), 0, dtype);
     std::span<const Elements> rest = all;
     Columns sums(lanes, zeros);
@@ -170,7 +184,8 @@ bool lower_short_dots(Lowering& to, const Node& node) {
     }
     Elements total = sum_by_turns(to, rest, zeros);
     if (uses_lanes) {
-      sums = adder(to).combine({sums.begin(), sums.begin() + lanes / 2}, std::span(sums).last(lanes / 2));
+      sums = adder(to).combine({sums.begin(), sums.begin() + lanes / 2},
+                               std::span(sums).last(lanes / 2));
       total = to.packer.map(Opcode::add, adder(to).by_neighbours(sums), total);
     }
     to.buffers.write(tiles[0], total);

@@ -65,7 +65,8 @@ class Arrangement {
   /// Runs `code` on whole rows. It writes the first view from the second.
   Reg for_each_tile(Lowering& to, const Node& node, const Buffers::TileCode& code) const {
     const Ref x = (*this)(to.ref(node.inputs()[0]));
-    const int64_t most = std::max(to.most_unrolled(x.buffer->dtype), 2 * to.tile_size(x.buffer->dtype));
+    const int64_t most =
+        std::max(to.most_unrolled(x.buffer->dtype), 2 * to.tile_size(x.buffer->dtype));
     const int64_t lanes = to.packer.lanes_of(x.buffer->dtype);
     const int64_t rows = x.size() <= most ? x.size() : std::clamp(most / length, int64_t{1}, lanes);
     return to.buffers.for_each_tile({(*this)(to.ref(node.outputs()[0])), x}, 1, kept, rows, code);
@@ -86,16 +87,20 @@ bool suits_code(const Lowering& to, const View& x) {
 Folder folder_of(Lowering& to, Function function, DType dtype) {
   const bool chooses = function == Function::maximum || function == Function::minimum;
   return Folder([&to, function, dtype, chooses](const Elements& earlier, const Elements& later) {
-    return chooses ? to.apply(function, dtype, {later, earlier}) : to.apply(function, dtype, {earlier, later});
+    return chooses ? to.apply(function, dtype, {later, earlier})
+                   : to.apply(function, dtype, {earlier, later});
   });
 }
 
-Elements fold(Lowering& to, Function function, DType dtype, const Columns& columns, bool is_along_rows) {
+Elements fold(Lowering& to, Function function, DType dtype, const Columns& columns,
+              bool is_along_rows) {
   const Folder folder = folder_of(to, function, dtype);
   const auto lanes = static_cast<size_t>(to.packer.lanes_of(dtype));
-  const bool is_exact = !is_floating(dtype) || function == Function::maximum || function == Function::minimum;
+  const bool is_exact =
+      !is_floating(dtype) || function == Function::maximum || function == Function::minimum;
   if (!is_along_rows) return folder.as_strip(columns);
-  if (columns.size() < lanes) return is_exact ? folder.by_neighbours(columns) : folder.in_turn(columns);
+  if (columns.size() < lanes)
+    return is_exact ? folder.by_neighbours(columns) : folder.in_turn(columns);
   return is_exact ? folder.as_extreme_row(columns, lanes, quarter_of(dtype))
                   : folder.as_row(columns, lanes, quarter_of(dtype));
 }
@@ -108,10 +113,12 @@ Elements locate(Lowering& to, bool is_largest, Columns values) {
     places.push_back(to.packer.filled(std::ssize(values[0]), static_cast<double>(i), int32));
   }
   const auto displaces = [&](std::span<const Reg> x) {
-    const Reg beats = is_largest ? out.compute(Opcode::less, x[0], x[1]) : out.compute(Opcode::less, x[1], x[0]);
+    const Reg beats =
+        is_largest ? out.compute(Opcode::less, x[0], x[1]) : out.compute(Opcode::less, x[1], x[0]);
     if (!is_floating(out.type_of(x[0]).dtype)) return beats;
-    return out.either(beats, out.compute(Opcode::bit_and, out.compute(Opcode::not_equal, x[1], x[1]),
-                                         out.compute(Opcode::equal, x[0], x[0])));
+    return out.either(beats,
+                      out.compute(Opcode::bit_and, out.compute(Opcode::not_equal, x[1], x[1]),
+                                  out.compute(Opcode::equal, x[0], x[0])));
   };
   const auto select = [&](std::span<const Reg> x) { return out.select(x[0], x[2], x[1]); };
   while (values.size() > 1) {
@@ -123,7 +130,8 @@ Elements locate(Lowering& to, bool is_largest, Columns values) {
     };
     const Elements is_later = to.packer.map({side(values, 0), side(values, 1)}, displaces);
     for (Columns* columns : {&values, &places}) {
-      Columns winners = columns_of(to.packer.map({is_later, side(*columns, 0), side(*columns, 1)}, select), pairs);
+      Columns winners = columns_of(
+          to.packer.map({is_later, side(*columns, 0), side(*columns, 1)}, select), pairs);
       if (columns->size() % 2 == 1) winners.push_back(columns->back());
       *columns = std::move(winners);
     }
@@ -134,18 +142,23 @@ Elements locate(Lowering& to, bool is_largest, Columns values) {
 Elements reduce(Lowering& to, const Node& node, Elements rows, int64_t length, bool is_along_rows) {
   const Reduction::Description& is = description_of(node);
   rows = to.packer.converted(rows, node.params.as<primitives::ReductionParams>().computed);
-  if (locates(is.kind)) return locate(to, is.combine == Function::maximum, columns_of(rows, length));
+  if (locates(is.kind))
+    return locate(to, is.combine == Function::maximum, columns_of(rows, length));
   const DType dtype = node.outputs()[0].dtype();
   rows = to.packer.converted(rows, dtype);
   if (is.term) rows = to.apply(*is.term, dtype, {rows});
-  if (!is_scan(is.kind)) return fold(to, is.combine, dtype, columns_of(rows, length), is_along_rows);
+  if (!is_scan(is.kind))
+    return fold(to, is.combine, dtype, columns_of(rows, length), is_along_rows);
   const DType running = is_floating(dtype) ? float64 : dtype;
   Columns totals = columns_of(to.packer.converted(rows, running), length);
-  for (size_t i = 1; i < totals.size(); ++i) totals[i] = to.apply(is.combine, running, {totals[i - 1], totals[i]});
+  for (size_t i = 1; i < totals.size(); ++i)
+    totals[i] = to.apply(is.combine, running, {totals[i - 1], totals[i]});
   return to.packer.converted(rows_of(totals), dtype);
 }
 
-Elements repeated(const Elements& column, int64_t length) { return rows_of(Columns(length, column)); }
+Elements repeated(const Elements& column, int64_t length) {
+  return rows_of(Columns(length, column));
+}
 
 }  // namespace
 
@@ -166,14 +179,16 @@ bool lower_reduction(Lowering& to, const Node& node) {
   const ReductionKind kind = description_of(node).kind;
   const AxisMask axes = node.params.as<primitives::ReductionParams>().axes;
   std::optional<Order> order = kernels_order(x.shape(), x.layout->strides, axes);
-  if (!is_floating(node.outputs()[0].dtype()) || is_scan(kind)) {  // Any order would do, or only one.
+  if (!is_floating(node.outputs()[0].dtype()) ||
+      is_scan(kind)) {  // Any order would do, or only one.
     order = {list_axes(axes), !order || order->is_along_rows};
   }
   if (!order) return false;
   const Arrangement arrangement(x.shape(), axes, order->axes);
   const bool is_of_chunk = to.is_split() && is_across_rows(node) && node.outputs()[0].size() == 1;
   const int64_t length = is_of_chunk ? to.ref(x).size() : arrangement.length;
-  if (!can_reduce_rows(to, node, length) || (!order->is_along_rows && length > longest_strip)) return false;
+  if (!can_reduce_rows(to, node, length) || (!order->is_along_rows && length > longest_strip))
+    return false;
   arrangement.for_each_tile(to, node, [&](const Refs& tiles) {
     Elements results = reduce(to, node, to.buffers.read(tiles[1]), length, order->is_along_rows);
     if (is_of_chunk && locates(kind) && length != x.size()) {
@@ -195,9 +210,11 @@ bool lower_softmax(Lowering& to, const Node& node) {
   const Arrangement arrangement(input.shape(), params.axes, axes);
   const int64_t length = arrangement.length;
   const int64_t lanes = to.packer.lanes_of(dtype);
-  const Dims after = input.shape().slice(static_cast<int>(axes[axes.size() - 1]) + 1, input.shape().size());
+  const Dims after =
+      input.shape().slice(static_cast<int>(axes[axes.size() - 1]) + 1, input.shape().size());
   const bool is_along_rows = element_count(after) == 1;
-  if (!suits_code(to, input) || length > (is_along_rows ? longest_row_in_vectors * lanes : longest_strip)) {
+  if (!suits_code(to, input) ||
+      length > (is_along_rows ? longest_row_in_vectors * lanes : longest_strip)) {
     return false;
   }
   Emitter& out = to.out;
@@ -206,28 +223,36 @@ bool lower_softmax(Lowering& to, const Node& node) {
   const auto total_of = [&](const Columns& terms) {
     if (!is_along_rows) return sum.in_turn(terms);
     const std::span all(terms);
-    const auto vector = [&](size_t first) { return all.subspan(first, std::min<size_t>(lanes, all.size() - first)); };
+    const auto vector = [&](size_t first) {
+      return all.subspan(first, std::min<size_t>(lanes, all.size() - first));
+    };
     Columns total(vector(0).begin(), vector(0).end());
-    for (size_t first = lanes; first < all.size(); first += lanes) total = sum.combine(total, vector(first));
+    for (size_t first = lanes; first < all.size(); first += lanes)
+      total = sum.combine(total, vector(first));
     return sum.across_lanes(total, quarter_of(dtype));
   };
   const auto code = [&](const Refs& tiles) {
     const Elements x = packer.converted(to.buffers.read(tiles[1]), dtype);
-    const Elements largest = fold(to, Function::maximum, dtype, columns_of(x, length), is_along_rows);
+    const Elements largest =
+        fold(to, Function::maximum, dtype, columns_of(x, length), is_along_rows);
     const Elements shifted = packer.map(Opcode::subtract, x, repeated(largest, length));
     const Elements terms = to.apply(Function::exp, dtype, {shifted});
     const Elements total = total_of(columns_of(terms, length));
     Elements result;
     if (kind == SoftmaxKind::softmax) {
-      const Elements scale = packer.map(Opcode::divide, packer.filled(std::ssize(total), 1, dtype), total);
+      const Elements scale =
+          packer.map(Opcode::divide, packer.filled(std::ssize(total), 1, dtype), total);
       result = packer.map(Opcode::multiply, terms, repeated(scale, length));
     } else if (kind == SoftmaxKind::log_softmax) {
-      result = packer.map(Opcode::subtract, shifted, repeated(to.apply(Function::log, dtype, {total}), length));
+      result = packer.map(Opcode::subtract, shifted,
+                          repeated(to.apply(Function::log, dtype, {total}), length));
     } else {
-      result = packer.map({to.apply(Function::log, dtype, {total}), largest}, [&](std::span<const Reg> y) {
-        const Reg is_finite = out.compute(Opcode::less, out.compute(Opcode::absolute, y[1]), INFINITY);
-        return out.select(is_finite, out.compute(Opcode::add, y[0], y[1]), y[1]);
-      });
+      result = packer.map(
+          {to.apply(Function::log, dtype, {total}), largest}, [&](std::span<const Reg> y) {
+            const Reg is_finite =
+                out.compute(Opcode::less, out.compute(Opcode::absolute, y[1]), INFINITY);
+            return out.select(is_finite, out.compute(Opcode::add, y[0], y[1]), y[1]);
+          });
     }
     to.buffers.write(tiles[0], result);
     if (!params.is_derivative) return Reg();
@@ -242,16 +267,19 @@ bool lower_norm_repair(Lowering& to, const Node& node) {
   const Ref result = to.ref(node.outputs()[0]);
   const DType dtype = result.buffer->dtype;
   const int64_t size = node.inputs()[0].size();
-  if (node.params.as<primitives::NormParams>().order != 2 || size == 0 || result.size() > to.most_unrolled(dtype)) {
+  if (node.params.as<primitives::NormParams>().order != 2 || size == 0 ||
+      result.size() > to.most_unrolled(dtype)) {
     return false;
   }
-  const double least = dtype == float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
+  const double least =
+      dtype == float32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min();
   const double low = 2 * std::sqrt(static_cast<double>(size) * least);
   const Elements norms = to.buffers.read(to.ref(node.inputs()[1]));
   Reg is_suspect;
   for (const Reg x : to.packer.pack(norms, to.packer.in_order(result.size(), dtype))) {
-    is_suspect = to.out.either(is_suspect, to.out.either(to.out.compute(Opcode::less, x, low),
-                                                         to.out.compute(Opcode::equal, x, INFINITY)));
+    is_suspect =
+        to.out.either(is_suspect, to.out.either(to.out.compute(Opcode::less, x, low),
+                                                to.out.compute(Opcode::equal, x, INFINITY)));
   }
   to.buffers.write(result, norms);
   to.redo_if(is_suspect, node);

@@ -119,7 +119,9 @@ Reg Lowering::frame_field(size_t offset, Type type) {
 }
 
 std::function<Reg()> Lowering::stack_room(int64_t bytes) {
-  return [this, bytes, room = std::make_shared<Reg>()] { return *room = *room ? *room : out.reserve_stack(bytes); };
+  return [this, bytes, room = std::make_shared<Reg>()] {
+    return *room = *room ? *room : out.reserve_stack(bytes);
+  };
 }
 
 Buffer& Lowering::add_buffer(const Storage& storage) {
@@ -132,7 +134,8 @@ Buffer& Lowering::add_buffer(const Storage& storage) {
     buffer.address = stack_room(storage.bytes());
   } else {
     const compiler::UnitIndex::Slot& first = unit_.index.storages[slot->second];
-    const int64_t past = unit_.index.nodes[first.node]->views[first.view].offset * itemsize_of(storage.dtype);
+    const int64_t past =
+        unit_.index.nodes[first.node]->views[first.view].offset * itemsize_of(storage.dtype);
     buffer.address = [this, past, offset = slot->second * int64_t{sizeof(void*)}] {
       const Reg table = frame_field(offsetof(Frame, addresses), Type::address());
       const Reg field = out.load(Type::address(), out.advance(table, offset), {0, 0});
@@ -142,14 +145,16 @@ Buffer& Lowering::add_buffer(const Storage& storage) {
   const compiler::Unit::Use use = unit_.use_of(storage);
   buffer.writes_through = use.is_seen_outside;
   if (use.is_input) buffer.stamp.depth = 0;
-  buffer.suits_registers = is_native(storage.dtype) && layout.is_contiguous && layout.size > 0 &&
-                           !use.is_open_ended && layout.size <= (is_split() ? vectors_in_a_loop : most_unrolled(storage.dtype)) &&
-                           !memory_residents_.contains(&storage);
+  buffer.suits_registers =
+      is_native(storage.dtype) && layout.is_contiguous && layout.size > 0 && !use.is_open_ended &&
+      layout.size <= (is_split() ? vectors_in_a_loop : most_unrolled(storage.dtype)) &&
+      !memory_residents_.contains(&storage);
   const int64_t item = itemsize_of(storage.dtype);
   for (size_t at = 0; at < use.constant.size() && is_native(storage.dtype); at += item) {
     uint64_t bits = 0;
     std::memcpy(&bits, use.constant.data() + at, item);
-    buffer.lanes.push_back({out.constant(storage.dtype, storage.dtype == bool_ ? bits != 0 : bits)});
+    buffer.lanes.push_back(
+        {out.constant(storage.dtype, storage.dtype == bool_ ? bits != 0 : bits)});
   }
   return buffer;
 }
@@ -182,16 +187,18 @@ void Lowering::enter_group(const Node& group) {
     const Binding binding = binding_of(outer.storage());
     bindings_[&inner] = {binding.buffer, binding.offset + outer.offset};
   };
-  for (size_t i = 0; i < body.arguments.size(); ++i) bind(*body.arguments[i]->storage, group.inputs()[i]);
-  for (size_t i = 0; i < body.yields.size(); ++i) bind(body.yields[i].storage(), group.outputs()[i]);
+  for (size_t i = 0; i < body.arguments.size(); ++i)
+    bind(*body.arguments[i]->storage, group.inputs()[i]);
+  for (size_t i = 0; i < body.yields.size(); ++i)
+    bind(body.yields[i].storage(), group.outputs()[i]);
 }
 
 bool Lowering::can_apply(ElementwiseFunction function, DType computed) {
   if (!is_native(computed)) return false;
   const auto [at, is_new] = programs_.try_emplace({function, strong_dtype_of(computed)});
   if (is_new) {
-    compiler::scalar::Program program =
-        compiler::scalar::elementwise_program(function, computed, {kernels::table.fuses_multiply_add});
+    compiler::scalar::Program program = compiler::scalar::elementwise_program(
+        function, computed, {kernels::table.fuses_multiply_add});
     const auto is_plain = [](const compiler::scalar::Instruction& x) {
       return !is_control(x.opcode) && is_native(x.type);
     };
@@ -205,7 +212,8 @@ bool Lowering::can_apply(ElementwiseFunction function, DType computed) {
 Elements Lowering::apply(ElementwiseFunction function, DType computed,
                          const std::vector<Elements>& operands) {
   can_apply(function, computed);
-  const compiler::scalar::Program& program = programs_.at({function, strong_dtype_of(computed)}).value();
+  const compiler::scalar::Program& program =
+      programs_.at({function, strong_dtype_of(computed)}).value();
   return packer.map(
       operands, [&](std::span<const Reg> x) { return out.run(program, x); },
       program.instructions.size() <= cheap_instructions);

@@ -45,7 +45,8 @@ class Lowering {
   bool can_apply(ElementwiseFunction function, DType computed);
 
   /// The operands have the dtypes that the function takes.
-  Elements apply(ElementwiseFunction function, DType computed, const std::vector<Elements>& operands);
+  Elements apply(ElementwiseFunction function, DType computed,
+                 const std::vector<Elements>& operands);
   Reg multiply_add(Reg a, Reg b, Reg c);
 
   /// Converts and broadcasts. They may overlap only if they are small.
@@ -57,6 +58,9 @@ class Lowering {
   /// Where it holds, the node's plan makes its results anew.
   void redo_if(Reg condition, const Node& node);
 
+  /// Whether a gather or a scatter is to serve any length of its first axis.
+  bool is_open_ended(const Node& node) const { return unit_.index.open_ends.contains(&node); }
+
   /// The length of the axis that a gather or a scatter picks from with its input `i`.
   Reg indexed_extent(const Node& node, int i, int64_t known);
 
@@ -64,7 +68,8 @@ class Lowering {
   void call_frame(size_t function_offset, std::initializer_list<Reg> arguments);
 
   /// Runs `code` on tiles, as `Buffers::for_each_tile` does, but on several threads.
-  void share_tiles(const Refs& refs, int written, int axes, int64_t most, const Buffers::TileCode& code);
+  void share_tiles(const Refs& refs, int written, int axes, int64_t most,
+                   const Buffers::TileCode& code);
 
   /// Whether nothing may be left to a plan, since only some rows are being computed.
   bool is_split() const { return split_ != nullptr; }
@@ -119,7 +124,8 @@ class Lowering {
   std::deque<Buffer> buffers_;
   std::unordered_map<const compiler::Storage*, Binding> bindings_;
   std::set<const compiler::Storage*> memory_residents_;
-  std::map<std::pair<ElementwiseFunction, DType>, std::optional<compiler::scalar::Program>> programs_;
+  std::map<std::pair<ElementwiseFunction, DType>, std::optional<compiler::scalar::Program>>
+      programs_;
   Reg budget_;  // of work, until the next pause
   int loop_depth_ = 0;
   int region_depth_ = 0;

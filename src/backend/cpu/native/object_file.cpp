@@ -28,7 +28,7 @@ uintptr_t routine_named(std::string_view name) {
   if (name == #routine) return reinterpret_cast<uintptr_t>(static_cast<Type>(::routine));
 #define JIFFY_ARGUMENTS_1(T) T
 #define JIFFY_ARGUMENTS_2(T) T, T
-#define JIFFY_ROUTINE(routine, arity)                                \
+#define JIFFY_ROUTINE(routine, arity)                              \
   JIFFY_FIND(routine, double (*)(JIFFY_ARGUMENTS_##arity(double))) \
   JIFFY_FIND(routine##f, float (*)(JIFFY_ARGUMENTS_##arity(float)))
   JIFFY_REAL_ROUTINES(JIFFY_ROUTINE)
@@ -78,7 +78,8 @@ struct Stub {
 
 void relocate(std::byte* place, const Elf64_Rela& relocation, const Stub& stub, bool is_outside) {
   const auto write_relative = [&](uint64_t target) {
-    const auto distance = static_cast<int32_t>(target + relocation.r_addend - reinterpret_cast<uintptr_t>(place));
+    const auto distance =
+        static_cast<int32_t>(target + relocation.r_addend - reinterpret_cast<uintptr_t>(place));
     std::memcpy(place, &distance, sizeof distance);
   };
   switch (ELF64_R_TYPE(relocation.r_info)) {
@@ -103,14 +104,17 @@ LoadedObject::LoadedObject(std::string_view file) : LoadedObject() {
   if (!file.starts_with(ELFMAG) || header.e_type != ET_REL || header.e_machine != EM_X86_64) {
     refuse("the wrong format");
   }
-  const auto sections = reader.list<Elf64_Shdr>(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
+  const auto sections =
+      reader.list<Elf64_Shdr>(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   const auto table = std::ranges::find(sections, Elf64_Word{SHT_SYMTAB}, &Elf64_Shdr::sh_type);
   if (table == sections.end()) refuse("no symbols");
   const auto symbols = reader.list<Elf64_Sym>(*table);
   const Elf64_Shdr& strings = sections.at(table->sh_link);
   const std::string names(reader.part(strings.sh_offset, strings.sh_size));
 
-  const auto is_loaded = [](const Elf64_Shdr& x) { return x.sh_type == SHT_PROGBITS && (x.sh_flags & SHF_ALLOC) != 0; };
+  const auto is_loaded = [](const Elf64_Shdr& x) {
+    return x.sh_type == SHT_PROGBITS && (x.sh_flags & SHF_ALLOC) != 0;
+  };
   std::vector<size_t> starts;
   size_t size = symbols.size() * sizeof(Stub);
   for (const Elf64_Shdr& section : sections) {
@@ -124,7 +128,8 @@ LoadedObject::LoadedObject(std::string_view file) : LoadedObject() {
   size_ = size;
 
   for (size_t i = 0; i < sections.size(); ++i) {
-    if (is_loaded(sections[i])) std::memcpy(memory_ + starts[i], file.data() + sections[i].sh_offset, sections[i].sh_size);
+    if (is_loaded(sections[i]))
+      std::memcpy(memory_ + starts[i], file.data() + sections[i].sh_offset, sections[i].sh_size);
   }
   auto* stubs = static_cast<Stub*>(memory);
   for (size_t i = 1; i < symbols.size(); ++i) {
@@ -146,7 +151,8 @@ LoadedObject::LoadedObject(std::string_view file) : LoadedObject() {
     }
   }
   if (mprotect(memory, size, PROT_READ | PROT_EXEC) != 0) {
-    fail<Error>("the system forbids executable memory (", std::generic_category().message(errno), ")");
+    fail<Error>("the system forbids executable memory (", std::generic_category().message(errno),
+                ")");
   }
 }
 

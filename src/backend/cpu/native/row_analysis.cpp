@@ -44,7 +44,8 @@ class Analyser {
     }
     for (const compiler::Region& region : node.regions) {
       enter(node, region);
-      for (size_t i = 0; i < region.yields.size(); ++i) use(region.yields[i], first_axis(node.outputs()[i]));
+      for (size_t i = 0; i < region.yields.size(); ++i)
+        use(region.yields[i], first_axis(node.outputs()[i]));
     }
   }
 
@@ -159,7 +160,8 @@ class Analyser {
     const View& values = node.inputs()[0];
     const View& target = node.outputs()[0];
     const int axis = has_rows(values) ? own_axis(values) : first_axis(values);
-    insist(made_.contains(&target.storage()) ? has_rows(target) == (axis >= 0) : node.primitive == &primitives::stack_p);
+    insist(made_.contains(&target.storage()) ? has_rows(target) == (axis >= 0)
+                                             : node.primitive == &primitives::stack_p);
     use(values, axis);
     visit_indexing(node, target, values, axis);
   }
@@ -174,13 +176,16 @@ class Analyser {
       for (size_t i = 0; i < node.output_count; ++i) {
         const View& yielded = node.regions[0].yields[i];
         const View& out = node.outputs()[i];
-        if (out.value->previous == nullptr) define(out, has_rows(yielded) ? own_axis(yielded) : none);
+        if (out.value->previous == nullptr)
+          define(out, has_rows(yielded) ? own_axis(yielded) : none);
       }
       return;
     }
     const View& out = node.outputs()[0];
     const View& x = node.views[0];
-    const int axis = has_rows(out) ? own_axis(out) : out.value->previous != nullptr ? none : first_axis(out);
+    const int axis = has_rows(out)                    ? own_axis(out)
+                     : out.value->previous != nullptr ? none
+                                                      : first_axis(out);
     if (axis >= 0 && axis == first_axis(out)) result_.by_rows.insert(&node);
     ops += axis >= 0 ? out.size() / rows_ : 0;
     if (kind == gather) {
@@ -233,7 +238,8 @@ std::optional<RowAnalysis> RowAnalysis::of(const Node& loop, int vector_bytes) {
   if (rows < lanes) return {};
   int64_t carried = 0;
   for (const View& x : loop.outputs()) carried += x.size() / rows;
-  RowAnalysis result{rows, rows >= 2 * lanes && carried <= most_carried_for_two ? 2 * lanes : lanes};
+  RowAnalysis result{rows,
+                     rows >= 2 * lanes && carried <= most_carried_for_two ? 2 * lanes : lanes};
   Analyser analyser(result);
   try {
     analyser.visit_control(loop);
@@ -242,7 +248,8 @@ std::optional<RowAnalysis> RowAnalysis::of(const Node& loop, int vector_bytes) {
   }
   // Each chunk would then wait out the latency of its few ops, which side by side they share.
   const bool is_light = analyser.ops < fewest_ops_to_go_across_memory;
-  if (is_light && (rows <= most_rows_in_cache ? carried == 1 : analyser.goes_across_memory)) return {};
+  if (is_light && (rows <= most_rows_in_cache ? carried == 1 : analyser.goes_across_memory))
+    return {};
   return result;
 }
 

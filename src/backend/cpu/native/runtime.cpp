@@ -16,6 +16,14 @@ namespace {
 // Fewer chunks of rows end before a second thread has woken.
 constexpr int64_t fewest_shared_chunks = 4;
 
+// Clang's check of an indirect call would read the bytes before the function.
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
+int call(Frame::Function function, Frame* frame, const int64_t* task) {
+  return function(frame, task);
+}
+
 struct Run : Frame {
   static Run& of(Frame* frame) { return *static_cast<Run*>(frame); }
 
@@ -52,17 +60,20 @@ int pause(Frame* frame) {
 }
 
 int share(Frame* frame, Frame::Function function, int64_t tasks) {
-  return Run::of(frame).guarded([&] { parallel_for(tasks, [&](int64_t task) { function(frame, &task); }); });
+  return Run::of(frame).guarded(
+      [&] { parallel_for(tasks, [&](int64_t task) { call(function, frame, &task); }); });
 }
 
 // Each thread takes chunks until there are none. The caller alone can hear of Ctrl-C, so it goes on
 // pausing while it waits for the others.
 class Split {
  public:
-  Split(Run& run, Frame::Function function, int64_t chunks) : run_(run), function_(function), chunks_(chunks) {}
+  Split(Run& run, Frame::Function function, int64_t chunks)
+      : run_(run), function_(function), chunks_(chunks) {}
 
   int run() {
-    const int64_t threads = chunks_ < fewest_shared_chunks ? 1 : std::min<int64_t>(thread_count(), chunks_);
+    const int64_t threads =
+        chunks_ < fewest_shared_chunks ? 1 : std::min<int64_t>(thread_count(), chunks_);
     // Neighbouring chunks may share cache lines.
     const int64_t grain = std::max<int64_t>(chunks_ / (8 * threads), 1);
     parallel_for(threads, [&](int64_t) { serve(grain); });
@@ -77,7 +88,9 @@ class Split {
 
   static int pause_own(Frame* frame) {
     const Own& own = *static_cast<Own*>(frame);
-    if (own.is_caller && pause(&own.split.run_) != 0) own.split.status_ = Frame::failed;
+    if (own.is_caller && !own.split.run_.error && pause(&own.split.run_) != 0) {
+      own.split.status_ = Frame::failed;
+    }
     return own.split.status_;
   }
 
@@ -87,7 +100,7 @@ class Split {
     ++busy_;
     for (int64_t first = 0; status_ == 0 && (first = next_.fetch_add(grain)) < chunks_;) {
       for (int64_t chunk = first; chunk < std::min(first + grain, chunks_); ++chunk) {
-        if (int none = 0; function_(&own, &chunk) != 0) {
+        if (int none = 0; call(function_, &own, &chunk) != 0) {
           status_.compare_exchange_strong(none, Frame::gave_up);
           break;
         }
@@ -122,16 +135,20 @@ int grow(Frame* frame, void* stack, int64_t bytes) {
 }
 
 int rekey(Frame* frame, void* state) {
-  return Run::of(frame).guarded([&] { *static_cast<GeneratorState*>(state) = GeneratorState::start({}, 0); });
+  return Run::of(frame).guarded(
+      [&] { *static_cast<GeneratorState*>(state) = GeneratorState::start({}, 0); });
 }
 
 }  // namespace
 
-void LoadedCode::run(const compiler::Linkage& linkage, compiler::Pacer& pacer, int64_t& node) const {
-  Run run{{linkage.addresses.data(), linkage.extents.data(), fork_depth, run_node, pause, share, split,
-           nullptr, grow, rekey},
-          linkage, pacer, node};
-  if (function_(&run, nullptr) == 0) return;
+void LoadedCode::run(const compiler::Linkage& linkage, compiler::Pacer& pacer,
+                     int64_t& node) const {
+  Run run{{linkage.addresses.data(), linkage.extents.data(), fork_depth, run_node, pause, share,
+           split, nullptr, grow, rekey},
+          linkage,
+          pacer,
+          node};
+  if (call(function_, &run, nullptr) == 0) return;
   if (run.error) std::rethrow_exception(run.error);
   fail<ValueError>(linkage.steps[node]->node->primitive->name,
                    ": another thread changed an operand while it was being read");

@@ -22,7 +22,8 @@ std::vector<Translation> translate(std::span<const Unit* const> units) {
   if (module.functions.empty()) return translations;
   const auto object = std::make_shared<const LoadedObject>(run_llvm(module.text()));
   for (size_t i = 0; i < units.size(); ++i) {
-    if (translations[i].failure.empty()) translations[i].code = std::make_shared<LoadedCode>(object, name_of(i));
+    if (translations[i].failure.empty())
+      translations[i].code = std::make_shared<LoadedCode>(object, name_of(i));
   }
   return translations;
 }

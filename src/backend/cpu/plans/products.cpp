@@ -29,7 +29,8 @@ class MatmulPlan {
       : kernel_(kernels::table.matmul[detail::ordinal(out.dtype())]) {
     const Array& x = call.inputs[0];
     const Array& y = call.inputs[1];
-    const auto [problem, is_batch] = matmul_problem(x.shape(), x.strides(), x.is_contiguous(), y.shape(), y.strides());
+    const auto [problem, is_batch] =
+        matmul_problem(x.shape(), x.strides(), x.is_contiguous(), y.shape(), y.strides());
     problem_ = problem;
     is_batch_ = is_batch;
   }

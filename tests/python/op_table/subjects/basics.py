@@ -53,15 +53,19 @@ from op_table.samples import (
 )
 
 NOT_OPS = {
+    "cond",
     "copyto",
     "empty",
     "empty_like",
+    "fori_loop",
     "get_num_threads",
     "instruction_set",
     "memory_stats",
     "profile",
     "scan",
     "set_num_threads",
+    "switch",
+    "while_loop",
 }
 
 
