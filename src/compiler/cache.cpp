@@ -113,7 +113,7 @@ class Cache::Entry {
         variants, [&](const auto& variant) { return caller.fits(*variant->context); });
     if (found == variants.end())
       return caller.can_audit() ? start_variant(caller) : Outcome::declined;
-    std::rotate(variants.begin(), found, found + 1);
+    if (found != variants.begin()) std::rotate(variants.begin(), found, found + 1);
     Variant& variant = *variants.front();
     variant.has_recurred = true;
     if (variant.context->refusal) {
@@ -128,12 +128,12 @@ class Cache::Entry {
       ++variant.overlaps;
       return Outcome::overlaps;
     }
-    std::vector<Array> results;
+    Results results;
     if (!variant.program->try_run(arguments, results)) return Outcome::declined;
     if (++variant.replays == replays_to_pay_off) debt_ = wait_ = 0;
     if (restless_ && wait_ == 0) restless_ = {};
     was_refused_ = false;
-    caller.take(*variant.context, std::move(results));
+    caller.take(*variant.context, results);
     return Outcome::replayed;
   }
 
@@ -236,7 +236,7 @@ std::shared_ptr<Cache::Entry> Cache::find(const Signature& signature,
     found = entries_.insert(entries_.end(),
                             std::make_shared<Entry>(signature, describe_arguments(arguments)));
   }
-  std::rotate(entries_.begin(), found, found + 1);
+  if (found != entries_.begin()) std::rotate(entries_.begin(), found, found + 1);
   return entries_.front();
 }
 

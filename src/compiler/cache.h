@@ -103,8 +103,8 @@ class Caller {
   /// Runs the function on the recording's stand-ins, and finishes the recording.
   virtual void record(Context& context, Recording& recording) = 0;
 
-  /// Makes the result from a replay's arrays.
-  virtual void take(const Context& context, std::vector<Array> results) = 0;
+  /// Makes the result from a replay's arrays, which it may move.
+  virtual void take(const Context& context, Results& results) = 0;
 
   /// Comes before each call of a function that stays eager. It may throw.
   virtual void stays_eager(const Reason& reason) = 0;

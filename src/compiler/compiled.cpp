@@ -74,7 +74,9 @@ class Compiled::Call final : public compiler::Caller {
       captures.watch.reset();
   }
 
-  void take(const Context& /*context*/, Arrays replayed) override { results = std::move(replayed); }
+  void take(const Context& /*context*/, Results& replayed) override {
+    results.assign(replayed.begin(), replayed.end());
+  }
 
   void stays_eager(const Reason& reason) override {
     const CompileOptions& options = state_.options;

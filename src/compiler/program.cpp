@@ -278,7 +278,7 @@ void Program::run_into(Outputs outputs) {
   run_steps(step, false);
 }
 
-bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& results) {
+bool Program::try_run(std::span<const Array> arguments, Results& results) {
   for (const Storage* storage : written_) {
     before_write("compile", external_array(*storage, arguments));
   }
@@ -296,7 +296,6 @@ bool Program::try_run(std::span<const Array> arguments, std::vector<Array>& resu
     return false;
   }
   for (const Array& stack : stacks_) ByteStack::of(stack).clear();
-  results.reserve(result_allocations_.size());
   for (size_t j = 0; j < result_allocations_.size(); ++j) {
     const View& view = graph_.body.yields[j];
     const ResultFlags flags = graph_.result_flags[j];

@@ -20,7 +20,7 @@ class Program {
 
   /// False if an op failed before anything was written. The plain function can then take the call,
   /// with its own handlers and traceback.
-  bool try_run(std::span<const Array> arguments, std::vector<Array>& results);
+  bool try_run(std::span<const Array> arguments, Results& results);
 
   /// For a graph of no arguments whose writes have been announced already.
   void run_into(Outputs outputs);

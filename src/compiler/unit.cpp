@@ -13,8 +13,7 @@ namespace {
 // A constant of more elements is read from memory.
 constexpr int64_t most_written_out = 16;
 
-// The view that a gather or a scatter indexes along its first axis, or null. A small array that is
-// written is likely to be a loop's state, and is better known in full.
+// The view that a gather or a scatter indexes along its first axis, or null.
 const View* indexed_by(const Node& node) {
   const PrimitiveKind kind = node.primitive->kind;
   if ((kind != PrimitiveKind::gather && kind != PrimitiveKind::scatter) ||
@@ -22,9 +21,7 @@ const View* indexed_by(const Node& node) {
     return nullptr;
   }
   const View& indexed = kind == PrimitiveKind::gather ? node.inputs()[0] : node.outputs()[0];
-  const bool is_state = kind == PrimitiveKind::scatter && node.primitive != &primitives::stack_p &&
-                        indexed.size() <= most_written_out;
-  return indexed.size() > 0 && !is_state ? &indexed : nullptr;
+  return indexed.size() > 0 ? &indexed : nullptr;
 }
 
 class Indexer {

@@ -11,6 +11,7 @@
 #include "primitives/catalogue.h"
 #include "transforms/control_flow.h"
 #include "transforms/custom_vjp.h"
+#include "transforms/recorder.h"
 #include "transforms/sweep.h"
 #include "transforms/tracers.h"
 
@@ -68,6 +69,13 @@ bool is_on_another_tape(const Array& x) {
   return trace != nullptr && (trace->transform->keeps_tape() || is_on_another_tape(trace->value));
 }
 
+// Its own may still be running.
+bool is_under_no_transform(const Tape& tape) {
+  const Transform* at = thread_state.innermost;
+  const auto* recorder = dynamic_cast<const Recorder*>(at);
+  return (recorder != nullptr && &recorder->tape() == &tape ? at->enclosing() : at) == nullptr;
+}
+
 }  // namespace
 
 // Whether the operands to hold, and later join, are not much larger than the term.
@@ -89,7 +97,6 @@ Sweep::Sweep(int64_t slot_count, bool has_control_flow, std::vector<const Transf
       reads_(slot_count),
       has_control_flow_(has_control_flow),
       spreading_(std::move(spreading)) {
-  if (has_control_flow && thread_state.innermost == nullptr) looped_.emplace(cotangents_);
   ++thread_state.backward_depth;
 }
 
@@ -353,6 +360,7 @@ std::vector<Array> Tape::pull_back(std::span<const Array> cotangents) const {
     }
   }
   Sweep sweep(slot_count_, has_control_flow, std::move(spreading));
+  if (has_control_flow && is_under_no_transform(*this)) sweep.gather_looped_terms();
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!cotangents[i].defined()) continue;
     if (cotangents[i].shape() != outputs[i].shape) {

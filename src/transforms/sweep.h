@@ -24,6 +24,9 @@ class Sweep final : public Backward {
   Sweep(const Sweep&) = delete;
   Sweep& operator=(const Sweep&) = delete;
 
+  /// For a tape with control flow, whose values and cotangents are all plain.
+  void gather_looped_terms() { looped_.emplace(cotangents_); }
+
   void seed(const Use& output, const Array& cotangent);
   void visit_from(const Tape::Node* last);
   void run_checks() const { reads_.run_checks(); }

@@ -28,9 +28,9 @@ Function replaying(Graph graph) {
   const auto codes = std::make_shared<CodeCache>();
   return [codes,
           program = std::make_shared<Program>(std::move(graph), *codes)](const Arrays& arguments) {
-    Arrays results;
+    Results results;
     EXPECT_TRUE(program->try_run(arguments, results));
-    return results;
+    return Arrays(results.begin(), results.end());
   };
 }
 

@@ -91,7 +91,8 @@ def test_a_singular_matrix_raises_as_it_does_eagerly():
 def test_ctrl_c_ends_an_endless_loop(rows):
     script = f"""
         def climb(step):
-            return jf.while_loop(lambda c: c[0] < 1, lambda c: (c[0] + step, jf.sin(c[1])), (step, step))
+            body = lambda c: (c[0] + step, jf.sin(c[1]))
+            return jf.while_loop(lambda c: c[0] < 1, body, (step, step))
 
         f, step = jf.compile({rows}(climb)), jf.full({(300,) if rows else ()}, 0.01)
         first = [f(step)[0].tolist() for _ in range(5)][0]

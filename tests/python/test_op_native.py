@@ -93,7 +93,7 @@ def random_cases(op, shapes, dtype, **options):
     rng = np.random.default_rng(0)
 
     def array(shape):
-        return Data.of(rng.normal(size=shape).astype(dtype), dtype)
+        return Data.of(rng.normal(0, 9, shape).astype(dtype), dtype)
 
     return op, [Sample(*map(array, shapes), **options) for _ in range(CALLS)]
 
@@ -102,7 +102,7 @@ def random_cases(op, shapes, dtype, **options):
 LENGTHS = [2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 64, 70, 129]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
 @pytest.mark.parametrize("name", ["sum", "max", "argmin", "softmax", "logsumexp"])
 def test_the_order_of_a_reduction(name, dtype):
     layouts = [((n,), 0) for n in LENGTHS] + [((3, n), 1) for n in LENGTHS[::2]]

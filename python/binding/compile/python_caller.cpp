@@ -140,10 +140,12 @@ void PythonCaller::record(compiler::Context& context, compiler::Recording& recor
     return;
   }
   result = Ref();
-  take(state, recording.finish(std::move(outputs)));
+  Results results;
+  for (Array& x : recording.finish(std::move(outputs))) results.push_back(std::move(x));
+  take(state, results);
 }
 
-void PythonCaller::take(const compiler::Context& context, std::vector<Array> results) {
+void PythonCaller::take(const compiler::Context& context, Results& results) {
   const auto& state = static_cast<const AuditedState&>(context);
   for (const int position : state.promoted) make_parameter(arguments_.sources[position]);
   result = state.result.make([&](int slot) {

@@ -51,7 +51,7 @@ class PythonCaller final : public compiler::Caller {
   bool can_audit() const override { return !is_inside_tracer(); }
   std::unique_ptr<compiler::Context> audit() override;
   void record(compiler::Context& context, compiler::Recording& recording) override;
-  void take(const compiler::Context& context, std::vector<Array> results) override;
+  void take(const compiler::Context& context, Results& results) override;
   void stays_eager(const compiler::Reason& reason) override;
 
   Ref result;

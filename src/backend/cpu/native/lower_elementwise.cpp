@@ -181,6 +181,11 @@ bool lower_elementwise(Lowering& to, const Node& node) {
   if (!to.is_split()) merge_axes(refs);
   if (!suits_code(to, refs)) return false;
   const int64_t size = refs[0].size();
+  // A kernel has a shorter way for ordinary values.
+  if (size > to.most_unrolled(refs[0].buffer->dtype) &&
+      !to.is_cheap(op_of(node).is.function, computed_by(node))) {
+    return false;
+  }
   const int64_t most =
       size <= to.most_unrolled(refs[0].buffer->dtype) ? size : to.tile_size(computed_by(node));
   to.buffers.for_each_tile(refs, 1, refs[0].shape.size(), most, [&](const Refs& tiles) {

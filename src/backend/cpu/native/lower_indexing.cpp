@@ -93,25 +93,6 @@ class Picking {
   Shape strides_;
 };
 
-// Reading a vector soon after a store to one of its lanes would wait for that to reach the cache.
-void blend(Lowering& to, const Ref& target, const Ref& place, const Elements& values) {
-  const DType dtype = target.buffer->dtype;
-  const DType word = itemsize_of(dtype) == 8 ? int64 : int32;
-  Elements offsets;
-  for (const int64_t offset : target.offsets()) {
-    offsets.push_back(
-        {to.out.number(static_cast<double>((offset - place.offset) * itemsize_of(dtype)), {word})});
-  }
-  const Elements chosen(offsets.size(),
-                        {to.out.convert(place.bytes ? place.bytes : to.out.integer(0), word)});
-  const auto choose = [&](std::span<const Reg> x) {
-    return to.out.select(to.out.compute(Opcode::equal, x[0], x[1]), x[2], x[3]);
-  };
-  to.buffers.write(target, to.packer.map({offsets, chosen, Elements(offsets.size(), values[0]),
-                                          to.buffers.read(target)},
-                                         choose, to.packer.in_order(target.size(), dtype)));
-}
-
 struct StackTop {
   StackTop(Lowering& to, const Node& node)
       : to(to),
@@ -179,8 +160,6 @@ bool lower_scatter(Lowering& to, const Node& node) {
   const bool adds = node.primitive == &primitives::scatter_add_p;
   const bool is_small = picking.picks * picking.each() <= 2 * to.most_unrolled(dtype);
   if (picking.picks > (is_small ? 4 * most_unrolled_picks : 1)) return false;
-  const bool blends = values.size() == 1 && !to.is_split() && !to.is_open_ended(node) &&
-                      target.size() <= to.tile_size(dtype);
   const Refs places = picking.locate(picking.refs);
   for (int64_t p = 0; p < picking.picks; ++p) {
     const Refs refs = {places[p], picking.values_at(picking.refs[0], p)};
@@ -190,7 +169,7 @@ bool lower_scatter(Lowering& to, const Node& node) {
           Elements given = to.buffers.read(tiles[1]);
           if (adds)
             given = to.apply(ElementwiseFunction::add, dtype, {to.buffers.read(tiles[0]), given});
-          blends ? blend(to, to.ref(target), tiles[0], given) : to.buffers.write(tiles[0], given);
+          to.buffers.write(tiles[0], given);
           return Reg();
         });
   }

@@ -19,6 +19,9 @@ constexpr int64_t longest_row_in_vectors = 32;
 constexpr int64_t longest_strip = 4 * kernels::fold - 1;  // A longer one may be folded.
 constexpr int64_t most_elements = 8192;
 
+// Beyond so many, a kernel is faster at softmax, at scans and at finding places along rows.
+constexpr int64_t most_costly_elements = 256;
+
 const Reduction::Description& description_of(const Node& node) {
   return static_cast<const Reduction&>(*node.primitive).is;
 }
@@ -80,8 +83,8 @@ class Arrangement {
   Shape order_;
 };
 
-bool suits_code(const Lowering& to, const View& x) {
-  return x.size() > 0 && (x.size() <= most_elements || to.is_split());
+bool suits_code(const Lowering& to, const View& x, int64_t most) {
+  return x.size() > 0 && (x.size() <= most || to.is_split());
 }
 
 Folder folder_of(Lowering& to, Function function, DType dtype) {
@@ -96,13 +99,13 @@ Elements fold(Lowering& to, Function function, DType dtype, const Columns& colum
               bool is_along_rows) {
   const Folder folder = folder_of(to, function, dtype);
   const auto lanes = static_cast<size_t>(to.packer.lanes_of(dtype));
-  const bool is_exact =
-      !is_floating(dtype) || function == Function::maximum || function == Function::minimum;
+  const bool chooses = function == Function::maximum || function == Function::minimum;
+  const bool is_exact = chooses || !is_floating(dtype);
   if (!is_along_rows) return folder.as_strip(columns);
   if (columns.size() < lanes)
     return is_exact ? folder.by_neighbours(columns) : folder.in_turn(columns);
-  return is_exact ? folder.as_extreme_row(columns, lanes, quarter_of(dtype))
-                  : folder.as_row(columns, lanes, quarter_of(dtype));
+  return chooses ? folder.as_extreme_row(columns, lanes, quarter_of(dtype))
+                 : folder.as_row(columns, lanes, quarter_of(dtype));
 }
 
 // The first that wins, or the first NaN.
@@ -175,7 +178,7 @@ Elements reduce_rows(Lowering& to, const Node& node, const Elements& rows, int64
 
 bool lower_reduction(Lowering& to, const Node& node) {
   const View& x = node.inputs()[0];
-  if (!suits_code(to, x)) return false;
+  if (!suits_code(to, x, most_elements)) return false;
   const ReductionKind kind = description_of(node).kind;
   const AxisMask axes = node.params.as<primitives::ReductionParams>().axes;
   std::optional<Order> order = kernels_order(x.shape(), x.layout->strides, axes);
@@ -184,6 +187,8 @@ bool lower_reduction(Lowering& to, const Node& node) {
     order = {list_axes(axes), !order || order->is_along_rows};
   }
   if (!order) return false;
+  const bool is_costly = is_scan(kind) || (locates(kind) && order->is_along_rows);
+  if (is_costly && !suits_code(to, x, most_costly_elements)) return false;
   const Arrangement arrangement(x.shape(), axes, order->axes);
   const bool is_of_chunk = to.is_split() && is_across_rows(node) && node.outputs()[0].size() == 1;
   const int64_t length = is_of_chunk ? to.ref(x).size() : arrangement.length;
@@ -213,7 +218,7 @@ bool lower_softmax(Lowering& to, const Node& node) {
   const Dims after =
       input.shape().slice(static_cast<int>(axes[axes.size() - 1]) + 1, input.shape().size());
   const bool is_along_rows = element_count(after) == 1;
-  if (!suits_code(to, input) ||
+  if (!suits_code(to, input, most_costly_elements) ||
       length > (is_along_rows ? longest_row_in_vectors * lanes : longest_strip)) {
     return false;
   }

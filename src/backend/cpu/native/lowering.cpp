@@ -193,8 +193,8 @@ void Lowering::enter_group(const Node& group) {
     bind(body.yields[i].storage(), group.outputs()[i]);
 }
 
-bool Lowering::can_apply(ElementwiseFunction function, DType computed) {
-  if (!is_native(computed)) return false;
+const std::optional<compiler::scalar::Program>& Lowering::program_for(ElementwiseFunction function,
+                                                                      DType computed) {
   const auto [at, is_new] = programs_.try_emplace({function, strong_dtype_of(computed)});
   if (is_new) {
     compiler::scalar::Program program = compiler::scalar::elementwise_program(
@@ -206,17 +206,23 @@ bool Lowering::can_apply(ElementwiseFunction function, DType computed) {
       at->second = std::move(program);
     }
   }
-  return at->second.has_value();
+  return at->second;
+}
+
+bool Lowering::can_apply(ElementwiseFunction function, DType computed) {
+  return is_native(computed) && program_for(function, computed).has_value();
+}
+
+bool Lowering::is_cheap(ElementwiseFunction function, DType computed) {
+  return program_for(function, computed).value().instructions.size() <= cheap_instructions;
 }
 
 Elements Lowering::apply(ElementwiseFunction function, DType computed,
                          const std::vector<Elements>& operands) {
-  can_apply(function, computed);
-  const compiler::scalar::Program& program =
-      programs_.at({function, strong_dtype_of(computed)}).value();
+  const compiler::scalar::Program& program = program_for(function, computed).value();
   return packer.map(
       operands, [&](std::span<const Reg> x) { return out.run(program, x); },
-      program.instructions.size() <= cheap_instructions);
+      is_cheap(function, computed));
 }
 
 Reg Lowering::multiply_add(Reg a, Reg b, Reg c) {

@@ -43,6 +43,7 @@ class Lowering {
 
   /// Whether `apply` takes the function.
   bool can_apply(ElementwiseFunction function, DType computed);
+  bool is_cheap(ElementwiseFunction function, DType computed);
 
   /// The operands have the dtypes that the function takes.
   Elements apply(ElementwiseFunction function, DType computed,
@@ -57,9 +58,6 @@ class Lowering {
 
   /// Where it holds, the node's plan makes its results anew.
   void redo_if(Reg condition, const Node& node);
-
-  /// Whether a gather or a scatter is to serve any length of its first axis.
-  bool is_open_ended(const Node& node) const { return unit_.index.open_ends.contains(&node); }
 
   /// The length of the axis that a gather or a scatter picks from with its input `i`.
   Reg indexed_extent(const Node& node, int i, int64_t known);
@@ -103,6 +101,8 @@ class Lowering {
   class Changing;
 
   void begin_function(const std::string& name);
+  const std::optional<compiler::scalar::Program>& program_for(ElementwiseFunction function,
+                                                              DType computed);
   void find_memory_residents();
   Binding binding_of(const compiler::Storage& storage);
   Buffer& add_buffer(const compiler::Storage& storage);
