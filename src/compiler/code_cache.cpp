@@ -51,6 +51,7 @@ class Translator {
     } catch (const std::exception& error) {
       translations.assign(units.size(), {nullptr, error.what()});
     }
+    const std::lock_guard lock(get().mutex);  // so that a fork comes before or after
     for (size_t i = 0; i < orders.size(); ++i) settle(*orders[i].code, std::move(translations[i]));
   }
 

@@ -20,7 +20,8 @@ class MachineCode {
  public:
   virtual ~MachineCode() = default;
 
-  /// It throws what a plan that it calls does, and leaves that one's number in `node`.
+  /// It throws what a plan that it calls does, and leaves that one's number in `node`. For any
+  /// other error it leaves that at -1.
   virtual void run(const Linkage& linkage, Pacer& pacer, int64_t& node) const = 0;
 };
 

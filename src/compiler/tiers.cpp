@@ -69,7 +69,7 @@ void Tiers::resume(const Step& loop, Pacer& pacer) {
     if (link != nullptr && link->code->work >= cache_.patience() && link->code->is_wanted())
       order_loops(loop);
     if (const MachineCode* code = link != nullptr ? link->code->get() : nullptr) {
-      int64_t node = 0;
+      int64_t node = -1;
       return code->run(link->linkage, pacer, node);
     }
     const int64_t before = pacer.total();
@@ -103,12 +103,13 @@ void Tiers::order_parts() {
 }
 
 void Tiers::run_part(const Part& part, const Step*& step, Pacer& pacer) const {
-  int64_t node = 0;
+  int64_t node = -1;
   try {
     part.link.code->get()->run(part.link.linkage, pacer, node);
   } catch (...) {
     const auto is_its = [&](const Node& x) { return &x == part.link.linkage.steps[node]->node; };
-    while (!any_within(*step->node, is_its)) ++step;
+    if (node < 0) step = &part.steps.back();  // Any of them may have run.
+    while (node >= 0 && !any_within(*step->node, is_its)) ++step;
     throw;
   }
   step += part.steps.size();

@@ -18,7 +18,7 @@ constexpr int64_t shortest_side = 8;
 constexpr int64_t rows_in_a_product = 32;
 constexpr int64_t most_rows_in_a_term = 16;
 
-int64_t rows_of(const Tape::Node& node, int matrix) {
+int64_t rows_in_term(const Tape::Node& node, int matrix) {
   const Dims other = node.inputs[1 - matrix].shape;
   return other.size() == 1 ? 1 : other[1 - matrix];
 }
@@ -35,9 +35,9 @@ int LoopedTerms::matrix_of(const Tape::Node& node) {
     const Tape::Use& use = node.inputs[i];
     if ((node.looped_inputs >> i & 1) != 0 && use.shape.size() == 2 &&
         node.inputs[1 - i].shape.size() <= 2 && element_count(use.shape) >= smallest_matrix &&
-        std::ranges::min(use.shape) >= shortest_side && rows_of(node, i) >= 1 &&
-        rows_of(node, i) <= most_rows_in_a_term && std::ranges::count(strides_of(use), 0) == 0 &&
-        use.slot->device == Device::host) {
+        std::ranges::min(use.shape) >= shortest_side && rows_in_term(node, i) >= 1 &&
+        rows_in_term(node, i) <= most_rows_in_a_term &&
+        std::ranges::count(strides_of(use), 0) == 0 && use.slot->device == Device::host) {
       return i;
     }
   }
@@ -47,7 +47,7 @@ int LoopedTerms::matrix_of(const Tape::Node& node) {
 LoopedTerms::Batch& LoopedTerms::batch_for(const Tape::Node& node) {
   const int matrix = matrix_of(node);
   const Tape::Use& use = node.inputs[matrix];
-  const int64_t rows = rows_of(node, matrix);
+  const int64_t rows = rows_in_term(node, matrix);
   const Shape strides = strides_of(use);
   const auto [at, is_new] = batches_.try_emplace(
       {use.slot->index, use.offset, use.shape[0], use.shape[1], strides[0], strides[1], rows});

@@ -103,6 +103,18 @@ def test_rows_that_do_not_take_a_branch_do_not_fail_in_it(run):
     assert run(pick, jf.array([1, 99, 0, 5] * 3)).tolist() == [20, 0, 10, 0] * 3
 
 
+@pytest.mark.parametrize("row", [0, 20, -1])
+def test_one_row_may_choose_the_branch_for_all(run, row):
+    def step(_, x):
+        return jf.cond((x > 0.5)[row, 0], lambda: jf.sin(x) * 0.9, lambda: jf.cos(x) * 0.8)
+
+    x = np.linspace(0, 1, 400).reshape(-1, 4)
+    result = run(lambda x: jf.fori_loop(0, 60, step, x), jf.array(x))
+    for _ in range(60):
+        x = np.sin(x) * 0.9 if x[row, 0] > 0.5 else np.cos(x) * 0.8
+    np.testing.assert_allclose(result, x, rtol=1e-9)
+
+
 def test_the_gradient_of_a_branch_that_is_not_taken_is_no_nan(run):
     def safe_root(x):
         return jf.cond(x > 0, jf.sqrt, lambda x: 3 * x, x)

@@ -105,24 +105,46 @@ def test_ctrl_c_ends_an_endless_loop(rows):
     assert run(script) == ["True", "True"]
 
 
-def test_a_long_loop_lets_other_threads_run():
-    def wait(flag):
+def test_a_long_loop_lets_other_threads_run_and_stop_it():
+    def wait(stop, started):
         def step(count):
-            flag[count % 2 + 1] = 1
+            started[count // 2**62] = count
             return count + 1
 
-        return jf.while_loop(lambda count: flag[count // 2**62] == 0, step, flag[0] * 0)
+        return jf.while_loop(lambda count: (stop[0] == 0) | (count < 99), step, started[0] * 0)
 
-    # Only a thread that runs Python meanwhile can end the loop.
-    compiled = warmed(wait, jf.ones(40, jf.int64))
-    flag = jf.zeros(40, jf.int64)
-    thread = threading.Thread(target=compiled, args=(flag,), daemon=True)
+    compiled = warmed(wait, jf.ones(1), jf.zeros(1, jf.int64))
+    stop, started = jf.zeros(1), jf.zeros(1, jf.int64)
+    thread = threading.Thread(target=compiled, args=(stop, started), daemon=True)
     thread.start()
-    while flag[2] == 0:
+    while started[0] < 10**6:
         time.sleep(0.001)
-    flag[0] = 1
-    thread.join()
-    assert flag[:4].tolist() == [1, 1, 1, 0]
+    stop[0] = 1
+    thread.join(60)
+    assert not thread.is_alive()
+
+
+@pytest.mark.unsanitized
+def test_running_out_of_memory_repeats_no_write():
+    script = """
+        import resource
+
+        @jf.compile
+        def f(calls, x, n):
+            calls += 1
+            return jf.grad(lambda x: jf.fori_loop(0, n, lambda i, x: x * x, x).sum())(x)
+
+        calls = jf.zeros(1)
+        for _ in range(5):
+            f(calls, jf.ones(64), jf.array(9))
+        mapped = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + 2**26, -1))
+        try:
+            f(calls, jf.ones(64), jf.array(10**9))
+        except MemoryError:
+            print(is_native(f), calls.item())
+    """
+    assert run(script) == ["True", "6.0"]
 
 
 def test_machine_code_takes_over_in_the_background():

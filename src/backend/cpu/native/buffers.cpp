@@ -23,6 +23,16 @@ std::vector<int64_t> all_offsets(const Buffer& buffer) {
   return offsets;
 }
 
+// A fault in the lowering then leaves the unit to replay.
+std::vector<int64_t> checked_offsets(const Ref& ref) {
+  std::vector<int64_t> offsets = ref.offsets();
+  const auto is_outside = [&](int64_t x) {
+    return x < ref.buffer->lowest || x > ref.buffer->highest;
+  };
+  if (std::ranges::any_of(offsets, is_outside)) throw std::logic_error("a view leaves its storage");
+  return offsets;
+}
+
 }  // namespace
 
 std::vector<int64_t> Ref::offsets() const {
@@ -87,7 +97,7 @@ void merge_axes(Refs& refs) {
 
 Elements Buffers::read(const Ref& ref) {
   Buffer& buffer = *ref.buffer;
-  const std::vector<int64_t> offsets = ref.offsets();
+  const std::vector<int64_t> offsets = checked_offsets(ref);
   if (offsets.empty()) return {};
   if (!buffer.lanes.empty() && !ref.bytes) return picked(buffer.lanes, offsets);
   flush(buffer);
@@ -107,7 +117,7 @@ Elements Buffers::read(const Ref& ref) {
 
 void Buffers::write(const Ref& ref, const Elements& elements) {
   Buffer& buffer = *ref.buffer;
-  const std::vector<int64_t> offsets = ref.offsets();
+  const std::vector<int64_t> offsets = checked_offsets(ref);
   if (offsets.empty()) return;
   const bool stays = buffer.suits_registers && !ref.bytes &&
                      (!buffer.lanes.empty() || std::ssize(offsets) == buffer.highest + 1);

@@ -25,6 +25,9 @@ class Lowering::Changing {
   /// For a loop, whose every step would otherwise do so.
   void settle_unchanged();
 
+  /// Keeps their loads from being made any earlier.
+  void reload_unchanged();
+
  private:
   struct Member {
     Buffer* buffer;

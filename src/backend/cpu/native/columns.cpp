@@ -26,6 +26,12 @@ Elements rows_of(std::span<const Elements> columns) {
   return rows;
 }
 
+Elements repeated(const Elements& column, int64_t length) {
+  Elements rows;
+  for (const Element& x : column) rows.insert(rows.end(), length, x);
+  return rows;
+}
+
 Columns Folder::combine(Columns a, std::span<const Elements> b) const {
   if (b.empty()) return a;
   const Elements both = combine_(rows_of(std::span(a).first(b.size())), rows_of(b));

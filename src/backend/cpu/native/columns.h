@@ -11,6 +11,9 @@ using Columns = std::vector<Elements>;
 Columns columns_of(const Elements& rows, int64_t length);
 Elements rows_of(std::span<const Elements> columns);
 
+/// Rows of `length`, each all one element of a column.
+Elements repeated(const Elements& column, int64_t length);
+
 /// Each order takes at least one column.
 class Folder {
  public:

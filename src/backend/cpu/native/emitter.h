@@ -43,7 +43,9 @@ struct Stamp {
 };
 
 /// Thrown for a function that would take LLVM too long.
-struct TooLarge : std::exception {};
+struct TooLarge : std::exception {
+  const char* what() const noexcept override { return "it is too large to compile"; }
+};
 
 struct Module {
   void add(const Module& other);

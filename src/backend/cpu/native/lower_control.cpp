@@ -114,14 +114,19 @@ void Lowering::Changing::settle_unchanged() {
   }
 }
 
-void Lowering::count_work(int64_t work) {
-  const Reg left = out.compute(Opcode::subtract, budget_, out.integer(work));
-  const Emitter::Arm arms[] = {[&] { return Regs{left}; },
+void Lowering::Changing::reload_unchanged() {
+  for (Member& member : members_) {
+    if (!member.is_written) member.before.stamp = to_.out.stamp();
+  }
+}
+
+Reg Lowering::after_pause(Reg budget) {
+  const Emitter::Arm arms[] = {[&] { return Regs{budget}; },
                                [&] {
                                  call_frame(offsetof(Frame, pause), {});
                                  return Regs{out.integer(compiler::Pacer::interval)};
                                }};
-  budget_ = out.choose(out.compute(Opcode::less, left, 0), arms, Emitter::Odds::rare)[0];
+  return out.choose(out.compute(Opcode::less, budget, 0), arms, Emitter::Odds::rare)[0];
 }
 
 // It leaves what the region yields in the node's outputs.
@@ -173,14 +178,28 @@ void Lowering::lower_loop(const Node& node, bool starts) {
     regs.push_back(packer.pack(buffers.read(ref(given[0]))));
     return regs;
   };
-  changing.unpack(out.repeat(
-      with_condition(), [](const Regs& now) { return now.back(); },
-      [&](const Regs& now) {
-        changing.unpack(now);
-        lower_region(node.regions[0], node, given);
-        count_work(work_of(node.regions[0]));
-        return with_condition();
-      }));
+  // The last two of the registers are the budget and the condition.
+  const auto holds = [](const Regs& now) { return now.back(); };
+  const auto step = [&](const Regs& now) {
+    changing.unpack(now);
+    lower_region(node.regions[0], node, given);
+    budget_ = out.compute(Opcode::subtract, budget_, out.integer(work_of(node.regions[0])));
+    return with_condition();
+  };
+  const auto paused = [&](Regs now) {
+    now.end()[-2] = after_pause(now.end()[-2]);
+    return now;
+  };
+  const auto has_time = [&](const Regs& now) {
+    return out.compute(Opcode::bit_and, now.back(),
+                       out.compute(Opcode::less_equal, out.integer(0), now.end()[-2]));
+  };
+  // After a pause the outermost reads its inputs again, which another thread may set to stop it.
+  const bool reloads = loop_depth_ == 1 && !is_split();
+  changing.unpack(out.repeat(with_condition(), holds, [&](const Regs& now) {
+    if (reloads) changing.reload_unchanged();
+    return paused(reloads ? out.repeat(now, has_time, step) : step(now));
+  }));
   changing.finish();
 }
 

@@ -1,4 +1,5 @@
 // Elementwise functions, fused groups of them, copies and checks.
+#include "backend/cpu/native/columns.h"
 #include "backend/cpu/native/lowering.h"
 #include "compiler/iteration_space.h"
 #include "core/storage.h"
@@ -12,8 +13,7 @@ namespace {
 using compiler::Extent;
 using primitives::Elementwise;
 
-// Beyond these a plan's own set-up is lost in its work, and it knows better how to transpose.
-constexpr int64_t most_looped_elements = 8192;
+// Beyond so many a plan knows better how to transpose.
 constexpr int64_t most_strided_elements = 1024;
 
 const Elementwise& op_of(const Node& node) {
@@ -33,8 +33,7 @@ bool suits_code(const Lowering& to, const Refs& refs) {
     if (x.buffer == target.buffer && !is_same) return false;
     is_strided |= x.strides[x.shape.size() - 1] != 0 && x.strides[x.shape.size() - 1] != 1;
   }
-  return to.is_split() ||
-         target.size() <= (is_strided ? most_strided_elements : most_looped_elements);
+  return to.is_split() || target.size() <= (is_strided ? most_strided_elements : most_elements);
 }
 
 // A fused group as ops on tiles of one matrix.
@@ -104,12 +103,6 @@ class Group {
     Elements some;
     for (size_t i = 0; i < all.size(); i += width) some.push_back(all[i]);
     return some;
-  }
-
-  static Elements repeated(const Elements& some, int64_t width) {
-    Elements all;
-    for (const Element& x : some) all.insert(all.end(), width, x);
-    return all;
   }
 
   void lower_tile(const Refs& tiles, int written) {
@@ -233,8 +226,7 @@ bool lower_concat(Lowering& to, const Node& node) {
   const int axis = node.params.as<primitives::ConcatParams>().axis;
   const Ref result = to.ref(node.outputs()[0]);
   const bool is_small = result.size() <= to.most_unrolled(result.buffer->dtype);
-  if (!is_small && !to.is_split() &&
-      (result.size() > most_looped_elements || node.input_count > 16)) {
+  if (!is_small && !to.is_split() && (result.size() > most_elements || node.input_count > 16)) {
     return false;
   }
   const Ref positions{nullptr, 0, result.shape, contiguous_strides(result.shape)};

@@ -8,7 +8,6 @@ namespace jiffy::cpu::native {
 namespace {
 
 constexpr int64_t most_unrolled_picks = 16;
-constexpr int64_t most_elements = 8192;
 
 // A gather's or a scatter's arrays, with the axes of the indices first.
 class Picking {

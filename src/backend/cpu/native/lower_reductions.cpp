@@ -17,7 +17,6 @@ using Function = ElementwiseFunction;
 
 constexpr int64_t longest_row_in_vectors = 32;
 constexpr int64_t longest_strip = 4 * kernels::fold - 1;  // A longer one may be folded.
-constexpr int64_t most_elements = 8192;
 
 // Beyond so many, a kernel is faster at softmax, at scans and at finding places along rows.
 constexpr int64_t most_costly_elements = 256;
@@ -157,10 +156,6 @@ Elements reduce(Lowering& to, const Node& node, Elements rows, int64_t length, b
   for (size_t i = 1; i < totals.size(); ++i)
     totals[i] = to.apply(is.combine, running, {totals[i - 1], totals[i]});
   return to.packer.converted(rows_of(totals), dtype);
-}
-
-Elements repeated(const Elements& column, int64_t length) {
-  return rows_of(Columns(length, column));
 }
 
 }  // namespace

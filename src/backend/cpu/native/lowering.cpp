@@ -237,7 +237,8 @@ void Lowering::copy(const Ref& to, const Ref& from) {
     if (is_split()) throw CannotSplit();
     const int64_t words = itemsize_of(to.buffer->dtype) / 2;
     for (Ref& x : refs) {
-      Ref raw = borrow(x.buffer->address(), uint16, {});
+      Ref raw = borrow(x.buffer->address(), uint16, {(x.buffer->highest + 1) * words});
+      raw.buffer->lowest = x.buffer->lowest * words;
       x = x.with_axis(x.shape.size(), words);
       for (int64_t& stride : x.strides) stride *= words;
       x.strides.back() = 1;

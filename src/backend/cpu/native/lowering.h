@@ -115,7 +115,7 @@ class Lowering {
   void lower_loop(const Node& node, bool starts);
   void lower_branch(const Node& node);
   void lower_region(const compiler::Region& region, const Node& node, std::span<const View> given);
-  void count_work(int64_t work);
+  Reg after_pause(Reg budget);
 
   const compiler::Unit& unit_;
   const std::string name_;
@@ -132,6 +132,9 @@ class Lowering {
   int function_count_ = 0;
   RowSplit* split_ = nullptr;
 };
+
+/// With more elements a plan's own set-up is lost in its work.
+inline constexpr int64_t most_elements = 8192;
 
 /// Whether machine code computes with such numbers itself.
 inline bool is_native(DType dtype) {

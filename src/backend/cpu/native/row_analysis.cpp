@@ -37,6 +37,7 @@ class Analyser {
   void visit_control(const Node& node) {
     const bool is_loop = node.primitive->kind == PrimitiveKind::loop;
     const bool is_root = made_.empty();
+    if (!is_loop) use(node.inputs()[0], none);
     for (size_t i = 0; i < node.output_count; ++i) {
       const int axis = first_axis(node.outputs()[i]);
       define(node.outputs()[i], axis);

@@ -51,6 +51,7 @@ int run_node(Frame* frame, int64_t number) {
   const compiler::Step& step = *run.linkage.steps[number];
   return run.guarded([&] {
     step.run(run.pacer);
+    run.node = -1;
     run.pacer.count(step.work);
   });
 }
@@ -150,8 +151,7 @@ void LoadedCode::run(const compiler::Linkage& linkage, compiler::Pacer& pacer,
           node};
   if (call(function_, &run, nullptr) == 0) return;
   if (run.error) std::rethrow_exception(run.error);
-  fail<ValueError>(linkage.steps[node]->node->primitive->name,
-                   ": another thread changed an operand while it was being read");
+  fail<ValueError>("compile: another thread changed an operand while it was being read");
 }
 
 }  // namespace jiffy::cpu::native

@@ -15,8 +15,8 @@ std::vector<Translation> translate(std::span<const Unit* const> units) {
   for (size_t i = 0; i < units.size(); ++i) {
     try {
       lower(*units[i], name_of(i), module);
-    } catch (const TooLarge&) {
-      translations[i].failure = "it is too large to compile";
+    } catch (const std::exception& error) {
+      translations[i].failure = error.what();
     }
   }
   if (module.functions.empty()) return translations;
