@@ -179,7 +179,8 @@ Ref call_vector(PyObject* function, PyObject* const* arguments, Py_ssize_t posit
 
 std::pair<Ref, Ref> split_pair(PyObject* pair, const char* operation, const char* who) {
   if ((!PyTuple_Check(pair) && !PyList_Check(pair)) || PySequence_Fast_GET_SIZE(pair) != 2) {
-    fail<TypeError>(operation, ": ", who, " must return a pair, got ", type_name(pair));
+    fail<TypeError>(operation, ": ", who, " must return a pair, got ", type_name(pair),
+                    PyTuple_Check(pair) ? join({" of ", PyTuple_GET_SIZE(pair)}) : "");
   }
   return {Ref::borrow(PySequence_Fast_GET_ITEM(pair, 0)),
           Ref::borrow(PySequence_Fast_GET_ITEM(pair, 1))};

@@ -3684,9 +3684,11 @@ def scan(
     xs: Any = None,
     length: SupportsIndex | None = None,
     reverse: builtins.bool = False,
+    unroll: int = 1,
 ) -> tuple[Any, Any]:
     """Runs `carry, y = f(carry, x)` for each x along the first axis of `xs`, and returns the
-    last carry and the stacked ys. All three may be trees, and xs and y may be None."""
+    last carry and the stacked ys. All three may be trees, and xs and y may be None. JAX's
+    `unroll` has no effect."""
 
 def _recur(
     cell: str,
@@ -3707,10 +3709,15 @@ def while_loop(
     val, which may be a tree."""
 
 def fori_loop(
-    lower: _ArrayLike, upper: _ArrayLike, body_fun: Callable[[Array, Any], Any], init_val: Any
+    lower: _ArrayLike,
+    upper: _ArrayLike,
+    body_fun: Callable[[Array, Any], Any],
+    init_val: Any,
+    *,
+    unroll: int | None = None,
 ) -> Any:
     """Runs `val = body_fun(i, val)` for each int64 scalar i from `lower` to below `upper`, and
-    returns the last val, which may be a tree."""
+    returns the last val, which may be a tree. JAX's `unroll` has no effect."""
 
 def cond(
     pred: _ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any

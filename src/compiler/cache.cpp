@@ -16,6 +16,9 @@ namespace {
 constexpr size_t max_entries = 64;
 constexpr size_t max_variants = 8;
 
+// After a recording whose loop could not be staged, since the arguments of that call overlapped.
+constexpr int most_fresh_starts = 3;
+
 // Recording costs several eager calls. So a cache that is full, or whose entries keep being
 // abandoned, admits one newcomer in this many. A signature whose state keeps changing waits longer
 // each time, up to this many calls.
@@ -108,7 +111,8 @@ class Cache::Entry {
   Entry(Signature signature, std::string title)
       : signature(std::move(signature)), title_(std::move(title)) {}
 
-  Outcome call(std::span<const Array> arguments, Caller& caller, CodeCache& codes) {
+  Outcome call(std::span<const Array> arguments, Caller& caller, Staging& staging) {
+    const int64_t overlaps = staging.overlaps.load(std::memory_order_relaxed);
     const auto found = std::ranges::find_if(
         variants, [&](const auto& variant) { return caller.fits(*variant->context); });
     if (found == variants.end())
@@ -121,7 +125,8 @@ class Cache::Entry {
       return Outcome::declined;
     }
     if (!variant.program) {
-      variant.record(arguments, caller, codes);
+      variant.record(arguments, caller, staging.codes);
+      if (staging.overlaps != overlaps && fresh_starts_++ < most_fresh_starts) discard(0, {});
       return Outcome::recorded;
     }
     if (!variant.program->accepts(arguments)) {
@@ -193,9 +198,10 @@ class Cache::Entry {
   }
 
   std::string title_;
-  int64_t debt_ = 0;          // in replays
-  int64_t wait_ = 0;          // in calls, until the next audit
-  Reason restless_;           // why it waits
+  int64_t debt_ = 0;  // in replays
+  int64_t wait_ = 0;  // in calls, until the next audit
+  Reason restless_;   // why it waits
+  int fresh_starts_ = 0;
   bool was_refused_ = false;  // the last variant to be discarded
 };
 
@@ -273,7 +279,7 @@ bool Cache::call(const Signature& signature, std::span<const Array> arguments, C
   }
   const Claim claim(entry->busy);
   if (!claim) return false;
-  switch (entry->call(arguments, caller, staging_->codes)) {
+  switch (entry->call(arguments, caller, *staging_)) {
     case Entry::Outcome::replayed:
       calls_passed_.store(0, std::memory_order_relaxed);
       return true;

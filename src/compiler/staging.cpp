@@ -41,8 +41,9 @@ void check_types_agree(const Control& control, const std::vector<Graph>& bodies)
         const auto describe = [](const View& z) {
           return join({is_weak(z.dtype()) ? "weak " : "", z.dtype(), z.shape()});
         };
-        control.attempt.abandon(join({"a result is ", describe(y), " or ", describe(x),
-                                      ", depending on the values. Give it one type"}));
+        control.attempt.abandon(
+            join({"a result is ", describe(y), " or ", describe(x),
+                  ", depending on the values. Give it one type, as by jf.float32(0) for 0.0"}));
       }
     }
   }
@@ -124,8 +125,10 @@ Arrays Staging::stage(const Control& control) {
     control.attempt.is_committed = true;
     if (control.is_loop() && !must_stage()) ++unrecorded_loops_;
   };
-  if (!apply_regions(call, outputs, codes, commit))
+  if (!apply_regions(call, outputs, codes, commit)) {
+    ++overlaps;
     control.attempt.abandon("it writes to arrays that overlap");
+  }
   return outputs;
 }
 

@@ -29,6 +29,9 @@ class Staging final : public Stager {
 
   CodeCache codes;
 
+  /// How many of its attempts have failed because arrays overlapped, which no signature shows.
+  std::atomic<int64_t> overlaps{0};
+
  private:
   Graph record(const Control& control, const Control::Body& body) const;
 

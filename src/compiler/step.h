@@ -12,10 +12,10 @@ class Tiers;
 
 /// The steps of a loop or a branch.
 struct ControlSteps {
-  std::vector<Step> entry = {};  // a loop's, which copy its first carry into its outputs
+  std::vector<Step> entry;  // a loop's, which copy its first carry into its outputs
 
   /// For each region. A loop's last ones copy there whatever of the next carry lies elsewhere.
-  std::vector<std::vector<Step>> bodies = {};
+  std::vector<std::vector<Step>> bodies;
   int64_t work = 0;        // of a loop's step
   Tiers* tiers = nullptr;  // its program's
 };

@@ -21,7 +21,9 @@ inline void point_at(const Array& placeholder, const Array& memory, int64_t byte
 }
 
 /// Where a placeholder keeps its address, for machine code to read.
-inline const void* address_slot(const Array& placeholder) { return &placeholder.block()->data; }
+inline const void* address_slot(const Array& placeholder) {
+  return static_cast<const void*>(&placeholder.block()->data);
+}
 
 /// A storage of its own over the elements of `x`, which `owner` keeps alive.
 inline Array make_stand_in(const Array& x, std::unique_ptr<ForeignMemory> owner) {

@@ -38,6 +38,7 @@ Array Transform::unwrap(const Array& tracer) const {
 
 Results Transform::parts_of(const Array& tracer) const { return {unwrap(tracer)}; }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): an override takes them over
 Array Transform::from_parts(Results /*parts*/) {
   fail<TransformError>(name, ": its tracers cannot be taken apart");
 }
@@ -72,7 +73,7 @@ std::vector<Array> Transform::stage(const Control& control, const Control::Lower
     for (const int count : *counts) {
       Results own;
       for (int i = 0; i < count; ++i) own.push_back(*next++);
-      arrays.push_back(count == 0 ? *next++ : from_parts(std::move(own)));
+      arrays.push_back(count == 0 ? *next++ : from_parts(own));
     }
     return arrays;
   };

@@ -42,6 +42,7 @@ void check_alike(const char* name, const char* what, const Arrays& before, const
       continue;
     fail<TypeError>(name, ": the ", what, " must keep its shapes and dtypes, but went from ", shape,
                     " ", before[i].dtype(), " to ", now[i].shape(), " ", now[i].dtype(),
+                    now.size() > 1 ? join({" in its array ", i}) : "",
                     ". Start from a carry of the final shape and dtype");
   }
 }

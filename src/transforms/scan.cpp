@@ -16,7 +16,9 @@ namespace {
 int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
   for (const Array& x : inputs) {
     if (x.ndim() == 0)
-      fail<ValueError>("scan: a 0-d input has no axis to step along. Capture it instead");
+      fail<ValueError>(
+          "scan: a 0-d input has no axis to step along. Capture it instead, give a number of steps "
+          "as the length, or make an array of a list");
     if (length && *length != x.shape()[0]) {
       fail<ValueError>("scan: the length is ", *length, ", but an input has shape ", x.shape());
     }

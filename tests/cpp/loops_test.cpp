@@ -45,7 +45,7 @@ TEST(Loops, GradAndVmapGoThroughAWhileLoop) {
       compile([&](const Arrays& in) { return Arrays{slope(in[0])}; }, {.strict = true});
   const Array a = astype(array({4.0, 0.25, 64.0}), float64);
   for (int call = 0; call < 5; ++call) EXPECT_EQ(values_of(compiled({a})[0]), values_of(slope(a)));
-  EXPECT_TRUE(allclose(slope(a), 0.5 / sqrt(a)));
+  EXPECT_LT(max(abs(slope(a) - 0.5 / sqrt(a))).item<double>(), 1e-9);
 }
 
 TEST(Loops, BranchesAndCountedLoops) {

@@ -223,6 +223,27 @@ def test_a_dtype_that_depends_on_the_branch_keeps_the_function_eager(compiling):
     assert "Give it one type" in explanation(compiled)
 
 
+@may_stay_eager
+def test_one_call_whose_arguments_overlap_does_not_keep_a_loop_eager(compiling):
+    def add(a, b, n):
+        def step(_, __):
+            a[0] += b[0]
+
+        jf.fori_loop(0, n, step, None)
+
+    compiled, x = jf.compile(add), jf.zeros(12)
+    x[6] = 1
+    for call in range(8):
+        compiled(x[:5], x[2:7] if call == 2 else x[6:11], jf.array(3))
+    assert x[0] == 21
+    assert "replayed" in explanation(compiled).splitlines()[0]
+
+
+def test_jaxs_unroll_is_accepted():
+    assert jf.fori_loop(0, 3, jf.add, 1, unroll=True) == 4
+    assert jf.scan(lambda c, x: (c + x, None), 1, jf.arange(3), None, False, 2)[0] == 4
+
+
 def same(x):
     return x
 
@@ -237,6 +258,8 @@ def same(x):
         (lambda: jf.fori_loop(0, 2.5, lambda i, x: x, 1), TypeError, "must be integers"),
         (lambda: jf.fori_loop(0, 3, lambda i, x: x[1:], jf.ones(4)), TypeError, "keep its shapes"),
         (lambda: jf.fori_loop(0, 3, lambda i, x: (x, x), 1), (TypeError, ValueError), "carry"),
+        (lambda: jf.fori_loop(0, 3, lambda i, x: None, 1), TypeError, "returned None"),
+        (lambda: jf.while_loop(lambda x: None, same, 1), TypeError, "condition returned None"),
         (lambda: jf.while_loop(lambda x: x > 0, same, jf.ones(2)), TypeError, "must be one value"),
     ],
 )

@@ -53,6 +53,9 @@ Carry CarriedTree::split(const std::vector<Ref>& leaves) const {
 }
 
 Carry CarriedTree::carry_of(PyObject* other) const {
+  if (other == Py_None && !tree_.leaves().empty()) {
+    fail<TypeError>(operation_, ": the function must return the next carry, but returned None");
+  }
   return split(tree_.matching_leaves(other, "carries", Tree::Match::exact));
 }
 

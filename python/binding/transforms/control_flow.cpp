@@ -26,7 +26,11 @@ Ref run_while(PyObject* condition, PyObject* body, PyObject* initial) {
   };
   const auto holds = [&](const Carry& now) {
     Array result;
-    within_body([&] { result = to_value(call_on(condition, now).get()); });
+    within_body([&] {
+      const Ref answer = call_on(condition, now);
+      if (answer.get() == Py_None) fail<TypeError>("while_loop: the condition returned None");
+      result = to_value(answer.get());
+    });
     return result;
   };
   const auto step = [&](const Carry& now) {
@@ -105,11 +109,12 @@ void bind_control_flow(PyObject* module) {
             [](const Unary& condition, const Unary& body, const Any& initial) -> Any {
               return {run_while(condition.get(), body.get(), initial.get())};
             });
-  scope.def("fori_loop(lower, upper, body_fun, init_val)",
+  scope.def("fori_loop(lower, upper, body_fun, init_val, *, unroll=None)",
             "Runs `val = body_fun(i, val)` for each int64 scalar i from `lower` to below `upper`, "
-            "and returns the last val, which may be a tree.",
+            "and returns the last val, which may be a tree. JAX's `unroll` has no effect.",
             [](const Operand& lower, const Operand& upper,
-               const Typed<"Callable[[Array, Any], Any]">& body, const Any& initial) -> Any {
+               const Typed<"Callable[[Array, Any], Any]">& body, const Any& initial,
+               const Typed<"int | None">& /*unroll*/) -> Any {
               return {run_fori(lower, upper, body.get(), initial.get())};
             });
   scope.def("cond(pred, true_fun, false_fun, *operands)",

@@ -83,7 +83,7 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
         return pack(carries.rebuild(carry, form), slices.rebuild(x));
       });
       const auto [next, output] =
-          split_pair(returned.get(), "scan", "the function, as (carry, output),");
+          split_pair(returned.get(), "scan", "the function, for its carry and its output,");
       if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
       Carry carried = carries.carry_of(next.get());
       form = std::move(carried.form);
@@ -127,13 +127,13 @@ Cell to_cell(const std::string& name) {
 void bind_scan(PyObject* module) {
   const Scope scope(module);
   scope.def(
-      "scan(f, init, xs=None, length=None, reverse=False)",
+      "scan(f, init, xs=None, length=None, reverse=False, unroll=1)",
       "Runs `carry, y = f(carry, x)` for each x along the first axis of `xs`, and returns the last "
-      "carry "
-      "and the stacked ys. All three may be trees, and xs and y may be None.",
+      "carry and the stacked ys. All three may be trees, and xs and y may be None. JAX's `unroll` "
+      "has no effect.",
       [](const Typed<"Callable[[Any, Any], tuple[Any, Any]]">& function, const Any& initial,
-         const Any& inputs, std::optional<int64_t> length,
-         bool reverse) -> Typed<"tuple[Any, Any]"> {
+         const Any& inputs, std::optional<int64_t> length, bool reverse,
+         const Typed<"int">& /*unroll*/) -> Typed<"tuple[Any, Any]"> {
         return {scan_over(function.get(), initial.get(), inputs.get(), {length, reverse})};
       });
   scope.def(

@@ -154,8 +154,8 @@ Reg Emitter::call_by_lane(const std::string& name, std::span<const Reg> argument
       types += (types.empty() ? "" : ", ") + text_of({type.dtype});
       values += (values.empty() ? "" : ", ") + typed(extract(x, lane));
     }
-    module_.declarations.insert("declare " + function + types + ") nounwind");
-    const Reg one = effect({type.dtype}, "call " + function + values + ")");
+    module_.declarations.insert(join({"declare ", function, types, ") nounwind"}));
+    const Reg one = effect({type.dtype}, join({"call ", function, values, ")"}));
     result = type.lanes == 1 ? one : insert(result, type.lanes, one, lane);
   }
   return result;

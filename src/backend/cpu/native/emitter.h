@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "compiler/scalar/program.h"
+#include "core/fail.h"
 
 namespace jiffy::cpu::native {
 
