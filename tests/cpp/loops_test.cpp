@@ -1,6 +1,7 @@
 // Loops, branches and checkpoints through the C++ API. Python's tests cover them in depth.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstdlib>
 
 #include "values.h"

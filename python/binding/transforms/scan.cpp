@@ -83,7 +83,7 @@ Ref scan_over(PyObject* function, PyObject* initial, PyObject* inputs, ScanOptio
         return pack(carries.rebuild(carry, form), slices.rebuild(x));
       });
       const auto [next, output] =
-          split_pair(returned.get(), "scan", "the function, for its carry and its output,");
+          split_pair(returned.get(), "scan", "the function, which gives (carry, output),");
       if (!outputs) outputs.emplace("scan", output.get(), Tree::Leaves::all_arrays);
       Carry carried = carries.carry_of(next.get());
       form = std::move(carried.form);
