@@ -96,6 +96,7 @@ def test_ctrl_c_ends_an_endless_loop(rows):
 
         f, step = jf.compile({rows}(climb)), jf.full({(300,) if rows else ()}, 0.01)
         first = [f(step)[0].tolist() for _ in range(5)][0]
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             f(step * 0)
