@@ -186,6 +186,7 @@ Step Program::prepare_step(const Node& node, Placeholders& placeholders,
   const int64_t work_before = work_;
   for (const Region& region : node.regions) {
     std::vector<Step>& body = step.control->bodies.emplace_back();
+    body.reserve(region.nodes.size() + node.output_count);
     for (const Node& inner : region.nodes)
       body.push_back(prepare_step(inner, placeholders, places));
   }

@@ -72,9 +72,12 @@ class Indexer {
 
 class KeyWriter {
  public:
-  explicit KeyWriter(const UnitSource& source) : source_(source) {}
+  explicit KeyWriter(const UnitSource& source)
+      : source_(source), numbers_(source.graph.storages.size(), -1) {
+    words.reserve(1024);
+  }
 
-  void add(int64_t word) { key.append(reinterpret_cast<const char*>(&word), sizeof word); }
+  void add(int64_t word) { words.push_back(word); }
 
   void add(const Node& node) {
     add(reinterpret_cast<int64_t>(node.primitive));
@@ -95,7 +98,7 @@ class KeyWriter {
     for (const Region& region : node.regions) {
       for (size_t i = 0; i < region.arguments.size(); ++i) {
         const Storage* argument = region.arguments[i]->storage;
-        numbers_.emplace(argument, numbers_.size());
+        numbers_[argument->id] = count_++;
         if (is_open_ended(node.home_of_argument(i).storage())) open_arguments_.insert(argument);
       }
       add(std::ssize(region.nodes));
@@ -107,7 +110,8 @@ class KeyWriter {
     }
   }
 
-  std::string key;
+  std::vector<int64_t> words;
+  std::string constants;
 
  private:
   const UnitSource::Use* use_of(const Storage& storage) const {
@@ -129,20 +133,22 @@ class KeyWriter {
   }
 
   void add(const Storage& storage) {
-    const auto [at, is_new] = numbers_.try_emplace(&storage, numbers_.size());
-    add(at->second);
+    const bool is_new = numbers_[storage.id] < 0;
+    if (is_new) numbers_[storage.id] = count_++;
+    add(numbers_[storage.id]);
     if (!is_new) return;
     add(detail::ordinal(storage.dtype));
     if (!is_open_ended(storage)) add(*storage.layout, false);
     if (const UnitSource::Use* use = use_of(storage)) {
       add(std::ssize(use->constant) << 2 | int64_t{use->is_seen_outside} << 1 |
           int64_t{use->is_open_ended});
-      key += use->constant;
+      constants += use->constant;
     }
   }
 
   const UnitSource& source_;
-  std::unordered_map<const Storage*, int64_t> numbers_;
+  std::vector<int> numbers_;  // by storage
+  int count_ = 0;
   std::unordered_set<const Storage*> open_arguments_;
 };
 
@@ -164,6 +170,11 @@ Graph copy_of(const UnitSource& source) {
 }  // namespace
 
 UnitIndex::UnitIndex(std::span<const Node> top) {
+  constexpr size_t usual_count = 32;  // A new length of a loop waits for this.
+  nodes.reserve(usual_count);
+  numbers.reserve(usual_count);
+  storages.reserve(usual_count);
+  slots.reserve(usual_count);
   Indexer indexer(*this);
   for (const Node& node : top) indexer.add(node);
   for (const auto& [node, number] : open_ends) {
@@ -174,6 +185,7 @@ UnitIndex::UnitIndex(std::span<const Node> top) {
 UnitSource::UnitSource(const Graph& graph, std::span<const Node> nodes, bool resumes,
                        const std::function<bool(const Storage&)>& is_needed_later)
     : graph(graph), nodes(nodes), resumes_loop(resumes), index(nodes) {
+  uses.reserve(index.storages.size());
   for (const UnitIndex::Slot& slot : index.storages) {
     const Storage& storage = *slot.storage;
     const Node* node = index.nodes[slot.node];
@@ -193,7 +205,8 @@ std::string UnitSource::key() const {
   KeyWriter writer(*this);
   writer.add(resumes_loop ? 1 : 0);
   for (const Node& node : nodes) writer.add(node);
-  return std::move(writer.key);
+  const std::span bytes = std::as_bytes(std::span(writer.words));
+  return std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()) + writer.constants;
 }
 
 Unit::Unit(const UnitSource& source)
