@@ -61,7 +61,7 @@ test-address test-thread: test-%: build build-% $(VENV)/has-test
 # The wheel reuses the objects that are already built.
 test-wheel: build
 	rm -rf build/wheel
-	$(BIN)/python -m pip wheel --quiet --no-build-isolation --wheel-dir build/wheel . $(BUILD_SETTINGS)
+	$(BIN)/python -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel . $(BUILD_SETTINGS)
 	$(BIN)/python tools/check_install.py build/wheel/*.whl
 
 # Two whole builds for each of PYTHONS. The git URL gives what has been committed.
