@@ -80,8 +80,8 @@ def test_it_saves_memory(compile):
             gradient(w)
         print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 256)
     """
-    # In arrays. All the steps together save 1,800.
-    assert int(*output_of(script)) < 700
+    # In arrays, with those that the pool caches. All the steps together save 1,800.
+    assert int(*output_of(script)) < 1500
 
 
 def test_its_python_runs_once_and_later_changes_do_not_matter():
